@@ -1,0 +1,25 @@
+"""The errors that dstreams raises itself. An error in a user's function keeps its own class."""
+
+
+class DStreamsError(Exception):
+    """The base of every error below."""
+
+
+class InputError(DStreamsError):
+    """A source cannot deliver its input whole."""
+
+
+class SchemaError(InputError, ValueError):
+    """A value does not fit the schema of a frame stream."""
+
+
+class ClosureError(DStreamsError):
+    """A function, or something it refers to, cannot be sent to the workers."""
+
+
+class JobError(DStreamsError):
+    """A job cannot finish: it was cancelled, keeps killing workers, or keeps losing data."""
+
+
+class DamagedDataError(DStreamsError):
+    """Stored data that lineage cannot rebuild is missing or fails its checksum."""

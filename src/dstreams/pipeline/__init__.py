@@ -1,0 +1,1 @@
+"""The narrow steps of one task, fused: the row loop, frames and the functions they call."""

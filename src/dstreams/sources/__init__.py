@@ -1,0 +1,1 @@
+"""Where a stream's input comes from, one file per outside system."""

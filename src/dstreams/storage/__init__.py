@@ -1,0 +1,1 @@
+"""Bytes on disk: durable writes, checksummed records and ranges of lines."""
