@@ -1,0 +1,173 @@
+"""What runs, on which input, and which ratios it should reach."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import expected
+import inputs
+from engines import DSTREAMS
+from protocol import Settings
+
+AS_PYSPARK = ("-m", "dstreams", "run")
+
+# dstreams snapshots when its log is about three times its state; the rest lets that finish.
+UPDATES_PER_KEY = 3.5
+JVM_WARM_UP_BATCHES = 30
+
+
+@dataclass(frozen=True)
+class Case:
+    """One job on one engine."""
+
+    job: str
+    label: str
+    engine: str
+    script: str
+    settings: Settings
+    input: inputs.Input
+    model: expected.Model
+    amount: int
+    """How many of `unit` the timed part handles."""
+    unit: str
+    launcher: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"{self.job}: {self.label}"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`subject` should be at least `target` times as fast as `baseline`."""
+
+    subject: Case
+    baseline: Case
+    target: float | None = None
+
+
+@dataclass(frozen=True)
+class FileJob:
+    name: str
+    input: inputs.Input
+    model: expected.Model
+    records_per_file: int
+    unit: str
+
+    def case(self, job: str, script: str, files_per_batch: int) -> Case:
+        """The job on dstreams, timed after its first batch."""
+        timed_batches = inputs.FILES // files_per_batch - 1
+        settings = Settings(
+            self.name, str(self.input.path), files_per_batch, timed_batches=timed_batches
+        )
+        amount = timed_batches * files_per_batch * self.records_per_file
+        return Case(
+            job, "dstreams", DSTREAMS, script, settings, self.input, self.model, amount, self.unit
+        )
+
+
+def all_workloads(root: Path, scale: float) -> dict[str, list[Comparison]]:
+    """Every workload by name, with its inputs under `root`."""
+    lines, events = math.ceil(100_000 * scale), math.ceil(200_000 * scale)
+    words = lines * inputs.WORDS_PER_LINE
+    wordcount = FileJob("wordcount", inputs.words(root, lines), expected.wordcount, words, "words")
+    ads = FileJob("ads", inputs.events(root, events), expected.ads, events, "events")
+    return {
+        "wordcount": unchanged_job(wordcount, scale, target=5),
+        "ads": unchanged_job(ads, scale, target=2),
+        "wordcount-frames": frames(wordcount),
+        "ads-frames": frames(ads),
+        "visits": visits(replace(ads, name="visits", model=expected.user_visits)),
+        "big-state": big_state(root, math.ceil(1_000_000 * scale)),
+        "small-batch": small_batch(root),
+    }
+
+
+def on_spark_dstreams(case: Case, label: str, interval: float) -> Case:
+    """Spark plans a batch at every tick, however far behind it is, and that takes it CPU time.
+
+    So its interval is as long as can be trusted to stay below the time of a batch.
+    """
+    settings = replace(case.settings, interval=interval)
+    return replace(case, label=label, engine="spark", settings=settings, launcher=())
+
+
+def unchanged_job(job: FileJob, scale: float, target: float) -> list[Comparison]:
+    ours = job.case(f"{job.name}, PySpark script", "dstream_jobs.py", files_per_batch=4)
+    ours = replace(ours, launcher=AS_PYSPARK)
+    interval = max(0.1, round(1.5 * scale, 1))
+    return [Comparison(ours, on_spark_dstreams(ours, "PySpark DStreams", interval), target)]
+
+
+def frames(job: FileJob) -> list[Comparison]:
+    comparisons = []
+    for files, target in ((4, 3), (10, 2.5)):
+        ours = job.case(f"{job.name}, frames, {files} files a batch", "frames_dstreams.py", files)
+        spark = replace(
+            ours, label="Spark Structured Streaming", engine="spark", script="frames_spark.py"
+        )
+        comparisons.append(Comparison(ours, spark, target))
+    return comparisons
+
+
+def visits(job: FileJob) -> list[Comparison]:
+    # Bytewax has no batches, so both engines are timed on all input, start-up included.
+    ours = job.case(job.name, "visits_dstreams.py", files_per_batch=4)
+    ours = replace(ours, amount=inputs.FILES * job.records_per_file)
+    bytewax = replace(ours, label="Bytewax", engine="bytewax", script="visits_bytewax.py")
+    return [Comparison(ours, bytewax, 2)]
+
+
+def big_state(root: Path, keys: int) -> list[Comparison]:
+    def map_with_state(keys: int) -> Case:
+        timed = max(100, math.ceil(UPDATES_PER_KEY * keys / inputs.UPDATES_PER_BATCH))
+        updates = inputs.updates(root, keys, JVM_WARM_UP_BATCHES + timed)
+        settings = Settings(
+            "mapWithState",
+            str(updates.path),
+            warm_up_batches=JVM_WARM_UP_BATCHES,
+            timed_batches=timed,
+            keys=keys,
+        )
+        job, script = f"big state, {keys:,} keys", "big_state_dstreams.py"
+        label, model = "dstreams mapWithState", expected.big_state
+        return Case(job, label, DSTREAMS, script, settings, updates, model, timed, "batches")
+
+    ours = map_with_state(keys)
+    few_batches = replace(
+        ours.settings, job="updateStateByKey", warm_up_batches=2, timed_batches=10
+    )
+    every_key = replace(ours, label="dstreams updateStateByKey", settings=few_batches, amount=10)
+    # Spark checkpoints every tenth batch, so any hundred batches hold their fair share.
+    jvm = replace(
+        ours,
+        script="big_state_spark.py",
+        settings=replace(ours.settings, timed_batches=100),
+        amount=100,
+    )
+    return [
+        Comparison(ours, every_key, 10),
+        Comparison(ours, on_spark_dstreams(jvm, "Spark mapWithState, Java", 0.025), 5),
+        Comparison(map_with_state(10 * keys), ours, 0.5),
+    ]
+
+
+def small_batch(root: Path) -> list[Comparison]:
+    timed = 50
+    batches = inputs.small_batches(root, JVM_WARM_UP_BATCHES + timed)
+    settings = Settings(
+        "small-batch", str(batches.path), warm_up_batches=JVM_WARM_UP_BATCHES, timed_batches=timed
+    )
+    ours = Case(
+        job="small batch",
+        label="dstreams",
+        engine=DSTREAMS,
+        script="dstream_jobs.py",
+        settings=settings,
+        input=batches,
+        model=expected.small_batch,
+        amount=timed,
+        unit="batches",
+        launcher=AS_PYSPARK,
+    )
+    return [Comparison(ours, on_spark_dstreams(ours, "PySpark DStreams", 0.1), 40)]
