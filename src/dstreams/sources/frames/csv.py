@@ -1,0 +1,160 @@
+"""CSV files as frames.
+
+Polars pads short rows with nulls and trips over a quote inside a bare field, so it only splits
+blocks that are proven regular. Python's csv module splits the others. Both give text to Spellings.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from dstreams.errors import InputError, SchemaError
+from dstreams.sources.frames.columns import naming_file
+from dstreams.sources.frames.csv_layout import (
+    MAX_RECORD_BYTES,
+    SEPARATORS,
+    Layout,
+    find_header,
+    headerless,
+    no_header,
+)
+from dstreams.sources.frames.spellings import Spellings, require_spellable
+from dstreams.storage.lines import Span, end_of_lines, is_compressed, last_line_end, read_blocks
+
+_BLOCK_BYTES = 4 << 20
+_SCAN_BYTES = 256 << 10
+_HEAD_BYTES = 64 << 10
+# Beyond this the pattern of a regular block grows too large to be quick.
+_MAX_CHECKED_WIDTH = 500
+
+
+class Csv:
+    def __init__(
+        self,
+        schema: pl.Schema,
+        *,
+        separator: str | None = None,
+        header: bool = True,
+        null_values: str | Sequence[str] = (),
+        decimal_comma: bool = False,
+        date_format: str | None = None,
+        datetime_format: str | None = None,
+    ) -> None:
+        require_spellable("csv", schema, nested=False)
+        if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+            raise ValueError(f"separator must be one ASCII character, such as ';': {separator!r}.")
+        if not isinstance(header, bool):
+            raise TypeError(f"header must be True or False: {header!r}.")
+        self.schema = schema
+        self._separators = separator or SEPARATORS
+        self._header = header
+        self._nulls = ["", *([null_values] if isinstance(null_values, str) else null_values)]
+        self._spellings = Spellings(date_format, datetime_format, decimal_comma)
+
+    def record_end(self, path: str, start: int, limit: int) -> int:
+        if is_compressed(path) or limit <= start:
+            return start
+        # The header may lie beyond `limit`, and a title before it must not be mistaken for it.
+        head = _head(path, max(limit, os.path.getsize(path)))
+        try:
+            layout = self._layout(head[: end_of_lines(head)])
+        except (SchemaError, UnicodeDecodeError):
+            # Unless the header is still inside quotes, hand it to a worker, which reports it.
+            return start if head.count(b'"') % 2 else last_line_end(path, start, limit)
+        if layout is None:
+            return start
+        rest, length = b"", 0
+        for block in read_blocks(Span(path, start, limit), _SCAN_BYTES):
+            records, rest = _split(layout, rest + block, path)
+            length += len(records)
+        # The first span holds the whole header, so that later ones have nothing to skip.
+        return limit - len(rest) if start or length >= layout.header_bytes else start
+
+    def read(self, span: Span) -> Iterator[list[pl.DataFrame]]:
+        with naming_file(span.path):
+            head = _head(span.path, span.end)
+            layout = self._layout(head)
+            if layout is None:
+                if head.strip():
+                    raise no_header(self.schema.names())
+                return
+            for records in _record_blocks(layout, span):
+                cells = self._split_regular(layout, records) or self._split_any(layout, records)
+                columns = zip(cells, self.schema.items(), strict=True)
+                yield [pl.DataFrame([self._parse(c.alias(name), t) for c, (name, t) in columns])]
+
+    def _layout(self, head: bytes) -> Layout | None:
+        if self._header:
+            return find_header(head, self.schema.names(), self._separators)
+        return headerless(head, len(self.schema), self._separators[0])
+
+    def _split_regular(self, layout: Layout, records: bytes) -> list[pl.Series] | None:
+        if layout.spaced or layout.width > _MAX_CHECKED_WIDTH:
+            return None
+        separator = rf"\x{ord(layout.separator):02x}"
+        field = rf'(?:[^"{separator}\r\n]*|"(?:[^"]|"")*")'
+        regular = rf"\A(?:{field}(?:{separator}{field}){{{layout.width - 1}}}\r?\n)*\z"
+        if not pl.Series([records.decode()]).str.contains(regular).item():
+            return None
+        # A header of our own also keeps Polars from taking the first bytes for a zlib signature.
+        names = [f"c{position}" for position in range(layout.width)]
+        header = layout.separator.join(f'"{name}"' for name in names) + "\n"
+        wanted = [names[position] for position in layout.positions]
+        frame = (
+            pl.scan_csv(header.encode() + records, separator=layout.separator, infer_schema=False)
+            .select(wanted)
+            .collect()
+        )
+        # Whether such a row is empty depends on the fields that were left out.
+        blank = frame
+        for name in wanted:
+            blank = blank.filter(pl.col(name).str.strip_chars().fill_null("") == "")
+        return None if blank.height else frame.get_columns()
+
+    def _split_any(self, layout: Layout, records: bytes) -> list[pl.Series]:
+        rows = list(layout.rows(records.decode()))
+        return [pl.Series([row[i] for row in rows], dtype=pl.String) for i in layout.positions]
+
+    def _parse(self, text: pl.Series, dtype: pl.DataType) -> pl.Series:
+        if not isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
+            text = text.str.strip_chars()
+        if (is_null := text.is_in(self._nulls)).any():
+            text = pl.select(pl.when(~is_null).then(text)).to_series()
+        try:
+            return self._spellings.parse(text, dtype)
+        except SchemaError as error:
+            raise SchemaError(f"{error} If it means no value, list it in null_values.") from None
+
+
+def _head(path: str, limit: int) -> bytes:
+    """The first lines of the file, which hold its header."""
+    head = b""
+    for block in read_blocks(Span(path, 0, limit), _HEAD_BYTES):
+        head += block
+        if len(head.strip()) >= _HEAD_BYTES // 2:
+            break
+    return head
+
+
+def _record_blocks(layout: Layout, span: Span) -> Iterator[bytes]:
+    """Yield the records of the span that follow the header, in blocks that end with a line end."""
+    skip = 0 if span.start else layout.header_bytes
+    rest = b""
+    for block in read_blocks(span, _BLOCK_BYTES):
+        records, rest = _split(layout, rest + block[skip:], span.path)
+        skip = max(0, skip - len(block))
+        if records:
+            yield records
+    if rest:
+        yield rest + b"\n"
+
+
+def _split(layout: Layout, data: bytes, path: str) -> tuple[bytes, bytes]:
+    end = layout.end_of_records(data)
+    if len(data) - end > MAX_RECORD_BYTES:
+        raise InputError(
+            f"{path} has a row of over {MAX_RECORD_BYTES >> 20} MB, which begins "
+            f"{data[end : end + 60]!r}. Look there for a quote that is never closed."
+        )
+    return data[:end], data[end:]

@@ -1,0 +1,142 @@
+"""JSON Lines as frames: one object a line.
+
+msgspec decodes, not Polars: Polars turns any value in a String column into text, and it parses
+the fields that the schema leaves out, which msgspec skips.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from dstreams.errors import SchemaError
+from dstreams.pipeline.frame_schema import (
+    build_column,
+    build_scalars,
+    misfit,
+    scalar_types,
+    shorten,
+)
+from dstreams.sources.frames.columns import naming_file
+from dstreams.sources.frames.spellings import Spellings, require_spellable
+from dstreams.storage.lines import Span, last_line_end, read_blocks
+
+# Decoded objects are still in the processor's cache when a block this small is turned to columns.
+_BLOCK_BYTES = 256 << 10
+_CHUNK_BYTES = 8 << 20
+# msgspec checks these as it decodes, which saves a pass over the values.
+_CHECKED_AS = {pl.String: str, pl.Int64: int, pl.Boolean: bool}
+
+
+class JsonLines:
+    def __init__(
+        self,
+        schema: pl.Schema,
+        *,
+        date_format: str | None = None,
+        datetime_format: str | None = None,
+    ) -> None:
+        require_spellable("json", schema, nested=True)
+        self.schema = schema
+        self._spellings = Spellings(date_format, datetime_format)
+        self._has_decimals = any(t.is_decimal() for d in schema.dtypes() for t in scalar_types(d))
+        # A column name that msgspec cannot match, as one with a quote, fails now, not in a worker.
+        self._decoder((None,) * len(schema))
+
+    def record_end(self, path: str, start: int, limit: int) -> int:
+        return last_line_end(path, start, limit)
+
+    def read(self, span: Span) -> Iterator[list[pl.DataFrame]]:
+        frames: list[pl.DataFrame] = []
+        size = 0
+        with naming_file(span.path):
+            for block in read_blocks(span, _BLOCK_BYTES):
+                frames.append(self._frame(block))
+                size += len(block)
+                if size >= _CHUNK_BYTES:
+                    yield [pl.concat(frames, rechunk=True)]
+                    frames, size = [], 0
+        if frames:
+            yield [pl.concat(frames, rechunk=True)]
+
+    def _frame(self, block: bytes) -> pl.DataFrame:
+        kinds = tuple(_CHECKED_AS.get(type(dtype)) for dtype in self.schema.values())
+        try:
+            records = self._decoder(kinds).decode_lines(block)
+            # decode_lines ignores where the lines end, so compare the counts.
+            if len(records) == _count_lines(block):
+                return self._columns(records, kinds)
+        except (msgspec.DecodeError, OverflowError, TypeError, RecursionError):
+            pass
+        # Slower, but it skips blank lines and says exactly what is wrong.
+        unchecked = (None,) * len(kinds)
+        decoder = self._decoder(unchecked)
+        records = [_decode_line(decoder, line) for line in block.splitlines() if line.strip()]
+        return self._columns(records, unchecked)
+
+    def _decoder(self, kinds: tuple[type | None, ...]) -> msgspec.json.Decoder[Any]:
+        return _decoder(tuple(self.schema), kinds, self._has_decimals)
+
+    def _columns(self, records: list[Any], kinds: tuple[type | None, ...]) -> pl.DataFrame:
+        columns = zip(self.schema.items(), kinds, _transposer(len(kinds))(records), strict=True)
+        return pl.DataFrame(
+            [
+                pl.Series(name, values, dtype)
+                if kind
+                else build_column(name, values, dtype, self._scalars)
+                for (name, dtype), kind, values in columns
+            ]
+        )
+
+    def _scalars(self, name: str, values: Sequence[Any], dtype: pl.DataType) -> pl.Series:
+        if dtype.is_float() and self._has_decimals:
+            values = [float(v) if type(v) is Decimal and math.isfinite(v) else v for v in values]
+        if dtype.is_decimal() and str in set(map(type, values)):
+            # Amounts are often quoted, to keep them from being read as floats.
+            values = [format(v, "f") if type(v) in (int, Decimal) else v for v in values]
+        elif not dtype.is_temporal():
+            return build_scalars(name, values, dtype)
+        for value in values:
+            if value is not None and type(value) is not str:
+                fix = "Read a number as Int64, and convert it with pl.from_epoch in mapFrames."
+                raise misfit(name, dtype, value, fix if dtype.is_temporal() else "")
+        return self._spellings.parse(pl.Series(name, values, pl.String), dtype)
+
+
+@lru_cache(maxsize=64)
+def _decoder(
+    names: tuple[str, ...], kinds: tuple[type | None, ...], has_decimals: bool
+) -> msgspec.json.Decoder[Any]:
+    fields: list[Any] = [
+        (f"f{i}", kind | None if kind else Any, None) for i, kind in enumerate(kinds)
+    ]
+    rename = {f"f{i}": name for i, name in enumerate(names)}
+    record = msgspec.defstruct("Record", fields, rename=rename, gc=False)
+    return msgspec.json.Decoder(record, float_hook=Decimal if has_decimals else None)
+
+
+@lru_cache(maxsize=64)
+def _transposer(width: int) -> Callable[[list[Any]], list[list[Any]]]:
+    # Generated, since a comprehension reads a slot over twice as fast as attrgetter does.
+    columns = ", ".join(f"[record.f{i} for record in records]" for i in range(width))
+    transpose: Callable[[list[Any]], list[list[Any]]] = eval(f"lambda records: [{columns}]")
+    return transpose
+
+
+def _count_lines(block: bytes) -> int:
+    # replace() leaps from one line end to the next, where count() looks at every byte.
+    return len(block) - len(block.replace(b"\n", b"")) + (not block.endswith(b"\n"))
+
+
+def _decode_line(decoder: msgspec.json.Decoder[Any], line: bytes) -> Any:
+    try:
+        return decoder.decode(line)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise SchemaError(
+            f"the line {shorten(line.decode())} cannot be read ({error}). "
+            "Write one whole JSON object on each line, with no array around them."
+        ) from None
