@@ -22,7 +22,7 @@ from dstreams.sources.frames.csv_layout import (
 from dstreams.sources.frames.spellings import Spellings, require_spellable
 from dstreams.storage.lines import Span, end_of_lines, is_compressed, last_line_end, read_blocks
 
-_BLOCK_BYTES = 4 << 20
+_BLOCK_BYTES = 2 << 20
 _SCAN_BYTES = 256 << 10
 _HEAD_BYTES = 64 << 10
 # Beyond this the pattern of a regular block grows too large to be quick.

@@ -8,7 +8,9 @@ from dstreams.storage.lines import Span, last_line_end, read_blocks, with_lf_end
 
 TEXT_SCHEMA = pl.Schema({"value": pl.String})
 
-_BLOCK_BYTES = 4 << 20
+_BLOCK_BYTES = 2 << 20
+# Polars decompresses whatever begins as zlib, gzip or zstd data does, even the text "x^2".
+_SIGNATURE_STARTS = b"x\x1f("
 
 
 class Text:
@@ -24,10 +26,10 @@ class Text:
 
     def read(self, span: Span) -> Iterator[list[pl.DataFrame]]:
         for block in read_blocks(span, _BLOCK_BYTES):
-            # Polars would take a block that begins with "x^" for zlib data, so an empty line leads.
-            data = b"\n" + with_lf_endings(block)
+            padding = b"\n" if block[0] in _SIGNATURE_STARTS else b""
+            data = padding + with_lf_endings(block)
             try:
                 lines = pl.read_lines(data, name="value")
             except pl.exceptions.ComputeError:
                 lines = pl.read_lines(data.decode(errors="replace").encode(), name="value")
-            yield [lines.slice(1)]
+            yield [lines.slice(len(padding))]
