@@ -9,7 +9,7 @@ import inputs
 from engines import DSTREAMS
 from protocol import Settings
 
-AS_PYSPARK = ("-m", "dstreams", "run")
+DRAIN = ("-m", "dstreams", "run", "--drain")
 
 # dstreams snapshots when its log is about three times its state; the rest lets that finish.
 UPDATES_PER_KEY = 3.5
@@ -73,8 +73,8 @@ def all_workloads(root: Path, scale: float) -> dict[str, list[Comparison]]:
     wordcount = FileJob("wordcount", inputs.words(root, lines), expected.wordcount, words, "words")
     ads = FileJob("ads", inputs.events(root, events), expected.ads, events, "events")
     return {
-        "wordcount": unchanged_job(wordcount, scale, target=5),
-        "ads": unchanged_job(ads, scale, target=2),
+        "wordcount": unchanged_job(wordcount, target=5),
+        "ads": unchanged_job(ads, target=2),
         "wordcount-frames": frames(wordcount),
         "ads-frames": frames(ads),
         "visits": visits(replace(ads, name="visits", model=expected.user_visits)),
@@ -83,20 +83,14 @@ def all_workloads(root: Path, scale: float) -> dict[str, list[Comparison]]:
     }
 
 
-def on_spark_dstreams(case: Case, label: str, interval: float) -> Case:
-    """Spark plans a batch at every tick, however far behind it is, and that takes it CPU time.
-
-    So its interval is as long as can be trusted to stay below the time of a batch.
-    """
-    settings = replace(case.settings, interval=interval)
-    return replace(case, label=label, engine="spark", settings=settings, launcher=())
+def on_spark(case: Case, label: str) -> Case:
+    return replace(case, label=label, engine="spark", launcher=())
 
 
-def unchanged_job(job: FileJob, scale: float, target: float) -> list[Comparison]:
+def unchanged_job(job: FileJob, target: float) -> list[Comparison]:
     ours = job.case(f"{job.name}, PySpark script", "dstream_jobs.py", files_per_batch=4)
-    ours = replace(ours, launcher=AS_PYSPARK)
-    interval = max(0.1, round(1.5 * scale, 1))
-    return [Comparison(ours, on_spark_dstreams(ours, "PySpark DStreams", interval), target)]
+    ours = replace(ours, launcher=DRAIN)
+    return [Comparison(ours, on_spark(ours, "PySpark DStreams"), target)]
 
 
 def frames(job: FileJob) -> list[Comparison]:
@@ -131,7 +125,7 @@ def big_state(root: Path, keys: int) -> list[Comparison]:
         )
         job, script = f"big state, {keys:,} keys", "big_state_dstreams.py"
         label, model = "dstreams mapWithState", expected.big_state
-        return Case(job, label, DSTREAMS, script, settings, updates, model, timed, "batches")
+        return Case(job, label, DSTREAMS, script, settings, updates, model, timed, "batches", DRAIN)
 
     ours = map_with_state(keys)
     few_batches = replace(
@@ -147,7 +141,7 @@ def big_state(root: Path, keys: int) -> list[Comparison]:
     )
     return [
         Comparison(ours, every_key, 10),
-        Comparison(ours, on_spark_dstreams(jvm, "Spark mapWithState, Java", 0.025), 5),
+        Comparison(ours, on_spark(jvm, "Spark mapWithState, Java"), 5),
         Comparison(map_with_state(10 * keys), ours, 0.5),
     ]
 
@@ -168,6 +162,6 @@ def small_batch(root: Path) -> list[Comparison]:
         model=expected.small_batch,
         amount=timed,
         unit="batches",
-        launcher=AS_PYSPARK,
+        launcher=DRAIN,
     )
-    return [Comparison(ours, on_spark_dstreams(ours, "PySpark DStreams", 0.1), 40)]
+    return [Comparison(ours, on_spark(ours, "PySpark DStreams"), 40)]

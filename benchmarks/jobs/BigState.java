@@ -21,6 +21,7 @@ import org.apache.spark.streaming.State;
 import org.apache.spark.streaming.StateSpec;
 import org.apache.spark.streaming.api.java.JavaMapWithStateDStream;
 import org.apache.spark.streaming.api.java.JavaStreamingContext;
+import org.apache.spark.util.ManualClock;
 import scala.Tuple2;
 
 /** The twin of big_state_dstreams.py on Spark's mapWithState, which PySpark does not offer. */
@@ -28,6 +29,7 @@ public final class BigState {
   // Static, because Spark serializes output functions when it checkpoints.
   private static final List<Long> ends = new ArrayList<>();
   private static final CompletableFuture<String> digest = new CompletableFuture<>();
+  private static ManualClock clock;
 
   public static void main(String[] args) throws Exception {
     int workers = Integer.parseInt(args[2]);
@@ -53,29 +55,29 @@ public final class BigState {
             .mapWithState(StateSpec.function(add).initialState(initialState(sc, keys, workers)));
     totals.foreachRDD(
         rdd -> {
-          if (ends.size() < batches) {
-            rdd.count();
-            ends.add(System.nanoTime());
+          if (ends.size() + 1 < batches) {
+            clock.advance(intervalMs);
           }
+          rdd.count();
+          ends.add(System.nanoTime());
         });
     totals
         .stateSnapshots()
         .foreachRDD(
             rdd -> {
-              if (ends.size() == batches && !digest.isDone()) {
+              if (ends.size() == batches) {
                 digest.complete(rdd.count() + ", " + rdd.map(BigState::crc).fold(0L, Long::sum));
               }
             });
+    clock = (ManualClock) ssc.ssc().scheduler().clock();
     ssc.start();
+    clock.advance(intervalMs);
     while (!digest.isDone()) {
       ssc.awaitTerminationOrTimeout(500);
     }
     ssc.stop(true, false);
 
     double seconds = (ends.get(batches - 1) - ends.get(warmUpBatches - 1)) / 1e9;
-    if (seconds < 1.1 * timedBatches * intervalMs / 1000) {
-      throw new IllegalStateException("Spark kept up with its timer: shorten the batch interval.");
-    }
     System.out.println("RESULT {\"seconds\": " + seconds + ", \"digest\": [" + digest.get() + "]}");
   }
 

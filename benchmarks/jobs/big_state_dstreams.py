@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Any
 
-from protocol import MASTER, WORKERS, Settings, checkpoint_folder
+from protocol import BATCH_SECONDS, MASTER, WORKERS, Settings, checkpoint_folder
 from timing import measure
 
 from dstreams import SparkContext, StateSpec, StreamingContext
@@ -22,7 +22,7 @@ def add_all_values(values: list[int], total: int | None) -> int:
 def main() -> None:
     settings = Settings.from_command_line()
     sc = SparkContext(MASTER)
-    ssc = StreamingContext(sc, settings.interval)
+    ssc = StreamingContext(sc, BATCH_SECONDS)
     ssc.checkpoint(checkpoint_folder())
     keys = settings.keys
     initial = sc.parallelize(range(WORKERS), WORKERS).flatMap(

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pyspark
-from protocol import WORKERS, Settings, checkpoint_folder
+from protocol import BATCH_SECONDS, WORKERS, Settings, checkpoint_folder
 
 
 def main() -> None:
@@ -24,7 +24,7 @@ def main() -> None:
         settings.keys,
         settings.warm_up_batches,
         settings.timed_batches,
-        max(1, round(settings.interval * 1000)),
+        BATCH_SECONDS * 1000,
     ]
     submit = [spark_home / "bin" / "spark-submit", "--class", "BigState", "job.jar"]
     subprocess.run([*submit, *map(str, arguments)], check=True)

@@ -5,7 +5,7 @@ from operator import add
 from pathlib import Path
 from typing import Any
 
-from protocol import MASTER, WORKERS, Settings, checkpoint_folder
+from protocol import BATCH_SECONDS, MASTER, WORKERS, Settings, checkpoint_folder
 from pyspark import SparkContext
 from pyspark.streaming import DStream, StreamingContext
 from timing import measure
@@ -40,7 +40,7 @@ def small_batch(ssc: StreamingContext, settings: Settings) -> DStream:
 
 def main() -> None:
     settings = Settings.from_command_line()
-    ssc = StreamingContext(SparkContext(MASTER, settings.job), settings.interval)
+    ssc = StreamingContext(SparkContext(MASTER, settings.job), BATCH_SECONDS)
     ssc.checkpoint(checkpoint_folder())
     build = {"wordcount": wordcount, "ads": ads, "small-batch": small_batch}[settings.job]
     totals = build(ssc, settings).reduceByKey(add).updateStateByKey(running_sum)

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 import polars as pl
-from protocol import MASTER, Settings, checkpoint_folder, digest_of, report
+from protocol import BATCH_SECONDS, MASTER, Settings, checkpoint_folder, digest_of, report
 
 from dstreams import SparkContext, StreamingContext, agg
 
@@ -36,7 +36,7 @@ def ads(ssc: StreamingContext, settings: Settings) -> tuple[Any, list[str]]:
 
 def main() -> None:
     settings = Settings.from_command_line()
-    ssc = StreamingContext(SparkContext(MASTER), settings.interval)
+    ssc = StreamingContext(SparkContext(MASTER), BATCH_SECONDS)
     ssc.checkpoint(checkpoint_folder())
     stream, keys = {"wordcount": wordcount, "ads": ads}[settings.job](ssc, settings)
     changes: list[pl.DataFrame] = []

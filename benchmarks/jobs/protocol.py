@@ -10,6 +10,7 @@ from typing import Any
 
 WORKERS = 2
 MASTER = f"local[{WORKERS}]"
+BATCH_SECONDS = 1
 RESULT_PREFIX = "RESULT "
 
 Digest = tuple[int, ...]
@@ -25,7 +26,6 @@ class Settings:
     warm_up_batches: int = 1
     timed_batches: int = 0
     keys: int = 0
-    interval: float = 0.001
 
     @classmethod
     def from_command_line(cls) -> "Settings":

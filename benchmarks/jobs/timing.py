@@ -1,14 +1,22 @@
 """Time a DStream job from one batch's output to a later one's, under PySpark or dstreams."""
 
+import sys
 import time
 from typing import Any
 
-from protocol import Digest, Settings, combine, digest_of, report
+from protocol import BATCH_SECONDS, Digest, Settings, combine, digest_of, report
+from pyspark.streaming import StreamingContext
 
 
 def flatten(pair: tuple[Any, Any]) -> tuple[Any, ...]:
     key, value = pair
     return (*key, value) if isinstance(key, tuple) else pair
+
+
+def request_batch() -> None:
+    """Advance Spark's manual clock: its way to run back to back, as `--drain` is dstreams'."""
+    if "py4j" in sys.modules:
+        StreamingContext.getActive()._jssc.ssc().scheduler().clock().advance(BATCH_SECONDS * 1000)
 
 
 def measure(ssc: Any, output: Any, state: Any, settings: Settings) -> None:
@@ -17,23 +25,23 @@ def measure(ssc: Any, output: Any, state: Any, settings: Settings) -> None:
     digests: list[Digest] = []
 
     def count(rdd: Any) -> None:
-        if len(ends) < settings.batches:
-            rdd.count()
-            ends.append(time.perf_counter())
+        if len(ends) + 1 < settings.batches:
+            request_batch()
+        rdd.count()
+        ends.append(time.perf_counter())
 
     def digest_if_last(rdd: Any) -> None:
-        if len(ends) == settings.batches and not digests:
+        if len(ends) == settings.batches:
             parts = rdd.map(flatten).mapPartitions(lambda rows: [digest_of(rows)])
             digests.append(combine(parts.collect()))
 
     output.foreachRDD(count)
     state.foreachRDD(digest_if_last)
     ssc.start()
-    while not digests:
-        ssc.awaitTerminationOrTimeout(0.5)
+    request_batch()
+    while not digests and not ssc.awaitTerminationOrTimeout(0.5):
+        pass
     ssc.stop(True, False)
-
-    seconds = ends[-1] - ends[settings.warm_up_batches - 1]
-    if seconds < 1.1 * settings.interval * settings.timed_batches:
-        raise SystemExit("The engine kept up with its timer: shorten the batch interval.")
-    report(seconds, digests[0])
+    if len(ends) != settings.batches:
+        raise SystemExit(f"Expected {settings.batches} batches, but {len(ends)} ran.")
+    report(ends[-1] - ends[settings.warm_up_batches - 1], digests[0])

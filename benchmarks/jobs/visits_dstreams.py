@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from protocol import MASTER, Digest, Settings, checkpoint_folder, combine, report
+from protocol import BATCH_SECONDS, MASTER, Digest, Settings, checkpoint_folder, combine, report
 from visits import Visit, extend, tally, user_and_time
 
 from dstreams import SparkContext, StateSpec, StreamingContext
@@ -19,7 +19,7 @@ def main() -> None:
     settings = Settings.from_command_line()
     digests: list[Digest] = []
     start = time.perf_counter()
-    ssc = StreamingContext(SparkContext(MASTER), settings.interval)
+    ssc = StreamingContext(SparkContext(MASTER), BATCH_SECONDS)
     ssc.checkpoint(checkpoint_folder())
     lines = ssc.textFileStream(settings.input, maxFilesPerBatch=settings.files_per_batch)
     visits = lines.map(user_and_time).mapWithState(StateSpec.function(track))
