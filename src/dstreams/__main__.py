@@ -1,0 +1,3 @@
+from dstreams.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Where tasks run. A backend starts workers and carries messages; it decides nothing."""

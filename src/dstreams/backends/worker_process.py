@@ -1,0 +1,57 @@
+"""The main loop of a worker process."""
+
+import atexit
+import contextlib
+import gc
+import importlib
+import os
+import pickle
+import shutil
+import sys
+import threading
+from multiprocessing.connection import Connection
+
+from dstreams.engine.task import Settings
+from dstreams.engine.worker import Worker
+
+
+def serve(channel: str, lifeline: str, scratch: str, memory_limit: str) -> None:
+    for descriptor in (channel, lifeline):
+        os.set_inheritable(int(descriptor), False)
+    watcher = threading.Thread(target=_exit_with_driver, args=(int(lifeline), scratch), daemon=True)
+    watcher.start()
+    # Tasks make records by the million and few cycles, so frequent collections only cost time.
+    gc.set_threshold(200_000, 20, 20)
+    worker = Worker(Settings(scratch, int(memory_limit), own_process=True))
+    connection = Connection(int(channel))
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            if message := connection.recv_bytes():
+                reply = worker.handle(message)
+                _flush_output()
+                connection.send_bytes(reply)
+            else:
+                sys.path[:], folder = pickle.loads(connection.recv_bytes())
+                os.chdir(folder)
+                importlib.invalidate_caches()
+    atexit._run_exitfuncs()
+    _flush_output()
+    # The socket closes only when the driver stops or dies, and the scratch folder ends with it.
+    _exit(scratch)
+
+
+def _flush_output() -> None:
+    with contextlib.suppress(OSError, ValueError):  # Nobody reads it any more.
+        sys.stdout.flush()
+        sys.stderr.flush()
+
+
+def _exit_with_driver(lifeline: int, scratch: str) -> None:
+    os.read(lifeline, 1)
+    _exit(scratch)
+
+
+def _exit(scratch: str) -> None:
+    shutil.rmtree(scratch, ignore_errors=True)
+    # Freeing millions of state entries one by one would take seconds.
+    os._exit(0)

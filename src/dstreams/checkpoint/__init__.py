@@ -1,0 +1,1 @@
+"""The folder of a run: its plan, its manifest, and the files that they list."""

@@ -1,0 +1,1 @@
+"""Stages, scheduling, shuffle, blocks and recovery. Knows nothing of time or streams."""

@@ -1,0 +1,100 @@
+"""Pickled chunks that outlive a task: shuffle output, cached partitions, spills and results.
+
+Small ones ride in messages. The rest are files, which survive the worker that wrote them.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from dstreams.engine.task import Task, Written
+from dstreams.errors import DamagedDataError
+from dstreams.pipeline.flow import Columns, Flow, Portion
+from dstreams.storage.durable import sync_with_name
+from dstreams.storage.entries import Extent, append_entries, read_entries
+from dstreams.storage.pickles import dumps, loads
+
+Block = bytes | Extent
+
+_INLINE_BYTES = 64 << 10
+_BUFFER_BYTES = 4 << 20
+
+
+class BlocksMissing(BaseException):
+    """Lineage can rebuild these files. Not an Exception, so that a user's handler lets it pass."""
+
+    def __init__(self, paths: set[str]) -> None:
+        self.paths = paths
+
+
+class BlockWriter:
+    """Collects chunks for several readers in one file, or in memory if they are few."""
+
+    def __init__(
+        self, task: Task, readers: int = 1, folder: str | None = None, durable: bool = False
+    ) -> None:
+        self._task = task
+        self._folder = folder
+        self._durable = durable
+        self._path: str | None = None
+        self._blocks: dict[int, list[Block]] = {}
+        self._buffers: dict[int, list[bytes]] = {}
+        self._buffered = 0
+        self.portion = Portion(min(readers, 8) * (256 << 10))
+
+    def add(self, chunk: Any, reader: int = 0, pickle: Callable[[Any], bytes] = dumps) -> int:
+        """Return the chunk's size in bytes."""
+        data = pickle(chunk)
+        self._buffers.setdefault(reader, []).append(data)
+        self._buffered += len(data)
+        if self._buffered > _BUFFER_BYTES:
+            self._flush()
+        return len(data)
+
+    def tee(self, flow: Flow) -> Iterator[list[Any] | Columns]:
+        """Add all of a flow, and pass each chunk on once it is pickled."""
+        for chunk in flow.portions(self.portion):
+            self.portion.adjust(len(chunk), self.add(chunk))
+            yield chunk
+
+    def add_all(self, flow: Flow) -> None:
+        for _ in self.tee(flow):
+            pass
+
+    def finish(self) -> Written:
+        """The value maps each reader that has any blocks to its blocks."""
+        if not (self._path or self._folder) and self._buffered <= _INLINE_BYTES:
+            return Written(self._buffers)
+        self._flush()
+        if self._path is None:
+            return Written({})
+        if self._durable:
+            sync_with_name(self._path)
+        return Written(self._blocks, (self._path,))
+
+    def finish_one(self) -> Written:
+        """The value is the blocks of the only reader."""
+        blocks, files = self.finish()
+        return Written(blocks.get(0, []), files)
+
+    def _flush(self) -> None:
+        for reader, entries in self._buffers.items():
+            self._path = self._path or self._task.new_file(self._folder)
+            self._blocks.setdefault(reader, []).append(append_entries(self._path, entries))
+        self._buffers, self._buffered = {}, 0
+
+
+def read_blocks(blocks: Sequence[Block]) -> Iterator[Iterable[Any]]:
+    paths = {block.path for block in blocks if isinstance(block, Extent)}
+    # All at once, or the scheduler would learn of them one attempt at a time.
+    if missing := {path for path in paths if not os.path.exists(path)}:
+        raise BlocksMissing(missing)
+    for block in blocks:
+        if isinstance(block, bytes):
+            yield loads(block)
+            continue
+        try:
+            for entry in read_entries(block):
+                yield loads(entry)
+        except DamagedDataError:
+            raise BlocksMissing({block.path}) from None

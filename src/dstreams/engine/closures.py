@@ -1,0 +1,169 @@
+"""Gets users' functions and values to the workers, each distinct pickle once."""
+
+import functools
+import io
+import itertools
+import pickle
+import sys
+import threading
+import weakref
+from collections import OrderedDict, deque
+from collections.abc import Callable
+from types import CodeType
+from typing import Any
+
+import cloudpickle
+
+from dstreams.engine.task import current_task
+from dstreams.engine.unpicklable import explain_unpicklable
+from dstreams.errors import ClosureError
+from dstreams.storage.pickles import PROTOCOL
+
+_REMEMBERED_BYTES = 64 << 20
+_REMEMBERED_COUNT = 512
+
+_blob_ids = itertools.count()
+
+
+class Blob:
+    """A pickle that a worker receives once, and keeps until the driver's copy is dropped."""
+
+    def __init__(self, data: bytes, needs: tuple["Blob", ...] = (), id: int | None = None) -> None:
+        self.id = next(_blob_ids) if id is None else id
+        self.data = data
+        self.needs = needs
+        self.size: int = len(data) + sum(blob.size for blob in needs)
+
+    def load(self) -> Any:
+        """A copy of its own for the caller."""
+        return pickle.loads(self.data)
+
+    @functools.cached_property
+    def shared(self) -> Any:
+        """One copy for all the tasks of a worker."""
+        return self.load()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("A broadcast can be used in a function, but cannot be part of a record")
+
+
+def _received(id: int) -> Blob:
+    task = current_task.get()
+    assert task is not None
+    return task.blobs[id]
+
+
+def _code_in_file(build: Callable[..., CodeType], arguments: Any, file: str) -> CodeType:
+    return build(*arguments).replace(co_filename=file)
+
+
+def _is_script_class(value: Any) -> bool:
+    return (
+        isinstance(value, type)
+        and value.__module__ == "__main__"
+        and getattr(sys.modules["__main__"], value.__qualname__, None) is value
+    )
+
+
+class _ClosurePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, script_is_shared: bool) -> None:
+        super().__init__(file, PROTOCOL)
+        self._script_is_shared = script_is_shared
+        self.blobs: list[Blob] = []
+        self.script_classes: list[type] = []
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is Blob:
+            self.blobs.append(value)
+            return _received, (value.id,)
+        if type(value) is CodeType:
+            # cloudpickle leaves out the file name, and a traceback would then show no source.
+            return _code_in_file, (*self.dispatch_table[CodeType](value), value.co_filename)
+        if _is_script_class(value):
+            if self._script_is_shared:
+                return NotImplemented
+            self.script_classes.append(value)
+        return super().reducer_override(value)
+
+
+class Packer:
+    """Pickles values on the driver, as they are at that moment."""
+
+    def __init__(self, script_is_shared: bool) -> None:
+        self._script_is_shared = script_is_shared
+        self._lock = threading.RLock()
+        self._recent: OrderedDict[bytes, Blob] = OrderedDict()
+        self._recent_bytes = 0
+        self._known_classes: weakref.WeakSet[type] = weakref.WeakSet()
+        # Every worker defines these, so that records and state can name them instead of
+        # carrying their code.
+        self.script_classes: dict[str, Blob] = {}
+
+    def pack(self, value: Any, purpose: object) -> Blob:
+        """`purpose` names the value in an error."""
+        buffer = io.BytesIO()
+        pickler = _ClosurePickler(buffer, self._script_is_shared)
+        try:
+            pickler.dump(value)
+        except Exception as error:
+            raise ClosureError(explain_unpicklable(value, purpose, error, self._accepts)) from None
+        with self._lock:
+            for cls in pickler.script_classes:
+                if cls not in self._known_classes:
+                    self._known_classes.add(cls)
+                    packed = self.pack(cls, purpose)
+                    self.script_classes = {**self.script_classes, cls.__name__: packed}
+        return Blob(buffer.getvalue(), tuple(pickler.blobs))
+
+    def pack_code(self, value: Any, purpose: object) -> Blob:
+        """Like `pack`, but the same bytes as lately give the same blob, which workers have."""
+        fresh = self.pack(value, purpose)
+        with self._lock:
+            blob = self._recent.setdefault(fresh.data, fresh)
+            self._recent.move_to_end(blob.data)
+            if blob is fresh:
+                self._recent_bytes += blob.size
+            while self._recent_bytes > _REMEMBERED_BYTES or len(self._recent) > _REMEMBERED_COUNT:
+                self._recent_bytes -= self._recent.popitem(last=False)[1].size
+        return blob
+
+    def _accepts(self, value: Any) -> bool:
+        try:
+            _ClosurePickler(io.BytesIO(), self._script_is_shared).dump(value)
+        except Exception:
+            return False
+        return True
+
+
+class Outbox:
+    """The driver's record of the blobs that one worker holds."""
+
+    def __init__(self) -> None:
+        self._sent: dict[int, weakref.ref[Blob]] = {}
+        self._dropped: deque[int] = deque()
+
+    def wrap(self, message: Any) -> tuple[list[int], dict[int, bytes], bytes]:
+        """The ids of blobs to forget, the blobs to learn, and the message, which names blobs."""
+        wanted: list[Blob] = []
+
+        def by_id(blob: Blob) -> tuple[Any, ...]:
+            wanted.append(blob)
+            return _received, (blob.id,)
+
+        buffer = io.BytesIO()
+        pickler = pickle.Pickler(buffer, PROTOCOL)
+        pickler.dispatch_table = {Blob: by_id}
+        pickler.dump(message)
+
+        fresh: dict[int, bytes] = {}
+        dropped = self._dropped
+        while wanted:
+            blob = wanted.pop()
+            if blob.id not in self._sent:
+                self._sent[blob.id] = weakref.ref(blob, lambda _, id=blob.id: dropped.append(id))  # type: ignore[misc]
+                fresh[blob.id] = blob.data
+                wanted += blob.needs
+        stale = [dropped.popleft() for _ in range(len(dropped))]
+        for id in stale:
+            del self._sent[id]
+        return stale, fresh, buffer.getvalue()

@@ -1,0 +1,159 @@
+"""Connects the scheduler to a backend. One thread handles every event, in order."""
+
+import glob
+import itertools
+import os
+import pickle
+import queue
+import secrets
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+from dstreams.engine.closures import Outbox, Packer
+from dstreams.engine.failures import Failure
+from dstreams.engine.lineage import Stage
+from dstreams.engine.scheduler import Accumulate, Command, Finish, Job, Kill, Launch, Scheduler
+from dstreams.engine.task import Settings
+from dstreams.engine.worker import Missing, Reply, Work
+from dstreams.errors import JobError
+from dstreams.storage.leases import lease, remove
+from dstreams.storage.pickles import PROTOCOL
+
+
+class Lost(NamedTuple):
+    cause: str
+
+
+class Backend(Protocol):
+    """Where tasks run. Only `wake` is called from more than one thread."""
+
+    workers: int
+    settings: Settings
+
+    def send(self, worker: int, message: bytes) -> None:
+        """Give a message to an idle worker's `Worker.handle`. A lost worker is replaced first."""
+
+    def kill(self, worker: int) -> None:
+        """Stop a worker's task if that is possible. `receive` reports the outcome."""
+
+    def receive(self) -> tuple[int, bytes | Lost] | None:
+        """Wait for one worker's reply or loss. Return None after `wake`."""
+
+    def wake(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Driver:
+    def __init__(
+        self, backend: Backend, max_attempts: int, accumulate: Callable[[bytes], None]
+    ) -> None:
+        self.packer = Packer(script_is_shared=not backend.settings.own_process)
+        self._backend = backend
+        self._accumulate = accumulate
+        self._scheduler = Scheduler(backend.workers, max_attempts)
+        self._outboxes = [Outbox() for _ in range(backend.workers)]
+        self._names = (
+            f"{token}-{n}" for token in [secrets.token_hex(4)] for n in itertools.count()
+        )
+        self._file_patterns: dict[int, list[str]] = {}
+        self._requests: deque[Callable[[], list[Command]]] = deque()
+        self._outcomes: dict[Job, queue.SimpleQueue[BaseException | None]] = {}
+        self._updates: deque[bytes] = deque()
+        self._updates_lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._end: BaseException | None = None
+        self._thread = threading.Thread(target=self._serve, name="dstreams-driver", daemon=True)
+        self._thread.start()
+
+    def complete(self, stages: Sequence[Stage]) -> None:
+        """Compute what the stages lack, and raise what their tasks raise. Any thread may call."""
+        job = Job(stages)
+        outcome: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+        try:
+            with self._lock:
+                if self._end:
+                    raise JobError("The SparkContext is stopped. Create a new one.")
+                self._outcomes[job] = outcome
+                self._request(lambda: self._scheduler.submit(job))
+            error = outcome.get()
+        except BaseException:
+            self._request(lambda: self._scheduler.cancel(job, JobError("The job was interrupted.")))
+            raise
+        with self._updates_lock:
+            while self._updates:
+                self._accumulate(self._updates.popleft())
+        if error:
+            raise error
+
+    def stop(self) -> None:
+        with self._lock:
+            self._end = self._end or JobError("The SparkContext was stopped during the job.")
+            self._backend.wake()
+        # A task of the inline backend cannot be interrupted, and may never end.
+        self._thread.join(timeout=10)
+
+    def _request(self, request: Callable[[], list[Command]]) -> None:
+        with self._lock:
+            if not self._end:
+                self._requests.append(request)
+                self._backend.wake()
+
+    def _serve(self) -> None:
+        try:
+            while not self._end:
+                self._handle_events()
+        except BaseException as error:
+            self._end = error
+        finally:
+            self._backend.close()
+            with self._lock:
+                while self._outcomes:
+                    self._outcomes.popitem()[1].put(self._end)
+
+    def _handle_events(self) -> None:
+        if event := self._backend.receive():
+            self._carry_out(self._interpret(*event))
+        while self._requests:
+            self._carry_out(self._requests.popleft()())
+
+    def _interpret(self, worker: int, event: bytes | Lost) -> list[Command]:
+        patterns = self._file_patterns.pop(worker, [])
+        if isinstance(event, Lost):
+            self._outboxes[worker] = Outbox()
+            for path in itertools.chain.from_iterable(map(glob.glob, patterns)):
+                remove(path)
+            return self._scheduler.worker_lost(worker, event.cause)
+        reply: Reply = pickle.loads(event)
+        if isinstance(reply, Failure):
+            return self._scheduler.task_failed(worker, reply.exception())
+        if isinstance(reply, Missing):
+            return self._scheduler.blocks_missing(worker, reply.paths)
+        # Leased here, so that the files go if the scheduler has no use for them.
+        _leases = [lease(path) for w in (reply.written, *reply.cached.values()) for path in w.files]
+        return self._scheduler.task_done(worker, *reply)
+
+    def _carry_out(self, commands: list[Command]) -> None:
+        for command in commands:
+            match command:
+                case Launch():
+                    self._launch(command)
+                case Kill(worker):
+                    self._backend.kill(worker)
+                case Accumulate(updates):
+                    self._updates.append(updates)
+                case Finish(job, error):
+                    self._outcomes.pop(job).put(error)
+
+    def _launch(self, launch: Launch) -> None:
+        stage, name = launch.stage, next(self._names)
+        folders = filter(None, [self._backend.settings.scratch, stage.folder])
+        self._file_patterns[launch.worker] = [
+            os.path.join(glob.escape(folder), f"{name}.*") for folder in folders
+        ]
+        identity = (name, stage.id, launch.index, stage.failures[launch.index])
+        work = Work(launch.program.instructions, stage.sink, self.packer.script_classes)
+        message = (identity, *self._outboxes[launch.worker].wrap(work))
+        self._backend.send(launch.worker, pickle.dumps(message, PROTOCOL))

@@ -1,0 +1,178 @@
+"""The lineage graph. It lives on the driver; a task gets only a flat program cut from it.
+
+A `Node` is a dataset, and its `Recipe` says how each partition is computed. A `Stage` is a node
+computed to the end and kept: a shuffle's map side, a checkpoint, an update of state, or the
+results of an action. All walks are iterative, since lineage can be thousands of steps deep.
+"""
+
+import itertools
+import weakref
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from dstreams.engine.closures import Blob, Packer
+from dstreams.engine.hashing import Partitioner
+from dstreams.engine.task import Operator, Sink, Written
+from dstreams.pipeline.sites import Site
+from dstreams.pipeline.steps import Step
+from dstreams.storage.leases import Lease, lease
+
+Code = Operator | Step | Blob
+
+_ids = itertools.count()
+
+
+class Recipe:
+    """How to compute the partitions of a node."""
+
+    # Narrow dependencies: their partitions are computed inside the same task.
+    parents: Sequence["Node"] = ()
+    # Wide dependencies: each is complete before any partition is computed.
+    stages: Sequence["Stage"] = ()
+
+    def count(self) -> int:
+        """The number of partitions."""
+        return self.parents[0].count
+
+    def needs(self, index: int) -> Sequence[tuple["Node", int]]:
+        """The parents' partitions that are the inputs of a partition."""
+        return [(parent, index) for parent in self.parents]
+
+    def operator(self, index: int) -> Code | None:
+        """What makes the partition from its inputs. None passes the one input on."""
+        raise NotImplementedError
+
+    def home(self, index: int) -> int | None:
+        """Partitions with the same home are computed by the same worker."""
+        return None
+
+    def freeze(self, packer: Packer, site: Site) -> None:
+        """Pickle the user's functions, which then stay as they are for every recomputation."""
+
+
+class Outputs:
+    """The computed partitions of a stage, or of a cached node."""
+
+    def __init__(self, count: int) -> None:
+        self.id = next(_ids)
+        self.count = count
+        self.values: dict[int, Any] = {}
+        self.leases: dict[int, list[Lease]] = {}
+        # Goes up when records may move between partitions, which a replay of a shuffle can do.
+        self.generation = 0
+        self._sources: weakref.WeakKeyDictionary[Outputs, int] = weakref.WeakKeyDictionary()
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.values) == self.count
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the partitions still to come would not fit with those that are here."""
+        return not self.is_complete and any(
+            source.generation != seen for source, seen in self._sources.items()
+        )
+
+    def put(self, index: int, written: Written, sources: dict["Outputs", int]) -> None:
+        self.leases[index] = [lease(path) for path in written.files]
+        self.values[index] = written.value
+        for source, generation in sources.items():
+            if source is not self:
+                self._sources[source] = generation
+
+    def lose(self, paths: set[str]) -> bool:
+        """Forget the partitions that are stored in these files. Return whether there were any."""
+        lost = [i for i, held in self.leases.items() if any(one.path in paths for one in held)]
+        for index in lost:
+            del self.values[index], self.leases[index]
+        return bool(lost)
+
+    def discard(self) -> None:
+        self.values, self.leases = {}, {}
+        self._sources.clear()
+        self.generation += 1
+
+
+class Node:
+    def __init__(self, recipe: Recipe, site: Site, partitioner: Partitioner | None = None) -> None:
+        self.id = next(_ids)
+        self.recipe = recipe
+        self.site = site
+        self.partitioner = partitioner
+        self.cache: Outputs | None = None
+        self._count: int | None = None
+        self._is_frozen = False
+
+    @property
+    def count(self) -> int:
+        """The number of partitions. Found when first needed, since files may not exist before."""
+        pending = [self]
+        while self._count is None:
+            if unknown := [p for p in pending[-1].recipe.parents if p._count is None]:
+                pending += unknown
+            else:
+                node = pending.pop()
+                node._count = node.recipe.count() if node._count is None else node._count
+        return self._count
+
+    def freeze(self, packer: Packer) -> None:
+        thawed: dict[Node, None] = {}
+        pending = [self]
+        while pending:
+            node = pending.pop()
+            if not node._is_frozen and node not in thawed:
+                node.recipe.freeze(packer, node.site)
+                thawed[node] = None
+                pending += node.recipe.parents
+        for node in thawed:
+            node._is_frozen = True
+
+
+class Stage(Outputs):
+    """Partitions of a frozen node, each written to a sink by one task."""
+
+    def __init__(
+        self,
+        node: Node,
+        sink: Sink | Blob,
+        indexes: Sequence[int] | None = None,
+        folder: str | None = None,
+        seal_when_complete: bool = False,
+    ) -> None:
+        every = range(node.count)
+        self.indexes = every if indexes is None else indexes
+        super().__init__(len(self.indexes))
+        self.node: Node | None = node
+        self.site = node.site
+        self.sink = sink
+        # Where the sink writes, if not in the scratch folder.
+        self.folder = folder
+        self.seal_when_complete = seal_when_complete
+        self.failures: Counter[int] = Counter()
+        self.accumulated: set[int] = set()
+
+    def seal(self) -> None:
+        """Cut the lineage: from now on the stored data is the only copy."""
+        self.node = None
+
+    def lose(self, paths: set[str]) -> bool:
+        lost = super().lose(paths)
+        self.generation += lost
+        return lost
+
+    def missing(self) -> list[int]:
+        return [index for index in self.indexes if index not in self.values]
+
+    def prerequisites(self) -> Iterator["Stage"]:
+        """The incomplete stages that this one's tasks read."""
+        pending = [self.node] if self.node else []
+        seen = set(pending)
+        while pending:
+            node = pending.pop()
+            cache, recipe = node.cache, node.recipe
+            if cache is None or not cache.is_complete:
+                yield from (stage for stage in recipe.stages if not stage.is_complete)
+                fresh = [parent for parent in recipe.parents if parent not in seen]
+                seen.update(fresh)
+                pending += fresh

@@ -1,0 +1,124 @@
+"""Operators and sinks that move records without grouping them."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, product
+from typing import Any
+
+from dstreams.engine.blocks import Block, BlockWriter, read_blocks
+from dstreams.engine.task import Task, Written
+from dstreams.pipeline.flow import Flow, Portion
+from dstreams.pipeline.loops import Chunks
+from dstreams.pipeline.sites import Site
+
+
+@dataclass
+class ReadBlocks:
+    blocks: Sequence[Block]
+
+    def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        return Flow(read_blocks(self.blocks))
+
+
+@dataclass
+class ReadEach:
+    """Reads pieces of input, such as spans of files, with a function that yields chunks."""
+
+    read: Callable[[Any], Chunks]
+    pieces: Sequence[Any]
+
+    def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        return Flow(chain.from_iterable(map(self.read, self.pieces)))
+
+
+class Concatenate:
+    def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        return Flow(chain.from_iterable(flow.chunks() for flow in inputs))
+
+
+class Product:
+    def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        return Flow(self._pairs(task, *inputs))
+
+    def _pairs(self, task: Task, left: Flow, right: Flow) -> Chunks:
+        blocks = Store().write(task, right).value
+        for lefts in left.portions(Portion(count=256)):
+            for rights in read_blocks(blocks):
+                yield product(lefts, rights)
+
+
+@dataclass
+class Apply:
+    """Calls a function with the partition's index and each input's flow. It returns chunks."""
+
+    function: Callable[..., Chunks]
+    site: Site
+
+    def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        return Flow(self._chunks(index, inputs))
+
+    def _chunks(self, index: int, inputs: list[Flow]) -> Iterator[Iterable[Any]]:
+        try:
+            yield from self.function(index, *inputs)
+        except Exception as error:
+            self.site.blame(error)
+            raise
+
+
+@dataclass
+class MapPartition:
+    """Calls a function with the partition's index and its records. It returns records."""
+
+    function: Callable[[int, Iterator[Any]], Iterable[Any]]
+    site: Site
+
+    def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        return Flow.of_rows(self._rows(index, inputs[0]))
+
+    def _rows(self, index: int, flow: Flow) -> Iterator[Any]:
+        try:
+            yield from self.function(index, flow.rows())
+        except Exception as error:
+            self.site.blame(error)
+            raise
+
+
+@dataclass
+class FillCache:
+    """Passes records on and keeps a pickled copy, which later tasks cannot change."""
+
+    cache_id: int
+
+    def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        writer = BlockWriter(task)
+
+        def chunks() -> Chunks:
+            yield from writer.tee(inputs[0])
+            task.cached[self.cache_id, index] = writer.finish_one()
+
+        passing = chunks()
+        # A reader such as `take` may stop early, and the cache needs the whole partition.
+        task.finishers.append(lambda: deque(passing, maxlen=0))
+        # Through chain, so that a reader that closes its iterator does not close this one.
+        return Flow(chain(passing))
+
+
+@dataclass
+class Store:
+    """Keeps the records as blocks: in `folder` if one is given, else wherever is quickest."""
+
+    folder: str | None = None
+    durable: bool = False
+
+    def write(self, task: Task, flow: Flow) -> Written:
+        writer = BlockWriter(task, 1, self.folder, self.durable)
+        writer.add_all(flow)
+        return writer.finish_one()
+
+
+class Report:
+    """For a stage whose last operator does its own writing, and yields only what it wrote."""
+
+    def write(self, task: Task, flow: Flow) -> Written:
+        return Written(*next(flow.rows()))

@@ -1,0 +1,124 @@
+"""The ways in which a node derives from others."""
+
+import bisect
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+
+from dstreams.engine.closures import Blob, Packer
+from dstreams.engine.lineage import Code, Node, Recipe, Stage
+from dstreams.engine.operators import Concatenate, Product, ReadBlocks
+from dstreams.engine.task import Operator
+from dstreams.pipeline.sites import Site
+
+
+class Given(Recipe):
+    """No parents: one operator for each partition reads its input."""
+
+    def __init__(self, list_readers: Callable[[], Sequence[Operator]]) -> None:
+        self._readers = functools.cache(list_readers)
+
+    def count(self) -> int:
+        return len(self._readers())
+
+    def operator(self, index: int) -> Operator:
+        return self._readers()[index]
+
+
+class Aligned(Recipe):
+    """Each partition comes from the partition with the same index in every parent."""
+
+    def __init__(self, parents: Sequence[Node], code: Code) -> None:
+        self.parents = parents
+        self._code = code
+
+    def operator(self, index: int) -> Code:
+        return self._code
+
+    def freeze(self, packer: Packer, site: Site) -> None:
+        if not isinstance(self._code, Blob):
+            self._code = packer.pack_code(self._code, site)
+
+
+class Union(Recipe):
+    """The partitions of the parents, one after another."""
+
+    def __init__(self, parents: Sequence[Node]) -> None:
+        self.parents = parents
+
+    @functools.cached_property
+    def _starts(self) -> list[int]:
+        return list(itertools.accumulate((parent.count for parent in self.parents), initial=0))
+
+    def count(self) -> int:
+        return self._starts[-1]
+
+    def needs(self, index: int) -> list[tuple[Node, int]]:
+        which = bisect.bisect_right(self._starts, index) - 1
+        return [(self.parents[which], index - self._starts[which])]
+
+    def operator(self, index: int) -> None:
+        return None
+
+
+class Coalesced(Recipe):
+    """Neighbouring partitions joined into at most `limit`."""
+
+    def __init__(self, parent: Node, limit: int) -> None:
+        self.parents = [parent]
+        self._limit = limit
+
+    def count(self) -> int:
+        return min(self._limit, self.parents[0].count)
+
+    def needs(self, index: int) -> list[tuple[Node, int]]:
+        parent = self.parents[0]
+        start, end = (i * parent.count // self.count() for i in (index, index + 1))
+        return [(parent, i) for i in range(start, end)]
+
+    def operator(self, index: int) -> Operator:
+        return Concatenate()
+
+
+class Cartesian(Recipe):
+    def __init__(self, left: Node, right: Node) -> None:
+        self.parents = [left, right]
+
+    def count(self) -> int:
+        return self.parents[0].count * self.parents[1].count
+
+    def needs(self, index: int) -> list[tuple[Node, int]]:
+        return list(zip(self.parents, divmod(index, self.parents[1].count), strict=True))
+
+    def operator(self, index: int) -> Operator:
+        return Product()
+
+
+class Shuffled(Recipe):
+    """Each partition reads its share of every output of a stage, in the order of the outputs."""
+
+    def __init__(self, stage: Stage, count: int) -> None:
+        self.stages = [stage]
+        self._count = count
+
+    def count(self) -> int:
+        return self._count
+
+    def operator(self, index: int) -> Operator:
+        stage = self.stages[0]
+        return ReadBlocks(
+            [block for i in stage.indexes for block in stage.values[i].get(index, ())]
+        )
+
+
+class Stored(Recipe):
+    """Each partition reads the blocks that a stage stored for it."""
+
+    def __init__(self, stage: Stage) -> None:
+        self.stages = [stage]
+
+    def count(self) -> int:
+        return self.stages[0].count
+
+    def operator(self, index: int) -> Operator:
+        return ReadBlocks(self.stages[0].values[index])

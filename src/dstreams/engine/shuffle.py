@@ -1,0 +1,76 @@
+"""The map side of a shuffle: sinks that divide records among the readers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dstreams.engine.blocks import BlockWriter
+from dstreams.engine.hashing import Partitioner, deal
+from dstreams.engine.task import Task, Written
+from dstreams.pipeline.flow import Columns, Flow
+from dstreams.pipeline.sites import Site
+
+
+def scatter(
+    flow: Flow,
+    place: Callable[[Sequence[Any]], list[int]],
+    readers: int,
+    writer: BlockWriter,
+    site: Site,
+) -> Written:
+    """Write pairs for the readers that `place` picks for their keys, keeping their order."""
+    for pairs in flow.columns(site, writer.portion):
+        if readers == 1:
+            size = writer.add(pairs)
+        else:
+            try:
+                places = place(pairs.keys)
+            except Exception as error:
+                site.blame(error)
+                raise
+            keys, values = deal(pairs.keys, places, readers), deal(pairs.values, places, readers)
+            size = sum(
+                writer.add(Columns(keys[r], values[r]), r) for r in range(readers) if keys[r]
+            )
+        writer.portion.adjust(len(pairs), size)
+    return writer.finish()
+
+
+@dataclass
+class ShuffleByKey:
+    partitioner: Partitioner
+    site: Site
+
+    def write(self, task: Task, flow: Flow) -> Written:
+        readers = self.partitioner.numPartitions
+        return scatter(flow, self.partitioner.place, readers, BlockWriter(task, readers), self.site)
+
+
+@dataclass
+class ShuffleEvenly:
+    """Deals records out in turn."""
+
+    readers: int
+
+    def write(self, task: Task, flow: Flow) -> Written:
+        writer = BlockWriter(task, self.readers)
+        turn = task.index
+        for chunk in flow.portions(writer.portion):
+            rows = list(chunk)
+            size = sum(
+                writer.add(rows[offset :: self.readers], (turn + offset) % self.readers)
+                for offset in range(min(self.readers, len(rows)))
+            )
+            writer.portion.adjust(len(rows), size)
+            turn += len(rows)
+        return writer.finish()
+
+
+class ShuffleAddressed:
+    """For records that are already (reader, chunk)."""
+
+    def write(self, task: Task, flow: Flow) -> Written:
+        writer = BlockWriter(task)
+        for reader, chunk in flow.rows():
+            writer.add(chunk, reader)
+        return writer.finish()

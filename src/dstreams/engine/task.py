@@ -1,0 +1,65 @@
+"""What a task is made of, and what its operators can use while it runs."""
+
+import contextvars
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from dstreams.engine.memory import Budget
+from dstreams.pipeline.flow import Flow
+
+if TYPE_CHECKING:
+    from dstreams.engine.closures import Blob
+
+
+class Written(NamedTuple):
+    """What the driver keeps of a computed partition, and the files that must live as long."""
+
+    value: Any
+    files: tuple[str, ...] = ()
+
+
+class Operator(Protocol):
+    def run(self, task: "Task", index: int, inputs: list[Flow]) -> Flow:
+        """The records of partition `index`, from those of the partitions that it needs."""
+
+
+class Sink(Protocol):
+    def write(self, task: "Task", flow: Flow) -> Written:
+        """Consume the records at the end of a stage."""
+
+
+class Settings(NamedTuple):
+    scratch: str
+    memory_limit: int
+    # False when tasks run in the driver's process, which is not theirs to tune.
+    own_process: bool
+
+
+@dataclass
+class Task:
+    """One attempt at one partition of a stage, in a worker."""
+
+    name: str
+    stage_id: int
+    index: int
+    attempt: int
+    settings: Settings
+    blobs: "dict[int, Blob]"
+    accumulators: dict[int, Any] = field(default_factory=dict)
+    cached: dict[tuple[int, int], Written] = field(default_factory=dict)
+    finishers: list[Callable[[], object]] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+
+    def new_file(self, folder: str | None = None) -> str:
+        """A path that no other attempt uses. The file is removed unless a result lists it."""
+        name = f"{self.name}.{len(self.files)}"
+        self.files.append(os.path.join(folder or self.settings.scratch, name))
+        return self.files[-1]
+
+    def budget(self) -> Budget:
+        return Budget(self.settings.memory_limit)
+
+
+current_task: contextvars.ContextVar[Task | None] = contextvars.ContextVar("task", default=None)

@@ -1,0 +1,85 @@
+"""Runs tasks. A backend passes it each message from the driver, and returns its reply."""
+
+import pickle
+import sys
+from typing import Any, NamedTuple
+
+from dstreams.engine.blocks import BlocksMissing
+from dstreams.engine.closures import Blob
+from dstreams.engine.failures import Failure, capture
+from dstreams.engine.program import Instruction
+from dstreams.engine.task import Settings, Sink, Task, Written, current_task
+from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.steps import Step
+from dstreams.storage.leases import remove
+from dstreams.storage.pickles import PROTOCOL, dumps
+
+
+class Work(NamedTuple):
+    instructions: list[Instruction]
+    sink: Sink | Blob
+    script_classes: dict[str, Blob]
+
+
+class Done(NamedTuple):
+    written: Written
+    cached: dict[tuple[int, int], Written]
+    accumulator_updates: bytes | None
+
+
+class Missing(NamedTuple):
+    paths: set[str]
+
+
+Reply = Done | Missing | Failure
+
+
+class Worker:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._blobs: dict[int, Blob] = {}
+
+    def handle(self, message: bytes) -> bytes:
+        identity, stale, fresh, work = pickle.loads(message)
+        for id in stale:
+            del self._blobs[id]
+        self._blobs.update((id, Blob(data, id=id)) for id, data in fresh.items())
+        task = Task(*identity, self._settings, self._blobs)  # type: ignore[call-arg]
+        token = current_task.set(task)
+        kept: set[str] = set()
+        reply: Reply
+        try:
+            reply = _run(task, pickle.loads(work))
+            kept.update(*(written.files for written in (reply.written, *reply.cached.values())))
+        except BlocksMissing as missing:
+            reply = Missing(missing.paths)
+        except BaseException as error:
+            reply = capture(error)
+        finally:
+            current_task.reset(token)
+            task.finishers.clear()
+        for path in task.files:
+            if path not in kept:
+                remove(path)
+        return pickle.dumps(reply, PROTOCOL)
+
+
+def _run(task: Task, work: Work) -> Done:
+    for name, blob in work.script_classes.items():
+        setattr(sys.modules["__main__"], name, blob.shared)
+    stack: list[Flow] = []
+    for packed, partition, count in work.instructions:
+        code = _unpacked(packed)
+        if isinstance(code, Step):
+            stack[-1].add(code)
+        else:
+            start = len(stack) - count
+            stack[start:] = [code.run(task, partition, stack[start:])]
+    written = _unpacked(work.sink).write(task, stack.pop())
+    for finish in reversed(task.finishers):
+        finish()
+    return Done(written, task.cached, dumps(task.accumulators) if task.accumulators else None)
+
+
+def _unpacked(code: Any) -> Any:
+    return code.load() if isinstance(code, Blob) else code

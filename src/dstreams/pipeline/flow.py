@@ -1,0 +1,122 @@
+"""The records of a partition on their way through a task."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from itertools import chain, islice
+from typing import Any
+
+from dstreams.pipeline import loops
+from dstreams.pipeline.loops import Chunks
+from dstreams.pipeline.sites import Site
+from dstreams.pipeline.steps import Combiner, Step
+
+_LAZY_CHUNK_ROWS = 512
+
+
+class Columns:
+    """A chunk of pairs held as two lists, which are quicker to pickle and to hash."""
+
+    __slots__ = ("keys", "values")
+
+    def __init__(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
+        self.keys = keys
+        self.values = values
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        return zip(self.keys, self.values, strict=False)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Columns, (self.keys, self.values)
+
+
+class Portion:
+    """How many records to handle at once. Told their size, it settles on about `target` bytes."""
+
+    def __init__(self, target: int = 256 << 10, count: int = 16) -> None:
+        self._target = target
+        self.count = count
+
+    def adjust(self, count: int, size: int) -> None:
+        fitting = self._target * count // size
+        self.count = max(1, min(fitting, 16 * self.count, 1 << 15))
+
+
+class Flow:
+    """Chunks of records, and the steps still to be applied to them. It can be read once.
+
+    A chunk is any iterable of records. A frame travels as a chunk whose one record is the frame.
+    """
+
+    def __init__(self, chunks: Chunks) -> None:
+        self._chunks = chunks
+        self._steps: list[Step] = []
+
+    @classmethod
+    def of_rows(cls, rows: Iterable[Any]) -> "Flow":
+        return cls(_lazy_chunks(rows))
+
+    def add(self, step: Step) -> None:
+        if len(self._steps) == loops.MAX_STEPS:
+            self._chunks, self._steps = self.chunks(), []
+        self._steps.append(step)
+
+    def rows(self) -> Iterator[Any]:
+        if self._steps:
+            return loops.rows(self._chunks, self._steps)
+        return chain.from_iterable(self._chunks)
+
+    def chunks(self) -> Chunks:
+        """The records in chunks. Read each chunk to its end before taking the next."""
+        return _lazy_chunks(self.rows()) if self._steps else self._chunks
+
+    def count(self) -> int:
+        return sum(len(c if isinstance(c, Sized) else list(c)) for c in self.chunks())
+
+    def portions(self, portion: Portion) -> Iterator[list[Any] | Columns]:
+        """The records in lists of at most `portion.count`. Columns stay columns."""
+        for chunk in [self.rows()] if self._steps else self._chunks:
+            if type(chunk) is Columns:
+                start = 0
+                while start < len(chunk):
+                    part = slice(start, start := start + portion.count)
+                    yield Columns(chunk.keys[part], chunk.values[part])
+            else:
+                rows = iter(chunk)
+                while taken := list(islice(rows, portion.count)):
+                    yield taken
+
+    def columns(self, site: Site, portion: Portion | None = None) -> Iterator[Columns]:
+        """The records, which must be pairs, as columns."""
+        if portion is None and not self._steps:
+            for chunk in self._chunks:
+                if type(chunk) is Columns:
+                    yield chunk
+                else:
+                    yield from Flow([chunk]).columns(site, Portion(count=_LAZY_CHUNK_ROWS))
+            return
+        for part in self.portions(portion or Portion(count=_LAZY_CHUNK_ROWS)):
+            yield part if isinstance(part, Columns) else _as_columns(part, site)
+
+    def combine(
+        self, combiner: Combiner, table: dict[Any, Any], is_full: Callable[[], bool]
+    ) -> Iterator[None]:
+        return loops.combine(self._chunks, self._steps, combiner, table, is_full)
+
+
+def _lazy_chunks(rows: Iterable[Any]) -> Iterator[Iterable[Any]]:
+    """Cut rows into chunks without reading ahead, so that `take` evaluates only what it needs."""
+    remaining = iter(rows)
+    for first in remaining:
+        yield chain((first,), islice(remaining, _LAZY_CHUNK_ROWS - 1))
+
+
+def _as_columns(pairs: list[Any], site: Site) -> Columns:
+    try:
+        return Columns([key for key, _ in pairs], [value for _, value in pairs])
+    except (TypeError, ValueError):
+        culprit = next((p for p in pairs if not isinstance(p, Sized) or len(p) != 2), pairs[0])
+        error = TypeError(f"{site.operator} needs (key, value) pairs. Map each record to a pair.")
+        site.blame(error, culprit)
+        raise error from None

@@ -1,0 +1,47 @@
+"""Where in the user's program an operator was defined, for errors and debug strings."""
+
+import os
+import reprlib
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 160
+
+
+class Site(NamedTuple):
+    operator: str
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.operator} at {self.file}:{self.line}"
+
+    def blame(self, error: BaseException, *record: Any) -> None:
+        """Note on an error that this operator raised it, unless one upstream already has."""
+        if not any(note.startswith("Raised by ") for note in getattr(error, "__notes__", ())):
+            detail = f", on the record {_SHORT.repr(record[0])[:300]}" if record else ""
+            error.add_note(f"Raised by {self}{detail}")
+
+
+def calling_site() -> Site:
+    """The call by which the user's code entered dstreams."""
+    frame = sys._getframe(1)
+    while caller := frame.f_back:
+        if caller.f_code is on_behalf_of.__code__:
+            site: Site = caller.f_locals["site"]
+            return site
+        if not caller.f_code.co_filename.startswith(PACKAGE_FOLDER):
+            return Site(frame.f_code.co_name, caller.f_code.co_filename, caller.f_lineno)
+        frame = caller
+    return Site(frame.f_code.co_name, "?", 0)
+
+
+def on_behalf_of(site: Site, function: Callable[..., T], *arguments: Any) -> T:
+    """Call a function of dstreams so that the operators it defines belong to `site`."""
+    return function(*arguments)

@@ -1,0 +1,1 @@
+"""The lazy dataset API and its lineage."""

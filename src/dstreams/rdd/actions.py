@@ -1,0 +1,158 @@
+"""Actions: they run a job, and bring its result to the driver."""
+
+import builtins
+import copy
+import functools
+import heapq
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+from dstreams.engine.grouping import CombinePartly
+from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.sites import calling_site
+from dstreams.pipeline.steps import Combiner
+from dstreams.rdd.base import checked_function
+from dstreams.rdd.pairs import Binary, Unary
+from dstreams.rdd.sampling import Sampling
+
+
+class Actions(Sampling):
+    def count(self) -> int:
+        total: int = builtins.sum(self._summaries(Flow.count))
+        return total
+
+    def take(self, num: int) -> list[Any]:
+        """The first records. Later partitions are computed only if they are needed."""
+        taken: list[Any] = []
+        start, count = 0, self.getNumPartitions()
+        while len(taken) < num and start < count:
+            end = builtins.min(count, 4 * start + 1)
+            taken += chain(*self._summaries(partial(_head, num - len(taken)), range(start, end)))
+            start = end
+        return taken[:num]
+
+    def first(self) -> Any:
+        if records := self.take(1):
+            return records[0]
+        raise _empty()
+
+    def isEmpty(self) -> bool:
+        return not self.take(1)
+
+    def toLocalIterator(self, prefetchPartitions: bool = False) -> Iterator[Any]:
+        """The records, fetched one partition at a time."""
+        self._frozen()
+        return chain.from_iterable(self._collect([i]) for i in range(self.getNumPartitions()))
+
+    def foreach(self, f: Callable[[Any], object]) -> None:
+        self.map(f)._summaries(_exhaust)
+
+    def foreachPartition(self, f: Callable[[Iterator[Any]], object]) -> None:
+        self._summaries(partial(_call_on_rows, checked_function(f)))
+
+    def reduce(self, f: Binary) -> Any:
+        """Merge all records with an associative function."""
+        if partials := list(chain(*self._summaries(partial(_reduce, checked_function(f))))):
+            return functools.reduce(f, partials)
+        raise _empty()
+
+    def aggregate(self, zeroValue: Any, seqOp: Binary, combOp: Binary) -> Any:
+        """Fold each partition from `zeroValue` with `seqOp`, then the folds with `combOp`."""
+        partials = self._summaries(partial(_fold, checked_function(seqOp), zeroValue))
+        return functools.reduce(combOp, partials, copy.deepcopy(zeroValue))
+
+    def fold(self, zeroValue: Any, op: Binary) -> Any:
+        return self.aggregate(zeroValue, op, op)
+
+    def sum(self) -> Any:
+        return builtins.sum(self._summaries(partial(_of_rows, builtins.sum)))
+
+    def max(self, key: Unary | None = None) -> Any:
+        return self._extreme(builtins.max, key)
+
+    def min(self, key: Unary | None = None) -> Any:
+        return self._extreme(builtins.min, key)
+
+    def top(self, num: int, key: Unary | None = None) -> list[Any]:
+        """The largest records, largest first."""
+        return self._best(partial(heapq.nlargest, num, key=key))
+
+    def takeOrdered(self, num: int, key: Unary | None = None) -> list[Any]:
+        """The smallest records, smallest first."""
+        return self._best(partial(heapq.nsmallest, num, key=key))
+
+    def countByValue(self) -> dict[Any, int]:
+        totals: Counter[Any] = Counter()
+        for counts in self._summaries(partial(_of_rows, Counter)):
+            totals.update(counts)
+        return defaultdict(int, totals)
+
+    def countByKey(self) -> dict[Any, int]:
+        return self.keys().countByValue()
+
+    def collectAsMap(self) -> dict[Any, Any]:
+        return dict(self.collect())
+
+    def reduceByKeyLocally(self, func: Binary) -> dict[Any, Any]:
+        """Like `reduceByKey`, with the result as a dict on the driver."""
+        combiner = Combiner(None, checked_function(func), calling_site())
+        partials = self._then(CombinePartly(combiner)).collect()
+        table: dict[Any, Any] = {}
+        deque(Flow([partials]).combine(combiner, table, bool), maxlen=0)
+        return table
+
+    def lookup(self, key: Any) -> list[Any]:
+        """The values of a key. With a partitioner, only one partition is read."""
+        values = self.filter(partial(_has_key, key)).values()
+        return values._collect([self.partitioner(key)] if self.partitioner else None)
+
+    def _extreme(self, pick: Callable[..., Any], key: Unary | None) -> Any:
+        if best := self._best(partial(_pick_if_any, pick, key)):
+            return best[0]
+        raise _empty()
+
+    def _best(self, select: Callable[[Iterator[Any]], list[Any]]) -> list[Any]:
+        return select(chain(*self._summaries(partial(_of_rows, select))))
+
+
+def _empty() -> ValueError:
+    return ValueError(f"{calling_site().operator}() needs a record. Check isEmpty() first.")
+
+
+def _of_rows(function: Callable[[Iterator[Any]], Any], flow: Flow) -> Any:
+    return function(flow.rows())
+
+
+def _head(count: int, flow: Flow) -> list[Any]:
+    return list(islice(flow.rows(), count))
+
+
+def _exhaust(flow: Flow) -> None:
+    deque(flow.rows(), maxlen=0)
+
+
+def _call_on_rows(function: Callable[[Iterator[Any]], Any], flow: Flow) -> None:
+    result = function(flow.rows())
+    # A generator function has done nothing until it is iterated.
+    if isinstance(result, Iterator):
+        deque(result, maxlen=0)
+
+
+def _reduce(function: Binary, flow: Flow) -> list[Any]:
+    rows = flow.rows()
+    return [functools.reduce(function, rows, first) for first in islice(rows, 1)]
+
+
+def _fold(function: Binary, zero: Any, flow: Flow) -> Any:
+    return functools.reduce(function, flow.rows(), zero)
+
+
+def _pick_if_any(pick: Callable[..., Any], key: Unary | None, rows: Iterator[Any]) -> list[Any]:
+    return [pick(chain([first], rows), key=key) for first in islice(rows, 1)]
+
+
+def _has_key(key: Any, pair: Any) -> Any:
+    return pair[0] == key

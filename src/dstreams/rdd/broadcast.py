@@ -1,0 +1,38 @@
+"""Read-only values that each worker receives once."""
+
+import functools
+from types import GenericAlias
+from typing import Any
+
+from dstreams.engine.closures import Blob
+
+
+class Broadcast:
+    """Made by `SparkContext.broadcast`. The workers' copies go when the driver drops it."""
+
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
+
+    def __init__(self, blob: Blob) -> None:
+        self._blob: Blob | None = blob
+
+    @functools.cached_property
+    def value(self) -> Any:
+        return self._live_blob().shared
+
+    def unpersist(self, blocking: bool = False) -> None:
+        """Let the workers drop their copies once no RDD made so far can need them."""
+        blob = self._live_blob()
+        self._blob = Blob(blob.data, blob.needs)
+
+    def destroy(self, blocking: bool = False) -> None:
+        """Drop the value for good."""
+        self._blob = None
+        vars(self).pop("value", None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Broadcast, (self._live_blob(),)
+
+    def _live_blob(self) -> Blob:
+        if self._blob is None:
+            raise ValueError("This broadcast was destroyed. Call unpersist() to keep it usable.")
+        return self._blob

@@ -1,0 +1,95 @@
+"""Settings, under Spark's names."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, Self
+
+# From the command line. A script's own settings win over `defaults`, and lose to `overrides`.
+defaults: dict[str, str] = {}
+overrides: dict[str, str] = {}
+
+_EXECUTOR_ENV = "spark.executorEnv."
+_SIZE = re.compile(r"\s*(\d+)\s*([kmgt]?)(b?)\s*", re.IGNORECASE)
+
+
+class SparkConf:
+    """Settings for a SparkContext. Keys and values are text."""
+
+    def __init__(self, loadDefaults: bool = True) -> None:
+        self._values = {**defaults, **overrides} if loadDefaults else {}
+
+    def set(self, key: str, value: Any) -> Self:
+        self._values[key] = str(value)
+        return self
+
+    def setIfMissing(self, key: str, value: Any) -> Self:
+        return self if self.contains(key) else self.set(key, value)
+
+    def setAll(self, pairs: Iterable[tuple[str, Any]]) -> Self:
+        for key, value in pairs:
+            self.set(key, value)
+        return self
+
+    def setMaster(self, value: str) -> Self:
+        return self.set("spark.master", value)
+
+    def setAppName(self, value: str) -> Self:
+        return self.set("spark.app.name", value)
+
+    def setSparkHome(self, value: str) -> Self:
+        return self.set("spark.home", value)
+
+    def setExecutorEnv(
+        self,
+        key: str | None = None,
+        value: str | None = None,
+        pairs: Iterable[tuple[str, str]] | None = None,
+    ) -> Self:
+        """Set environment variables of the workers."""
+        if (key is None) == (pairs is None):
+            raise ValueError("Give setExecutorEnv either a key and a value, or pairs.")
+        given: Iterable[Any] = [(key, value)] if pairs is None else pairs
+        return self.setAll((_EXECUTOR_ENV + name, text) for name, text in given)
+
+    def get(self, key: str, defaultValue: str | None = None) -> str | None:
+        return self._values.get(key, defaultValue)
+
+    def getAll(self) -> list[tuple[str, str]]:
+        return list(self._values.items())
+
+    def contains(self, key: str) -> bool:
+        return key in self._values
+
+    def toDebugString(self) -> str:
+        return "\n".join(f"{key}={value}" for key, value in sorted(self._values.items()))
+
+
+def worker_environment(conf: SparkConf) -> dict[str, str]:
+    pairs = conf.getAll()
+    return {k.removeprefix(_EXECUTOR_ENV): v for k, v in pairs if k.startswith(_EXECUTOR_ENV)}
+
+
+def count_setting(conf: SparkConf, key: str) -> int | None:
+    text = conf.get(key)
+    if text is None:
+        return None
+    if not text.strip().isdecimal() or not int(text):
+        raise ValueError(f"{key} is {text!r}. Set it to a whole number, 1 or more.")
+    return int(text)
+
+
+def size_setting(conf: SparkConf, key: str, default: str) -> int:
+    """A size in bytes. As in Spark's memory settings, a bare number means megabytes."""
+    text = conf.get(key) or default
+    match = _SIZE.fullmatch(text)
+    if not match or not int(match[1]):
+        raise ValueError(f"{key} is {text!r}. Set it to a size such as 512m or 2g.")
+    unit = (match[2] or match[3] or "m").lower()
+    return int(match[1]) << 10 * "bkmgt".index(unit)
+
+
+def flag_setting(conf: SparkConf, key: str) -> bool:
+    text = (conf.get(key) or "false").strip().lower()
+    if text not in ("true", "false"):
+        raise ValueError(f"{key} is {text!r}. Set it to true or false.")
+    return text == "true"

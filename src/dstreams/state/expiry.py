@@ -1,0 +1,44 @@
+"""Finds the keys that have been idle too long, without a scan of the others."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from itertools import filterfalse
+from typing import Any
+
+
+class Expiry:
+    """Touching a key only restamps it. It moves in the queue when its old turn comes."""
+
+    def __init__(self, stamps: dict[Any, int]) -> None:
+        self.stamps = stamps
+        self._queued: dict[int, list[Any]] = {}
+        self._turns: list[int] = []
+
+    def touch(self, keys: Sequence[Any], stamps: Sequence[int]) -> None:
+        if stamps:
+            self._queue(min(stamps), filterfalse(self.stamps.__contains__, keys))
+            self.stamps.update(zip(keys, stamps, strict=True))
+
+    def take_idle(self, before: int) -> list[Any]:
+        """Keys last touched before this time. The caller must remove or touch each of them."""
+        due: dict[Any, None] = {}
+        while self._turns and self._turns[0] < before:
+            due.update(dict.fromkeys(self._queued.pop(heapq.heappop(self._turns))))
+        idle = []
+        for key in due:
+            stamp = self.stamps.get(key)
+            if stamp is None:
+                continue
+            if stamp < before:
+                idle.append(key)
+                del self.stamps[key]
+            elif stamp in self._queued:
+                self._queued[stamp].append(key)
+            else:
+                self._queue(stamp, [key])
+        return idle
+
+    def _queue(self, turn: int, keys: Iterable[Any]) -> None:
+        if turn not in self._queued:
+            heapq.heappush(self._turns, turn)
+        self._queued.setdefault(turn, []).extend(keys)

@@ -1,0 +1,139 @@
+"""The rule of `mapWithState`: it touches only the keys in the batch and those that time out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import compress, repeat
+from operator import is_, is_not
+from types import GenericAlias
+from typing import Any
+
+from dstreams.engine.task import Task
+from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.loops import Chunks
+from dstreams.pipeline.sites import Site
+from dstreams.state.table import Table
+from dstreams.state.values import freeze_all, thaw
+from dstreams.storage.pickles import loads
+
+_ABSENT: Any = object()
+_REMOVED: Any = object()
+_EMIT_ROWS = 4096
+
+
+class State:
+    """The state of one key, valid during one call of the function."""
+
+    __slots__ = ("_value",)
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
+
+    def __init__(self) -> None:
+        self._value = _ABSENT
+
+    def exists(self) -> bool:
+        return self._value is not _ABSENT and self._value is not _REMOVED
+
+    def get(self) -> Any:
+        value = self._value
+        if value is _ABSENT or value is _REMOVED:
+            raise LookupError("This key has no state. Check exists(), or use getOption().")
+        return value
+
+    def getOption(self) -> Any:
+        """The state, or None if there is none."""
+        value = self._value
+        return None if value is _ABSENT or value is _REMOVED else value
+
+    def update(self, newState: Any) -> None:
+        if self._value is _REMOVED:
+            raise ValueError(
+                "The state was removed in this call. Update it or remove it, not both."
+            )
+        self._value = newState
+
+    def remove(self) -> None:
+        if self._value is _REMOVED:
+            raise ValueError("The state was already removed in this call.")
+        self._value = _REMOVED
+
+    def isTimingOut(self) -> bool:
+        """Whether this is the last call for an idle key. Its value is then None."""
+        return False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("A State lasts for one call. Return or store state.get() instead.")
+
+
+class _TimingOut(State):
+    __slots__ = ()
+
+    def update(self, newState: Any) -> None:
+        raise ValueError("A key that is timing out cannot be updated. Check isTimingOut() first.")
+
+    def remove(self) -> None:
+        raise ValueError("A key that is timing out is removed anyway. Check isTimingOut() first.")
+
+    def isTimingOut(self) -> bool:
+        return True
+
+
+@dataclass
+class MapWithState:
+    function: Callable[[Any, Any, State], Any]
+    timeout: int | None
+    site: Site
+
+    def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
+        touched: dict[Any, Any] = {}
+        for records in inputs[0].columns(self.site):
+            yield self._call(records, touched, table.stored)
+        keys, values = list(touched), list(touched.values())
+        gone = list(compress(keys, map(is_, values, repeat(_ABSENT))))
+        if gone:
+            kept = list(map(is_not, values, repeat(_ABSENT)))
+            keys, values = list(compress(keys, kept)), list(compress(values, kept))
+        removed = list(filter(table.stored.__contains__, gone))
+        stamp = None if self.timeout is None else time
+        table.change(task, keys, freeze_all(values), removed, stamp)
+        if self.timeout is not None:
+            idle = table.expiry.take_idle(time - self.timeout)
+            for start in range(0, len(idle), _EMIT_ROWS):
+                yield self._time_out(idle[start : start + _EMIT_ROWS], table.stored)
+            table.change(task, (), (), idle)
+
+    def _call(self, records: Any, touched: dict[Any, Any], stored: dict[Any, Any]) -> list[Any]:
+        function, state, absent, removed = self.function, State(), _ABSENT, _REMOVED
+        get_touched, get_stored = touched.get, stored.get
+        emitted = []
+        try:
+            for key, value in records:
+                # `removed` is never kept, so here it can mean a key's first record.
+                held = get_touched(key, removed)
+                if held is removed:
+                    held = get_stored(key, absent)
+                    if type(held) is bytes:
+                        held = loads(held)
+                state._value = held
+                result = function(key, value, state)
+                held = state._value
+                touched[key] = absent if held is removed else held
+                if result is not None:
+                    emitted.append(result)
+        except Exception as error:
+            self.site.blame(error, (key, value))
+            raise
+        return emitted
+
+    def _time_out(self, keys: list[Any], stored: dict[Any, Any]) -> list[Any]:
+        state = _TimingOut()
+        emitted = []
+        for key in keys:
+            state._value = thaw(stored[key])
+            try:
+                result = self.function(key, None, state)
+            except Exception as error:
+                self.site.blame(error, (key, None))
+                error.add_note("The key was timing out, and so the value was None.")
+                raise
+            if result is not None:
+                emitted.append(result)
+        return emitted

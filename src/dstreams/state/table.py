@@ -1,0 +1,78 @@
+"""One partition of state, in the memory of its worker."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice, repeat
+from typing import Any
+
+from dstreams.engine.memory import hide_from_collector
+from dstreams.engine.task import Task
+from dstreams.pipeline.flow import Columns
+from dstreams.state.expiry import Expiry
+from dstreams.state.log import Changes, Log, Place, Version
+from dstreams.state.values import thaw_all
+
+_CHUNK_ROWS = 2048
+
+
+class _Tracked(dict[Any, Any]):
+    """Known to the collector from birth, unlike a dict, so that it can be hidden from it."""
+
+
+class Table:
+    def __init__(self, version: Version, place: Place, is_resident: bool) -> None:
+        # Values here are frozen: see dstreams.state.values.
+        self.stored: dict[Any, Any] = _Tracked()
+        self.expiry = Expiry(_Tracked())
+        if is_resident:
+            hide_from_collector()
+        self.log = Log(version, place)
+        self._most_keys = 0
+        for changes in self.log.replay():
+            self._apply(changes)
+
+    def change(
+        self,
+        task: Task,
+        keys: Sequence[Any],
+        frozen: Sequence[Any],
+        removed: Sequence[Any] = (),
+        stamp: int | None = None,
+    ) -> None:
+        """Set some keys and remove others. With a stamp, the keys that are set can time out."""
+        changes = Changes(keys, frozen, None if stamp is None else [stamp] * len(keys), removed)
+        self.log.append(task, changes)
+        self._apply(changes)
+
+    def end_batch(self, task: Task) -> None:
+        if self.log.needs_snapshot(len(self.stored)):
+            self._shrink()
+            stamps = self.expiry.stamps
+            contents = Changes(
+                tuple(self.stored),
+                tuple(self.stored.values()),
+                tuple(map(stamps.get, self.stored, repeat(0))) if stamps else None,
+            )
+            self.log.begin_snapshot(task, contents)
+        self.log.end_batch()
+
+    def chunks(self) -> Iterator[Columns]:
+        keys, values = iter(self.stored), iter(self.stored.values())
+        while taken := list(islice(keys, _CHUNK_ROWS)):
+            yield Columns(taken, thaw_all(list(islice(values, _CHUNK_ROWS))))
+
+    def _apply(self, changes: Changes) -> None:
+        self.stored.update(zip(changes.keys, changes.values, strict=True))
+        self.expiry.touch(changes.keys, changes.stamps or ())
+        self._most_keys = max(self._most_keys, len(self.stored))
+        for table in (self.stored, self.expiry.stamps):
+            deque(map(table.pop, changes.removed, repeat(None)), maxlen=0)
+
+    def _shrink(self) -> None:
+        """A dict keeps its room when keys leave."""
+        if len(self.stored) < self._most_keys // 2:
+            for table in (self.stored, self.expiry.stamps):
+                entries = dict(table.items())
+                table.clear()
+                table.update(entries)
+            self._most_keys = len(self.stored)

@@ -1,0 +1,34 @@
+"""Writes that survive a crash of the machine."""
+
+import os
+
+
+def open_private(path: str, flags: int) -> int:
+    """An `opener` for files that only their owner may read."""
+    return os.open(path, flags, 0o600)
+
+
+def sync(path: str) -> None:
+    """Make a file's bytes durable, or a folder's names. Syncing a file does not sync its name."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def sync_with_name(path: str, is_new: bool = True) -> None:
+    sync(path)
+    if is_new:
+        sync(os.path.dirname(path))
+
+
+def write_atomically(path: str, data: bytes) -> None:
+    """After a crash, `path` holds either `data` or what it held before."""
+    draft = path + ".draft"
+    with open(draft, "wb", opener=open_private) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(draft, path)
+    sync(os.path.dirname(path))

@@ -1,0 +1,36 @@
+"""Files that are removed once nothing refers to them."""
+
+import contextlib
+import os
+import threading
+import weakref
+
+
+def remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+class Lease:
+    """Keeps a file for as long as this object lives. Get one from `lease`."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._removal = weakref.finalize(self, remove, path)
+        # What is still leased at exit may be part of a checkpoint.
+        self._removal.atexit = False
+
+    def keep_for_good(self) -> None:
+        self._removal.detach()
+
+
+_leases: weakref.WeakValueDictionary[str, Lease] = weakref.WeakValueDictionary()
+_lock = threading.Lock()
+
+
+def lease(path: str) -> Lease:
+    with _lock:
+        held = _leases.get(path)
+        if held is None:
+            held = _leases[path] = Lease(path)
+        return held

@@ -1,0 +1,1 @@
+"""The DStream graph, the clock, windows, and the commit of a batch."""

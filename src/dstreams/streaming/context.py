@@ -1,0 +1,202 @@
+"""The entry point of a streaming job."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from dstreams.checkpoint.run import Run
+from dstreams.durations import Duration, milliseconds
+from dstreams.rdd.conf import flag_setting
+from dstreams.rdd.context import SparkContext
+from dstreams.rdd.dataset import RDD
+from dstreams.rdd.storage_level import StorageLevel
+from dstreams.sources.contract import Source, Surroundings
+from dstreams.sources.files import FileSource
+from dstreams.sources.formats import Lines
+from dstreams.sources.queues import QueueSource
+from dstreams.sources.sockets import SocketSource
+from dstreams.storage.paths import local_path
+from dstreams.streaming.batches import Batches
+from dstreams.streaming.clocks import Clock, SystemClock
+from dstreams.streaming.dstream import DStream
+from dstreams.streaming.graph import Graph, Input, Template
+from dstreams.streaming.job import StreamingJob
+from dstreams.streaming.stream_base import with_optional_time
+
+if TYPE_CHECKING:
+    from dstreams.streaming.frame_stream import FrameStream
+
+Path = str | os.PathLike[str]
+
+
+class StreamingContext:
+    """Define streams and their outputs, then `start` or `drain` them. One runs at a time."""
+
+    _active: ClassVar["StreamingContext | None"] = None
+    _lock: ClassVar[threading.RLock] = threading.RLock()
+    _why_driver_only = "A task cannot use the StreamingContext. Use it in foreachRDD instead."
+
+    def __init__(
+        self, sparkContext: SparkContext, batchDuration: Duration, *, clock: Clock | None = None
+    ) -> None:
+        if not isinstance(sparkContext, SparkContext):
+            raise TypeError("Give a SparkContext first: StreamingContext(SparkContext(), 1).")
+        self._sc = sparkContext
+        self._graph = Graph(milliseconds(batchDuration, "The batch duration"))
+        self._clock = clock or SystemClock()
+        self._run: Run | None = None
+        self._job: StreamingJob | None = None
+        self._is_stopped = False
+        self._stops_context = False
+
+    @property
+    def sparkContext(self) -> SparkContext:
+        return self._sc
+
+    @classmethod
+    def getActive(cls) -> "StreamingContext | None":
+        return StreamingContext._active
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("the StreamingContext exists only on the driver")
+
+    def checkpoint(self, directory: Path) -> None:
+        """Log and sync each batch's changes to state, in a new private folder inside this one."""
+        self._graph.check_open("checkpoint()")
+        self._run = Run(local_path(directory), durable=True)
+        self._sc._checkpoint_folder = self._run.folder
+
+    def remember(self, duration: Duration) -> None:
+        """Keep each stream's RDDs this long, for `slice`."""
+        self._graph.check_open("remember()")
+        self._graph.remember = milliseconds(duration, "The duration")
+
+    def queueStream(
+        self,
+        rdds: Iterable[RDD | Iterable[Any]],
+        oneAtATime: bool = True,
+        default: RDD | Iterable[Any] | None = None,
+    ) -> DStream:
+        """One batch for each RDD or list that is in `rdds` now, and then `default`."""
+        idle = self._sc.parallelize([], 1) if default is None else self._as_rdd(default)
+        return self._input(QueueSource(map(self._as_rdd, rdds), oneAtATime, idle))
+
+    def textFileStream(
+        self, directory: Path, *, newFilesOnly: bool = True, maxFilesPerBatch: int | None = None
+    ) -> DStream:
+        """The lines of the files that arrive or grow in a folder, or that match a pattern."""
+        source = FileSource(local_path(directory), Lines(), newFilesOnly, maxFilesPerBatch)
+        return self._input(source)
+
+    def socketTextStream(
+        self, hostname: str, port: int, storageLevel: StorageLevel = StorageLevel.MEMORY_AND_DISK_2
+    ) -> DStream:
+        """The lines that a TCP server sends."""
+        return self._input(SocketSource(hostname, port))
+
+    def frameStream(
+        self,
+        directory: Path,
+        format: str = "json",
+        schema: Any = None,
+        *,
+        newFilesOnly: bool = False,
+        maxFilesPerBatch: int | None = None,
+        **options: Any,
+    ) -> "FrameStream":
+        """The rows of json (lines), csv, parquet or text files, as Polars frames."""
+        from dstreams.sources.frames import frame_format
+        from dstreams.streaming.frame_stream import frames_of_input
+
+        reader = frame_format(format, schema, **options)
+        source = FileSource(local_path(directory), reader, newFilesOnly, maxFilesPerBatch)
+        return frames_of_input(self, Input(self._graph, source), reader.schema)
+
+    def union(self, *dstreams: DStream) -> DStream:
+        return self.transform(dstreams, self._sc.union)
+
+    def transform(self, dstreams: Sequence[DStream], transformFunc: Callable[..., RDD]) -> DStream:
+        """In each batch, call `transformFunc` with a list of the streams' RDDs."""
+        if not dstreams:
+            raise ValueError("Give at least one stream.")
+        call = with_optional_time(transformFunc, 1)
+        return dstreams[0]._derive(lambda batch, *rdds: call(batch, list(rdds)), dstreams[1:])
+
+    def start(self) -> None:
+        """Run a batch at every interval, in the background. Under `--drain`, drain instead."""
+        if StreamingContext._active is self:
+            return
+        if flag_setting(self._sc._conf, "dstreams.drain"):
+            self.drain()
+        else:
+            self._clock.drive(self._begin(is_draining=False))
+
+    def drain(self, stopSparkContext: bool = False) -> None:
+        """Process all the input that exists now, in back-to-back batches, and then stop."""
+        job = self._begin(is_draining=True)
+        self._stops_context = stopSparkContext
+        job.drain()
+
+    def awaitTermination(self, timeout: float | None = None) -> None:
+        """Wait until the job stops, and raise the error that stopped it, if one did."""
+        self.awaitTerminationOrTimeout(timeout)
+
+    def awaitTerminationOrTimeout(self, timeout: float | None) -> bool:
+        """Like `awaitTermination`, and return whether the job has stopped."""
+        if self._job:
+            return self._job.wait(timeout)
+        if not self._is_stopped:
+            raise RuntimeError("The StreamingContext has not been started. Call start() first.")
+        return True
+
+    def stop(self, stopSparkContext: bool = True, stopGraceFully: bool = False) -> None:
+        """Stop once the running batch commits. Gracefully, first process what sockets have sent."""
+        self._is_stopped = True
+        self._stops_context |= stopSparkContext
+        if self._job:
+            self._job.stop(stopGraceFully)
+        if stopSparkContext and (self._job is None or self._job.ended.is_set()):
+            self._sc.stop()
+
+    def _begin(self, is_draining: bool) -> StreamingJob:
+        with self._lock:
+            if self._job or self._is_stopped:
+                raise RuntimeError("A StreamingContext runs only once. Create a new one.")
+            if StreamingContext._active:
+                raise RuntimeError("Another StreamingContext is running. Stop it first.")
+            if SparkContext._active is not self._sc:
+                raise RuntimeError(
+                    "The SparkContext is stopped. Create a new one, or keep it alive with "
+                    "ssc.stop(stopSparkContext=False)."
+                )
+            run = self._run or Run(self._sc._scratch, durable=False)
+            batches = Batches(self._sc, self._graph, run, self._clock.now())
+            self._graph.is_fixed = True
+            self._job = job = StreamingJob(batches, run, self._after_end)
+            self._sc._before_stop.append(self._stop_with_context)
+            StreamingContext._active = self
+        job.start_sources(
+            Surroundings(self._sc, run.folder, run.durable, is_draining, self._clock.now)
+        )
+        return job
+
+    def _stop_with_context(self) -> None:
+        self.stop(stopSparkContext=False)
+
+    def _after_end(self) -> None:
+        StreamingContext._active = None
+        self._graph.clear()
+        if self._stop_with_context in self._sc._before_stop:
+            self._sc._before_stop.remove(self._stop_with_context)
+        if self._stops_context:
+            self._sc.stop()
+
+    def _stream(self, template: Template) -> DStream:
+        return DStream(self, template)
+
+    def _input(self, source: Source) -> DStream:
+        return DStream(self, Input(self._graph, source))
+
+    def _as_rdd(self, records: RDD | Iterable[Any]) -> RDD:
+        return records if isinstance(records, RDD) else self._sc.parallelize(records)

@@ -1,0 +1,128 @@
+"""Streams of Polars frames."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from dstreams.engine.hashing import Partitioner
+from dstreams.engine.operators import Apply
+from dstreams.engine.shuffle import ShuffleAddressed
+from dstreams.pipeline.frame_schema import as_schema
+from dstreams.pipeline.sites import calling_site
+from dstreams.rdd.base import checked_function
+from dstreams.rdd.dataset import RDD
+from dstreams.state.aggregates import Aggregate
+from dstreams.state.running import RunningAggregate
+from dstreams.state.store import Rule
+from dstreams.streaming.frames import FrameFunction, Frames
+from dstreams.streaming.graph import Batch, Derived, Output, Template
+from dstreams.streaming.stateful import Advanced, Stateful
+from dstreams.streaming.stream_base import print_batch, with_optional_time
+
+if TYPE_CHECKING:
+    from dstreams.streaming.context import StreamingContext
+    from dstreams.streaming.dstream import DStream
+
+
+class FrameStream:
+    """A stream of rows with a schema, which Polars handles a chunk at a time."""
+
+    _why_driver_only = "A task cannot use a stream. Join with a Polars frame instead."
+
+    def __init__(self, ssc: "StreamingContext", template: Template) -> None:
+        self._ssc = ssc
+        self._template = template
+
+    def context(self) -> "StreamingContext":
+        return self._ssc
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("a frame stream exists only on the driver")
+
+    def mapFrames(self, func: FrameFunction) -> "FrameStream":
+        """Transform each batch with a function from LazyFrame to LazyFrame.
+
+        One that treats each row alone runs on all workers. Any other gets the whole batch in one.
+        It is also called on the driver with no rows, to find out which kind it is.
+        """
+        function = checked_function(func)
+        return FrameStream(self._ssc, Derived([self._template], lambda _, f: f.then(function)))
+
+    def runningAggregate(
+        self,
+        by: str | Sequence[str] = (),
+        *,
+        name: str | Aggregate | None = None,
+        **aggregates: Aggregate,
+    ) -> "FrameStream":
+        """Totals by key since the job began, for the keys that have rows in the batch.
+
+        Each keyword names a column of the result, and gives an aggregate from `dstreams.agg`.
+        """
+        if isinstance(name, Aggregate):
+            aggregates, name = {"name": name, **aggregates}, None
+        keys = [by] if isinstance(by, str) else list(by)
+        _check_aggregates(keys, aggregates)
+        partitioner = Partitioner(self._ssc.sparkContext.defaultParallelism if keys else 1)
+
+        @lru_cache(maxsize=1)
+        def plan(columns: tuple[Any, ...]) -> tuple[RunningAggregate, pl.Schema]:
+            rule = RunningAggregate(pl.Schema(columns), keys, aggregates)
+            return rule, rule.output_schema(pl.Schema(columns))
+
+        def prepare(frames: Frames) -> tuple[Rule, list[RDD]]:
+            rule, _ = plan(tuple(frames.schema.items()))
+            scatter = Apply(partial(rule.scatter, frames.query, partitioner), calling_site())
+            partials = frames.source._then(scatter)
+            return rule, [partials._shuffle(ShuffleAddressed(), partitioner.numPartitions)]
+
+        def changed(batch: Batch, advanced: Advanced, frames: Frames) -> Frames:
+            return Frames(advanced.emitted(), plan(tuple(frames.schema.items()))[1])
+
+        state = Stateful(self._template, "runningAggregate", name, partitioner, prepare)
+        state.reader = Derived([state, self._template], changed)
+        return FrameStream(self._ssc, state.reader)
+
+    def rows(self) -> "DStream":
+        """The rows, as a DStream of dicts."""
+        return self._ssc._stream(Derived([self._template], lambda _, frames: frames.rows()))
+
+    def foreachFrame(self, func: Callable[..., object]) -> None:
+        """Call `func(frame)` or `func(time, frame)` on the driver, with each whole batch."""
+        call = with_optional_time(func, 1)
+        Output([self._template], lambda batch, frames: call(batch, frames.collect()))
+
+    def pprint(self, num: int = 10) -> None:
+        """Print the first rows of each batch."""
+
+        def show(batch: Batch, frames: Frames) -> None:
+            head = frames.head(num + 1)
+            with pl.Config(tbl_rows=num, tbl_hide_dataframe_shape=True):
+                table = [str(head.head(num))] if head.height else []
+            print_batch(batch, [*table, *["..."][: head.height > num]])
+
+        Output([self._template], show)
+
+
+def frames_of_rows(stream: "DStream", schema: Any) -> FrameStream:
+    columns = as_schema(schema)
+    template = Derived([stream._template], lambda _, rows: Frames.of_rows(rows, columns))
+    return FrameStream(stream._ssc, template)
+
+
+def frames_of_input(ssc: "StreamingContext", frames: Template, schema: pl.Schema) -> FrameStream:
+    return FrameStream(ssc, Derived([frames], lambda _, rdd: Frames(rdd, schema)))
+
+
+def _check_aggregates(keys: list[str], aggregates: dict[str, Aggregate]) -> None:
+    if not aggregates or not all(isinstance(one, Aggregate) for one in aggregates.values()):
+        raise TypeError(
+            "Name each aggregate, and take it from dstreams.agg: "
+            "runningAggregate(by=['page'], views=agg.count())."
+        )
+    if not all(isinstance(key, str) for key in keys):
+        raise TypeError("`by` takes names of columns. Compute a key with mapFrames first.")
+    if len({*keys, *aggregates}) < len(keys) + len(aggregates):
+        raise ValueError(f"The columns {[*keys, *aggregates]} repeat a name. Rename one.")

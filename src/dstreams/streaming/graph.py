@@ -1,0 +1,136 @@
+"""The graph of templates. At each batch time, every template that an output needs makes its RDD."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from dstreams.checkpoint.run import Part, Run
+from dstreams.engine.lineage import Stage
+from dstreams.engine.operators import Store
+from dstreams.pipeline.sites import calling_site
+from dstreams.rdd.context import SparkContext
+from dstreams.rdd.dataset import RDD
+from dstreams.sources.contract import Source
+
+
+@dataclass
+class Batch:
+    context: SparkContext
+    run: Run
+    # Both in milliseconds. `elapsed` counts from one interval before the first batch.
+    time: int
+    elapsed: int
+    plans: dict[Source, Any]
+    # Stages that must be complete before the commit, whether or not an output reads them.
+    due: list[Stage] = field(default_factory=list)
+
+    @property
+    def datetime(self) -> datetime:
+        return datetime.fromtimestamp(self.time // 1000) + timedelta(milliseconds=self.time % 1000)
+
+    @property
+    def store(self) -> Store:
+        """The sink for data that later batches depend on."""
+        return Store(self.run.folder, durable=True) if self.run.durable else Store()
+
+    def is_multiple_of(self, duration: int) -> bool:
+        return self.elapsed % duration == 0
+
+
+class Template:
+    """A node of the graph. It makes an RDD at each multiple of `slide`, and None in between."""
+
+    # Set by templates that carry data from one batch to the next.
+    kind: str | None = None
+    name: str | None = None
+
+    def __init__(self, graph: "Graph", parents: Sequence["Template"], slide: int) -> None:
+        self.graph = graph
+        self.parents = parents
+        self.slide = slide
+        self.site = calling_site()
+        # What is done to each RDD once it is made, such as caching it.
+        self.afterwards: list[Callable[[Batch, RDD], object]] = []
+        self.made: dict[int, Any] = {}
+        self.is_in_use = False
+        graph.add(self)
+
+    def make(self, batch: Batch, *inputs: Any) -> Any:
+        """Called in every batch, with what each parent made in it."""
+        raise NotImplementedError
+
+    def parts(self) -> Sequence[Part]:
+        """What later batches need of this one and the earlier ones."""
+        return ()
+
+
+class Input(Template):
+    def __init__(self, graph: "Graph", source: Source) -> None:
+        super().__init__(graph, [], graph.interval)
+        self.source = source
+
+    def make(self, batch: Batch, *inputs: Any) -> RDD:
+        return self.source.read(batch.plans[self.source])
+
+
+class Derived(Template):
+    """Calls `function(batch, *inputs)` whenever the parents, which slide together, have inputs."""
+
+    def __init__(self, parents: Sequence[Template], function: Callable[..., Any]) -> None:
+        first = parents[0]
+        for parent in parents:
+            if parent.graph is not first.graph:
+                raise ValueError("These streams belong to different StreamingContexts.")
+            if parent.slide != first.slide:
+                raise ValueError(
+                    f"These streams slide every {first.slide / 1000} s and {parent.slide / 1000} "
+                    "s. To combine them, give them the same slide with window()."
+                )
+        super().__init__(first.graph, parents, first.slide)
+        self.function = function
+
+    def make(self, batch: Batch, *inputs: Any) -> Any:
+        return None if any(made is None for made in inputs) else self.function(batch, *inputs)
+
+
+class Output(Derived):
+    """Runs after every other template has made its RDD, in the order of registration."""
+
+
+class Graph:
+    def __init__(self, interval: int) -> None:
+        self.interval = interval
+        self.remember = 0
+        self.is_fixed = False
+        # Parents are created before their children, so this order is topological.
+        self._templates: list[Template] = []
+
+    def add(self, template: Template) -> None:
+        self.check_open(f"{template.site.operator}()")
+        self._templates.append(template)
+
+    def check_open(self, change: str) -> None:
+        if self.is_fixed:
+            raise RuntimeError(f"The StreamingContext has been started. Call {change} before that.")
+
+    def in_use(self) -> list[Template]:
+        """The outputs and what they need, each after its parents, and the outputs last."""
+        outputs: list[Template] = [t for t in self._templates if isinstance(t, Output)]
+        if not outputs:
+            raise ValueError("No stream has an output. Call pprint() or foreachRDD() on one.")
+        needed = {parent for output in outputs for parent in output.parents}
+        for template in reversed(self._templates):
+            if template in needed:
+                needed.update(template.parents)
+        templates = [template for template in self._templates if template in needed]
+        for template in templates:
+            template.is_in_use = True
+        names = [template.name for template in templates if template.name is not None]
+        if repeated := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"Two operators are named {repeated!r}. Give each its own name.")
+        return templates + outputs
+
+    def clear(self) -> None:
+        """Let go of the templates, and with them of RDDs, files and state."""
+        self._templates = []
