@@ -8,7 +8,8 @@ import queue
 import secrets
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from dstreams.engine.closures import Outbox, Packer
@@ -68,9 +69,9 @@ class Driver:
         self._thread = threading.Thread(target=self._serve, name="dstreams-driver", daemon=True)
         self._thread.start()
 
-    def complete(self, stages: Sequence[Stage]) -> None:
+    def complete(self, stages: Sequence[Stage], properties: Mapping[str, str] = {}) -> None:
         """Compute what the stages lack, and raise what their tasks raise. Any thread may call."""
-        job = Job(stages)
+        job = Job(stages, dict(properties))
         outcome: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
         try:
             with self._lock:
@@ -87,6 +88,13 @@ class Driver:
                 self._accumulate(self._updates.popleft())
         if error:
             raise error
+
+    def cancel(self, matches: Callable[[Mapping[str, str]], bool]) -> None:
+        """Fail the running jobs whose properties match, and kill their tasks."""
+        with self._lock:
+            for job in [job for job in list(self._outcomes) if matches(job.properties)]:
+                error = JobError("The job was cancelled.")
+                self._request(partial(self._scheduler.cancel, job, error))
 
     def stop(self) -> None:
         with self._lock:
@@ -153,7 +161,8 @@ class Driver:
         self._file_patterns[launch.worker] = [
             os.path.join(glob.escape(folder), f"{name}.*") for folder in folders
         ]
-        identity = (name, stage.id, launch.index, stage.failures[launch.index])
+        attempt = stage.failures[launch.index]
+        identity = (name, stage.id, launch.index, stage.partitions, attempt, stage.properties)
         work = Work(launch.program.instructions, stage.sink, self.packer.script_classes)
         message = (identity, *self._outboxes[launch.worker].wrap(work))
         self._backend.send(launch.worker, pickle.dumps(message, PROTOCOL))

@@ -8,7 +8,7 @@ results of an action. All walks are iterative, since lineage can be thousands of
 import itertools
 import weakref
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from dstreams.engine.closures import Blob, Packer
@@ -140,8 +140,8 @@ class Stage(Outputs):
         folder: str | None = None,
         seal_when_complete: bool = False,
     ) -> None:
-        every = range(node.count)
-        self.indexes = every if indexes is None else indexes
+        self.partitions = node.count
+        self.indexes = range(node.count) if indexes is None else indexes
         super().__init__(len(self.indexes))
         self.node: Node | None = node
         self.site = node.site
@@ -149,6 +149,8 @@ class Stage(Outputs):
         # Where the sink writes, if not in the scratch folder.
         self.folder = folder
         self.seal_when_complete = seal_when_complete
+        # Those of the job that asked for it.
+        self.properties: Mapping[str, str] = {}
         self.failures: Counter[int] = Counter()
         self.accumulated: set[int] = set()
 

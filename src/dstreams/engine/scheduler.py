@@ -4,8 +4,8 @@ Each public method takes an event and returns the commands that follow from it.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from dstreams.engine.lineage import Outputs, Stage
 from dstreams.engine.program import Program, plan_task
@@ -18,6 +18,8 @@ class Job:
     """A request to complete some stages."""
 
     stages: Sequence[Stage]
+    # Labels of the caller's, which its tasks can read and by which it can be cancelled.
+    properties: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -59,7 +61,7 @@ class Scheduler:
 
     def submit(self, job: Job) -> list[Command]:
         self._jobs.append(job)
-        self._plan(job.stages)
+        self._plan(job)
         return self._advance()
 
     def cancel(self, job: Job, error: BaseException) -> list[Command]:
@@ -156,14 +158,16 @@ class Scheduler:
 
     def _replan(self) -> None:
         self._forget_plan()
-        self._plan(stage for job in self._jobs for stage in job.stages)
+        for job in self._jobs:
+            self._plan(job)
 
-    def _plan(self, stages: Iterable[Stage]) -> None:
-        pending = deque(stages)
+    def _plan(self, job: Job) -> None:
+        pending = deque(job.stages)
         while pending:
             stage = pending.popleft()
             if stage in self._blockers or stage.is_complete:
                 continue
+            stage.properties = job.properties
             blockers = dict.fromkeys(stage.prerequisites())
             self._blockers[stage] = set(blockers)
             for blocker in blockers:

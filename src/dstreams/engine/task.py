@@ -2,7 +2,7 @@
 
 import contextvars
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -44,7 +44,9 @@ class Task:
     name: str
     stage_id: int
     index: int
+    partitions: int
     attempt: int
+    properties: Mapping[str, str]
     settings: Settings
     blobs: "dict[int, Blob]"
     accumulators: dict[int, Any] = field(default_factory=dict)
