@@ -19,7 +19,7 @@ from bytewax.testing import cluster_main
 from protocol import WORKERS, Digest, Settings, combine, report
 from visits import Visit, extend, tally, user_and_time
 
-LINES_PER_READ = 1000
+LINES_PER_READ = 10_000
 EPOCH = timedelta(seconds=10)
 
 
