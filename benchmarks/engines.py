@@ -21,6 +21,8 @@ DSTREAMS = "dstreams"
 PEERS = {
     "spark": Peer(("pyspark==4.3.0",), needs_java=True),
     "bytewax": Peer(("bytewax==0.21.1",)),
+    "flink": Peer(("apache-flink==2.3.0",), needs_java=True),
+    "pathway": Peer(("pathway==0.33.0", "opentelemetry-sdk<1.39")),
 }
 DEFAULT_ENGINES = (DSTREAMS, "spark", "bytewax")
 

@@ -15,6 +15,7 @@ from workloads import Case
 
 BENCHMARKS = Path(__file__).resolve().parent
 JOBS = BENCHMARKS / "jobs"
+PEER_VARIABLES = ("SPARK_", "PYSPARK_", "FLINK_", "PATHWAY_")
 
 
 class Failed(Exception):
@@ -58,8 +59,8 @@ def run_trial(case: Case, python: Path, home: Path, timeout: float) -> tuple[flo
 
 
 def environment(python: Path, folder: str) -> dict[str, str]:
-    # The user's own Spark, or its settings, must not take the place of the pinned one.
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("SPARK_", "PYSPARK_"))}
+    # The user's own copy of a peer, or its settings, must not take the place of the pinned one.
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(PEER_VARIABLES)}
     return inherited | {
         "PYTHONPATH": str(JOBS),
         "PYSPARK_PYTHON": str(python),

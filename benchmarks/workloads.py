@@ -101,6 +101,11 @@ def frames(job: FileJob) -> list[Comparison]:
             ours, label="Spark Structured Streaming", engine="spark", script="frames_spark.py"
         )
         comparisons.append(Comparison(ours, spark, target))
+    # These have no batches to leave out, so they are timed on all input, and set no target.
+    ours, amount = comparisons[0].subject, inputs.FILES * job.records_per_file
+    for engine, label in (("flink", "Flink SQL"), ("pathway", "Pathway")):
+        peer = replace(ours, label=label, engine=engine, script=f"frames_{engine}.py")
+        comparisons.append(Comparison(ours, replace(peer, amount=amount)))
     return comparisons
 
 
