@@ -53,7 +53,9 @@ def run_trial(case: Case, python: Path, home: Path, timeout: float) -> tuple[flo
     lines = log.read_text(errors="replace").strip().splitlines() or ["no output"]
     results = [line for line in lines if line.startswith(RESULT_PREFIX)]
     if status or not results:
-        raise Failed(f"exit status {status} ({lines[-1].strip()[:200]}); see {log}")
+        # The frames of a stack trace are indented, in Java as in Python.
+        last_words = next(line for line in reversed(lines) if line[:1].strip())
+        raise Failed(f"exit status {status} ({last_words[:200]}); see {log}")
     result = json.loads(results[-1].removeprefix(RESULT_PREFIX))
     return result["seconds"], tuple(result["digest"])
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyspark
 from protocol import BATCH_SECONDS, WORKERS, Settings, checkpoint_folder
+from spark_options import RAW_FILES
 
 
 def main() -> None:
@@ -26,8 +27,8 @@ def main() -> None:
         settings.timed_batches,
         BATCH_SECONDS * 1000,
     ]
-    submit = [spark_home / "bin" / "spark-submit", "--class", "BigState", "job.jar"]
-    subprocess.run([*submit, *map(str, arguments)], check=True)
+    submit = [spark_home / "bin" / "spark-submit", "--conf", "=".join(RAW_FILES)]
+    subprocess.run([*submit, "--class", "BigState", "job.jar", *map(str, arguments)], check=True)
 
 
 if __name__ == "__main__":

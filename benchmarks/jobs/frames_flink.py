@@ -60,6 +60,8 @@ def digest_of_changes(folder: Path) -> Digest:
 
 def main() -> None:
     os.environ["JVM_ARGS"] = "-XX:+UseParallelGC -Xms6g -Xmx6g"
+    # Otherwise PyFlink listens on every interface for Python functions, and these jobs have none.
+    os.environ["_python_worker_execution_mode"] = "process"  # noqa: SIM112
     settings = Settings.from_command_line()
     options = Configuration()
     for name, value in OPTIONS.items():

@@ -4,6 +4,7 @@ from protocol import Settings, checkpoint_folder, digest_of, report
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.streaming import DataStreamReader, StreamingQuery
+from spark_options import RAW_FILES
 
 
 def wordcount(spark: SparkSession, reader: DataStreamReader, settings: Settings) -> DataFrame:
@@ -28,7 +29,7 @@ def drain(counts: DataFrame, checkpoint: str) -> StreamingQuery:
 
 def main() -> None:
     settings = Settings.from_command_line()
-    spark = SparkSession.builder.getOrCreate()
+    spark = SparkSession.builder.config(*RAW_FILES).getOrCreate()
     reader = spark.readStream.option("maxFilesPerTrigger", settings.files_per_batch)
     counts = {"wordcount": wordcount, "ads": ads}[settings.job](spark, reader, settings)
     drain(counts, checkpoint_folder() + "-warm-up")
