@@ -1,10 +1,12 @@
 import threading
 
+import cloudpickle
 import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-from dstreams import SparkContext
+from dstreams import SparkConf, SparkContext
+from support.faults import Scratch, Tally
 
 settings.register_profile(
     "seeded",
@@ -18,9 +20,20 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
-def sc():
+def scratch(tmp_path_factory):
+    """The folder in which the workers of `sc` keep their blocks."""
+    return Scratch(tmp_path_factory.mktemp("scratch"))
+
+
+@pytest.fixture
+def tally(tmp_path_factory):
+    return Tally(tmp_path_factory.mktemp("tally"))
+
+
+@pytest.fixture
+def sc(scratch):
     """Two worker processes."""
-    with SparkContext("local[2]") as context:
+    with SparkContext("local[2]", conf=SparkConf().set("spark.local.dir", scratch.root)) as context:
         yield context
 
 
@@ -29,6 +42,12 @@ def inline():
     """Tasks in this process: quick to start, for tests of logic alone."""
     with SparkContext("inline") as context:
         yield context
+
+
+@pytest.fixture(autouse=True, scope="module")
+def functions_travel_by_value(request):
+    """Workers cannot import a test module, so its functions are sent like those of a script."""
+    cloudpickle.register_pickle_by_value(request.module)
 
 
 @pytest.fixture(autouse=True)
