@@ -23,3 +23,7 @@ class JobError(DStreamsError):
 
 class DamagedDataError(DStreamsError):
     """Stored data that lineage cannot rebuild is missing or fails its checksum."""
+
+
+class CheckpointError(DStreamsError):
+    """A checkpoint is in use, is too new, or does not fit the program."""

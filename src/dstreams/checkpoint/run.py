@@ -1,80 +1,105 @@
-"""Where one run of a streaming job keeps its state."""
+"""One run of a streaming job: its folder, and the records that say which files count."""
 
-import functools
 import os
+import re
+import secrets
 import tempfile
-import time
-import zlib
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-import msgspec
-
-from dstreams.engine.lineage import Stage
-from dstreams.storage.durable import sync, write_atomically
+from dstreams.checkpoint.manifest import Entry, Identity, Manifest, Plan, damaged, decode, encode
+from dstreams.checkpoint.parts import Part, Saved
+from dstreams.checkpoint.stores import CheckpointStore
 from dstreams.storage.entries import Extent
+from dstreams.storage.leases import lease, protected_folders
 
-FORMAT_VERSION = 1
-
-
-class Part:
-    """Stored data that an operator carries to later batches: a table, or a window's pane."""
-
-    def __init__(self, time: int, stage: Stage, extents: Callable[[Any], Iterable[Extent]]) -> None:
-        self.time = time
-        self.stage = stage
-        self._extents = extents
-
-    @functools.cached_property
-    def entry(self) -> msgspec.Raw:
-        """Encoded once, since a pane is listed again in every batch of its window."""
-        partitions = [
-            [(os.path.basename(path), start, end) for path, start, end in self._extents(value)]
-            for value in map(self.stage.values.get, self.stage.indexes)
-        ]
-        return msgspec.Raw(msgspec.json.encode({"time": self.time, "partitions": partitions}))
-
-
-class Operator(NamedTuple):
-    kind: str
-    name: str | None
-    parts: Sequence[Part]
+_RUN = re.compile(r"run-(\d+)-[0-9a-f]+")
+_RECORDS = ("manifest", "plan")
 
 
 class Run:
-    """Without a checkpoint folder, a run is temporary: nothing is synced and nothing is listed."""
+    """A run with no checkpoint folder. Nothing is synced, and nothing outlives the process."""
 
-    def __init__(self, root: str, durable: bool) -> None:
-        os.makedirs(root, exist_ok=True)
-        self.folder = tempfile.mkdtemp(prefix=time.strftime("run-%Y%m%d-%H%M%S-"), dir=root)
-        self.durable = durable
-        # Holding the stages holds their files.
-        self._committed: list[Stage] = []
-        if durable:
-            sync(root)
+    durable = False
+    # What an earlier driver committed, and the batch that it had begun after that.
+    manifest: Manifest | None = None
+    unfinished: Plan | None = None
 
-    def log_plan(self, batch_time: int, inputs: list[Any]) -> None:
-        if self.durable:
-            self._write("plan", {"time": batch_time, "inputs": inputs})
+    def __init__(self, scratch: str) -> None:
+        self.id = secrets.token_hex(8)
+        self.folder = tempfile.mkdtemp(prefix="run-", dir=scratch)
 
-    def commit(self, batch_time: int, positions: list[Any], operators: list[Operator]) -> None:
-        if self.durable:
-            listed = [
-                {"kind": kind, "name": name, "parts": [part.entry for part in parts]}
-                for kind, name, parts in operators
-            ]
-            self._write("manifest", {"time": batch_time, "sources": positions, "operators": listed})
-            self._committed = [part.stage for operator in operators for part in operator.parts]
+    def log_plan(self, time: int, inputs: dict[str, Any], logs: Iterable[Extent]) -> None:
+        """`logs` hold input that exists nowhere else."""
 
-    def close(self) -> None:
-        for stage in self._committed:
-            for leases in stage.leases.values():
-                for lease in leases:
-                    if os.path.dirname(lease.path) == self.folder:
-                        lease.keep_for_good()
-        self._committed = []
+    def commit(self, zero: int, time: int, saved: Mapping[Identity, Saved]) -> None: ...
 
-    def _write(self, name: str, content: dict[str, Any]) -> None:
-        body = msgspec.json.encode(content)
-        header = f"dstreams {FORMAT_VERSION} {zlib.crc32(body):08x}\n".encode()
-        write_atomically(os.path.join(self.folder, name), header + body)
+    def remove_strays(self) -> None:
+        """Remove the files that nothing refers to, which a crash has left."""
+
+    def close(self, logs: Iterable[Extent]) -> None: ...
+
+
+class DurableRun(Run):
+    durable = True
+
+    def __init__(self, store: CheckpointStore, resume: bool) -> None:
+        self._store = store
+        # Holding the parts holds their files, until a newer manifest has replaced this one.
+        self._committed: set[Part] = set()
+        store.lock()
+        try:
+            runs = sorted((int(m[1]), m[0]) for m in map(_RUN.fullmatch, store.names()) if m)
+            number, self._name = runs[-1] if runs else (0, "")
+            if resume and runs:
+                self._read_records()
+            else:
+                self._name = f"run-{number + 1:06}-{secrets.token_hex(8)}"
+            self.folder = store.open(self._name)
+        except BaseException:
+            store.unlock()
+            raise
+        names = (name for name in os.listdir(self.folder) if name not in _RECORDS)
+        self._inherited = [lease(os.path.join(self.folder, name)) for name in names]
+        protected_folders.discard(self.folder)
+        self.id = self._name.rpartition("-")[2]
+
+    def _read_records(self) -> None:
+        where = f"{self._store.location}/{self._name}"
+        manifest, plan = (self._store.read(self._name, name) for name in _RECORDS)
+        if manifest is None:
+            if plan is not None:
+                raise damaged(f"{where}/manifest is missing")
+            return
+        self.manifest = decode(manifest, Manifest, f"{where}/manifest")
+        latest = None if plan is None else decode(plan, Plan, f"{where}/plan")
+        if latest and latest.time > self.manifest.time:
+            self.unfinished = latest
+
+    def log_plan(self, time: int, inputs: dict[str, Any], logs: Iterable[Extent]) -> None:
+        self._store.keep(self._name, list(logs))
+        self._store.write(self._name, "plan", encode(Plan(time, inputs)))
+
+    def commit(self, zero: int, time: int, saved: Mapping[Identity, Saved]) -> None:
+        parts = {part for one in saved.values() for part in one.parts}
+        fresh = [e for part in parts - self._committed for p in part.partitions for e in p]
+        self._store.keep(self._name, fresh)
+        entries = [
+            Entry(identity, notes, [part.encoded for part in own_parts])
+            for identity, (own_parts, notes) in saved.items()
+        ]
+        # If the write fails, either manifest may be the one on disk.
+        self._committed |= parts
+        self._store.write(self._name, "manifest", encode(Manifest(zero, time, entries)))
+        self._committed = parts
+        self._store.prune(self._name)
+
+    def remove_strays(self) -> None:
+        self._inherited = []
+
+    def close(self, logs: Iterable[Extent]) -> None:
+        protected_folders.add(self.folder)
+        try:
+            self._store.keep(self._name, list(logs))
+        finally:
+            self._store.unlock()

@@ -23,6 +23,9 @@ def run(
     drain: Annotated[
         bool, typer.Option("--drain", help="Process the input that exists now, then stop.")
     ] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the job's checkpoint, if it has one.")
+    ] = False,
     conf: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="A setting. May be repeated.")
     ] = None,
@@ -41,6 +44,8 @@ def run(
         settings.overrides["spark.master"] = master
     if drain:
         settings.overrides["dstreams.drain"] = "true"
+    if resume:
+        settings.overrides["dstreams.resume"] = "true"
     raise typer.Exit(run_script(script, args or []))
 
 

@@ -1,5 +1,6 @@
 """Gets users' functions and values to the workers, each distinct pickle once."""
 
+import contextlib
 import functools
 import io
 import itertools
@@ -17,7 +18,7 @@ import cloudpickle
 from dstreams.engine.task import current_task
 from dstreams.engine.unpicklable import explain_unpicklable
 from dstreams.errors import ClosureError
-from dstreams.storage.pickles import PROTOCOL
+from dstreams.storage.pickles import PROTOCOL, is_script_class
 
 _REMEMBERED_BYTES = 64 << 20
 _REMEMBERED_COUNT = 512
@@ -57,14 +58,6 @@ def _code_in_file(build: Callable[..., CodeType], arguments: Any, file: str) -> 
     return build(*arguments).replace(co_filename=file)
 
 
-def _is_script_class(value: Any) -> bool:
-    return (
-        isinstance(value, type)
-        and value.__module__ == "__main__"
-        and getattr(sys.modules["__main__"], value.__qualname__, None) is value
-    )
-
-
 class _ClosurePickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, script_is_shared: bool) -> None:
         super().__init__(file, PROTOCOL)
@@ -79,7 +72,7 @@ class _ClosurePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if type(value) is CodeType:
             # cloudpickle leaves out the file name, and a traceback would then show no source.
             return _code_in_file, (*self.dispatch_table[CodeType](value), value.co_filename)
-        if _is_script_class(value):
+        if is_script_class(value):
             if self._script_is_shared:
                 return NotImplemented
             self.script_classes.append(value)
@@ -126,6 +119,13 @@ class Packer:
             while self._recent_bytes > _REMEMBERED_BYTES or len(self._recent) > _REMEMBERED_COUNT:
                 self._recent_bytes -= self._recent.popitem(last=False)[1].size
         return blob
+
+    def share_script_classes(self) -> None:
+        """Stored records may be of classes that no function mentions."""
+        for value in list(vars(sys.modules["__main__"]).values()):
+            if is_script_class(value):
+                with contextlib.suppress(ClosureError):
+                    self.pack(value, value)
 
     def _accepts(self, value: Any) -> bool:
         try:

@@ -16,7 +16,7 @@ from dstreams.engine.closures import Outbox, Packer
 from dstreams.engine.failures import Failure
 from dstreams.engine.lineage import Stage
 from dstreams.engine.scheduler import Accumulate, Command, Finish, Job, Kill, Launch, Scheduler
-from dstreams.engine.task import Settings
+from dstreams.engine.task import Settings, rejects_in_use
 from dstreams.engine.worker import Missing, Reply, Work
 from dstreams.errors import JobError
 from dstreams.storage.leases import lease, remove
@@ -71,7 +71,7 @@ class Driver:
 
     def complete(self, stages: Sequence[Stage], properties: Mapping[str, str] = {}) -> None:
         """Compute what the stages lack, and raise what their tasks raise. Any thread may call."""
-        job = Job(stages, dict(properties))
+        job = Job(stages, dict(properties), rejects_in_use.get())
         outcome: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
         try:
             with self._lock:
@@ -163,6 +163,11 @@ class Driver:
         ]
         attempt = stage.failures[launch.index]
         identity = (name, stage.id, launch.index, stage.partitions, attempt, stage.properties)
-        work = Work(launch.program.instructions, stage.sink, self.packer.script_classes)
+        work = Work(
+            launch.program.instructions,
+            stage.sink,
+            self.packer.script_classes,
+            stage.rejects is not None,
+        )
         message = (identity, *self._outboxes[launch.worker].wrap(work))
         self._backend.send(launch.worker, pickle.dumps(message, PROTOCOL))

@@ -14,7 +14,7 @@ from dstreams.engine.blocks import Block, BlockWriter, read_blocks
 from dstreams.engine.shuffle import scatter
 from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Columns, Flow
-from dstreams.pipeline.loops import Chunks
+from dstreams.pipeline.loops import Chunks, Link
 from dstreams.pipeline.sites import Site
 from dstreams.pipeline.steps import Combiner
 
@@ -34,12 +34,12 @@ class CombinePartly:
     combiner: Combiner
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
-        return Flow(self._chunks(task, inputs[0]))
+        return Flow(self._chunks(task, inputs[0], Link(self.combiner, task.new_rejects())))
 
-    def _chunks(self, task: Task, flow: Flow) -> Chunks:
+    def _chunks(self, task: Task, flow: Flow, combiner: Link) -> Chunks:
         table: dict[Any, Any] = {}
         budget = task.budget()
-        for _ in flow.combine(self.combiner, table, budget.is_spent):
+        for _ in flow.combine(combiner, table, budget.is_spent):
             yield from _drain(table)
             budget.renew()
         yield from _drain(table)
@@ -58,7 +58,7 @@ class CombineFully:
         table: dict[Any, Any] = {}
         budget = task.budget()
         for chunk in chunks:
-            deque(Flow([chunk]).combine(self.combiner, table, bool), maxlen=0)
+            deque(Flow([chunk]).combine(Link(self.combiner), table, bool), maxlen=0)
             if len(table) > 1 and depth < _MAX_DEPTH and budget.is_spent():
                 break
         else:

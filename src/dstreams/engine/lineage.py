@@ -13,7 +13,8 @@ from typing import Any
 
 from dstreams.engine.closures import Blob, Packer
 from dstreams.engine.hashing import Partitioner
-from dstreams.engine.task import Operator, Sink, Written
+from dstreams.engine.operators import Store
+from dstreams.engine.task import Operator, RejectsByStep, Sink, Written
 from dstreams.pipeline.sites import Site
 from dstreams.pipeline.steps import Step
 from dstreams.storage.leases import Lease, lease
@@ -151,8 +152,20 @@ class Stage(Outputs):
         self.seal_when_complete = seal_when_complete
         # Those of the job that asked for it.
         self.properties: Mapping[str, str] = {}
+        self.rejects: RejectsByStep | None = None
         self.failures: Counter[int] = Counter()
         self.accumulated: set[int] = set()
+
+    @classmethod
+    def of_stored(cls, outputs: Sequence[Written], site: Site) -> "Stage":
+        """A sealed stage of partitions that an earlier run computed."""
+        placeholder = Node(Recipe(), site)
+        placeholder._count = len(outputs)
+        stage = cls(placeholder, Store())
+        for index, written in enumerate(outputs):
+            stage.put(index, written, {})
+        stage.seal()
+        return stage
 
     def seal(self) -> None:
         """Cut the lineage: from now on the stored data is the only copy."""

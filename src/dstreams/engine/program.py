@@ -11,6 +11,7 @@ class Instruction(NamedTuple):
     """Take `inputs` flows off the stack, and push partition `partition` as `code` makes it."""
 
     code: Code
+    node: int
     partition: int
     inputs: int
 
@@ -35,10 +36,10 @@ def plan_task(root: Node, index: int) -> Program | None:
         if (cache := node.cache) is not None:
             program.touched[cache] = cache.generation
             if index in cache.values:
-                backwards.append(Instruction(ReadBlocks(cache.values[index]), index, 0))
+                backwards.append(Instruction(ReadBlocks(cache.values[index]), node.id, index, 0))
                 continue
             program.fills[cache.id, index] = cache
-            backwards.append(Instruction(FillCache(cache.id), index, 1))
+            backwards.append(Instruction(FillCache(cache.id), node.id, index, 1))
         recipe = node.recipe
         stage: Stage
         for stage in recipe.stages:
@@ -49,7 +50,7 @@ def plan_task(root: Node, index: int) -> Program | None:
             program.home = recipe.home(index)
         needs = recipe.needs(index)
         if (code := recipe.operator(index)) is not None:
-            backwards.append(Instruction(code, index, len(needs)))
+            backwards.append(Instruction(code, node.id, index, len(needs)))
         pending += needs
     backwards.reverse()
     return program

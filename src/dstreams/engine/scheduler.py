@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from dstreams.engine.lineage import Outputs, Stage
 from dstreams.engine.program import Program, plan_task
-from dstreams.engine.task import Written
+from dstreams.engine.task import RejectsByStep, Written
 from dstreams.errors import DamagedDataError, JobError
 
 
@@ -20,6 +20,8 @@ class Job:
     stages: Sequence[Stage]
     # Labels of the caller's, which its tasks can read and by which it can be cancelled.
     properties: Mapping[str, str] = field(default_factory=dict)
+    # Where its tasks leave the records that functions fail on, if that is not to fail the job.
+    rejects: RejectsByStep | None = None
 
 
 @dataclass
@@ -78,6 +80,7 @@ class Scheduler:
         written: Written,
         cached: dict[tuple[int, int], Written],
         updates: bytes | None,
+        rejects: RejectsByStep | None = None,
     ) -> list[Command]:
         task = self._running.pop(worker)
         stage, touched = task.stage, task.program.touched
@@ -92,6 +95,12 @@ class Scheduler:
         if updates and task.index not in stage.accumulated:
             stage.accumulated.add(task.index)
             self._commands.append(Accumulate(updates))
+        if rejects and stage.rejects is not None:
+            for step, found in rejects.items():
+                # Each output computes a partition again, and `take` only the start of it.
+                kept = stage.rejects.setdefault(step, found)
+                if (found.seen, len(found.letters)) >= (kept.seen, len(kept.letters)):
+                    stage.rejects[step] = found
         if stage.is_complete:
             self._completed(stage)
         return self._advance()
@@ -167,7 +176,7 @@ class Scheduler:
             stage = pending.popleft()
             if stage in self._blockers or stage.is_complete:
                 continue
-            stage.properties = job.properties
+            stage.properties, stage.rejects = job.properties, job.rejects
             blockers = dict.fromkeys(stage.prerequisites())
             self._blockers[stage] = set(blockers)
             for blocker in blockers:
@@ -182,6 +191,7 @@ class Scheduler:
 
     def _completed(self, stage: Stage) -> None:
         stage.failures.clear()
+        stage.rejects = None
         if stage.seal_when_complete:
             stage.seal()
         self._blockers.pop(stage, None)

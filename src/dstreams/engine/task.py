@@ -1,16 +1,22 @@
 """What a task is made of, and what its operators can use while it runs."""
 
+import contextlib
 import contextvars
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from dstreams.engine.memory import Budget
 from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.rejects import Rejects
 
 if TYPE_CHECKING:
     from dstreams.engine.closures import Blob
+
+
+# By the id of a node and the index of its partition.
+RejectsByStep = dict[tuple[int, int], Rejects]
 
 
 class Written(NamedTuple):
@@ -53,6 +59,16 @@ class Task:
     cached: dict[tuple[int, int], Written] = field(default_factory=dict)
     finishers: list[Callable[[], object]] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
+    # None unless the job collects dead letters.
+    rejects: RejectsByStep | None = None
+    step: tuple[int, int] = (0, 0)
+
+    def new_rejects(self) -> Rejects | None:
+        """Where the operator that is being set up puts the records that it fails on."""
+        if self.rejects is None:
+            return None
+        self.rejects[self.step] = Rejects()
+        return self.rejects[self.step]
 
     def new_file(self, folder: str | None = None) -> str:
         """A path that no other attempt uses. The file is removed unless a result lists it."""
@@ -65,3 +81,17 @@ class Task:
 
 
 current_task: contextvars.ContextVar[Task | None] = contextvars.ContextVar("task", default=None)
+
+# Where the jobs that this thread submits leave their dead letters.
+rejects_in_use: contextvars.ContextVar[RejectsByStep | None]
+rejects_in_use = contextvars.ContextVar("rejects", default=None)
+
+
+@contextlib.contextmanager
+def collecting_rejects(is_on: bool) -> Iterator[RejectsByStep]:
+    rejects: RejectsByStep = {}
+    token = rejects_in_use.set(rejects if is_on else None)
+    try:
+        yield rejects
+    finally:
+        rejects_in_use.reset(token)

@@ -8,8 +8,9 @@ from dstreams.engine.blocks import BlocksMissing
 from dstreams.engine.closures import Blob
 from dstreams.engine.failures import Failure, capture
 from dstreams.engine.program import Instruction
-from dstreams.engine.task import Settings, Sink, Task, Written, current_task
+from dstreams.engine.task import RejectsByStep, Settings, Sink, Task, Written, current_task
 from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.loops import Link
 from dstreams.pipeline.steps import Step
 from dstreams.storage.leases import remove
 from dstreams.storage.pickles import PROTOCOL, dumps
@@ -19,12 +20,14 @@ class Work(NamedTuple):
     instructions: list[Instruction]
     sink: Sink | Blob
     script_classes: dict[str, Blob]
+    collects_rejects: bool
 
 
 class Done(NamedTuple):
     written: Written
     cached: dict[tuple[int, int], Written]
     accumulator_updates: bytes | None
+    rejects: RejectsByStep | None
 
 
 class Missing(NamedTuple):
@@ -68,17 +71,20 @@ def _run(task: Task, work: Work) -> Done:
     for name, blob in work.script_classes.items():
         setattr(sys.modules["__main__"], name, blob.shared)
     stack: list[Flow] = []
-    for packed, partition, count in work.instructions:
+    task.rejects = {} if work.collects_rejects else None
+    for packed, node, partition, count in work.instructions:
+        task.step = node, partition
         code = _unpacked(packed)
         if isinstance(code, Step):
-            stack[-1].add(code)
+            stack[-1].add(Link(code, task.new_rejects()))
         else:
             start = len(stack) - count
             stack[start:] = [code.run(task, partition, stack[start:])]
     written = _unpacked(work.sink).write(task, stack.pop())
     for finish in reversed(task.finishers):
         finish()
-    return Done(written, task.cached, dumps(task.accumulators) if task.accumulators else None)
+    updates = dumps(task.accumulators) if task.accumulators else None
+    return Done(written, task.cached, updates, task.rejects)
 
 
 def _unpacked(code: Any) -> Any:

@@ -5,9 +5,8 @@ from itertools import chain, islice
 from typing import Any
 
 from dstreams.pipeline import loops
-from dstreams.pipeline.loops import Chunks
+from dstreams.pipeline.loops import Chunks, Link
 from dstreams.pipeline.sites import Site
-from dstreams.pipeline.steps import Combiner, Step
 
 _LAZY_CHUNK_ROWS = 512
 
@@ -51,13 +50,13 @@ class Flow:
 
     def __init__(self, chunks: Chunks) -> None:
         self._chunks = chunks
-        self._steps: list[Step] = []
+        self._steps: list[Link] = []
 
     @classmethod
     def of_rows(cls, rows: Iterable[Any]) -> "Flow":
         return cls(_lazy_chunks(rows))
 
-    def add(self, step: Step) -> None:
+    def add(self, step: Link) -> None:
         if len(self._steps) == loops.MAX_STEPS:
             self._chunks, self._steps = self.chunks(), []
         self._steps.append(step)
@@ -100,9 +99,9 @@ class Flow:
             yield part if isinstance(part, Columns) else _as_columns(part, site)
 
     def combine(
-        self, combiner: Combiner, table: dict[Any, Any], is_full: Callable[[], bool]
+        self, combiner: Link, table: dict[Any, Any], is_full: Callable[[], bool]
     ) -> Iterator[None]:
-        return loops.combine(self._chunks, self._steps, combiner, table, is_full)
+        return loops.combine(self._chunks, [*self._steps, combiner], table, is_full)
 
 
 def _lazy_chunks(rows: Iterable[Any]) -> Iterator[Iterable[Any]]:

@@ -1,38 +1,45 @@
 """Generates one Python loop for a run of steps, so that a record costs only the user's calls.
 
-Every loop is a generator, which turns a StopIteration from a user's function into an error.
+Every loop is a generator, which turns a StopIteration from a user's function into an error. The
+handlers in it cost nothing until a function raises, and find the step by the line that failed.
 """
 
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from dstreams.pipeline.sites import Site
+from dstreams.pipeline.rejects import Rejects, Traced, handle_failure
 from dstreams.pipeline.steps import Combiner, Step
 
 Chunks = Iterable[Iterable[Any]]
 Lines = tuple[str, ...]
 
-# Python allows 20 nested blocks in a function, and any step may open one.
-MAX_STEPS = 14
+# Python allows 20 nested blocks in a function, and any step may open two.
+MAX_STEPS = 7
 
 _FILE_NAME = "<dstreams loop>"
 
 
-def rows(chunks: Chunks, steps: Sequence[Step]) -> Iterator[Any]:
+class Link(NamedTuple):
+    """A step or a combiner in a task. Without `rejects`, a failure ends the task."""
+
+    step: Any
+    rejects: Rejects | None = None
+
+
+def rows(chunks: Chunks, links: Sequence[Link]) -> Iterator[Any]:
+    steps: list[Step] = [link.step for link in links]
     loop = _compile((*(step.lines for step in steps), ("yield {row}",)), (), ())
-    return loop(chunks, [step.site for step in steps], *(step.function for step in steps), None)
+    return loop(_counted(chunks, links), links, *(step.function for step in steps), None)
 
 
 def combine(
-    chunks: Chunks,
-    steps: Sequence[Step],
-    combiner: Combiner,
-    table: dict[Any, Any],
-    is_full: Callable[[], bool],
+    chunks: Chunks, links: Sequence[Link], table: dict[Any, Any], is_full: Callable[[], bool]
 ) -> Iterator[None]:
-    """Fold pairs into `table`, pausing whenever `is_full` says that it must be emptied."""
+    """Fold pairs into `table` by the last link, pausing whenever `is_full` says to empty it."""
+    steps: list[Step] = [link.step for link in links[:-1]]
+    combiner: Combiner = links[-1].step
     first = "value" if combiner.create is None else "create(value)"
     later = "held + value" if combiner.add is operator.add else "{f}(held, value)"
     ending = (
@@ -47,9 +54,20 @@ def combine(
         ("create", "table", "get", "absent", "is_full"),
         ("if is_full(): yield",),
     )
-    sites = [*(step.site for step in steps), combiner.site]
-    functions = [*(step.function for step in steps), combiner.add]
-    return loop(chunks, sites, *functions, combiner.create, table, table.get, object(), is_full)
+    functions = [*(step.function for step in steps), combiner.add, combiner.create]
+    return loop(_counted(chunks, links), links, *functions, table, table.get, object(), is_full)
+
+
+def _counted(chunks: Chunks, links: Sequence[Link]) -> Chunks:
+    tallies = [link.rejects for link in links if link.rejects is not None]
+
+    def count(chunk: Iterable[Any]) -> Iterable[Any]:
+        records = chunk if hasattr(chunk, "__len__") else list(chunk)
+        for rejects in tallies:
+            rejects.seen += len(records)  # type: ignore[arg-type]
+        return records
+
+    return map(count, chunks) if tallies else chunks
 
 
 @functools.lru_cache(maxsize=512)
@@ -57,8 +75,8 @@ def _compile(
     parts: tuple[Lines, ...], arguments: Lines, after_chunk: Lines
 ) -> Callable[..., Iterator[Any]]:
     names = ", ".join([*(f"f{number}" for number in range(len(parts))), *arguments])
-    source = [f"def loop(chunks, sites, {names}):", " try:", "  for chunk in chunks:"]
-    source.append("   for row0 in chunk:")
+    source = [f"def loop(chunks, links, {names}):", " for chunk in chunks:"]
+    source += ["  for row0 in (remaining := iter(chunk)):", "   try:"]
     part_at_line: dict[int, int] = {}
     depth = 4
     for number, lines in enumerate(parts):
@@ -66,17 +84,31 @@ def _compile(
             code = line.format(f=f"f{number}", row=f"row{number}", out=f"row{number + 1}")
             source.append(" " * depth + code)
             part_at_line[len(source)] = number
-            depth += line.endswith(":")
-    source += ["   " + line for line in after_chunk]
-    source += [" except Exception as error:", "  blame(error, sites, locals())", "  raise"]
+            if line.endswith(":"):
+                source.append(" " * depth + " try:")
+                depth += 2
+    for outer in range(depth - 1, 2, -2):
+        source.append(" " * outer + "except Exception as error:")
+        source.append(" " * outer + f" if not is_handled(error, {outer}, locals()): raise")
+    source += ["  " + line for line in after_chunk]
 
-    def blame(error: Exception, sites: list[Site], variables: dict[str, Any]) -> None:
+    def is_handled(error: Exception, handler: int, variables: dict[str, Any]) -> bool:
         assert error.__traceback__
-        number = part_at_line.get(error.__traceback__.tb_lineno)
-        if number is not None and number < len(sites):
-            sites[number].blame(error, variables[f"row{number}"])
+        line, links = error.__traceback__.tb_lineno, variables["links"]
+        number = part_at_line.get(line, len(links))
+        # The handler around the line has had its say, and those further out only pass it on.
+        if (
+            number >= len(links)
+            or len(source[line - 1]) - len(source[line - 1].lstrip()) != handler + 1
+        ):
+            return False
+        chunk, origin = variables["chunk"], None
+        if isinstance(chunk, Traced):
+            origin = chunk.origin(len(chunk) - operator.length_hint(variables["remaining"]) - 1)
+        step, rejects = links[number]
+        return handle_failure(error, step.site, rejects, variables[f"row{number}"], origin)
 
-    scope: dict[str, Any] = {"blame": blame}
+    scope: dict[str, Any] = {"is_handled": is_handled}
     exec(compile("\n".join(source), _FILE_NAME, "exec"), scope)
     loop: Callable[..., Iterator[Any]] = scope["loop"]
     return loop

@@ -9,7 +9,7 @@ from typing import Any
 
 from dstreams.engine.operators import ReadEach
 from dstreams.rdd.dataset import RDD
-from dstreams.sources.contract import Source, Surroundings
+from dstreams.sources.contract import Amount, Source, Surroundings
 from dstreams.sources.file_identity import fingerprint, read_following
 from dstreams.sources.formats import Format
 from dstreams.storage.lines import Span
@@ -18,7 +18,6 @@ from dstreams.storage.splitting import divide
 
 # A file that has not grown for this long is finished, and its end closes its last record.
 QUIET_MILLISECONDS = 5000
-BATCH_BYTES_PER_PARTITION = 32 << 20
 # Files that are still being copied, and get another name when they are whole.
 TEMPORARY_ENDINGS = ("._COPYING_", ".tmp", ".part", ".crdownload")
 
@@ -49,7 +48,7 @@ class FileSource(Source):
     ) -> None:
         if max_files is not None and max_files < 1:
             raise ValueError(f"maxFilesPerBatch is {max_files}. It must be 1 or more.")
-        self._pattern = pattern
+        self.description = self._pattern = pattern
         self._format = format
         self._skip_existing = skip_existing
         self._max_files = max_files
@@ -57,8 +56,8 @@ class FileSource(Source):
         self._missed_once: set[tuple[int, int]] = set()
         self._is_watching = True
 
-    def start(self, surroundings: Surroundings) -> None:
-        super().start(surroundings)
+    def start(self, surroundings: Surroundings, position: Any) -> None:
+        self.surroundings = surroundings
         if not expand(self._pattern):
             if surroundings.is_draining:
                 raise FileNotFoundError(
@@ -67,7 +66,12 @@ class FileSource(Source):
             _log.warning("Nothing matches %s yet. Waiting for it.", self._pattern)
         self._scan()
         self._is_watching = not surroundings.is_draining
-        if self._skip_existing and self._is_watching and self._files:
+        if position is not None:
+            by_inode = {file.inode: file for file in self._files.values()}
+            for _, inode, offset, mark in position:
+                if (file := by_inode.get(inode)) and fingerprint(file.path, offset) == mark:
+                    file.advance(offset)
+        elif self._skip_existing and self._is_watching and self._files:
             for file in self._files.values():
                 with contextlib.suppress(FileNotFoundError):
                     file.advance(file.size)
@@ -78,11 +82,11 @@ class FileSource(Source):
                 self._pattern,
             )
 
-    def plan(self) -> Plan | None:
+    def plan(self, limit: Amount) -> Plan | None:
         if self._is_watching:
             self._scan()
         plan: Plan = []
-        room = BATCH_BYTES_PER_PARTITION * self.surroundings.context.defaultParallelism
+        room = limit.bytes
         for key, file in self._files.items():
             if room <= 0 or len(plan) == self._max_files:
                 break
@@ -100,6 +104,15 @@ class FileSource(Source):
                 plan.append((file.path, file.inode, start, end))
                 room -= 0 if self._max_files else end - start
         return plan or None
+
+    def replay(self, plan: Plan) -> Plan:
+        by_inode = {file.inode: file for file in self._files.values()}
+        for _, inode, _, end in plan:
+            by_inode[inode].advance(end)
+        return plan
+
+    def measure(self, plan: Plan) -> Amount:
+        return Amount(sum(end - start for _, _, start, end in plan))
 
     def read(self, plan: Plan | None) -> RDD:
         context = self.surroundings.context
@@ -125,7 +138,7 @@ class FileSource(Source):
 
     def stop(self) -> None:
         self._is_watching = False
-        self._files = {}
+        self._max_files = 0
 
     def _end_of_records(self, file: _File, limit: int) -> int:
         """Where the batch's share of the file ends: by `limit`, unless one record is longer."""

@@ -3,7 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
+from dstreams.errors import InputError
+from dstreams.pipeline.rejects import traced
 from dstreams.storage.lines import Span, last_line_end, read_lines
+from dstreams.storage.origins import line_namer
+
+_BLOCK_BYTES = 1 << 18
 
 
 class Format(Protocol):
@@ -27,4 +32,30 @@ class Lines:
         return last_line_end(path, start, limit)
 
     def read(self, span: Span) -> Iterator[list[str]]:
-        return read_lines(span)
+        return traced(read_lines(span), line_namer(span))
+
+
+class FixedLength:
+    """Bytes, the same number a record."""
+
+    def __init__(self, length: int) -> None:
+        if length < 1:
+            raise ValueError(f"recordLength is {length}. It must be 1 or more.")
+        self._length = length
+
+    def record_end(self, path: str, start: int, limit: int) -> int:
+        return limit - (limit - start) % self._length
+
+    def read(self, span: Span) -> Iterator[list[bytes]]:
+        length = self._length
+        block = max(1, _BLOCK_BYTES // length) * length
+        with open(span.path, "rb") as file:
+            file.seek(span.start)
+            for start in range(span.start, span.end, block):
+                size = min(block, span.end - start)
+                data = file.read(size)
+                if len(data) < size or size % length:
+                    raise InputError(
+                        f"{span.path} ends inside a record of {length} bytes. Check recordLength."
+                    )
+                yield [data[at : at + length] for at in range(0, size, length)]

@@ -29,6 +29,17 @@ class Aggregate:
     kind: Kind
     column: str | pl.Expr | None
 
+    def __str__(self) -> str:
+        column = self.column
+        names = (
+            [column]
+            if isinstance(column, str)
+            else []
+            if column is None
+            else column.meta.root_names()
+        )
+        return f"{self.kind}({', '.join(names)})"
+
     def plan(self, schema: pl.Schema) -> Plan:
         if self.column is None:
             return Plan([Partial(pl.len().cast(pl.Int64), "sum")], _only)

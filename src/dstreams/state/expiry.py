@@ -15,9 +15,12 @@ class Expiry:
         self._turns: list[int] = []
 
     def touch(self, keys: Sequence[Any], stamps: Sequence[int]) -> None:
-        if stamps:
-            self._queue(min(stamps), filterfalse(self.stamps.__contains__, keys))
-            self.stamps.update(zip(keys, stamps, strict=True))
+        self._queue(min(stamps), filterfalse(self.stamps.__contains__, keys))
+        self.stamps.update(zip(keys, stamps, strict=True))
+
+    def clear(self) -> None:
+        self.stamps.clear()
+        self._queued, self._turns = {}, []
 
     def take_idle(self, before: int) -> list[Any]:
         """Keys last touched before this time. The caller must remove or touch each of them."""

@@ -10,6 +10,7 @@ from typing import Any
 from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
+from dstreams.pipeline.rejects import Rejects, handle_failure
 from dstreams.pipeline.sites import Site
 from dstreams.state.table import Table
 from dstreams.state.values import freeze_all, thaw
@@ -81,11 +82,15 @@ class MapWithState:
     function: Callable[[Any, Any, State], Any]
     timeout: int | None
     site: Site
+    layout = None
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
+        rejects = task.new_rejects()
         touched: dict[Any, Any] = {}
         for records in inputs[0].columns(self.site):
-            yield self._call(records, touched, table.stored)
+            if rejects:
+                rejects.seen += len(records)
+            yield self._call(records, touched, table.stored, rejects)
         keys, values = list(touched), list(touched.values())
         gone = list(compress(keys, map(is_, values, repeat(_ABSENT))))
         if gone:
@@ -97,33 +102,38 @@ class MapWithState:
         if self.timeout is not None:
             idle = table.expiry.take_idle(time - self.timeout)
             for start in range(0, len(idle), _EMIT_ROWS):
-                yield self._time_out(idle[start : start + _EMIT_ROWS], table.stored)
+                yield self._time_out(idle[start : start + _EMIT_ROWS], table.stored, rejects)
             table.change(task, (), (), idle)
 
-    def _call(self, records: Any, touched: dict[Any, Any], stored: dict[Any, Any]) -> list[Any]:
+    def _call(
+        self, records: Any, touched: dict[Any, Any], stored: dict[Any, Any], rejects: Rejects | None
+    ) -> list[Any]:
         function, state, absent, removed = self.function, State(), _ABSENT, _REMOVED
         get_touched, get_stored = touched.get, stored.get
         emitted = []
-        try:
-            for key, value in records:
-                # `removed` is never kept, so here it can mean a key's first record.
-                held = get_touched(key, removed)
-                if held is removed:
-                    held = get_stored(key, absent)
-                    if type(held) is bytes:
-                        held = loads(held)
-                state._value = held
+        for key, value in records:
+            # `removed` is never kept, so here it can mean a key's first record.
+            held = get_touched(key, removed)
+            if held is removed:
+                held = get_stored(key, absent)
+                if type(held) is bytes:
+                    held = loads(held)
+            state._value = held
+            try:
                 result = function(key, value, state)
-                held = state._value
-                touched[key] = absent if held is removed else held
-                if result is not None:
-                    emitted.append(result)
-        except Exception as error:
-            self.site.blame(error, (key, value))
-            raise
+            except Exception as error:
+                if handle_failure(error, self.site, rejects, (key, value)):
+                    continue
+                raise
+            held = state._value
+            touched[key] = absent if held is removed else held
+            if result is not None:
+                emitted.append(result)
         return emitted
 
-    def _time_out(self, keys: list[Any], stored: dict[Any, Any]) -> list[Any]:
+    def _time_out(
+        self, keys: list[Any], stored: dict[Any, Any], rejects: Rejects | None
+    ) -> list[Any]:
         state = _TimingOut()
         emitted = []
         for key in keys:
@@ -131,8 +141,9 @@ class MapWithState:
             try:
                 result = self.function(key, None, state)
             except Exception as error:
-                self.site.blame(error, (key, None))
                 error.add_note("The key was timing out, and so the value was None.")
+                if handle_failure(error, self.site, rejects, (key, None)):
+                    continue
                 raise
             if result is not None:
                 emitted.append(result)

@@ -39,18 +39,23 @@ class RunningAggregate:
         self._of_rows: list[pl.Expr] = []
         self._merges: list[pl.Expr] = []
         self._parts: list[str] = []
-        for name, aggregate in aggregates.items():
+        self._sums = [name for name, aggregate in aggregates.items() if aggregate.kind == "sum"]
+        results = {}
+        # Sorted, so that the stored values mean the same when the user reorders the aggregates.
+        in_order = sorted(aggregates.items(), key=lambda named: str(named[1]))
+        for name, aggregate in in_order:
             partials, finish = aggregate.plan(schema)
             parts = [f"p{len(self._parts) + i}" for i in range(len(partials))]
             self._parts += parts
             for part, partial in zip(parts, partials, strict=True):
                 self._of_rows.append(partial.of_rows.alias(part))
                 self._merges.append(getattr(pl.col(part), partial.merge)())
-            self._outputs.append(finish(*map(pl.col, parts)).alias(name))
-        self._sums = [name for name, aggregate in aggregates.items() if aggregate.kind == "sum"]
-
-    def output_schema(self, schema: pl.Schema) -> pl.Schema:
-        return self._finish(self._summarise(pl.LazyFrame(schema=schema))).schema
+            results[name] = finish(*map(pl.col, parts)).alias(name)
+        self._outputs += [results[name] for name in aggregates]
+        empty = self._summarise(pl.LazyFrame(schema=schema))
+        self.output_schema = self._finish(empty).schema
+        stored = ", ".join(_stored_type(dtype) for dtype in empty.dtypes)
+        self.layout = f"{', '.join(str(a) for _, a in in_order)} by {list(by)}, as {stored}"
 
     def scatter(
         self,
@@ -141,6 +146,14 @@ def _plain_type(dtype: pl.DataType) -> Any:
     if dtype.is_temporal():
         return pl.Int64
     return pl.String if isinstance(dtype, pl.Categorical | pl.Enum) else dtype
+
+
+def _stored_type(dtype: pl.DataType) -> str:
+    """Spelt out here, since how Polars prints a type may change between its versions."""
+    if dtype.is_temporal():
+        return f"{dtype.base_type().__name__.lower()} {getattr(dtype, 'time_unit', '')}".strip()
+    kinds = {"integer": dtype.is_integer(), "float": dtype.is_float(), "nested": dtype.is_nested()}
+    return next(filter(kinds.get, kinds), _plain_type(dtype).base_type().__name__.lower())
 
 
 def _plain(column: pl.Series) -> list[Any]:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import islice, repeat
+from itertools import filterfalse, islice, repeat
 from typing import Any
 
 from dstreams.engine.memory import hide_from_collector
@@ -40,9 +40,21 @@ class Table:
         stamp: int | None = None,
     ) -> None:
         """Set some keys and remove others. With a stamp, the keys that are set can time out."""
-        changes = Changes(keys, frozen, None if stamp is None else [stamp] * len(keys), removed)
+        stamps = None if stamp is None else [stamp] * len(keys)
+        self.record(task, Changes(keys, frozen, stamps, removed))
+
+    def record(self, task: Task, changes: Changes) -> None:
         self.log.append(task, changes)
         self._apply(changes)
+
+    def fit_stamps(self, task: Task, now: int | None) -> None:
+        """A restart may have added a timeout, which then counts from `now`, or removed one."""
+        stamps = self.expiry.stamps
+        if now is None:
+            self.expiry.clear()
+        elif len(stamps) < len(self.stored):
+            keys = list(filterfalse(stamps.__contains__, self.stored))
+            self.change(task, keys, list(map(self.stored.get, keys)), stamp=now)
 
     def end_batch(self, task: Task) -> None:
         if self.log.needs_snapshot(len(self.stored)):
@@ -51,7 +63,7 @@ class Table:
             contents = Changes(
                 tuple(self.stored),
                 tuple(self.stored.values()),
-                tuple(map(stamps.get, self.stored, repeat(0))) if stamps else None,
+                tuple(map(stamps.__getitem__, self.stored)) if stamps else None,
             )
             self.log.begin_snapshot(task, contents)
         self.log.end_batch()
@@ -61,9 +73,17 @@ class Table:
         while taken := list(islice(keys, _CHUNK_ROWS)):
             yield Columns(taken, thaw_all(list(islice(values, _CHUNK_ROWS))))
 
+    def entries(self) -> Iterator[Iterator[Any]]:
+        """Each key with its frozen value and its stamp, for a move to other partitions."""
+        stamps = map(self.expiry.stamps.get, self.stored)
+        yield zip(self.stored, zip(self.stored.values(), stamps, strict=True), strict=True)
+
     def _apply(self, changes: Changes) -> None:
         self.stored.update(zip(changes.keys, changes.values, strict=True))
-        self.expiry.touch(changes.keys, changes.stamps or ())
+        if changes.stamps:
+            self.expiry.touch(changes.keys, changes.stamps)
+        elif changes.keys:
+            self.expiry.clear()
         self._most_keys = max(self._most_keys, len(self.stored))
         for table in (self.stored, self.expiry.stamps):
             deque(map(table.pop, changes.removed, repeat(None)), maxlen=0)

@@ -20,7 +20,8 @@ class UpdateStateByKey:
 
     function: Callable[[list[Any], Any], Any]
     site: Site
-    timeout: int | None = None
+    timeout = None
+    layout = None
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
         function, stored = self.function, table.stored
@@ -60,7 +61,8 @@ class SlideWindow:
     add: Callable[[Any, Any], Any]
     subtract: Callable[[Any, Any], Any]
     keep: Callable[[tuple[Any, Any]], object] | None
-    timeout: int | None = None
+    timeout = None
+    layout = None
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
         leaving, entering = inputs

@@ -16,12 +16,17 @@ class Lease:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._removal = weakref.finalize(self, remove, path)
         # What is still leased at exit may be part of a checkpoint.
-        self._removal.atexit = False
+        weakref.finalize(self, _expire, path).atexit = False
 
-    def keep_for_good(self) -> None:
-        self._removal.detach()
+
+# Folders whose files are no longer this process's to remove, such as a closed checkpoint.
+protected_folders: set[str] = set()
+
+
+def _expire(path: str) -> None:
+    if os.path.dirname(path) not in protected_folders:
+        remove(path)
 
 
 _leases: weakref.WeakValueDictionary[str, Lease] = weakref.WeakValueDictionary()

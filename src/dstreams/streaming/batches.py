@@ -1,76 +1,180 @@
 """Runs and commits one batch after another."""
 
+import errno
+import time
 from collections.abc import Callable
 from typing import Any
 
-from dstreams.checkpoint.run import Operator, Run
+from dstreams.checkpoint.matching import DISCARD_SETTING
+from dstreams.checkpoint.run import Run
+from dstreams.engine.task import collecting_rejects
 from dstreams.pipeline.sites import on_behalf_of
 from dstreams.rdd.context import SparkContext
-from dstreams.sources.contract import Source
-from dstreams.streaming.graph import Batch, Graph, Input
+from dstreams.sources.contract import Surroundings
+from dstreams.streaming.graph import Batch, Graph, Template
+from dstreams.streaming.identities import identify
+from dstreams.streaming.inputs import Inputs, Plans
+from dstreams.streaming.listeners import Announcer
+from dstreams.streaming.pace import Pace
+from dstreams.streaming.saving import SinkOutput
+from dstreams.streaming.timetable import Timetable
 
 
 class Batches:
-    def __init__(self, context: SparkContext, graph: Graph, run: Run, now: int) -> None:
+    def __init__(
+        self,
+        context: SparkContext,
+        graph: Graph,
+        run: Run,
+        now: Callable[[], int],
+        announcer: Announcer,
+    ) -> None:
         self._context = context
         self._graph = graph
         self._run = run
+        self._now = now
+        self._announcer = announcer
         self._templates = graph.in_use()
-        self.sources = [t.source for t in self._templates if isinstance(t, Input)]
-        self._zero = now - now % graph.interval
-        self.next_time = self._zero + graph.interval
+        self._slides = {template.slide for template in self._templates}
+        self._sinks = [t for t in self._templates if isinstance(t, SinkOutput)]
+        self._pace = Pace(context._conf, graph.interval, context.defaultParallelism)
+        self.inputs = Inputs(self._templates, announcer)
+        self.timetable = Timetable(graph.interval, now())
 
-    def plan(self) -> dict[Source, Any]:
-        return {source: source.plan() for source in self.sources}
+    def open(self, is_draining: bool) -> None:
+        """Restore what an earlier driver committed, and publish what it could not."""
+        context, run = self._context, self._run
+        discard = (context._conf.get(DISCARD_SETTING) or "").split(",")
+        saved = identify(self._templates, run, discard)
+        if run.manifest:
+            unfinished = run.unfinished.time if run.unfinished else None
+            zero, committed = run.manifest.zero, run.manifest.time
+            self.timetable.resume(zero, committed, unfinished, self._slides, self._now())
+            context._driver.packer.share_script_classes()
+        for template, stored in saved.items():
+            template.restore(stored, context)
+        self._announcer.job_started()
+        interval = self._graph.interval
+        self.inputs.start(
+            Surroundings(context, run.folder, run.durable, is_draining, interval, self._now), saved
+        )
+        self._publish()
+        self._write_manifest(self.timetable.committed)
+        run.remove_strays()
 
-    def run(self, plans: dict[Source, Any]) -> None:
-        batch = Batch(self._context, self._run, self.next_time, self.next_time - self._zero, plans)
+    def close(self, is_clean: bool) -> None:
+        try:
+            self.inputs.stop()
+            if is_clean and self._sinks:
+                # So that the last batch's output no longer counts as waiting.
+                self._write_manifest(self.timetable.committed)
+        finally:
+            self._run.close(self.inputs.logs())
+
+    def plan(self) -> Plans:
+        unfinished = self._run.unfinished
+        if not self.timetable.is_catching_up:
+            return self.inputs.plan(self._pace.limit)
+        is_replay = unfinished and unfinished.time == self.timetable.next
+        return self.inputs.replay(unfinished.inputs if unfinished and is_replay else {})
+
+    def run(self, plans: Plans) -> None:
+        timetable = self.timetable
+        elapsed = timetable.next - timetable.zero
+        batch = Batch(self._context, self._run, timetable.next, elapsed, plans)
+        amounts = self.inputs.measure(plans)
+        lateness = max(0, self._now() - timetable.due_at)
+        self._announcer.batch_started(batch.time, lateness, [a.records or 0 for a in amounts])
+        start = time.perf_counter()
         try:
             self._commit(batch)
         except Exception as error:
-            error.add_note(f"In the batch of {batch.datetime}, which was not committed.")
+            _explain(error, batch, is_committed=timetable.committed == batch.time)
             raise
-        self.next_time += self._graph.interval
+        self._pace.observe(max((a.bytes for a in amounts), default=0), time.perf_counter() - start)
+        self._announcer.batch_completed()
 
     def run_until_dry(self, is_stopping: Callable[[], bool]) -> None:
         """Run batches back to back while there is input, and until every window has shown it."""
-        last = 0
+        timetable = self.timetable
+        latest_input = timetable.committed
         while not is_stopping():
             plans = self.plan()
-            elapsed = self.next_time - self._zero
             if any(plan is not None for plan in plans.values()):
-                last = max(-(-elapsed // t.slide) * t.slide for t in self._templates)
-            if elapsed > last:
+                latest_input = timetable.next
+            shown_at = max(timetable.next_multiple(latest_input, slide) for slide in self._slides)
+            if timetable.next > shown_at and not timetable.is_catching_up:
                 return
             self.run(plans)
 
     def _commit(self, batch: Batch) -> None:
-        # 1. Log the plan.
-        self._run.log_plan(batch.time, list(batch.plans.values()))
+        # 1. Log the plan, so that a restart repeats this batch with the same input.
+        self._run.log_plan(batch.time, self.inputs.by_label(batch.plans), self.inputs.logs())
         # 2. Run the outputs, and then the stateful stages that none of them has read.
-        self._make_all(batch)
-        if not all(stage.is_complete for stage in batch.due):
-            self._context._driver.complete(batch.due)
+        self._compute(batch)
         # 3. Write the manifest. This is the commit.
-        positions = [source.position() for source in self.sources] if self._run.durable else []
-        operators = [Operator(t.kind, t.name, t.parts()) for t in self._templates if t.kind]
-        self._run.commit(batch.time, positions, operators)
-        # 4. Release what no later batch needs.
+        self._write_manifest(batch.time)
+        self.timetable.advance()
+        # 4. Publish what the sinks have staged.
+        self._publish()
+        # 5. Acknowledge the input, and release what no later batch needs.
+        self.inputs.acknowledge(batch.plans)
+        self._release(batch)
+
+    def _compute(self, batch: Batch) -> None:
+        dead_letters = self._graph.dead_letters
+        with collecting_rejects(is_on=dead_letters is not None) as rejects:
+            outputs = 0
+            for template in self._templates:
+                inputs = [parent.made.get(batch.time) for parent in template.parents]
+                if template.is_output:
+                    if any(made is not None for made in inputs):
+                        self._output(outputs, template, batch, inputs)
+                    outputs += 1
+                elif (
+                    made := on_behalf_of(template.site, template.make, batch, *inputs)
+                ) is not None:
+                    for action in template.afterwards:
+                        action(batch, made)
+                    template.made[batch.time] = made
+            if not all(stage.is_complete for stage in batch.due):
+                self._context._driver.complete(batch.due)
+        if dead_letters:
+            on_behalf_of(dead_letters.site, dead_letters.stage_letters, batch, rejects)
+
+    def _output(self, number: int, template: Template, batch: Batch, inputs: list[Any]) -> None:
+        name = str(template.site)
+        self._announcer.output(number, name, has_ended=False)
+        try:
+            on_behalf_of(template.site, template.make, batch, *inputs)
+        except Exception as error:
+            self._announcer.output(number, name, has_ended=True, failure=repr(error))
+            raise
+        self._announcer.output(number, name, has_ended=True)
+
+    def _write_manifest(self, batch_time: int) -> None:
+        if self._run.durable:
+            saved = {t.identity: t.save() for t in self._templates if t.kind}
+            self._run.commit(self.timetable.zero, batch_time, saved)
+
+    def _publish(self) -> None:
+        for sink in self._sinks:
+            on_behalf_of(sink.site, sink.publish, self._context, self._run)
+
+    def _release(self, batch: Batch) -> None:
         for stage in batch.due:
             stage.seal()
-        self._forget(batch.time)
-
-    def _make_all(self, batch: Batch) -> None:
         for template in self._templates:
-            inputs = [parent.made.get(batch.time) for parent in template.parents]
-            made = on_behalf_of(template.site, template.make, batch, *inputs)
-            if made is not None:
-                for action in template.afterwards:
-                    action(batch, made)
-                template.made[batch.time] = made
-
-    def _forget(self, time: int) -> None:
-        for template in self._templates:
-            oldest = time - max(self._graph.remember, template.slide)
+            oldest = batch.time - max(self._graph.remember, template.slide)
             while template.made and (first := next(iter(template.made))) <= oldest:
                 del template.made[first]
+
+
+def _explain(error: Exception, batch: Batch, is_committed: bool) -> None:
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        error.add_note("The disk is full. Free some space, and start the job again.")
+    if not is_committed:
+        error.add_note(f"In the batch of {batch.datetime}, which was not committed.")
+    else:
+        retry = " A restart that resumes will publish it." if batch.run.durable else ""
+        error.add_note(f"In publishing the batch of {batch.datetime}, after its commit.{retry}")

@@ -24,7 +24,7 @@ class SystemClock:
         threading.Thread(target=self._tick, args=(job,), name="dstreams-timer", daemon=True).start()
 
     def _tick(self, job: StreamingJob) -> None:
-        while not job.stopping.wait(job.next_time / 1000 - time.time()):
+        while not job.stopping.wait(job.due_at / 1000 - time.time()):
             job.run_due(self.now())
         job.report_if_unheard()
 
@@ -47,8 +47,8 @@ class ManualClock:
         """Run the batches that fall due, in this thread, and raise what one of them raises."""
         end = self._now + milliseconds(duration, "The step")
         job = self._job
-        while job and not job.stopping.is_set() and job.next_time <= end:
-            self._now = max(self._now, job.next_time)
+        while job and not job.stopping.is_set() and job.due_at <= end:
+            self._now = max(self._now, job.due_at)
             job.run_due(self._now)
             job.raise_error()
         self._now = end

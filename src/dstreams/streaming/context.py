@@ -5,23 +5,27 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from dstreams.checkpoint.run import Run
+from dstreams.checkpoint.run import DurableRun, Run
+from dstreams.checkpoint.stores import open_store
 from dstreams.durations import Duration, milliseconds
 from dstreams.rdd.conf import flag_setting
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.dataset import RDD
 from dstreams.rdd.storage_level import StorageLevel
-from dstreams.sources.contract import Source, Surroundings
+from dstreams.sinks.contract import Sink
+from dstreams.sources.contract import Source
 from dstreams.sources.files import FileSource
-from dstreams.sources.formats import Lines
+from dstreams.sources.formats import FixedLength, Lines
 from dstreams.sources.queues import QueueSource
 from dstreams.sources.sockets import SocketSource
 from dstreams.storage.paths import local_path
 from dstreams.streaming.batches import Batches
 from dstreams.streaming.clocks import Clock, SystemClock
+from dstreams.streaming.dead_letters import DeadLetters
 from dstreams.streaming.dstream import DStream
 from dstreams.streaming.graph import Graph, Input, Template
 from dstreams.streaming.job import StreamingJob
+from dstreams.streaming.listeners import Announcer, StreamingListener
 from dstreams.streaming.stream_base import with_optional_time
 
 if TYPE_CHECKING:
@@ -45,7 +49,9 @@ class StreamingContext:
         self._sc = sparkContext
         self._graph = Graph(milliseconds(batchDuration, "The batch duration"))
         self._clock = clock or SystemClock()
-        self._run: Run | None = None
+        self._checkpoint: str | None = None
+        self._resumes = False
+        self._listeners: list[StreamingListener] = []
         self._job: StreamingJob | None = None
         self._is_stopped = False
         self._stops_context = False
@@ -58,14 +64,56 @@ class StreamingContext:
     def getActive(cls) -> "StreamingContext | None":
         return StreamingContext._active
 
+    @classmethod
+    def getOrCreate(
+        cls, checkpointPath: Path, setupFunc: Callable[[], "StreamingContext"]
+    ) -> "StreamingContext":
+        """The context that `setupFunc` defines, resumed from the checkpoint if there is one.
+
+        The function always runs, since a checkpoint holds data and no code.
+        """
+        ssc = setupFunc()
+        if not isinstance(ssc, StreamingContext):
+            raise TypeError(f"The set-up function must return its StreamingContext, not {ssc!r}.")
+        ssc.checkpoint(checkpointPath, resume=True)
+        return ssc
+
+    @classmethod
+    def getActiveOrCreate(
+        cls, checkpointPath: Path | None, setupFunc: Callable[[], "StreamingContext"]
+    ) -> "StreamingContext":
+        if active := cls.getActive():
+            return active
+        return setupFunc() if checkpointPath is None else cls.getOrCreate(checkpointPath, setupFunc)
+
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("the StreamingContext exists only on the driver")
 
-    def checkpoint(self, directory: Path) -> None:
-        """Log and sync each batch's changes to state, in a new private folder inside this one."""
+    def checkpoint(self, directory: Path, *, resume: bool = False) -> None:
+        """Commit each batch to this folder or URL. With `resume`, go on from its latest run."""
         self._graph.check_open("checkpoint()")
-        self._run = Run(local_path(directory), durable=True)
-        self._sc._checkpoint_folder = self._run.folder
+        location = os.fspath(directory)
+        self._checkpoint = location if "://" in location else local_path(location)
+        self._resumes |= resume
+        self._sc._checkpoint_folder = self._sc._checkpoint_folder or self._sc._scratch
+
+    def deadLetters(self, sink: Sink, maxShare: float = 0.1) -> None:
+        """Send the records that a function fails on to a sink, instead of stopping the job.
+
+        It still stops if one operator fails on over 100 records of a batch, and over this share.
+        """
+        if self._graph.dead_letters:
+            raise ValueError("The job has a dead-letter sink already. Call deadLetters() once.")
+        self._graph.dead_letters = DeadLetters(self._graph, sink, maxShare)
+
+    def addStreamingListener(self, streamingListener: StreamingListener) -> None:
+        self._listeners.append(streamingListener)
+
+    def stream(self, source: Source) -> DStream:
+        """The records of a source of your own."""
+        if not isinstance(source, Source):
+            raise TypeError(f"Expected an instance of a subclass of Source, not {source!r}.")
+        return DStream(self, Input(self._graph, source))
 
     def remember(self, duration: Duration) -> None:
         """Keep each stream's RDDs this long, for `slice`."""
@@ -80,20 +128,24 @@ class StreamingContext:
     ) -> DStream:
         """One batch for each RDD or list that is in `rdds` now, and then `default`."""
         idle = self._sc.parallelize([], 1) if default is None else self._as_rdd(default)
-        return self._input(QueueSource(map(self._as_rdd, rdds), oneAtATime, idle))
+        return self.stream(QueueSource(map(self._as_rdd, rdds), oneAtATime, idle))
 
     def textFileStream(
         self, directory: Path, *, newFilesOnly: bool = True, maxFilesPerBatch: int | None = None
     ) -> DStream:
         """The lines of the files that arrive or grow in a folder, or that match a pattern."""
         source = FileSource(local_path(directory), Lines(), newFilesOnly, maxFilesPerBatch)
-        return self._input(source)
+        return self.stream(source)
+
+    def binaryRecordsStream(self, directory: Path, recordLength: int) -> DStream:
+        """The records, as bytes of a fixed length, of the files that arrive or grow in a folder."""
+        return self.stream(FileSource(local_path(directory), FixedLength(recordLength), True, None))
 
     def socketTextStream(
         self, hostname: str, port: int, storageLevel: StorageLevel = StorageLevel.MEMORY_AND_DISK_2
     ) -> DStream:
         """The lines that a TCP server sends."""
-        return self._input(SocketSource(hostname, port))
+        return self.stream(SocketSource(hostname, port))
 
     def frameStream(
         self,
@@ -170,19 +222,33 @@ class StreamingContext:
                     "The SparkContext is stopped. Create a new one, or keep it alive with "
                     "ssc.stop(stopSparkContext=False)."
                 )
-            run = self._run or Run(self._sc._scratch, durable=False)
-            batches = Batches(self._sc, self._graph, run, self._clock.now())
+            self._graph.in_use()
+            run = self._open_run()
+            try:
+                announcer = Announcer(self._listeners)
+                batches = Batches(self._sc, self._graph, run, self._clock.now, announcer)
+            except BaseException:
+                run.close(())
+                raise
             self._graph.is_fixed = True
-            self._job = job = StreamingJob(batches, run, self._after_end)
+            self._job = job = StreamingJob(batches, self._after_end)
             self._sc._before_stop.append(self._stop_with_context)
             StreamingContext._active = self
-        job.start_sources(
-            Surroundings(self._sc, run.folder, run.durable, is_draining, self._clock.now)
-        )
+        job.open(is_draining)
         return job
 
+    def _open_run(self) -> Run:
+        must_resume = flag_setting(self._sc._conf, "dstreams.resume")
+        if self._checkpoint is not None:
+            store = open_store(self._checkpoint, self._sc._scratch)
+            return DurableRun(store, resume=self._resumes or must_resume)
+        if must_resume:
+            raise ValueError("--resume needs a checkpoint. Call ssc.checkpoint(folder) in the job.")
+        return Run(self._sc._scratch)
+
     def _stop_with_context(self) -> None:
-        self.stop(stopSparkContext=False)
+        is_graceful = flag_setting(self._sc._conf, "spark.streaming.stopGracefullyOnShutdown")
+        self.stop(stopSparkContext=False, stopGraceFully=is_graceful)
 
     def _after_end(self) -> None:
         StreamingContext._active = None
@@ -194,9 +260,6 @@ class StreamingContext:
 
     def _stream(self, template: Template) -> DStream:
         return DStream(self, template)
-
-    def _input(self, source: Source) -> DStream:
-        return DStream(self, Input(self._graph, source))
 
     def _as_rdd(self, records: RDD | Iterable[Any]) -> RDD:
         return records if isinstance(records, RDD) else self._sc.parallelize(records)

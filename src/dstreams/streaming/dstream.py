@@ -12,7 +12,7 @@ from dstreams.state.spec import StateSpec
 from dstreams.state.store import Rule
 from dstreams.state.updating import UpdateStateByKey
 from dstreams.streaming.graph import Derived
-from dstreams.streaming.stateful import Stateful
+from dstreams.streaming.stateful import Stateful, Tables
 from dstreams.streaming.stream_windowed import Windowed
 
 if TYPE_CHECKING:
@@ -57,19 +57,17 @@ class DStream(Windowed):
         self,
         kind: str,
         name: str | None,
-        rule: Rule,
+        rule: UpdateStateByKey | MapWithState,
         partitions: int | None,
         initial: RDD | Iterable[Any] | None,
     ) -> Stateful:
         partitioner = Partitioner(self._partitions(partitions))
-        return Stateful(
-            self._template,
-            kind,
-            name,
-            partitioner,
-            lambda rdd: (rule, [rdd._partitioned(partitioner)]),
-            None if initial is None else self._ssc._as_rdd(initial),
-        )
+        tables = Tables(partitioner, None if initial is None else self._ssc._as_rdd(initial))
+
+        def prepare(rdd: RDD) -> tuple[Rule, list[RDD]]:
+            return rule, [rdd._partitioned(partitioner)]
+
+        return Stateful(self._template, kind, name, tables, prepare, [rule.function])
 
 
 class MapWithStateDStream(DStream):

@@ -13,12 +13,14 @@ from dstreams.pipeline.frame_schema import as_schema
 from dstreams.pipeline.sites import calling_site
 from dstreams.rdd.base import checked_function
 from dstreams.rdd.dataset import RDD
+from dstreams.sinks.contract import Sink
 from dstreams.state.aggregates import Aggregate
 from dstreams.state.running import RunningAggregate
 from dstreams.state.store import Rule
 from dstreams.streaming.frames import FrameFunction, Frames
 from dstreams.streaming.graph import Batch, Derived, Output, Template
-from dstreams.streaming.stateful import Advanced, Stateful
+from dstreams.streaming.saving import SinkOutput
+from dstreams.streaming.stateful import Advanced, Stateful, Tables
 from dstreams.streaming.stream_base import print_batch, with_optional_time
 
 if TYPE_CHECKING:
@@ -68,20 +70,21 @@ class FrameStream:
         partitioner = Partitioner(self._ssc.sparkContext.defaultParallelism if keys else 1)
 
         @lru_cache(maxsize=1)
-        def plan(columns: tuple[Any, ...]) -> tuple[RunningAggregate, pl.Schema]:
-            rule = RunningAggregate(pl.Schema(columns), keys, aggregates)
-            return rule, rule.output_schema(pl.Schema(columns))
+        def plan(columns: tuple[Any, ...]) -> RunningAggregate:
+            return RunningAggregate(pl.Schema(columns), keys, aggregates)
 
         def prepare(frames: Frames) -> tuple[Rule, list[RDD]]:
-            rule, _ = plan(tuple(frames.schema.items()))
+            rule = plan(tuple(frames.schema.items()))
             scatter = Apply(partial(rule.scatter, frames.query, partitioner), calling_site())
             partials = frames.source._then(scatter)
             return rule, [partials._shuffle(ShuffleAddressed(), partitioner.numPartitions)]
 
         def changed(batch: Batch, advanced: Advanced, frames: Frames) -> Frames:
-            return Frames(advanced.emitted(), plan(tuple(frames.schema.items()))[1])
+            return Frames(advanced.emitted(), plan(tuple(frames.schema.items())).output_schema)
 
-        state = Stateful(self._template, "runningAggregate", name, partitioner, prepare)
+        traits = [*keys, *sorted(map(str, aggregates.values()))]
+        tables = Tables(partitioner)
+        state = Stateful(self._template, "runningAggregate", name, tables, prepare, traits)
         state.reader = Derived([state, self._template], changed)
         return FrameStream(self._ssc, state.reader)
 
@@ -93,6 +96,12 @@ class FrameStream:
         """Call `func(frame)` or `func(time, frame)` on the driver, with each whole batch."""
         call = with_optional_time(func, 1)
         Output([self._template], lambda batch, frames: call(batch, frames.collect()))
+
+    def saveTo(self, sink: Sink) -> None:
+        """Deliver each batch to a sink, such as `sinks.Files`, exactly once."""
+        convert = Frames.rdd if getattr(sink, "takes_frames", False) else Frames.rows
+        records = Derived([self._template], lambda _, frames: convert(frames))
+        SinkOutput(self._template.graph, [records], sink)
 
     def pprint(self, num: int = 10) -> None:
         """Print the first rows of each batch."""

@@ -3,15 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from dstreams.checkpoint.run import Part, Run
+from dstreams.checkpoint.manifest import Identity
+from dstreams.checkpoint.parts import Part, Saved
+from dstreams.checkpoint.run import Run
 from dstreams.engine.lineage import Stage
 from dstreams.engine.operators import Store
 from dstreams.pipeline.sites import calling_site
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.dataset import RDD
 from dstreams.sources.contract import Source
+
+if TYPE_CHECKING:
+    from dstreams.streaming.dead_letters import DeadLetters
 
 
 @dataclass
@@ -41,9 +46,13 @@ class Batch:
 class Template:
     """A node of the graph. It makes an RDD at each multiple of `slide`, and None in between."""
 
+    is_output = False
     # Set by templates that carry data from one batch to the next.
     kind: str | None = None
     name: str | None = None
+    identity: Identity
+    # The user's functions and settings, by which a restart tells it from its siblings.
+    traits: Sequence[Any] = ()
 
     def __init__(self, graph: "Graph", parents: Sequence["Template"], slide: int) -> None:
         self.graph = graph
@@ -60,15 +69,24 @@ class Template:
         """Called in every batch, with what each parent made in it."""
         raise NotImplementedError
 
-    def parts(self) -> Sequence[Part]:
+    def save(self) -> Saved:
         """What later batches need of this one and the earlier ones."""
-        return ()
+        return Saved()
+
+    def restore(self, saved: Saved, context: SparkContext) -> None:
+        """Go on from what an earlier driver saved."""
 
 
 class Input(Template):
     def __init__(self, graph: "Graph", source: Source) -> None:
         super().__init__(graph, [], graph.interval)
         self.source = source
+        self.kind = f"source.{type(source).__name__}"
+        self.traits = (source.description,)
+
+    def save(self) -> Saved:
+        logs = self.source.logs()
+        return Saved([Part("log", 0, lambda: [logs])] if logs else [], self.source.position())
 
     def make(self, batch: Batch, *inputs: Any) -> RDD:
         return self.source.read(batch.plans[self.source])
@@ -89,6 +107,7 @@ class Derived(Template):
                 )
         super().__init__(first.graph, parents, first.slide)
         self.function = function
+        self.traits = (function,)
 
     def make(self, batch: Batch, *inputs: Any) -> Any:
         return None if any(made is None for made in inputs) else self.function(batch, *inputs)
@@ -97,12 +116,15 @@ class Derived(Template):
 class Output(Derived):
     """Runs after every other template has made its RDD, in the order of registration."""
 
+    is_output = True
+
 
 class Graph:
     def __init__(self, interval: int) -> None:
         self.interval = interval
         self.remember = 0
         self.is_fixed = False
+        self.dead_letters: DeadLetters | None = None
         # Parents are created before their children, so this order is topological.
         self._templates: list[Template] = []
 
@@ -116,9 +138,11 @@ class Graph:
 
     def in_use(self) -> list[Template]:
         """The outputs and what they need, each after its parents, and the outputs last."""
-        outputs: list[Template] = [t for t in self._templates if isinstance(t, Output)]
-        if not outputs:
-            raise ValueError("No stream has an output. Call pprint() or foreachRDD() on one.")
+        outputs = [template for template in self._templates if template.is_output]
+        if not any(output.parents for output in outputs):
+            raise ValueError(
+                "No stream has an output. Call pprint(), foreachRDD() or saveTo() on one."
+            )
         needed = {parent for output in outputs for parent in output.parents}
         for template in reversed(self._templates):
             if template in needed:
@@ -133,4 +157,4 @@ class Graph:
 
     def clear(self) -> None:
         """Let go of the templates, and with them of RDDs, files and state."""
-        self._templates = []
+        self._templates, self.dead_letters = [], None

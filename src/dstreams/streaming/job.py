@@ -4,20 +4,18 @@ import logging
 import threading
 from collections.abc import Callable
 
-from dstreams.checkpoint.run import Run
 from dstreams.engine.failures import keep_users_frames
-from dstreams.sources.contract import Source, Surroundings
+from dstreams.rdd.signals import signals_held
 from dstreams.streaming.batches import Batches
 
 _log = logging.getLogger("dstreams")
 
 
 class StreamingJob:
-    def __init__(self, batches: Batches, run: Run, after_end: Callable[[], None]) -> None:
+    def __init__(self, batches: Batches, after_end: Callable[[], None]) -> None:
         self._batches: Batches | None = batches
-        self._run = run
+        self._timetable = batches.timetable
         self._after_end = after_end
-        self._started: list[Source] = []
         # Held while batches run, so that stopping waits for the commit.
         self._lock = threading.Lock()
         self._running_thread: threading.Thread | None = None
@@ -28,32 +26,32 @@ class StreamingJob:
         self.error: BaseException | None = None
 
     @property
-    def next_time(self) -> int:
-        batches = self._batches
-        return batches.next_time if batches else 0
+    def due_at(self) -> int:
+        return self._timetable.due_at
 
-    def start_sources(self, surroundings: Surroundings) -> None:
-        def start(batches: Batches) -> None:
-            for source in batches.sources:
-                source.start(surroundings)
-                self._started.append(source)
-
-        self._attempt(start)
+    def open(self, is_draining: bool) -> None:
+        self._attempt(lambda batches: batches.open(is_draining))
         self.raise_error()
 
     def run_due(self, now: int) -> None:
         """Run every batch whose time has come. An error ends the job and is kept."""
 
         def run(batches: Batches) -> None:
-            while batches.next_time <= now and not self.stopping.is_set():
+            while self.due_at <= now and not self.stopping.is_set():
                 batches.run(batches.plan())
 
         self._attempt(run)
 
     def drain(self) -> None:
-        self._attempt(lambda batches: batches.run_until_dry(self.stopping.is_set))
-        self.stop(gracefully=False)
-        self.raise_error()
+        # Batches run in this thread, so Ctrl-C would otherwise break the one in flight.
+        with signals_held() as is_signalled:
+
+            def is_stopping() -> bool:
+                return self.stopping.is_set() or is_signalled()
+
+            self._attempt(lambda batches: batches.run_until_dry(is_stopping))
+            self.stop(gracefully=False)
+            self.raise_error()
 
     def stop(self, gracefully: bool) -> None:
         """Let the running batch commit. Gracefully, also process what sources have taken in."""
@@ -87,7 +85,7 @@ class StreamingJob:
             try:
                 work(batches)
                 if self.stopping.is_set() and self._is_graceful:
-                    self._stop_sources()
+                    batches.inputs.stop()
                     batches.run_until_dry(lambda: False)
             except BaseException as error:
                 keep_users_frames(error)
@@ -95,19 +93,16 @@ class StreamingJob:
                 self.stopping.set()
             try:
                 if self.stopping.is_set():
-                    self._end()
+                    self._end(batches)
             finally:
                 self._running_thread = None
 
-    def _stop_sources(self) -> None:
-        while self._started:
-            self._started.pop().stop()
-
-    def _end(self) -> None:
+    def _end(self, batches: Batches) -> None:
         self._batches = None
         try:
-            self._stop_sources()
-            self._run.close()
-            self._after_end()
+            batches.close(is_clean=self.error is None)
+        except Exception as error:
+            self.error = self.error or error
         finally:
+            self._after_end()
             self.ended.set()

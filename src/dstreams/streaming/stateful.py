@@ -4,12 +4,16 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from dstreams.checkpoint.run import Part
+from dstreams.checkpoint.matching import DISCARD_SETTING
+from dstreams.checkpoint.parts import Part, Saved
 from dstreams.engine.hashing import Partitioner
 from dstreams.engine.lineage import Stage
+from dstreams.errors import CheckpointError
+from dstreams.pipeline.sites import Site
+from dstreams.rdd.context import SparkContext
 from dstreams.rdd.dataset import RDD
 from dstreams.state.log import Place
-from dstreams.state.store import KeyedState, Rule
+from dstreams.state.store import KeyedState, Rule, Updated
 from dstreams.streaming.graph import Batch, Template
 
 
@@ -27,6 +31,31 @@ class Advanced(NamedTuple):
         return RDD(self.batch.context, self.state.emitted(self.stage))
 
 
+class Tables:
+    """An operator's keyed state, from batch to batch and across restarts."""
+
+    def __init__(self, partitioner: Partitioner, initial: RDD | None = None) -> None:
+        self._partitioner = partitioner
+        self._initial = initial
+        self._restored: Stage | None = None
+        self._state: KeyedState | None = None
+        self.part: Part | None = None
+
+    def restore(self, part: Part, site: Site) -> None:
+        self.part, self._initial = part, None
+        self._restored = part.as_stage(site, lambda extents: Updated(tuple(extents), []))
+
+    def advance(self, batch: Batch, rule: Rule, inputs: Sequence[RDD], is_read: bool) -> Advanced:
+        if self._state is None:
+            place = Place(batch.run.folder, batch.run.durable)
+            self._state = KeyedState(self._partitioner, place, self._initial, self._restored)
+            self._initial = self._restored = None
+        stage = self._state.advance(rule, batch.time, inputs, keep_emitted=is_read)
+        batch.due.append(stage)
+        self.part = Part.of_stage("table", batch.time, stage, attrgetter("version"))
+        return Advanced(batch, self._state, stage)
+
+
 class Stateful(Template):
     """Makes an `Advanced`. `prepare` turns the parent's batch into a rule and its inputs."""
 
@@ -35,33 +64,36 @@ class Stateful(Template):
         parent: Template,
         kind: str,
         name: str | None,
-        partitioner: Partitioner,
+        tables: Tables,
         prepare: Callable[[Any], tuple[Rule, Sequence[RDD]]],
-        initial: RDD | None = None,
+        traits: Sequence[Any],
     ) -> None:
         super().__init__(parent.graph, [parent], parent.slide)
-        self.kind = kind
-        self.name = name
+        self.kind, self.name, self.traits = kind, name, traits
         # The template that reads what the rule emits, if there is one.
         self.reader: Template | None = None
-        self._partitioner = partitioner
+        self._tables = tables
         self._prepare = prepare
-        self._initial = initial
-        self._state: KeyedState | None = None
-        self._parts: list[Part] = []
+        self._layout: str | None = None
 
     def make(self, batch: Batch, *inputs: Any) -> Advanced | None:
         if inputs[0] is None:
             return None
-        if self._state is None:
-            place = Place(batch.run.folder, batch.run.durable)
-            self._state, self._initial = KeyedState(self._partitioner, place, self._initial), None
         rule, rdds = self._prepare(inputs[0])
+        if self._tables.part and rule.layout != self._layout:
+            raise CheckpointError(
+                f"{self.site} has kept {self._layout}, and now needs {rule.layout}. Put it back "
+                "as it was, and compute anything new in a second operator. Or drop its state "
+                f"with one run under --conf {DISCARD_SETTING}={self.identity.label}."
+            )
+        self._layout = rule.layout
         is_read = self.reader is not None and self.reader.is_in_use
-        stage = self._state.advance(rule, batch.time, rdds, keep_emitted=is_read)
-        batch.due.append(stage)
-        self._parts = [Part(batch.time, stage, attrgetter("version"))]
-        return Advanced(batch, self._state, stage)
+        return self._tables.advance(batch, rule, rdds, is_read)
 
-    def parts(self) -> list[Part]:
-        return self._parts
+    def save(self) -> Saved:
+        return Saved([self._tables.part] if self._tables.part else [], self._layout)
+
+    def restore(self, saved: Saved, context: SparkContext) -> None:
+        self._layout = saved.notes
+        for part in saved.parts:
+            self._tables.restore(part, self.site)

@@ -4,6 +4,7 @@ The DStream class is a chain of subclasses, one for each topic, which ends in `d
 """
 
 import inspect
+import os
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from types import GenericAlias
@@ -13,7 +14,10 @@ from dstreams.durations import Duration, milliseconds
 from dstreams.rdd.base import checked_count, checked_function
 from dstreams.rdd.dataset import RDD
 from dstreams.rdd.storage_level import StorageLevel
+from dstreams.sinks.contract import Sink
+from dstreams.sinks.text_files import text_files_sink
 from dstreams.streaming.graph import Batch, Derived, Output, Template
+from dstreams.streaming.saving import SinkOutput
 
 if TYPE_CHECKING:
     from dstreams.streaming.context import StreamingContext
@@ -61,6 +65,14 @@ class StreamBase:
             print_batch(batch, [*map(str, records[:num]), *["..."][: len(records) > num]])
 
         self._output(show)
+
+    def saveTo(self, sink: Sink) -> None:
+        """Deliver each batch to a sink, such as `sinks.Files`, exactly once."""
+        SinkOutput(self._template.graph, [self._template], sink)
+
+    def saveAsTextFiles(self, prefix: str | os.PathLike[str], suffix: str | None = None) -> None:
+        """Save each batch, exactly once, in a folder `prefix-TIME.suffix`."""
+        self.saveTo(text_files_sink(os.fspath(prefix), suffix))
 
     def cache(self) -> Self:
         """Cache each batch, for a stream that several outputs read."""

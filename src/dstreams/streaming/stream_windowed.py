@@ -1,7 +1,7 @@
 """Transformations over sliding windows. Lengths and slides are multiples of the stream's slide."""
 
-import operator
 from collections.abc import Callable, Sequence
+from operator import add, iadd, itemgetter, sub
 from typing import TYPE_CHECKING, Any
 
 from dstreams.durations import Duration
@@ -10,26 +10,27 @@ from dstreams.rdd.base import checked_function
 from dstreams.rdd.dataset import RDD
 from dstreams.rdd.pairs import Binary
 from dstreams.rdd.result_iterable import ResultIterable
-from dstreams.state.store import Rule
 from dstreams.state.updating import SlideWindow
-from dstreams.streaming.graph import Derived
-from dstreams.streaming.stateful import Stateful
+from dstreams.streaming.stateful import Tables
 from dstreams.streaming.stream_stateless import Stateless, counted_once, under_one_key
-from dstreams.streaming.windows import MergedPanes, Panes, View
+from dstreams.streaming.windows import MergingWindow, SubtractingWindow, Window
 
 if TYPE_CHECKING:
     from dstreams.streaming.dstream import DStream
 
-# Spark uses an inverse from this many slides on. It shows: only then do expired keys remain.
-_SLIDES_FOR_INVERSE = 5
-
 
 class Windowed(Stateless):
-    def window(self, windowDuration: Duration, slideDuration: Duration | None = None) -> "DStream":
+    """`name` is what a restart knows a window's contents by, however the program has changed."""
+
+    def window(
+        self,
+        windowDuration: Duration,
+        slideDuration: Duration | None = None,
+        *,
+        name: str | None = None,
+    ) -> "DStream":
         """At each slide, all the records of the last `windowDuration`."""
-        panes = Panes(self._template, windowDuration, slideDuration)
-        unite = self._ssc.sparkContext.union
-        return self._ssc._stream(Derived([panes], lambda _, view: unite(view.pick(view.inside))))
+        return self._ssc._stream(Window(self._template, windowDuration, slideDuration, name))
 
     def reduceByKeyAndWindow(
         self,
@@ -39,6 +40,8 @@ class Windowed(Stateless):
         slideDuration: Duration | None = None,
         numPartitions: int | None = None,
         filterFunc: Callable[[tuple[Any, Any]], object] | None = None,
+        *,
+        name: str | None = None,
     ) -> "DStream":
         """Merge each key's values in the window.
 
@@ -51,24 +54,18 @@ class Windowed(Stateless):
                 "reduceByKeyAndWindow(func, None, windowDuration, slideDuration)."
             )
         count = self._partitions(numPartitions)
-        panes = Panes(self.reduceByKey(func, count)._template, windowDuration, slideDuration)
+        unite = self._ssc.sparkContext.union
 
         def merge(rdds: Sequence[RDD]) -> RDD:
-            return self._ssc.sparkContext.union(rdds).reduceByKey(func, count)
+            return unite(rdds).reduceByKey(func, count)
 
-        is_long = panes.length >= _SLIDES_FOR_INVERSE * panes.slide
-        if invFunc and is_long:
-            rule = SlideWindow(func, invFunc, filterFunc and checked_function(filterFunc))
-
-            def prepare(view: View) -> tuple[Rule, list[RDD]]:
-                return rule, [merge(view.pick(view.leaving)), merge(view.pick(view.entering))]
-
-            totals = Stateful(panes, "windowTotals", None, Partitioner(count), prepare)
-            return self._ssc._stream(Derived([totals], lambda _, advanced: advanced.contents()))
-
-        cover = MergedPanes(merge).cover if is_long else lambda view: view.pick(view.inside)
-        merged = self._ssc._stream(Derived([panes], lambda _, view: merge(cover(view))))
-        return merged.filter(filterFunc) if invFunc and filterFunc else merged
+        window = self.reduceByKey(func, count)._template, windowDuration, slideDuration, name
+        if invFunc is None:
+            return self._ssc._stream(MergingWindow(merge, *window))
+        rule = SlideWindow(func, invFunc, filterFunc and checked_function(filterFunc))
+        template = SubtractingWindow(rule, Tables(Partitioner(count)), merge, *window)
+        totals = self._ssc._stream(template)
+        return totals.filter(filterFunc) if filterFunc and not template.is_long else totals
 
     def reduceByWindow(
         self,
@@ -76,30 +73,42 @@ class Windowed(Stateless):
         invReduceFunc: Binary | None,
         windowDuration: Duration,
         slideDuration: Duration,
+        *,
+        name: str | None = None,
     ) -> "DStream":
-        keyed = self.map(under_one_key)
-        totals = keyed.reduceByKeyAndWindow(
-            reduceFunc, invReduceFunc, windowDuration, slideDuration, 1
+        totals = self.map(under_one_key).reduceByKeyAndWindow(
+            reduceFunc, invReduceFunc, windowDuration, slideDuration, 1, name=name
         )
         return totals._each(RDD.values)
 
-    def countByWindow(self, windowDuration: Duration, slideDuration: Duration) -> "DStream":
+    def countByWindow(
+        self, windowDuration: Duration, slideDuration: Duration, *, name: str | None = None
+    ) -> "DStream":
         counts = self._each(RDD._counts).filter(bool)
-        return counts.reduceByWindow(operator.add, operator.sub, windowDuration, slideDuration)
+        return counts.reduceByWindow(add, sub, windowDuration, slideDuration, name=name)
 
     def countByValueAndWindow(
-        self, windowDuration: Duration, slideDuration: Duration, numPartitions: int | None = None
+        self,
+        windowDuration: Duration,
+        slideDuration: Duration,
+        numPartitions: int | None = None,
+        *,
+        name: str | None = None,
     ) -> "DStream":
-        is_present = operator.itemgetter(1)
         return self.map(counted_once).reduceByKeyAndWindow(
-            operator.add, operator.sub, windowDuration, slideDuration, numPartitions, is_present
+            add, sub, windowDuration, slideDuration, numPartitions, itemgetter(1), name=name
         )
 
     def groupByKeyAndWindow(
-        self, windowDuration: Duration, slideDuration: Duration, numPartitions: int | None = None
+        self,
+        windowDuration: Duration,
+        slideDuration: Duration,
+        numPartitions: int | None = None,
+        *,
+        name: str | None = None,
     ) -> "DStream":
         lists = self.mapValues(_in_a_list).reduceByKeyAndWindow(
-            operator.iadd, _without_oldest, windowDuration, slideDuration, numPartitions
+            iadd, _without_oldest, windowDuration, slideDuration, numPartitions, name=name
         )
         return lists.mapValues(ResultIterable)
 

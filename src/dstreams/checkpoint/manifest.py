@@ -1,0 +1,90 @@
+"""The two records of a run: the plan of the batch in flight, and the manifest of the last commit.
+
+docs/checkpoints.md specifies the format. A change to it needs a new version and a migration.
+"""
+
+import re
+import zlib
+from typing import Any, TypeVar
+
+import msgspec
+
+from dstreams.errors import CheckpointError, DamagedDataError
+
+FORMAT_VERSION = 1
+
+# A file of the run's folder, and a range of its bytes.
+Range = tuple[str, int, int]
+
+_HEADER = re.compile(rb"dstreams (\d{1,9}) ([0-9a-f]{8})\n")
+
+
+class Identity(msgspec.Struct, frozen=True):
+    """What a restart recognises an operator by. See `dstreams.checkpoint.matching`."""
+
+    label: str
+    kind: str
+    # Digests: of the kinds of the operators upstream, of its own functions, and of theirs.
+    place: str
+    code: str
+    upstream: str
+    function: str
+    site: str
+
+
+class PartEntry(msgspec.Struct):
+    role: str
+    time: int
+    partitions: list[list[Range]]
+
+
+class Entry(msgspec.Struct):
+    identity: Identity
+    notes: Any
+    # Each is a PartEntry. A pane is listed in many manifests, and is encoded only once.
+    parts: list[msgspec.Raw]
+
+
+class Manifest(msgspec.Struct):
+    # Slides count from `zero`. Both times are milliseconds since the epoch.
+    zero: int
+    time: int
+    entries: list[Entry]
+
+
+class Plan(msgspec.Struct):
+    time: int
+    # By the label of the source.
+    inputs: dict[str, Any]
+
+
+Record = TypeVar("Record", Manifest, Plan)
+
+
+def encode(record: Manifest | Plan) -> bytes:
+    body = msgspec.json.encode(record)
+    return b"dstreams %d %08x\n%b" % (FORMAT_VERSION, _checksum(FORMAT_VERSION, body), body)
+
+
+def decode(data: bytes, kind: type[Record], where: str) -> Record:
+    header = _HEADER.match(data)
+    body = data[header.end() :] if header else b""
+    if not header or int(header[2], 16) != _checksum(int(header[1]), body):
+        raise damaged(f"{where} fails its checksum")
+    if int(header[1]) > FORMAT_VERSION:
+        raise CheckpointError(
+            f"{where} has format version {int(header[1])}, and this dstreams reads up to "
+            f"{FORMAT_VERSION}. Upgrade dstreams to resume from it."
+        )
+    return msgspec.json.decode(body, type=kind)
+
+
+def damaged(evidence: str) -> DamagedDataError:
+    return DamagedDataError(
+        f"The checkpoint is damaged: {evidence}. Restore the folder from a copy, or start afresh "
+        "without resuming."
+    )
+
+
+def _checksum(version: int, body: bytes) -> int:
+    return zlib.crc32(body, zlib.crc32(b"%d" % version))

@@ -1,0 +1,79 @@
+"""Decides which stored state belongs to which operator of a program that may have been edited.
+
+A name decides alone. Otherwise kind and place must agree. Where several operators share those,
+their code tells them apart, and if it cannot, the restart is refused.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from operator import attrgetter
+
+from dstreams.checkpoint.manifest import Identity
+from dstreams.errors import CheckpointError
+
+DISCARD_SETTING = "dstreams.checkpoint.discard"
+
+# From the strongest evidence to the weakest. Only twins in every respect are paired in order.
+_EVIDENCE = (("code", "upstream"), ("code",), ("function",), ("upstream",), ())
+
+
+def match(current: Sequence[Identity], stored: Sequence[Identity]) -> dict[int, Identity]:
+    """The stored identity for each index of `current` that has one. Unnamed ones have no label."""
+    unclaimed = {identity.label: identity for identity in stored}
+    matches: dict[int, Identity] = {}
+    for index, identity in enumerate(current):
+        if old := unclaimed.pop(identity.label, None):
+            if old.kind != identity.kind:
+                raise CheckpointError(
+                    f"The checkpoint holds {_describe(old)}, but that name is now given to "
+                    f"{identity.site}. Rename it, and {_how_to_discard([old])}."
+                )
+            matches[index] = old
+    for fields in _EVIDENCE:
+        key = attrgetter("kind", "place", *fields)
+        groups: defaultdict[object, tuple[list[int], list[Identity]]]
+        groups = defaultdict(lambda: ([], []))
+        for index, identity in enumerate(current):
+            if index not in matches:
+                groups[key(identity)][0].append(index)
+        for old in unclaimed.values():
+            groups[key(old)][1].append(old)
+        for indexes, olds in groups.values():
+            is_nameless = fields == ("function",) and not (olds and olds[0].function)
+            are_twins = fields == _EVIDENCE[0] and len(indexes) == len(olds)
+            if are_twins or (len(indexes) == len(olds) == 1 and not is_nameless):
+                for index, old in zip(indexes, olds, strict=True):
+                    matches[index] = unclaimed.pop(old.label)
+    return matches
+
+
+def refuse_unclaimed(unclaimed: Sequence[Identity], candidates: Sequence[Identity]) -> None:
+    """`candidates` are the operators that got no state."""
+    if not unclaimed:
+        return
+    lines = ["The checkpoint holds data that no operator of this program clearly owns:"]
+    lines += (f"  {_describe(identity)}" for identity in unclaimed)
+    kinds = {identity.kind for identity in unclaimed}
+    if alike := [identity for identity in candidates if identity.kind in kinds]:
+        lines.append("It may belong to:")
+        lines += (f"  {identity.site}" for identity in alike)
+    lines.append(
+        f"To keep it, give its operator the stored name, as in name={unclaimed[0].label!r}, or "
+        f"put the operator back as it was. Or {_how_to_discard(unclaimed)}."
+    )
+    raise CheckpointError("\n".join(lines))
+
+
+def free_label(kind: str, taken: Collection[str]) -> str:
+    return next(label for n in itertools.count(1) if (label := f"{kind}-{n}") not in taken)
+
+
+def _describe(identity: Identity) -> str:
+    function = f" of {identity.function}" if identity.function else ""
+    return f"{identity.label!r}, from the {identity.site}{function}"
+
+
+def _how_to_discard(identities: Sequence[Identity]) -> str:
+    labels = ",".join(identity.label for identity in identities)
+    return f"drop the stored data with one run under --conf {DISCARD_SETTING}={labels}"

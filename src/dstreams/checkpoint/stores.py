@@ -1,0 +1,102 @@
+"""Where checkpoints are kept. Tasks always work in a folder of this machine."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Collection
+from typing import Protocol
+
+from dstreams.errors import CheckpointError
+from dstreams.storage.durable import open_private, sync, write_atomically
+from dstreams.storage.entries import Extent
+from dstreams.storage.paths import local_path
+
+
+class CheckpointStore(Protocol):
+    """A checkpoint folder, which holds runs. Used by one thread at a time."""
+
+    location: str
+
+    def lock(self) -> None:
+        """Become the only driver here, or raise CheckpointError."""
+
+    def unlock(self) -> None: ...
+
+    def names(self) -> list[str]:
+        """The names in the checkpoint folder."""
+
+    def read(self, run: str, name: str) -> bytes | None:
+        """A record of a run, or None if it is absent."""
+
+    def write(self, run: str, name: str, data: bytes) -> None:
+        """Replace a record, atomically and durably."""
+
+    def open(self, run: str) -> str:
+        """A private local folder with the data files of a run, which may be new."""
+
+    def keep(self, run: str, extents: Collection[Extent]) -> None:
+        """Make these ranges of local files durable. A file is only ever appended to."""
+
+    def prune(self, run: str) -> None:
+        """Drop the data files that are no longer in the local folder."""
+
+
+def open_store(location: str, scratch: str) -> CheckpointStore:
+    if "://" in location and not location.startswith("file:"):
+        from dstreams.checkpoint.remote import RemoteStore
+
+        return RemoteStore(location, scratch)
+    return LocalStore(local_path(location))
+
+
+class LocalStore:
+    """Tasks write and sync their files in place."""
+
+    def __init__(self, root: str) -> None:
+        self.location = root
+        self._lock: int | None = None
+
+    def lock(self) -> None:
+        os.makedirs(self.location, 0o700, exist_ok=True)
+        descriptor = open_private(os.path.join(self.location, "lock"), os.O_RDWR | os.O_CREAT)
+        try:
+            # The system lets go of it when the process ends, however that happens.
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            raise CheckpointError(
+                f"Another driver is using the checkpoint {self.location}. Stop it first, or give "
+                "this job a folder of its own."
+            ) from None
+        self._lock = descriptor
+
+    def unlock(self) -> None:
+        if self._lock is not None:
+            fcntl.flock(self._lock, fcntl.LOCK_UN)
+            os.close(self._lock)
+            self._lock = None
+
+    def names(self) -> list[str]:
+        return os.listdir(self.location)
+
+    def read(self, run: str, name: str) -> bytes | None:
+        path = os.path.join(self.location, run, name)
+        with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+            return file.read()
+        return None
+
+    def write(self, run: str, name: str, data: bytes) -> None:
+        write_atomically(os.path.join(self.location, run, name), data)
+
+    def open(self, run: str) -> str:
+        folder = os.path.join(self.location, run)
+        os.makedirs(folder, 0o700, exist_ok=True)
+        sync(self.location)
+        sync(os.path.dirname(self.location))
+        return folder
+
+    def keep(self, run: str, extents: Collection[Extent]) -> None:
+        """Their writers have synced them."""
+
+    def prune(self, run: str) -> None:
+        """The local folder is the only copy."""

@@ -1,0 +1,54 @@
+"""What becomes of a record that a user's function fails on, and where it came from."""
+
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from dstreams.pipeline.sites import Site
+
+
+class Traced(list[Any]):
+    """A chunk of a source, which can name the origin of the record at an index."""
+
+    origin: Callable[[int], str]
+
+
+def traced(chunks: Iterable[Any], origin: Callable[[int], str]) -> Iterator[Traced]:
+    """`origin` is given a record's index among all the chunks, and only if the record fails."""
+    start = 0
+    for chunk in chunks:
+        records = Traced(chunk)
+        records.origin = partial(_shifted, origin, start)
+        start += len(records)
+        yield records
+
+
+def _shifted(origin: Callable[[int], str], start: int, index: int) -> str:
+    return origin(start + index)
+
+
+@dataclass
+class Rejects:
+    """The dead letters of one step in one partition, and how many records entered its loop."""
+
+    seen: int = 0
+    letters: list[dict[str, Any]] = field(default_factory=list)
+
+
+def handle_failure(
+    error: Exception, site: Site, rejects: Rejects | None, record: Any, origin: str | None = None
+) -> bool:
+    """Keep the record as a dead letter and return True, or else note on the error what it was."""
+    if rejects is None or isinstance(error, MemoryError):
+        site.blame(error, record)
+        if origin:
+            error.add_note(f"The input was {origin}.")
+        return False
+    text = "".join(traceback.format_exception_only(error)).strip()
+    record = record if isinstance(record, str) else repr(record)
+    rejects.letters.append(
+        {"record": record, "error": text, "operator": str(site), "origin": origin}
+    )
+    return True

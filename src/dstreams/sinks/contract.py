@@ -1,0 +1,58 @@
+"""What a streaming job needs from a sink: output is staged before a commit, and published after.
+
+A sink is pickled and sent to the workers, so it holds settings, and no connection.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from dstreams.rdd.dataset import RDD
+
+
+class Delivery(NamedTuple):
+    """Names one partition of one batch for one sink. After a crash the same name comes again."""
+
+    run: str
+    sink: str
+    # The batch time, in milliseconds since the epoch. It strictly increases within a run.
+    time: int
+    partition: int = 0
+
+
+class Sink:
+    """Subclass this and pass it to `saveTo`. Most sinks need only `write`."""
+
+    # Tells this sink from others of its class when a job restarts. It must hold no secret.
+    description = ""
+    # If true, a frame stream hands over Polars frames. Otherwise it hands over dicts.
+    takes_frames = False
+
+    def write(self, delivery: Delivery, records: Iterator[Any]) -> None:
+        """Write a partition that has records, in a worker, after the commit.
+
+        After a crash it is called again with the same delivery and the same records. The output
+        is exactly-once if that second call changes nothing.
+        """
+        raise NotImplementedError
+
+    def stage(self, delivery: Delivery, records: Iterator[Any]) -> Iterable[Any]:
+        """In a worker, before the commit: return what the checkpoint keeps for `publish`.
+
+        It may be called several times, with different records, and only one call counts. So it
+        must do nothing that readers can see.
+        """
+        return records
+
+    def publish(self, delivery: Delivery, staged: RDD) -> None:
+        """On the driver, after the commit, and again after a crash: make the batch visible."""
+        staged.mapPartitionsWithIndex(partial(_write_partition, self, delivery)).collect()
+
+
+def _write_partition(
+    sink: Sink, delivery: Delivery, index: int, records: Iterator[Any]
+) -> list[Any]:
+    for first in islice(records, 1):
+        sink.write(delivery._replace(partition=index), chain([first], records))
+    return []

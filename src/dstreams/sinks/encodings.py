@@ -1,0 +1,97 @@
+"""Writes records or frames in a file format. With no records, nothing is written."""
+
+import io
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from dstreams.errors import SchemaError
+from dstreams.pipeline.flow import Flow
+from dstreams.rdd.saving import text_blocks
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_CHUNK_ROWS = 4096
+# What a spreadsheet would run as a formula. A number with a sign is only a number.
+_FORMULA = r"^[=+\-@\t\r]"
+_SIGNED_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+
+
+def in_lists(records: Iterator[Any]) -> Iterator[list[Any]]:
+    return iter(lambda: list(islice(records, _CHUNK_ROWS)), [])
+
+
+def write_text(file: BinaryIO, records: Iterator[Any]) -> None:
+    file.writelines(text_blocks(Flow([records])))
+
+
+def write_json(file: BinaryIO, records: Iterator[Any]) -> None:
+    import msgspec
+
+    encoder = msgspec.json.Encoder(enc_hook=_as_json)
+    for rows in in_lists(records):
+        named = [row._asdict() if hasattr(row, "_asdict") else row for row in rows]
+        try:
+            file.write(encoder.encode_lines(named))
+        except UnicodeEncodeError:  # A lone surrogate, which JSON can hold only as an escape.
+            file.writelines(f"{json.dumps(row, default=str)}\n".encode() for row in named)
+
+
+def _as_json(value: Any) -> Any:
+    if hasattr(value, "__iter__"):
+        return list(value)
+    raise TypeError(f"JSON cannot hold a {type(value).__name__}. Map it to a dict or a string.")
+
+
+def with_names(row: Any, columns: Sequence[str] | None) -> Mapping[str, Any]:
+    """A dict, namedtuple, tuple or single value, by column name."""
+    if hasattr(row, "_asdict") or hasattr(row, "asDict"):
+        row = row._asdict() if hasattr(row, "_asdict") else row.asDict()
+    if isinstance(row, Mapping):
+        return row if columns is None else {name: row[name] for name in columns}
+    values = row if isinstance(row, tuple | list) else [row]
+    if columns is None:
+        raise SchemaError(f"The sink needs names for {row!r:.200}. Give it columns=[...].")
+    if len(values) != len(columns):
+        raise SchemaError(f"{row!r:.200} does not have one value for each of {list(columns)}.")
+    return dict(zip(columns, values, strict=True))
+
+
+def as_text_frames(rows: Iterator[Mapping[str, Any]]) -> Iterator["pl.DataFrame"]:
+    """Frames of strings, with the columns of the first row."""
+    import polars as pl
+
+    names: list[str] = []
+    for chunk in in_lists(rows):
+        names = names or list(chunk[0])
+        if unknown := set(chain.from_iterable(chunk)).difference(names):
+            raise SchemaError(f"Only some records have {unknown}. Give the sink columns=[...].")
+        cells = {n: [None if (v := row.get(n)) is None else str(v) for row in chunk] for n in names}
+        yield pl.DataFrame(cells, schema=dict.fromkeys(names, pl.String))
+
+
+def write_csv(file: BinaryIO, frames: Iterator["pl.DataFrame"], escape_formulas: bool) -> None:
+    import polars as pl
+
+    def as_text(column: pl.Series) -> pl.Series:
+        text = column.cast(pl.String)
+        is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
+        return ("'" + text).zip_with(is_formula, text).alias(column.name)
+
+    for number, frame in enumerate(frames):
+        if escape_formulas:
+            texts = (c for c in frame if isinstance(c.dtype, pl.String | pl.Categorical | pl.Enum))
+            frame = frame.with_columns(map(as_text, texts))
+            frame.columns = as_text(pl.Series(frame.columns)).to_list()
+        buffer = io.BytesIO()
+        frame.write_csv(buffer, include_header=not number)
+        file.write(buffer.getbuffer())
+
+
+def write_parquet(file: BinaryIO, frames: Iterator["pl.DataFrame"]) -> None:
+    import polars as pl
+
+    if held := list(frames):
+        pl.concat(held, how="vertical_relaxed").write_parquet(file)

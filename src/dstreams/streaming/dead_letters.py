@@ -1,0 +1,47 @@
+"""Sends the records that users' functions fail on to a sink, with the batch that they were in."""
+
+from collections import Counter
+from typing import Any
+
+from dstreams.engine.task import RejectsByStep
+from dstreams.errors import InputError
+from dstreams.sinks.contract import Sink
+from dstreams.streaming.graph import Batch, Graph
+from dstreams.streaming.saving import SinkOutput
+
+# In a small batch a few bad records are a large share, and no sign that the job is broken.
+ALWAYS_ALLOWED = 100
+
+
+class DeadLetters(SinkOutput):
+    def __init__(self, graph: Graph, sink: Sink, max_share: float) -> None:
+        if not 0 <= max_share <= 1:
+            raise ValueError(f"maxShare is {max_share}. Give a share from 0 to 1, such as 0.1.")
+        super().__init__(graph, [], sink)
+        self.traits = (*self.traits, "dead letters")
+        self._max_share = max_share
+
+    def make(self, batch: Batch, *inputs: Any) -> None:
+        """Nothing yet: any task of the batch may still add letters."""
+
+    def stage_letters(self, batch: Batch, rejects: RejectsByStep) -> None:
+        seen: Counter[int] = Counter()
+        by_step: dict[int, list[dict[str, Any]]] = {}
+        for (step, _), found in sorted(rejects.items()):
+            seen[step] += found.seen
+            by_step.setdefault(step, []).extend(found.letters)
+        for step, letters in by_step.items():
+            if (
+                len(letters) > max(ALWAYS_ALLOWED, self._max_share * seen[step])
+                and self._max_share < 1
+            ):
+                first = letters[0]
+                raise InputError(
+                    f"{first['operator']} failed on {len(letters):,} records of {seen[step]:,}, "
+                    f"over the share of {self._max_share:g} that may be dead letters. The first "
+                    f"was {first['record']!r:.200}: {first['error']:.300}. Fix the function or "
+                    "the input, or raise maxShare."
+                )
+        time = batch.datetime.isoformat()
+        if stamped := [{**one, "batch": time} for letters in by_step.values() for one in letters]:
+            self.stage(batch, batch.context.parallelize(stamped, 1))

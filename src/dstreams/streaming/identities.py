@@ -1,0 +1,77 @@
+"""Gives each template that carries data its identity, and after a restart its stored data."""
+
+import os
+from collections.abc import Sequence
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from dstreams.checkpoint.digests import digest
+from dstreams.checkpoint.manifest import Entry, Identity
+from dstreams.checkpoint.matching import free_label, match, refuse_unclaimed
+from dstreams.checkpoint.parts import Part, Saved
+from dstreams.checkpoint.run import Run
+from dstreams.streaming.graph import Template
+
+
+def identify(
+    templates: Sequence[Template], run: Run, discard: Sequence[str]
+) -> dict[Template, Saved]:
+    """Set `identity` on the templates that have a kind. Return what is stored for those."""
+    current = _identities(templates)
+    stored = run.manifest.entries if run.manifest else []
+    entries = {e.identity.label: e for e in stored if e.identity.label not in discard}
+    matches = match(list(current.values()), [entry.identity for entry in entries.values()])
+    claimed = {identity.label for identity in matches.values()}
+    refuse_unclaimed(
+        [e.identity for label, e in entries.items() if label not in claimed and _matters(e, run)],
+        [identity for index, identity in enumerate(current.values()) if index not in matches],
+    )
+    taken = {identity.label for identity in (*current.values(), *(e.identity for e in stored))}
+    saved = {}
+    for index, (template, identity) in enumerate(current.items()):
+        label = identity.label
+        if old := matches.get(index):
+            entry = entries[old.label]
+            parts = [Part.of_entry(raw, run.folder) for raw in _live_parts(entry, run)]
+            saved[template] = Saved(parts, entry.notes)
+        label = label or (old.label if old else free_label(identity.kind, taken))
+        taken.add(label)
+        template.identity = replace(identity, label=label)
+    return saved
+
+
+def _live_parts(entry: Entry, run: Run) -> list[Raw]:
+    # A batch is planned only after the one before it is published.
+    is_published = run.unfinished is not None and entry.identity.kind.startswith("sink.")
+    return [] if is_published else entry.parts
+
+
+def _matters(entry: Entry, run: Run) -> bool:
+    return bool(_live_parts(entry, run)) or entry.identity.kind.startswith("source.")
+
+
+def _identities(templates: Sequence[Template]) -> dict[Template, Identity]:
+    # For each template: the places of the nearest ones that carry data, and all the code so far.
+    places: dict[Template, frozenset[str]] = {}
+    codes: dict[Template, str] = {}
+    identities = {}
+    for template in templates:
+        above = frozenset().union(*(places[parent] for parent in template.parents))
+        upstream = digest(*(codes[parent] for parent in template.parents))
+        code = digest(*template.traits)
+        places[template], codes[template] = above, digest(upstream, code)
+        if template.kind:
+            place = digest(template.kind, *sorted(above))
+            places[template] = frozenset([place])
+            names = (getattr(trait, "__name__", "<") for trait in template.traits)
+            function = next((name for name in names if not name.startswith("<")), "")
+            operator, file, line = template.site
+            site = f"{operator} at {os.path.basename(file)}:{line}"
+            # A sink holds one batch at most, so it keeps that whatever happens upstream.
+            place = "" if template.kind.startswith("sink.") else place
+            label = template.name or ""
+            identities[template] = Identity(
+                label, template.kind, place, code, upstream, function, site
+            )
+    return identities

@@ -1,0 +1,72 @@
+"""The sources of a running job, taken together."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from dstreams.checkpoint.parts import Saved
+from dstreams.sources.contract import Amount, Source, Surroundings
+from dstreams.sources.sockets import SocketSource
+from dstreams.storage.entries import Extent
+from dstreams.streaming.graph import Input, Template
+from dstreams.streaming.listeners import Announcer
+
+Plans = dict[Source, Any]
+
+
+class Inputs:
+    def __init__(self, templates: Sequence[Template], announcer: Announcer) -> None:
+        self._templates = [template for template in templates if isinstance(template, Input)]
+        self._announcer = announcer
+        self._started: list[Source] = []
+        self._running: list[Source] = []
+
+    def start(self, surroundings: Surroundings, saved: Mapping[Template, Saved]) -> None:
+        """`surroundings.log_prefix` is the run's folder here."""
+        for template in self._templates:
+            prefix = os.path.join(surroundings.log_prefix, f"{template.identity.label}.")
+            position = saved[template].notes if template in saved else None
+            template.source.start(replace(surroundings, log_prefix=prefix), position)
+            self._started.append(template.source)
+            self._running.append(template.source)
+            self._announce("onReceiverStarted", template.source)
+
+    def plan(self, limit: Amount) -> Plans:
+        plans = {}
+        for source in self._started:
+            try:
+                plans[source] = source.plan(limit)
+            except Exception as error:
+                self._announce("onReceiverError", source, str(error))
+                raise
+        return plans
+
+    def replay(self, logged: Mapping[str, Any]) -> Plans:
+        plans = {t.source: logged.get(t.identity.label) for t in self._templates}
+        return {s: None if plan is None else s.replay(plan) for s, plan in plans.items()}
+
+    def by_label(self, plans: Plans) -> dict[str, Any]:
+        return {template.identity.label: plans[template.source] for template in self._templates}
+
+    def measure(self, plans: Plans) -> list[Amount]:
+        return [Amount(0) if p is None else source.measure(p) for source, p in plans.items()]
+
+    def acknowledge(self, plans: Plans) -> None:
+        for source, plan in plans.items():
+            if plan is not None:
+                source.acknowledge(plan)
+
+    def logs(self) -> list[Extent]:
+        return [extent for source in self._started for extent in source.logs()]
+
+    def stop(self) -> None:
+        while self._running:
+            source = self._running.pop()
+            source.stop()
+            self._announce("onReceiverStopped", source)
+
+    def _announce(self, method: str, source: Source, error: str = "") -> None:
+        # Only a socket is a receiver in Spark's sense.
+        if isinstance(source, SocketSource):
+            self._announcer.receiver(method, self._started.index(source), source.description, error)
