@@ -4,20 +4,26 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dstreams import agg
+    from dstreams import agg, sinks
     from dstreams.engine.hashing import portable_hash
     from dstreams.rdd.accumulators import Accumulator, AccumulatorParam
     from dstreams.rdd.broadcast import Broadcast
     from dstreams.rdd.conf import SparkConf
     from dstreams.rdd.context import SparkContext
     from dstreams.rdd.dataset import RDD
+    from dstreams.rdd.result_iterable import ResultIterable
+    from dstreams.rdd.spark_files import SparkFiles
+    from dstreams.rdd.stat_counter import StatCounter
     from dstreams.rdd.storage_level import StorageLevel
+    from dstreams.rdd.task_context import TaskContext
+    from dstreams.sources.contract import Source
     from dstreams.state.mapping import State
     from dstreams.state.spec import StateSpec
     from dstreams.streaming.clocks import ManualClock
     from dstreams.streaming.context import StreamingContext
     from dstreams.streaming.dstream import DStream
     from dstreams.streaming.frame_stream import FrameStream
+    from dstreams.streaming.listeners import StreamingListener
 
 __all__ = [
     "RDD",
@@ -27,38 +33,51 @@ __all__ = [
     "DStream",
     "FrameStream",
     "ManualClock",
+    "ResultIterable",
+    "Source",
     "SparkConf",
     "SparkContext",
+    "SparkFiles",
+    "StatCounter",
     "State",
     "StateSpec",
     "StorageLevel",
     "StreamingContext",
+    "StreamingListener",
+    "TaskContext",
     "agg",
     "portable_hash",
+    "sinks",
 ]
 
 # Imported on first use: a worker starts sooner, and only jobs with frames load Polars.
 _HOMES = {
-    "RDD": "rdd.dataset",
     "Accumulator": "rdd.accumulators",
     "AccumulatorParam": "rdd.accumulators",
     "Broadcast": "rdd.broadcast",
     "DStream": "streaming.dstream",
     "FrameStream": "streaming.frame_stream",
     "ManualClock": "streaming.clocks",
+    "RDD": "rdd.dataset",
+    "ResultIterable": "rdd.result_iterable",
+    "Source": "sources.contract",
     "SparkConf": "rdd.conf",
     "SparkContext": "rdd.context",
+    "SparkFiles": "rdd.spark_files",
+    "StatCounter": "rdd.stat_counter",
     "State": "state.mapping",
     "StateSpec": "state.spec",
     "StorageLevel": "rdd.storage_level",
     "StreamingContext": "streaming.context",
+    "StreamingListener": "streaming.listeners",
+    "TaskContext": "rdd.task_context",
     "portable_hash": "engine.hashing",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "agg":
-        return importlib.import_module("dstreams.agg")
+    if name in ("agg", "sinks"):
+        return importlib.import_module(f"dstreams.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'dstreams' has no attribute {name!r}")
     return getattr(importlib.import_module(f"dstreams.{_HOMES[name]}"), name)

@@ -1,15 +1,21 @@
 """Runs a user's script as `python` would."""
 
 import builtins
+import contextlib
+import logging
 import os
 import signal
 import sys
-import traceback
 import types
 from pathlib import Path
+from typing import NoReturn
 
 from dstreams import compat
-from dstreams.engine.failures import keep_users_frames
+from dstreams.engine.failures import describe
+from dstreams.rdd.context import SparkContext
+from dstreams.rdd.signals import Terminated
+
+_INTERRUPTED = 128 + signal.SIGINT
 
 
 def run_script(script: Path, arguments: list[str]) -> int:
@@ -20,13 +26,43 @@ def run_script(script: Path, arguments: list[str]) -> int:
     # Not runpy, which takes the module away when the script ends, while a batch may still run.
     module = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(module).update(__file__=os.path.abspath(script), __builtins__=builtins)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
     try:
         exec(compile(script.read_bytes(), os.path.abspath(script), "exec"), vars(module))
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+    except (KeyboardInterrupt, Terminated) as request:
+        _finish_batch()
+        if isinstance(request, Terminated):
+            raise
+        return _INTERRUPTED
     except Exception as error:
-        keep_users_frames(error)
-        traceback.print_exception(error)
+        sys.stdout.flush()
+        print(describe(error), end="", file=sys.stderr)
         return 1
     return 0
+
+
+def _interrupt(number: int, frame: types.FrameType | None) -> NoReturn:
+    signal.signal(signal.SIGINT, _stop_at_once)
+    raise KeyboardInterrupt
+
+
+def _finish_batch() -> None:
+    """Now rather than at exit, when the batch could no longer start threads or use pools."""
+    if context := SparkContext._active:
+        signal.signal(signal.SIGINT, _stop_at_once)
+        if context._before_stop and sys.stderr.isatty():
+            print("\nFinishing the batch. Ctrl-C stops at once.", file=sys.stderr)
+        context.stop()
+
+
+def _stop_at_once(number: int, frame: types.FrameType | None) -> NoReturn:
+    try:
+        # The batch is about to fail, which is no news.
+        logging.disable()
+        if context := SparkContext._active:
+            context._stop_at_once()
+        with contextlib.suppress(OSError, ValueError, RuntimeError):
+            sys.stdout.flush()
+    finally:
+        os._exit(_INTERRUPTED)

@@ -8,5 +8,11 @@ _FOLDER = os.path.join(os.path.dirname(__file__), "path")
 
 def install() -> None:
     """Make `import pyspark` give dstreams, here and in the workers, which copy `sys.path`."""
-    if _FOLDER not in sys.path:
-        sys.path.insert(0, _FOLDER)
+    for name in ("pyspark", "findspark"):
+        file = getattr(sys.modules.get(name), "__file__", None) or _FOLDER
+        if not file.startswith(_FOLDER):
+            raise RuntimeError(
+                f"{name} is already imported, from {file}. Call dstreams.compat.install() before "
+                "that import. In a notebook, restart the kernel first."
+            )
+    sys.path[:] = [_FOLDER, *(entry for entry in sys.path if entry != _FOLDER)]

@@ -1,5 +1,6 @@
 """Carries an error from a task to the driver, with the user's frames and none of ours."""
 
+import os
 import pickle
 import traceback
 from types import TracebackType
@@ -8,6 +9,9 @@ from typing import NamedTuple
 from dstreams.errors import DStreamsError, JobError
 from dstreams.pipeline.sites import PACKAGE_FOLDER
 from dstreams.storage.pickles import dumps
+
+_SCREEN_LINES = 25
+_COMPILED = (".pyx", ".pxi")
 
 
 class Failure(NamedTuple):
@@ -48,14 +52,45 @@ def _instead_of(signal: BaseException) -> Exception:
 
 def keep_users_frames(error: BaseException) -> None:
     """Drop our frames from the traceback, unless nothing else says where the error came from."""
-    entries = []
-    entry = error.__traceback__
-    while entry:
-        if not entry.tb_frame.f_code.co_filename.startswith((PACKAGE_FOLDER, "<dstreams")):
-            entries.append(entry)
-        entry = entry.tb_next
-    if entries or isinstance(error, DStreamsError) or hasattr(error, "__notes__"):
-        kept = None
-        for entry in reversed(entries):
-            kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
-        error.__traceback__ = kept
+    for link in _chain(error):
+        entries = []
+        entry = link.__traceback__
+        while entry:
+            if not entry.tb_frame.f_code.co_filename.startswith((PACKAGE_FOLDER, "<dstreams")):
+                entries.append(entry)
+            entry = entry.tb_next
+        if entries or isinstance(link, DStreamsError) or hasattr(link, "__notes__"):
+            kept = None
+            for entry in reversed(entries):
+                kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+            link.__traceback__ = kept
+
+
+def describe(error: BaseException) -> str:
+    """The traceback. One that would fill the screen loses its libraries' inner frames first."""
+    keep_users_frames(error)
+    report = traceback.TracebackException.from_exception(error)
+    text = "".join(report.format())
+    if text.count("\n") <= _SCREEN_LINES:
+        return text
+    link: traceback.TracebackException | None = report
+    while link:
+        # The innermost frame stays: it raised the error, or is the user's own installed code.
+        own = [frame for frame in link.stack[:-1] if not _is_library(frame.filename)]
+        link.stack[:] = own + link.stack[-1:] if own or link is report else []
+        link = link.__cause__ or link.__context__
+    return "".join(report.format())
+
+
+def _is_library(file: str) -> bool:
+    standard = os.path.dirname(traceback.__file__) + os.sep
+    return (
+        file.startswith((standard, "<frozen")) or "-packages/" in file or file.endswith(_COMPILED)
+    )
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    links = [error]
+    while (cause := links[-1].__cause__ or links[-1].__context__) and cause not in links:
+        links.append(cause)
+    return links

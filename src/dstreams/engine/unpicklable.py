@@ -39,7 +39,7 @@ def _parts(value: Any, name: str) -> Iterator[tuple[str, Any]]:
     if hasattr(type(value), "_why_driver_only"):
         return
     if isinstance(value, types.FunctionType):
-        is_ours = value.__module__.startswith("dstreams.")
+        is_ours = (value.__module__ or "").startswith("dstreams.")
         for variable, part in _variables(value):
             yield name if is_ours else variable, part
     elif isinstance(value, types.MethodType):
@@ -51,10 +51,16 @@ def _parts(value: Any, name: str) -> Iterator[tuple[str, Any]]:
         yield from ((name and f"{name}[{i}]", part) for i, part in enumerate(value[:1000]))
     elif isinstance(value, dict):
         yield from ((name and f"{name}[{key!r}]", part) for key, part in value.items())
-    elif not isinstance(value, type):
+    elif isinstance(value, type):
+        # Only a class that travels by value, such as a script's, gets here.
+        for attribute, part in vars(value).items():
+            if not attribute.startswith(("__", "_abc_")):
+                yield f"{value.__name__}.{attribute}", part
+    else:
         is_ours = type(value).__module__.startswith("dstreams.")
         for attribute, part in getattr(value, "__dict__", {}).items():
-            yield name if is_ours or not name else f"{name}.{attribute}", part
+            yield name if is_ours else f"{name or type(value).__name__}.{attribute}", part
+        yield name, type(value)
 
 
 def _variables(function: types.FunctionType) -> Iterator[tuple[str, Any]]:

@@ -4,14 +4,18 @@ import builtins
 import copy
 import functools
 import heapq
+import math
+import random
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from typing import Any
 
 from dstreams.engine.grouping import CombinePartly
+from dstreams.engine.operators import Apply
 from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.loops import Link
 from dstreams.pipeline.sites import calling_site
 from dstreams.pipeline.steps import Combiner
 from dstreams.rdd.base import checked_function
@@ -47,6 +51,25 @@ class Actions(Sampling):
         self._frozen()
         return chain.from_iterable(self._collect([i]) for i in range(self.getNumPartitions()))
 
+    def collectWithJobGroup(
+        self, groupId: str, description: str, interruptOnCancel: bool = False
+    ) -> list[Any]:
+        self.ctx.setJobGroup(groupId, description, interruptOnCancel)
+        return self.collect()
+
+    def takeSample(self, withReplacement: bool, num: int, seed: int | None = None) -> list[Any]:
+        """`num` records in random order; without replacement, at most all of them."""
+        if num < 0:
+            raise ValueError(f"takeSample needs a size of 0 or more, not {num}.")
+        starts = list(accumulate(self._summaries(Flow.count), initial=0))
+        positions, chance = range(starts[-1]), random.Random(seed)
+        if withReplacement and positions:
+            chosen = chance.choices(positions, k=num)
+        else:
+            chosen = chance.sample(positions, builtins.min(num, len(positions)))
+        picked = self.mapPartitionsWithIndex(partial(_at, frozenset(chosen), starts)).collectAsMap()
+        return [picked[position] for position in chosen if position in picked]
+
     def foreach(self, f: Callable[[Any], object]) -> None:
         self.map(f)._summaries(_exhaust)
 
@@ -66,6 +89,18 @@ class Actions(Sampling):
 
     def fold(self, zeroValue: Any, op: Binary) -> Any:
         return self.aggregate(zeroValue, op, op)
+
+    def treeReduce(self, f: Binary, depth: int = 2) -> Any:
+        """Like `reduce`, with the workers merging the results of many partitions first."""
+        if merged := self._tree(partial(_reduce, checked_function(f)), f, depth):
+            return merged[0]
+        raise _empty()
+
+    def treeAggregate(self, zeroValue: Any, seqOp: Binary, combOp: Binary, depth: int = 2) -> Any:
+        """Like `aggregate`, with the workers merging the results of many partitions first."""
+        fold = partial(_listed, partial(_fold, checked_function(seqOp), zeroValue))
+        merged = self._tree(fold, checked_function(combOp), depth)
+        return merged[0] if merged else zeroValue
 
     def sum(self) -> Any:
         return builtins.sum(self._summaries(partial(_of_rows, builtins.sum)))
@@ -101,13 +136,26 @@ class Actions(Sampling):
         combiner = Combiner(None, checked_function(func), calling_site())
         partials = self._then(CombinePartly(combiner)).collect()
         table: dict[Any, Any] = {}
-        deque(Flow([partials]).combine(combiner, table, bool), maxlen=0)
+        deque(Flow([partials]).combine(Link(combiner), table, bool), maxlen=0)
         return table
 
     def lookup(self, key: Any) -> list[Any]:
         """The values of a key. With a partitioner, only one partition is read."""
         values = self.filter(partial(_has_key, key)).values()
         return values._collect([self.partitioner(key)] if self.partitioner else None)
+
+    def _tree(self, summarise: Callable[[Flow], list[Any]], merge: Binary, depth: int) -> list[Any]:
+        """Merge the partitions' summaries, in order, into a list of at most one."""
+        if depth < 1:
+            raise ValueError(f"The depth of the tree must be 1 or more, not {depth}.")
+        level = self._then(Apply(partial(_as_chunk, summarise), calling_site()))
+        count = self.getNumPartitions()
+        fan_in = builtins.max(2, math.ceil(count ** (1 / depth)))
+        while count > 2 * fan_in:
+            count = -(-count // fan_in)
+            parents = level.mapPartitionsWithIndex(partial(_keyed_by_parent, fan_in))
+            level = parents.reduceByKey(merge, count).values()
+        return _reduce(merge, Flow([level.collect()]))
 
     def _extreme(self, pick: Callable[..., Any], key: Unary | None) -> Any:
         if best := self._best(partial(_pick_if_any, pick, key)):
@@ -148,6 +196,22 @@ def _reduce(function: Binary, flow: Flow) -> list[Any]:
 
 def _fold(function: Binary, zero: Any, flow: Flow) -> Any:
     return functools.reduce(function, flow.rows(), zero)
+
+
+def _listed(summarise: Callable[[Flow], Any], flow: Flow) -> list[Any]:
+    return [summarise(flow)]
+
+
+def _as_chunk(summarise: Callable[[Flow], list[Any]], index: int, flow: Flow) -> list[list[Any]]:
+    return [summarise(flow)]
+
+
+def _keyed_by_parent(fan_in: int, index: int, rows: Iterator[Any]) -> Iterator[Any]:
+    return ((index // fan_in, row) for row in rows)
+
+
+def _at(positions: frozenset[int], starts: list[int], index: int, rows: Iterator[Any]) -> Any:
+    return (pair for pair in enumerate(rows, starts[index]) if pair[0] in positions)
 
 
 def _pick_if_any(pick: Callable[..., Any], key: Unary | None, rows: Iterator[Any]) -> list[Any]:

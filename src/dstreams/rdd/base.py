@@ -11,6 +11,7 @@ from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Self
 
 from dstreams.engine.blocks import BlocksMissing, read_blocks
+from dstreams.engine.failures import keep_users_frames
 from dstreams.engine.hashing import Partitioner
 from dstreams.engine.lineage import Code, Node, Recipe, Stage
 from dstreams.engine.operators import Apply, Store
@@ -89,7 +90,11 @@ class Base:
 
     def _collect(self, indexes: Sequence[int] | None = None) -> list[Any]:
         stage = Stage(self._frozen(), Store(), indexes and list(dict.fromkeys(indexes)))
-        self.ctx._driver.complete([stage])
+        try:
+            self.ctx._complete([stage])
+        except Exception as error:
+            keep_users_frames(error)
+            raise
         blocks = [block for index in indexes or stage.indexes for block in stage.values[index]]
         try:
             return list(chain.from_iterable(read_blocks(blocks)))

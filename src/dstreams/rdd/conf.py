@@ -1,12 +1,17 @@
 """Settings, under Spark's names."""
 
+import os
 import re
 from collections.abc import Iterable
 from typing import Any, Self
 
+from dstreams.rdd.submit_args import settings_of
+
 # From the command line. A script's own settings win over `defaults`, and lose to `overrides`.
 defaults: dict[str, str] = {}
 overrides: dict[str, str] = {}
+# From `SparkContext.setSystemProperty`.
+system_properties: dict[str, str] = {}
 
 _EXECUTOR_ENV = "spark.executorEnv."
 _SIZE = re.compile(r"\s*(\d+)\s*([kmgt]?)(b?)\s*", re.IGNORECASE)
@@ -15,8 +20,14 @@ _SIZE = re.compile(r"\s*(\d+)\s*([kmgt]?)(b?)\s*", re.IGNORECASE)
 class SparkConf:
     """Settings for a SparkContext. Keys and values are text."""
 
-    def __init__(self, loadDefaults: bool = True) -> None:
-        self._values = {**defaults, **overrides} if loadDefaults else {}
+    def __init__(
+        self, loadDefaults: bool = True, _jvm: object = None, _jconf: object = None
+    ) -> None:
+        self._values: dict[str, str] = {}
+        if loadDefaults:
+            submitted = settings_of(os.environ.get("PYSPARK_SUBMIT_ARGS", ""))
+            properties = {k: v for k, v in system_properties.items() if k.startswith("spark.")}
+            self._values = {**submitted, **defaults, **properties, **overrides}
 
     def set(self, key: str, value: Any) -> Self:
         self._values[key] = str(value)
@@ -88,8 +99,12 @@ def size_setting(conf: SparkConf, key: str, default: str) -> int:
     return int(match[1]) << 10 * "bkmgt".index(unit)
 
 
-def flag_setting(conf: SparkConf, key: str) -> bool:
-    text = (conf.get(key) or "false").strip().lower()
+def list_setting(conf: SparkConf, key: str) -> list[str]:
+    return [item.strip() for item in (conf.get(key) or "").split(",") if item.strip()]
+
+
+def flag_setting(conf: SparkConf, key: str, default: bool = False) -> bool:
+    text = (conf.get(key) or str(default)).strip().lower()
     if text not in ("true", "false"):
         raise ValueError(f"{key} is {text!r}. Set it to true or false.")
     return text == "true"

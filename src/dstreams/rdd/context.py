@@ -1,40 +1,50 @@
-"""The entry point: it owns the workers, and makes the first RDDs."""
+"""The entry point: it holds the settings, and starts and stops the workers."""
 
 import atexit
-import builtins
 import logging
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
 
 from dstreams.engine.driver import Driver
-from dstreams.engine.lineage import Node
-from dstreams.engine.recipes import Given
-from dstreams.engine.task import Operator, current_task
+from dstreams.engine.task import current_task
 from dstreams.pipeline.sites import calling_site
 from dstreams.rdd import conf as settings
-from dstreams.rdd import inputs
+from dstreams.rdd import signals
 from dstreams.rdd.accumulators import Accumulator, AccumulatorParam, apply_updates, new_accumulator
-from dstreams.rdd.base import checked_count
 from dstreams.rdd.broadcast import Broadcast
 from dstreams.rdd.conf import SparkConf
-from dstreams.rdd.dataset import RDD
+from dstreams.rdd.context_files import ContextFiles
+from dstreams.rdd.context_jobs import this_thread
+from dstreams.rdd.jvm_only import JvmOnlyContext, unsupported
 from dstreams.rdd.master import Master
-from dstreams.storage.paths import local_path, split_patterns
+from dstreams.rdd.spark_files import ROOT_VARIABLE, SparkFiles
+from dstreams.rdd.status import StatusTracker
+from dstreams.storage.paths import local_path
+
+# The release whose API dstreams follows. Scripts compare it to choose between calls.
+SPARK_VERSION = "4.3.0"
 
 _DEFAULT_ATTEMPTS = 4
 _LOG_LEVELS = {"ALL": 1, "TRACE": 5, "OFF": logging.CRITICAL + 1, **logging.getLevelNamesMapping()}
 
 
-class SparkContext:
-    """Starts worker processes, by default one for each core. A program has one at a time."""
+class SparkContext(ContextFiles, JvmOnlyContext):
+    """Starts worker processes, by default one for each core. A program has one at a time.
+
+    `batchSize`, `serializer` and the profiler classes are accepted for PySpark's sake, and unused.
+    """
+
+    version = SPARK_VERSION
 
     _active: ClassVar["SparkContext | None"] = None
+    # PySpark's name for it, which scripts read although it is private.
+    _active_spark_context: ClassVar["SparkContext | None"] = None
     _lock: ClassVar[threading.RLock] = threading.RLock()
     _why_driver_only = "A task cannot use the SparkContext. Compute the value first, outside it."
 
@@ -43,10 +53,22 @@ class SparkContext:
         master: str | None = None,
         appName: str | None = None,
         sparkHome: str | None = None,
-        *,
+        pyFiles: Iterable[str] | None = None,
         environment: dict[str, str] | None = None,
+        batchSize: int = 0,
+        serializer: object = None,
         conf: SparkConf | None = None,
+        gateway: None = None,
+        jsc: None = None,
+        profiler_cls: object = None,
+        udf_profiler_cls: object = None,
+        memory_profiler_cls: object = None,
     ) -> None:
+        if isinstance(master, SparkConf):
+            raise TypeError("The first argument is the master. Write SparkContext(conf=conf).")
+        if gateway is not None or jsc is not None:
+            raise unsupported("A gateway or jsc", "Leave those arguments out.")
+        super().__init__()
         given = {"spark.master": master, "spark.app.name": appName, "spark.home": sparkHome}
         self._conf = SparkConf().setAll(conf.getAll() if conf else [])
         self._conf.setAll((key, value) for key, value in given.items() if value)
@@ -54,17 +76,27 @@ class SparkContext:
         self._conf.setIfMissing("spark.master", "local[*]").setIfMissing("spark.app.name", "job")
         self.master = str(self._conf.get("spark.master"))
         self.appName = str(self._conf.get("spark.app.name"))
+        self.sparkHome = self._conf.get("spark.home")
+        self.pythonExec = sys.executable
+        self.pythonVer = f"{sys.version_info.major}.{sys.version_info.minor}"
         self.environment = {**settings.worker_environment(self._conf), **(environment or {})}
         self.startTime = round(time.time() * 1000)
         self.applicationId = f"local-{self.startTime}"
+        self._conf.set("spark.app.id", self.applicationId)
         self._shuffle_partitions = settings.count_setting(self._conf, "spark.default.parallelism")
         self._checkpoint_folder: str | None = None
         # What must end before the workers do, such as a running StreamingContext.
         self._before_stop: list[Callable[[], None]] = []
         with self._lock:
             self._start_workers()
-            SparkContext._active = self
-        atexit.register(self.stop)
+            SparkContext._active = SparkContext._active_spark_context = self
+        atexit.register(self._stop_at_exit)
+        signals.exit_at_sigterm()
+        try:
+            self._apply_settings(pyFiles or ())
+        except BaseException:
+            self.stop()
+            raise
 
     def _start_workers(self) -> None:
         if current_task.get():
@@ -82,9 +114,24 @@ class SparkContext:
         root = local_path((conf.get("spark.local.dir") or tempfile.gettempdir()).split(",")[0])
         os.makedirs(root, exist_ok=True)
         self._scratch = tempfile.mkdtemp(prefix="dstreams-", dir=root)
-        backend = master.start(self._scratch, memory, self.environment)
+        files = SparkFiles._root = os.path.join(self._scratch, "files")
+        os.mkdir(files)
+        backend = master.start(self._scratch, memory, {**self.environment, ROOT_VARIABLE: files})
+        self._tracker = StatusTracker(backend.workers)
         self._workers = backend.workers
         self._driver = Driver(backend, attempts or _DEFAULT_ATTEMPTS, apply_updates)
+
+    def _apply_settings(self, modules: Iterable[str]) -> None:
+        if level := self._conf.get("spark.log.level"):
+            self.setLogLevel(level)
+        if folder := self._conf.get("spark.checkpoint.dir"):
+            self.setCheckpointDir(folder)
+        for path in settings.list_setting(self._conf, "spark.files"):
+            self.addFile(path)
+        for path in settings.list_setting(self._conf, "spark.archives"):
+            self.addArchive(path)
+        for path in (*modules, *settings.list_setting(self._conf, "spark.submit.pyFiles")):
+            self.addPyFile(path)
 
     @classmethod
     def getOrCreate(cls, conf: SparkConf | None = None) -> "SparkContext":
@@ -92,15 +139,29 @@ class SparkContext:
             return SparkContext._active or cls(conf=conf)
 
     def stop(self) -> None:
-        """End the workers and remove the scratch folder."""
-        while self._before_stop:
-            self._before_stop.pop()()
+        """Let a running batch commit, then end the workers and remove the scratch folder."""
+        try:
+            while self._before_stop:
+                self._before_stop.pop()()
+        finally:
+            self._stop_at_once()
+
+    def _stop_at_once(self) -> None:
         with self._lock:
             if SparkContext._active is self:
-                SparkContext._active = None
-                atexit.unregister(self.stop)
+                SparkContext._active = SparkContext._active_spark_context = SparkFiles._root = None
+                this_thread.properties = {}
                 self._driver.stop()
                 shutil.rmtree(self._scratch, ignore_errors=True)
+                self._forget_modules()
+                signals.restore_sigterm()
+                atexit.unregister(self._stop_at_exit)
+
+    def _stop_at_exit(self) -> None:
+        if signals.is_repeated_interrupt(getattr(sys, "last_value", None)):
+            self._stop_at_once()
+        else:
+            self.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -114,17 +175,23 @@ class SparkContext:
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("the SparkContext exists only on the driver")
 
-    @property
-    def defaultParallelism(self) -> int:
-        return self._shuffle_partitions or self._workers
-
-    @property
-    def defaultMinPartitions(self) -> int:
-        return min(self.defaultParallelism, 2)
-
     def getConf(self) -> SparkConf:
         """A copy of the settings."""
         return SparkConf(loadDefaults=False).setAll(self._conf.getAll())
+
+    @classmethod
+    def setSystemProperty(cls, key: str, value: str) -> None:
+        """A key that starts with `spark.` becomes a default of later contexts."""
+        settings.system_properties[key] = str(value)
+
+    @classmethod
+    def getSystemProperty(cls, key: str) -> str | None:
+        return settings.system_properties.get(key)
+
+    def sparkUser(self) -> str:
+        import getpass
+
+        return os.environ.get("SPARK_USER") or getpass.getuser()
 
     def setLogLevel(self, logLevel: str) -> None:
         """Set the level of the `dstreams` logger."""
@@ -141,32 +208,6 @@ class SparkContext:
     def getCheckpointDir(self) -> str | None:
         return self._checkpoint_folder
 
-    def parallelize(self, c: Iterable[Any], numSlices: int | None = None) -> RDD:
-        """An RDD of a copy of the records."""
-        count = self.defaultParallelism if numSlices is None else checked_count(int(numSlices))
-        readers = inputs.slices(c, count, self._driver.packer)
-        return self._read(lambda: readers)
-
-    def range(
-        self, start: int, end: int | None = None, step: int = 1, numSlices: int | None = None
-    ) -> RDD:
-        bounds = (0, start) if end is None else (start, end)
-        return self.parallelize(builtins.range(*bounds, step), numSlices)
-
-    def emptyRDD(self) -> RDD:
-        """An RDD with no partitions."""
-        return self._read(list)
-
-    def textFile(
-        self, name: str, minPartitions: int | None = None, use_unicode: bool = True
-    ) -> RDD:
-        """The lines of files, folders or patterns, listed with commas between them."""
-        least = minPartitions or self.defaultParallelism
-        return self._read(partial(inputs.text_partitions, split_patterns(name), least, use_unicode))
-
-    def union(self, rdds: Sequence[RDD]) -> RDD:
-        return rdds[0]._union(rdds[1:]) if rdds else self.emptyRDD()
-
     def broadcast(self, value: Any) -> Broadcast:
         """Share a read-only value, as it is now, with the workers. Tasks read its `value`."""
         broadcast = Broadcast(self._driver.packer.pack(value, calling_site()))
@@ -175,19 +216,3 @@ class SparkContext:
 
     def accumulator(self, value: Any, accum_param: AccumulatorParam | None = None) -> Accumulator:
         return new_accumulator(value, accum_param)
-
-    def runJob(
-        self,
-        rdd: RDD,
-        partitionFunc: Callable[[Iterator[Any]], Iterable[Any]],
-        partitions: Sequence[int] | None = None,
-        allowLocal: bool = False,
-    ) -> list[Any]:
-        """Collect what `partitionFunc` returns for the given partitions, or for all."""
-        count = rdd.getNumPartitions()
-        if not all(0 <= index < count for index in partitions or ()):
-            raise ValueError(f"The RDD has {count} partitions, so {partitions} are not all in it.")
-        return rdd.mapPartitions(partitionFunc)._collect(partitions)
-
-    def _read(self, list_readers: Callable[[], Sequence[Operator]]) -> RDD:
-        return RDD(self, Node(Given(list_readers), calling_site()))

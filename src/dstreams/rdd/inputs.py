@@ -1,8 +1,6 @@
-"""The partitions of RDDs that have no parents."""
+"""The partitions of RDDs made from the driver's own records."""
 
-import os
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
@@ -11,15 +9,11 @@ from dstreams.engine.operators import ReadEach
 from dstreams.engine.task import Operator
 from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.sites import calling_site
-from dstreams.storage.lines import Span, is_compressed, last_line_end, read_lines
-from dstreams.storage.paths import expand, files_at
 from dstreams.storage.pickles import loads
-from dstreams.storage.splitting import divide
 
 # Spark hands out a list in blocks of up to this many records, which decides the partitions.
 _BLOCK_ROWS = 1024
 _CHUNK_ROWS = 8192
-_PARTITION_BYTES = 128 << 20
 
 
 def slices(records: Iterable[Any], count: int, packer: Packer) -> list[Operator]:
@@ -50,24 +44,3 @@ def _unpickled(chunk: bytes | Blob) -> Chunks:
 
 def _range_chunks(numbers: range) -> Chunks:
     return (numbers[start : start + _CHUNK_ROWS] for start in range(0, len(numbers), _CHUNK_ROWS))
-
-
-def matching_files(patterns: Sequence[str]) -> list[str]:
-    files = []
-    for pattern in patterns:
-        paths = expand(pattern)
-        if not paths:
-            raise FileNotFoundError(f"No file or folder matches {pattern}. Check the path.")
-        files += [file for path in paths for file in files_at(path)]
-    return files
-
-
-def text_partitions(patterns: Sequence[str], least: int, decode: bool) -> list[Operator]:
-    """As in Spark, each file has its own partitions, and a compressed one has one."""
-    spans = [Span(path, 0, os.path.getsize(path)) for path in matching_files(patterns)]
-    size = min(_PARTITION_BYTES, max(1, sum(span.end for span in spans) // least))
-    parts: list[list[Span]] = []
-    for span in spans:
-        count = 1 if is_compressed(span.path) else max(1, int(span.end / size + 0.9))
-        parts += divide([span], count, last_line_end)
-    return [ReadEach(partial(read_lines, decode=decode), part) for part in parts]

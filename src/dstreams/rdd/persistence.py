@@ -39,6 +39,9 @@ class Persistence(Base):
         self._level = StorageLevel.NONE
         return self
 
+    def cleanShuffleDependencies(self, blocking: bool = False) -> None:
+        """Nothing to do: shuffle files go as soon as no RDD refers to them."""
+
     def getStorageLevel(self) -> StorageLevel:
         return self._level
 

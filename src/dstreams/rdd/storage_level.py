@@ -1,6 +1,6 @@
 """Spark's storage levels. dstreams reports them, and stores every cache in the same way."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import ClassVar
 
 
@@ -22,6 +22,9 @@ class StorageLevel:
     MEMORY_AND_DISK_2: ClassVar["StorageLevel"]
     MEMORY_AND_DISK_DESER: ClassVar["StorageLevel"]
     OFF_HEAP: ClassVar["StorageLevel"]
+
+    def __repr__(self) -> str:
+        return f"StorageLevel{astuple(self)}"
 
     def __str__(self) -> str:
         places = {"Disk": self.useDisk, "Memory": self.useMemory, "OffHeap": self.useOffHeap}

@@ -1,19 +1,21 @@
 """Ranges of files that hold whole lines. A line ends in LF, CRLF or CR."""
 
 import codecs
+import contextlib
 import importlib
 import os
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 from dstreams.errors import InputError
+from dstreams.storage.urls import file_name, is_web, open_for_reading
 
 MAX_LINE_BYTES = 256 << 20
+COMPRESSION_MODULES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 
 # Small enough that a block's lines are still in the processor's cache when they are used.
 _ROW_BLOCK_BYTES = 64 << 10
 _SEARCH_BYTES = 16 << 10
-_DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 
 
 class Span(NamedTuple):
@@ -25,13 +27,22 @@ class Span(NamedTuple):
 
 
 def is_compressed(path: str) -> bool:
-    return os.path.splitext(path)[1] in _DECOMPRESSORS
+    return os.path.splitext(file_name(path))[1] in COMPRESSION_MODULES
 
 
-def open_decompressed(path: str) -> BinaryIO:
-    module = _DECOMPRESSORS.get(os.path.splitext(path)[1], "builtins")
-    file: BinaryIO = importlib.import_module(module).open(path, "rb")
-    return file
+def is_read_whole(path: str) -> bool:
+    """Whether a file can only be read from its start to its end."""
+    return is_compressed(path) or is_web(path)
+
+
+@contextlib.contextmanager
+def open_decompressed(path: str) -> Iterator[BinaryIO]:
+    with open_for_reading(path) as file:
+        if module := COMPRESSION_MODULES.get(os.path.splitext(file_name(path))[1]):
+            with importlib.import_module(module).open(file, "rb") as decompressed:
+                yield decompressed
+        else:
+            yield file
 
 
 def end_of_lines(data: bytes) -> int:
@@ -42,12 +53,13 @@ def end_of_lines(data: bytes) -> int:
 
 def last_line_end(path: str, start: int, limit: int) -> int:
     """The last offset up to `limit` at which a line ends, or `start` if there is none."""
-    if is_compressed(path):
+    if is_read_whole(path):
         return start
-    with open(path, "rb", buffering=0) as file:
+    with open_for_reading(path) as file:
         while limit - start > 0:
             low = max(start, limit - _SEARCH_BYTES)
-            if length := end_of_lines(os.pread(file.fileno(), limit - low, low)):
+            file.seek(low)
+            if length := end_of_lines(file.read(limit - low)):
                 return low + length
             # The overlap of one byte shows what follows a CR at the edge.
             limit = low + 1 if low > start else start
@@ -59,7 +71,7 @@ def read_blocks(span: Span, size: int) -> Iterator[bytes]:
     pending: list[bytes] = []
     pending_bytes = 0
     prefix = b"" if span.start else codecs.BOM_UTF8
-    for data in _read(span, size):
+    for data in read_bytes(span, size):
         length = end_of_lines(data)
         if length:
             yield b"".join([*pending, memoryview(data)[:length]]).removeprefix(prefix)
@@ -89,14 +101,16 @@ def with_lf_endings(block: bytes) -> bytes:
     return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
-def _read(span: Span, size: int) -> Iterator[bytes]:
-    try:
-        file = open_decompressed(span.path)
-    except FileNotFoundError:
-        raise InputError(
-            f"{span.path} was removed before it was read. Keep input files until their batch ends."
-        ) from None
-    with file:
+def read_bytes(span: Span, size: int) -> Iterator[bytes]:
+    """Yield the span's bytes, decompressed, up to `size` at a time."""
+    with contextlib.ExitStack() as stack:
+        try:
+            file = stack.enter_context(open_decompressed(span.path))
+        except FileNotFoundError:
+            raise InputError(
+                f"{span.path} was removed before it was read. "
+                "Keep input files until their batch ends."
+            ) from None
         if is_compressed(span.path):
             try:
                 yield from iter(lambda: file.read(size), b"")
@@ -104,6 +118,9 @@ def _read(span: Span, size: int) -> Iterator[bytes]:
                 raise InputError(
                     f"{span.path} cannot be decompressed ({error}). Replace it with a whole copy."
                 ) from None
+            return
+        if is_web(span.path):
+            yield from iter(lambda: file.read(size), b"")
             return
         file.seek(span.start)
         left = span.end - span.start

@@ -4,6 +4,8 @@ import glob
 import os
 import re
 
+from dstreams.storage.urls import is_hidden, is_url, is_web, sizes_at
+
 _SCHEME = re.compile(r"([a-zA-Z][\w+.-]+)://")
 _ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
 _COMMA_OUTSIDE_BRACES = re.compile(r",(?![^{]*\})")
@@ -19,25 +21,26 @@ def local_path(path: str | os.PathLike[str]) -> str:
     return os.path.abspath(text)
 
 
+def path_or_url(path: str | os.PathLike[str]) -> str:
+    """An absolute path, or a URL for fsspec."""
+    return os.fspath(path) if is_url(os.fspath(path)) else local_path(path)
+
+
 def split_patterns(patterns: str | os.PathLike[str]) -> list[str]:
-    """Absolute patterns, from a list with commas between them."""
+    """Absolute patterns and URLs, from a list with commas between them."""
     text = os.fspath(patterns)
+    if is_web(text):
+        return re.split(",(?=https?://)", text)
     parts = [text] if os.path.exists(text) else _COMMA_OUTSIDE_BRACES.split(text)
-    return [local_path(part) for part in parts]
-
-
-def is_hidden(name: str) -> bool:
-    """By Hadoop's convention, such a file is not data, or not yet."""
-    return name.startswith((".", "_"))
+    return [path_or_url(part) for part in parts]
 
 
 def expand(pattern: str) -> list[str]:
     """The paths that match a pattern with `*`, `?`, `[ab]` and `{a,b}`, hidden ones left out."""
     if os.path.exists(pattern):
         return [pattern]
-    if braces := _ALTERNATIVES.search(pattern):
-        before, after = pattern[: braces.start()], pattern[braces.end() :]
-        return [path for word in braces[1].split(",") for path in expand(before + word + after)]
+    if choices := _alternatives(pattern):
+        return [path for choice in choices for path in expand(choice)]
     return sorted(path for path in glob.glob(pattern) if not is_hidden(os.path.basename(path)))
 
 
@@ -47,3 +50,30 @@ def files_at(path: str) -> list[str]:
         return [path]
     with os.scandir(path) as entries:
         return sorted(e.path for e in entries if e.is_file() and not is_hidden(e.name))
+
+
+def file_sizes(pattern: str) -> list[tuple[str, int]]:
+    """The files that a path, pattern or URL stands for, each with its size."""
+    if is_url(pattern):
+        listings = [sizes_at(url) for url in _without_braces(pattern)]
+        matches = [sizes for sizes in listings if sizes is not None]
+    else:
+        matches = [{f: os.path.getsize(f) for f in files_at(path)} for path in expand(pattern)]
+    if not matches:
+        raise FileNotFoundError(f"No file or folder matches {pattern}. Check the path.")
+    return [file for sizes in matches for file in sizes.items()]
+
+
+def _alternatives(pattern: str) -> list[str]:
+    """The pattern once for each word in its first `{a,b}`."""
+    braces = _ALTERNATIVES.search(pattern)
+    if not braces:
+        return []
+    before, after = pattern[: braces.start()], pattern[braces.end() :]
+    return [before + word + after for word in braces[1].split(",")]
+
+
+def _without_braces(pattern: str) -> list[str]:
+    return [one for choice in _alternatives(pattern) for one in _without_braces(choice)] or [
+        pattern
+    ]

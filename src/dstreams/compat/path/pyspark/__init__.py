@@ -1,21 +1,7 @@
 """dstreams, under PySpark's names."""
 
-from dstreams import (
-    RDD,
-    Accumulator,
-    AccumulatorParam,
-    Broadcast,
-    SparkConf,
-    SparkContext,
-    StorageLevel,
-)
+import sys
 
-__all__ = [
-    "RDD",
-    "Accumulator",
-    "AccumulatorParam",
-    "Broadcast",
-    "SparkConf",
-    "SparkContext",
-    "StorageLevel",
-]
+from dstreams.compat.modules import become_pyspark
+
+become_pyspark(sys.modules[__name__])

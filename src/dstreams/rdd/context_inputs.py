@@ -1,0 +1,99 @@
+"""The methods of SparkContext that make RDDs.
+
+Like RDD, the class is a chain of subclasses by topic. It ends in `dstreams.rdd.context`.
+"""
+
+import builtins
+import operator
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+from dstreams.engine.driver import Driver
+from dstreams.engine.lineage import Node
+from dstreams.engine.recipes import Given
+from dstreams.engine.task import Operator
+from dstreams.pipeline.sites import calling_site
+from dstreams.rdd import file_inputs, inputs
+from dstreams.rdd.base import checked_count
+from dstreams.rdd.dataset import RDD
+from dstreams.rdd.pickle_files import read_pickles
+from dstreams.storage.paths import split_patterns
+
+if TYPE_CHECKING:
+    from dstreams.rdd.context import SparkContext
+
+Path = str | os.PathLike[str]
+
+
+class ContextInputs:
+    """A path is a file, folder, pattern or fsspec URL, or several with commas between them."""
+
+    _driver: Driver
+    _workers: int
+    _shuffle_partitions: int | None
+
+    @property
+    def defaultParallelism(self) -> int:
+        return self._shuffle_partitions or self._workers
+
+    @property
+    def defaultMinPartitions(self) -> int:
+        return min(self.defaultParallelism, 2)
+
+    def parallelize(self, c: Iterable[Any], numSlices: int | None = None) -> RDD:
+        """An RDD of a copy of the records."""
+        count = self.defaultParallelism if numSlices is None else checked_count(int(numSlices))
+        readers = inputs.slices(c, count, self._driver.packer)
+        return self._read(lambda: readers)
+
+    def range(
+        self, start: int, end: int | None = None, step: int = 1, numSlices: int | None = None
+    ) -> RDD:
+        bounds = (0, start) if end is None else (start, end)
+        return self.parallelize(builtins.range(*bounds, step), numSlices)
+
+    def emptyRDD(self) -> RDD:
+        """An RDD with no partitions."""
+        return self._read(list)
+
+    def union(self, rdds: Sequence[RDD]) -> RDD:
+        return rdds[0]._union(rdds[1:]) if rdds else self.emptyRDD()
+
+    def textFile(
+        self, name: Path, minPartitions: int | None = None, use_unicode: bool = True
+    ) -> RDD:
+        """The lines of files."""
+        return self._files(file_inputs.text_partitions, name, minPartitions, use_unicode)
+
+    def wholeTextFiles(
+        self, path: Path, minPartitions: int | None = None, use_unicode: bool = True
+    ) -> RDD:
+        """Pairs of each file's URL and its text."""
+        read = partial(file_inputs.read_whole_text, decode=use_unicode)
+        return self._files(file_inputs.whole_file_partitions, path, minPartitions, read)
+
+    def binaryFiles(self, path: Path, minPartitions: int | None = None) -> RDD:
+        """Pairs of each file's URL and its bytes."""
+        read = file_inputs.read_whole_bytes
+        return self._files(file_inputs.whole_file_partitions, path, minPartitions, read)
+
+    def binaryRecords(self, path: Path, recordLength: int) -> RDD:
+        """The bytes of files, cut into records of one length."""
+        if operator.index(recordLength) < 1:
+            raise ValueError(f"recordLength must be 1 or more, not {recordLength}.")
+        return self._files(file_inputs.record_partitions, path, None, recordLength)
+
+    def pickleFile(self, name: Path, minPartitions: int | None = None) -> RDD:
+        """The records that `saveAsPickleFile` wrote. A file is not split between partitions."""
+        return self._files(file_inputs.whole_file_partitions, name, minPartitions, read_pickles)
+
+    def _files(
+        self, partitions: Callable[..., list[Operator]], path: Path, least: int | None, how: Any
+    ) -> RDD:
+        least = checked_count(least) if least else self.defaultParallelism
+        return self._read(partial(partitions, split_patterns(path), least, how))
+
+    def _read(self, list_readers: Callable[[], Sequence[Operator]]) -> RDD:
+        return RDD(cast("SparkContext", self), Node(Given(list_readers), calling_site()))

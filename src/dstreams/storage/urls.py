@@ -1,0 +1,91 @@
+"""Files named by fsspec URLs. fsspec is imported only when one is used."""
+
+import glob
+import posixpath
+import re
+from typing import Any, BinaryIO
+
+from dstreams.errors import InputError
+
+_URL = re.compile(r"(?!file:)[a-zA-Z][\w+.-]+://")
+
+
+def is_url(path: str) -> bool:
+    return _URL.match(path) is not None
+
+
+def is_web(path: str) -> bool:
+    """Such a URL names one file, whose server may know neither its size nor ranges of it."""
+    return path.startswith(("http://", "https://"))
+
+
+def file_name(path: str) -> str:
+    """The last part of a path, or of a URL without its query and the URLs chained to it."""
+    if is_url(path):
+        path = (re.split("[?#]", path)[0] if is_web(path) else path).partition("::")[0]
+    return posixpath.basename(path.rstrip("/"))
+
+
+def inside(url: str, name: str) -> str:
+    folder, link, rest = url.partition("::")
+    return f"{folder.rstrip('/')}/{name}{link}{rest}"
+
+
+def locate(url: str) -> tuple[Any, str]:
+    """The fsspec file system, and the path within it."""
+    import fsspec
+
+    scheme = url.partition("://")[0]
+    try:
+        fsspec.get_filesystem_class(scheme)
+    except ImportError as error:
+        raise InputError(f"{scheme}:// needs a package that is not installed. {error}") from None
+    except ValueError:
+        raise ValueError(f"fsspec knows no {scheme}:// URLs. Check the spelling.") from None
+    system, path = fsspec.url_to_fs(url)
+    # Listings are otherwise remembered for ever.
+    system.invalidate_cache()
+    return system, path
+
+
+def open_for_reading(path: str) -> BinaryIO:
+    """Open a URL or a local path."""
+    if not is_url(path):
+        return open(path, "rb")
+    system, inner = locate(path)
+    file: BinaryIO = system.open(inner, "rb", **({"block_size": 0} if is_web(path) else {}))
+    return file
+
+
+def sizes_at(url: str) -> dict[str, int] | None:
+    """The files at a URL or pattern, or directly in its folders. None if nothing matches."""
+    system, path = locate(url)
+    if is_web(url):
+        return {url: system.size(path) or 1}
+    if system.exists(path):
+        matches = [system.info(path)]
+    else:
+        matches = _visible(system.glob(path, detail=True).values()) if glob.has_magic(path) else []
+    if not matches:
+        return None
+    _, link, rest = url.partition("::")
+    return {
+        system.unstrip_protocol(entry["name"]) + link + rest: entry["size"]
+        for match in matches
+        for entry in (
+            _visible(system.ls(match["name"], detail=True))
+            if match["type"] == "directory"
+            else [match]
+        )
+        if entry["type"] != "directory"
+    }
+
+
+def is_hidden(name: str) -> bool:
+    """By Hadoop's convention, such a file is not data, or not yet."""
+    return name.startswith((".", "_"))
+
+
+def _visible(entries: Any) -> list[Any]:
+    shown = (entry for entry in entries if not is_hidden(file_name(entry["name"])))
+    return sorted(shown, key=lambda entry: entry["name"])
