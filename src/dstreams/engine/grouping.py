@@ -58,7 +58,7 @@ class CombineFully:
         table: dict[Any, Any] = {}
         budget = task.budget()
         for chunk in chunks:
-            deque(Flow([chunk]).combine(Link(self.combiner), table, bool), maxlen=0)
+            deque(Flow([chunk]).combine(Link(self.combiner), table), maxlen=0)
             if len(table) > 1 and depth < _MAX_DEPTH and budget.is_spent():
                 break
         else:

@@ -32,7 +32,7 @@ def portable_hash(key: Any) -> int:
         return sum(map(portable_hash, key))
     if isinstance(key, datetime.datetime):
         epoch = _EPOCH if key.utcoffset() is None else _EPOCH.replace(tzinfo=datetime.UTC)
-        return hash((key - epoch) // datetime.timedelta(microseconds=1)) % 1_000_003
+        return hash(key.replace(fold=0) - epoch)
     if isinstance(key, datetime.date):
         return key.toordinal()
     if isinstance(key, enum.Enum):

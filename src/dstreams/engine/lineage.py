@@ -69,11 +69,14 @@ class Outputs:
         return len(self.values) == self.count
 
     @property
+    def is_outdated(self) -> bool:
+        """Whether something that it was computed from has been replayed since."""
+        return any(source.generation != seen for source, seen in self._sources.items())
+
+    @property
     def is_stale(self) -> bool:
         """Whether the partitions still to come would not fit with those that are here."""
-        return not self.is_complete and any(
-            source.generation != seen for source, seen in self._sources.items()
-        )
+        return not self.is_complete and self.is_outdated
 
     def put(self, index: int, written: Written, sources: dict["Outputs", int]) -> None:
         self.leases[index] = [lease(path) for path in written.files]
@@ -82,12 +85,12 @@ class Outputs:
             if source is not self:
                 self._sources[source] = generation
 
-    def lose(self, paths: set[str]) -> bool:
-        """Forget the partitions that are stored in these files. Return whether there were any."""
+    def lose(self, paths: set[str]) -> list[int]:
+        """Forget the partitions that are stored in these files, and return their indexes."""
         lost = [i for i, held in self.leases.items() if any(one.path in paths for one in held)]
         for index in lost:
             del self.values[index], self.leases[index]
-        return bool(lost)
+        return lost
 
     def discard(self) -> None:
         self.values, self.leases = {}, {}
@@ -154,6 +157,8 @@ class Stage(Outputs):
         self.properties: Mapping[str, str] = {}
         self.rejects: RejectsByStep | None = None
         self.failures: Counter[int] = Counter()
+        # A task's index, with the id and index of an input that it has found missing.
+        self.losses: set[tuple[int, int, int]] = set()
         self.accumulated: set[int] = set()
 
     @classmethod
@@ -171,9 +176,9 @@ class Stage(Outputs):
         """Cut the lineage: from now on the stored data is the only copy."""
         self.node = None
 
-    def lose(self, paths: set[str]) -> bool:
+    def lose(self, paths: set[str]) -> list[int]:
         lost = super().lose(paths)
-        self.generation += lost
+        self.generation += bool(lost)
         return lost
 
     def missing(self) -> list[int]:

@@ -22,6 +22,8 @@ class Job:
     properties: Mapping[str, str] = field(default_factory=dict)
     # Where its tasks leave the records that functions fail on, if that is not to fail the job.
     rejects: RejectsByStep | None = None
+    # The stages and caches that its tasks have written.
+    made: set[Outputs] = field(default_factory=set)
 
 
 @dataclass
@@ -92,6 +94,8 @@ class Scheduler:
             sources = {o: generation for o, generation in touched.items() if o is not stage}
             task.program.fills[slot].put(slot[1], partition, sources)
         stage.put(task.index, written, touched)
+        if job := self._askers.get(stage):
+            job.made.update([stage], task.program.fills.values())
         if updates and task.index not in stage.accumulated:
             stage.accumulated.add(task.index)
             self._commands.append(Accumulate(updates))
@@ -112,9 +116,14 @@ class Scheduler:
 
     def blocks_missing(self, worker: int, paths: set[str]) -> list[Command]:
         task = self._running.pop(worker)
-        for outputs in task.program.touched:
-            if outputs is not task.stage:
-                outputs.lose(paths)
+        inputs = [outputs for outputs in task.program.touched if outputs is not task.stage]
+        losses = {(task.index, one.id, index) for one in inputs for index in one.lose(paths)}
+        self._discard_outdated()
+        # Finding other inputs missing is progress. Only losing the same one again is a failure.
+        if task.stage.losses.isdisjoint(losses):
+            task.stage.losses |= losses
+            self._replan()
+            return self._advance()
         self._retry(
             task,
             f"its input keeps disappearing ({min(paths)}). Keep other programs from cleaning "
@@ -130,6 +139,14 @@ class Scheduler:
                 "that exits the process, or a partition too big for memory.",
             )
         return self._advance()
+
+    def _discard_outdated(self) -> None:
+        """A replay may differ, so a job also redoes what it has made from the lost outputs."""
+        made = [outputs for job in self._jobs for outputs in job.made]
+        unsealed = [one for one in made if not isinstance(one, Stage) or one.node]
+        while outdated := [outputs for outputs in unsealed if outputs.is_outdated]:
+            for outputs in outdated:
+                outputs.discard()
 
     def _retry(self, task: Launch, complaint: str) -> None:
         stage = task.stage
@@ -161,6 +178,7 @@ class Scheduler:
         # Every incomplete stage that a job needs, with the stages that it still waits for.
         self._blockers: dict[Stage, set[Stage]] = {}
         self._dependents: defaultdict[Stage, list[Stage]] = defaultdict(list)
+        self._askers: dict[Stage, Job] = {}
         self._ready: deque[_Slot] = deque()
         # Tasks that wait for one worker: their home, or the one that is filling their cache.
         self._parked: defaultdict[int, deque[_Slot]] = defaultdict(deque)
@@ -176,6 +194,7 @@ class Scheduler:
             stage = pending.popleft()
             if stage in self._blockers or stage.is_complete:
                 continue
+            self._askers[stage] = job
             stage.properties, stage.rejects = job.properties, job.rejects
             blockers = dict.fromkeys(stage.prerequisites())
             self._blockers[stage] = set(blockers)
@@ -191,10 +210,12 @@ class Scheduler:
 
     def _completed(self, stage: Stage) -> None:
         stage.failures.clear()
+        stage.losses.clear()
         stage.rejects = None
         if stage.seal_when_complete:
             stage.seal()
         self._blockers.pop(stage, None)
+        self._askers.pop(stage, None)
         for dependent in self._dependents.pop(stage, ()):
             if blockers := self._blockers.get(dependent):
                 blockers.discard(stage)

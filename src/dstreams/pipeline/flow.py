@@ -99,7 +99,7 @@ class Flow:
             yield part if isinstance(part, Columns) else _as_columns(part, site)
 
     def combine(
-        self, combiner: Link, table: dict[Any, Any], is_full: Callable[[], bool]
+        self, combiner: Link, table: dict[Any, Any], is_full: Callable[[], bool] | None = None
     ) -> Iterator[None]:
         return loops.combine(self._chunks, [*self._steps, combiner], table, is_full)
 

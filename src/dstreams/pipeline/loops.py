@@ -6,7 +6,9 @@ handlers in it cost nothing until a function raises, and find the step by the li
 
 import functools
 import operator
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from dstreams.pipeline.rejects import Rejects, Traced, handle_failure
@@ -14,10 +16,14 @@ from dstreams.pipeline.steps import Combiner, Step
 
 Chunks = Iterable[Iterable[Any]]
 Lines = tuple[str, ...]
+# A chunk, the iterator over it, and the records to take from that now.
+_Stretch = tuple[Iterable[Any], Iterator[Any], Iterator[Any]]
 
 # Python allows 20 nested blocks in a function, and any step may open two.
 MAX_STEPS = 7
 
+_STRETCH_SECONDS = 0.001
+_MOST_STRETCH_ROWS = 4096
 _FILE_NAME = "<dstreams loop>"
 
 
@@ -31,11 +37,11 @@ class Link(NamedTuple):
 def rows(chunks: Chunks, links: Sequence[Link]) -> Iterator[Any]:
     steps: list[Step] = [link.step for link in links]
     loop = _compile((*(step.lines for step in steps), ("yield {row}",)), (), ())
-    return loop(_counted(chunks, links), links, *(step.function for step in steps), None)
+    return loop(_whole(_counted(chunks, links)), links, *(step.function for step in steps), None)
 
 
 def combine(
-    chunks: Chunks, links: Sequence[Link], table: dict[Any, Any], is_full: Callable[[], bool]
+    chunks: Chunks, links: Sequence[Link], table: dict[Any, Any], is_full: Callable[[], bool] | None
 ) -> Iterator[None]:
     """Fold pairs into `table` by the last link, pausing whenever `is_full` says to empty it."""
     steps: list[Step] = [link.step for link in links[:-1]]
@@ -55,7 +61,26 @@ def combine(
         ("if is_full(): yield",),
     )
     functions = [*(step.function for step in steps), combiner.add, combiner.create]
-    return loop(_counted(chunks, links), links, *functions, table, table.get, object(), is_full)
+    stretches = (_brief if is_full else _whole)(_counted(chunks, links))
+    return loop(stretches, links, *functions, table, table.get, object(), is_full or bool)
+
+
+def _whole(chunks: Chunks) -> Iterator[_Stretch]:
+    for chunk in chunks:
+        remaining = iter(chunk)
+        yield chunk, remaining, remaining
+
+
+def _brief(chunks: Chunks) -> Iterator[_Stretch]:
+    """Stretches that take about a millisecond, since one record may make any amount of data."""
+    count = 1
+    for chunk in chunks:
+        remaining = iter(chunk)
+        for first in remaining:
+            start = time.perf_counter()
+            yield chunk, remaining, chain((first,), islice(remaining, count - 1))
+            is_quick = time.perf_counter() - start < _STRETCH_SECONDS
+            count = min(4 * count, _MOST_STRETCH_ROWS) if is_quick else max(1, count // 2)
 
 
 def _counted(chunks: Chunks, links: Sequence[Link]) -> Chunks:
@@ -72,11 +97,11 @@ def _counted(chunks: Chunks, links: Sequence[Link]) -> Chunks:
 
 @functools.lru_cache(maxsize=512)
 def _compile(
-    parts: tuple[Lines, ...], arguments: Lines, after_chunk: Lines
+    parts: tuple[Lines, ...], arguments: Lines, after_stretch: Lines
 ) -> Callable[..., Iterator[Any]]:
     names = ", ".join([*(f"f{number}" for number in range(len(parts))), *arguments])
-    source = [f"def loop(chunks, links, {names}):", " for chunk in chunks:"]
-    source += ["  for row0 in (remaining := iter(chunk)):", "   try:"]
+    source = [f"def loop(stretches, links, {names}):"]
+    source += [" for chunk, remaining, stretch in stretches:", "  for row0 in stretch:", "   try:"]
     part_at_line: dict[int, int] = {}
     depth = 4
     for number, lines in enumerate(parts):
@@ -90,7 +115,7 @@ def _compile(
     for outer in range(depth - 1, 2, -2):
         source.append(" " * outer + "except Exception as error:")
         source.append(" " * outer + f" if not is_handled(error, {outer}, locals()): raise")
-    source += ["  " + line for line in after_chunk]
+    source += ["  " + line for line in after_stretch]
 
     def is_handled(error: Exception, handler: int, variables: dict[str, Any]) -> bool:
         assert error.__traceback__

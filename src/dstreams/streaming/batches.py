@@ -138,7 +138,7 @@ class Batches:
                         action(batch, made)
                     template.made[batch.time] = made
             if not all(stage.is_complete for stage in batch.due):
-                self._context._driver.complete(batch.due)
+                self._context._complete(batch.due)
         if dead_letters:
             on_behalf_of(dead_letters.site, dead_letters.stage_letters, batch, rejects)
 

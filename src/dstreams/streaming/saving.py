@@ -36,7 +36,7 @@ class SinkOutput(Template):
         store = batch.store
         # Sealed at once: what is published must be what was committed, even if some is lost.
         stage = Stage(staging._frozen(), store, None, store.folder, seal_when_complete=True)
-        batch.context._driver.complete([stage])
+        batch.context._complete([stage])
         self._staged = Part.of_stage("output", batch.time, stage, list), stage
 
     def publish(self, context: SparkContext, run: Run) -> None:
