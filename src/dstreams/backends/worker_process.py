@@ -2,11 +2,14 @@
 
 import atexit
 import contextlib
+import ctypes
+import fcntl
 import gc
 import importlib
 import os
 import pickle
 import shutil
+import signal
 import sys
 import threading
 from multiprocessing.connection import Connection
@@ -20,6 +23,8 @@ def serve(channel: str, lifeline: str, scratch: str, memory_limit: str) -> None:
         os.set_inheritable(int(descriptor), False)
     watcher = threading.Thread(target=_exit_with_driver, args=(int(lifeline), scratch), daemon=True)
     watcher.start()
+    if sys.platform == "linux":
+        _alarm_at_hang_up(int(lifeline))
     # Tasks make records by the million and few cycles, so frequent collections only cost time.
     gc.set_threshold(200_000, 20, 20)
     worker = Worker(Settings(scratch, int(memory_limit), own_process=True))
@@ -49,6 +54,19 @@ def _flush_output() -> None:
 def _exit_with_driver(lifeline: int, scratch: str) -> None:
     os.read(lifeline, 1)
     _exit(scratch)
+
+
+def _alarm_at_hang_up(lifeline: int) -> None:
+    """End this process soon after the driver, even if native code keeps the watcher from running.
+
+    The pipe's closing sends SIGHUP, whose handler is C's `alarm`. That takes the signal's number,
+    1, for the seconds that the watcher has before SIGALRM kills the process.
+    """
+    libc = ctypes.CDLL(None)
+    libc.signal(signal.SIGHUP, libc.alarm)
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGHUP)
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _exit(scratch: str) -> None:

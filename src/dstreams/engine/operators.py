@@ -89,8 +89,13 @@ class FillCache:
     """Passes records on and keeps a pickled copy, which later tasks cannot change."""
 
     cache_id: int
+    # Whether the same task has a second use for the partition.
+    is_read_again: bool = False
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        if self.is_read_again:
+            task.cached[self.cache_id, index] = Store().write(task, inputs[0])
+            return ReadFilled(self.cache_id).run(task, index, [])
         writer = BlockWriter(task)
 
         def chunks() -> Chunks:
@@ -102,6 +107,16 @@ class FillCache:
         task.finishers.append(lambda: deque(passing, maxlen=0))
         # Through chain, so that a reader that closes its iterator does not close this one.
         return Flow(chain(passing))
+
+
+@dataclass
+class ReadFilled:
+    """Reads a partition that this task has cached."""
+
+    cache_id: int
+
+    def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        return Flow(read_blocks(task.cached[self.cache_id, index].value))
 
 
 @dataclass

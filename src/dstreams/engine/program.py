@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dstreams.engine.lineage import Code, Node, Outputs, Stage
-from dstreams.engine.operators import FillCache, ReadBlocks
+from dstreams.engine.lineage import Code, Node, Outputs
+from dstreams.engine.operators import FillCache, ReadBlocks, ReadFilled
 
 
 class Instruction(NamedTuple):
@@ -28,20 +28,28 @@ class Program:
 def plan_task(root: Node, index: int) -> Program | None:
     """The program for one partition, or None if a stage that it reads is incomplete."""
     program = Program()
-    # Each node comes before its inputs here, last input first, and the list is then reversed.
-    backwards = program.instructions
-    pending = [(root, index)]
+    fillers: dict[tuple[int, int], FillCache] = {}
+    # Partitions still to plan, and instructions that follow once their inputs are planned.
+    pending: list[Instruction | tuple[Node, int]] = [(root, index)]
     while pending:
-        node, index = pending.pop()
+        item = pending.pop()
+        if isinstance(item, Instruction):
+            program.instructions.append(item)
+            continue
+        node, index = item
         if (cache := node.cache) is not None:
             program.touched[cache] = cache.generation
             if index in cache.values:
-                backwards.append(Instruction(ReadBlocks(cache.values[index]), node.id, index, 0))
+                pending.append(Instruction(ReadBlocks(cache.values[index]), node.id, index, 0))
+                continue
+            if filler := fillers.get((cache.id, index)):
+                filler.is_read_again = True
+                pending.append(Instruction(ReadFilled(cache.id), node.id, index, 0))
                 continue
             program.fills[cache.id, index] = cache
-            backwards.append(Instruction(FillCache(cache.id), node.id, index, 1))
+            fillers[cache.id, index] = FillCache(cache.id)
+            pending.append(Instruction(fillers[cache.id, index], node.id, index, 1))
         recipe = node.recipe
-        stage: Stage
         for stage in recipe.stages:
             if not stage.is_complete:
                 return None
@@ -50,7 +58,6 @@ def plan_task(root: Node, index: int) -> Program | None:
             program.home = recipe.home(index)
         needs = recipe.needs(index)
         if (code := recipe.operator(index)) is not None:
-            backwards.append(Instruction(code, node.id, index, len(needs)))
-        pending += needs
-    backwards.reverse()
+            pending.append(Instruction(code, node.id, index, len(needs)))
+        pending += reversed(needs)
     return program

@@ -4,16 +4,21 @@ import pickle
 import sys
 from typing import Any, NamedTuple
 
-from dstreams.engine.blocks import BlocksMissing
+from dstreams.engine.blocks import BlocksMissing, read_blocks
 from dstreams.engine.closures import Blob
 from dstreams.engine.failures import Failure, capture
+from dstreams.engine.operators import Store
 from dstreams.engine.program import Instruction
 from dstreams.engine.task import RejectsByStep, Settings, Sink, Task, Written, current_task
 from dstreams.pipeline.flow import Flow
-from dstreams.pipeline.loops import Link
+from dstreams.pipeline.loops import MAX_STEPS, Link
 from dstreams.pipeline.steps import Step
 from dstreams.storage.leases import remove
 from dstreams.storage.pickles import PROTOCOL, dumps
+
+# Each operator nests a few generators. Past this many, records are stored and read back, so that
+# long lineage does not overflow the stack.
+_MAX_DEPTH = 50
 
 
 class Work(NamedTuple):
@@ -70,21 +75,32 @@ class Worker:
 def _run(task: Task, work: Work) -> Done:
     for name, blob in work.script_classes.items():
         setattr(sys.modules["__main__"], name, blob.shared)
-    stack: list[Flow] = []
     task.rejects = {} if work.collects_rejects else None
-    for packed, node, partition, count in work.instructions:
-        task.step = node, partition
-        code = _unpacked(packed)
-        if isinstance(code, Step):
-            stack[-1].add(Link(code, task.new_rejects()))
-        else:
-            start = len(stack) - count
-            stack[start:] = [code.run(task, partition, stack[start:])]
-    written = _unpacked(work.sink).write(task, stack.pop())
+    flow = _evaluate(task, work.instructions)
+    written = _unpacked(work.sink).write(task, flow)
     for finish in reversed(task.finishers):
         finish()
     updates = dumps(task.accumulators) if task.accumulators else None
     return Done(written, task.cached, updates, task.rejects)
+
+
+def _evaluate(task: Task, instructions: list[Instruction]) -> Flow:
+    # Each flow, with how many operators deep it is.
+    stack: list[tuple[Flow, float]] = []
+    for packed, node, partition, count in instructions:
+        task.step = node, partition
+        code, start = _unpacked(packed), len(stack) - count
+        inputs = [flow for flow, _ in stack[start:]]
+        depth = max((depth for _, depth in stack[start:]), default=0)
+        if isinstance(code, Step):
+            flow, depth = inputs[0], depth + 1 / MAX_STEPS
+            flow.add(Link(code, task.new_rejects()))
+        else:
+            flow, depth = code.run(task, partition, inputs), depth + 1
+        if depth > _MAX_DEPTH:
+            flow, depth = Flow(read_blocks(Store().write(task, flow).value)), 0
+        stack[start:] = [(flow, depth)]
+    return stack.pop()[0]
 
 
 def _unpacked(code: Any) -> Any:

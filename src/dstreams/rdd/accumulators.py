@@ -55,6 +55,10 @@ class Accumulator:
         self._value = value
 
     def add(self, term: Any) -> None:
+        # Not overridden itself, since a pickled `accumulator.add` keeps this very function.
+        self._add(term)
+
+    def _add(self, term: Any) -> None:
         self._value = self.accum_param.addInPlace(self._value, term)
 
     def __iadd__(self, term: Any) -> Self:
@@ -87,7 +91,7 @@ class _InTask(Accumulator):
         # A thread that the task starts has no current task.
         self._first_task = current_task.get()
 
-    def add(self, term: Any) -> None:
+    def _add(self, term: Any) -> None:
         task = current_task.get() or self._first_task
         assert task is not None
         totals = task.accumulators

@@ -80,13 +80,13 @@ class SparkContext(ContextFiles, JvmOnlyContext):
         self.pythonExec = sys.executable
         self.pythonVer = f"{sys.version_info.major}.{sys.version_info.minor}"
         self.environment = {**settings.worker_environment(self._conf), **(environment or {})}
-        self.startTime = round(time.time() * 1000)
-        self.applicationId = f"local-{self.startTime}"
+        self._start_time = round(time.time() * 1000)
         self._conf.set("spark.app.id", self.applicationId)
         self._shuffle_partitions = settings.count_setting(self._conf, "spark.default.parallelism")
         self._checkpoint_folder: str | None = None
-        # What must end before the workers do, such as a running StreamingContext.
-        self._before_stop: list[Callable[[], None]] = []
+        # What must end before the workers do, such as a running StreamingContext. If it cannot
+        # yet, it returns True, and stops this context later.
+        self._before_stop: list[Callable[[], bool]] = []
         with self._lock:
             self._start_workers()
             SparkContext._active = SparkContext._active_spark_context = self
@@ -140,11 +140,14 @@ class SparkContext(ContextFiles, JvmOnlyContext):
 
     def stop(self) -> None:
         """Let a running batch commit, then end the workers and remove the scratch folder."""
+        is_put_off = False
         try:
-            while self._before_stop:
-                self._before_stop.pop()()
+            # Each removes itself once it has ended, so that a second caller waits as well.
+            if SparkContext._active is self:
+                is_put_off = any(end() for end in list(self._before_stop))
         finally:
-            self._stop_at_once()
+            if not is_put_off:
+                self._stop_at_once()
 
     def _stop_at_once(self) -> None:
         with self._lock:
@@ -174,6 +177,15 @@ class SparkContext(ContextFiles, JvmOnlyContext):
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("the SparkContext exists only on the driver")
+
+    @property
+    def startTime(self) -> int:
+        """Milliseconds since the epoch."""
+        return self._start_time
+
+    @property
+    def applicationId(self) -> str:
+        return f"local-{self._start_time}"
 
     def getConf(self) -> SparkConf:
         """A copy of the settings."""

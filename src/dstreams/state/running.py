@@ -8,6 +8,7 @@ import polars as pl
 from dstreams.engine.hashing import Partitioner
 from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.frame_schema import item_type
 from dstreams.pipeline.loops import Chunks
 from dstreams.state.aggregates import Aggregate
 from dstreams.state.table import Table
@@ -87,7 +88,7 @@ class RunningAggregate:
             earlier = self._as_frame(stored, arrived.schema).insert_column(
                 0, parts[_ROW].filter(known)
             )
-            merged = pl.concat([earlier, parts]).group_by(_ROW).agg(self._merges).sort(_ROW)
+            merged = _stacked([earlier, parts]).group_by(_ROW).agg(self._merges).sort(_ROW)
             totals = arrived.select(self._keys).hstack(merged.drop(_ROW))
         table.change(task, keys, freeze_all(_records([_plain(totals[p]) for p in self._parts])))
         yield [self._finish(totals)]
@@ -111,7 +112,7 @@ class RunningAggregate:
     def _merged(self, frames: list[pl.DataFrame]) -> pl.DataFrame:
         if len(frames) == 1:
             return frames[0]
-        return pl.concat(frames).group_by(self._keys).agg(self._merges)
+        return _stacked(frames).group_by(self._keys).agg(self._merges)
 
     def _python_keys(self, frame: pl.DataFrame) -> Sequence[Any]:
         columns = []
@@ -128,7 +129,7 @@ class RunningAggregate:
         else:
             columns = [[record[i] for record in stored] for i in range(len(self._parts))]
         return pl.DataFrame(
-            pl.Series(part, values, _plain_type(schema[part])).cast(schema[part])
+            _column(part, values, schema[part])
             for part, values in zip(self._parts, columns, strict=True)
         )
 
@@ -143,9 +144,28 @@ class RunningAggregate:
 
 def _plain_type(dtype: pl.DataType) -> Any:
     """The type in which values pass through Python whole. A datetime would lose nanoseconds."""
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({name: _plain_type(t) for name, t in pl.Schema(dtype.to_schema()).items()})
+    if isinstance(dtype, pl.List | pl.Array):
+        return pl.List(_plain_type(item_type(dtype)))
     if dtype.is_temporal():
         return pl.Int64
     return pl.String if isinstance(dtype, pl.Categorical | pl.Enum) else dtype
+
+
+def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    # Relaxed, because a sum from upstream is wider in the chunks that need it.
+    return pl.concat(frames, how="vertical_relaxed")
+
+
+def _column(name: str, values: Sequence[Any], dtype: pl.DataType) -> pl.Series:
+    try:
+        return pl.Series(name, values, _plain_type(dtype)).cast(dtype)
+    except (TypeError, OverflowError):
+        if not dtype.is_integer():
+            raise
+        # An earlier batch had a wider type.
+        return pl.Series(name, values, pl.Int128)
 
 
 def _stored_type(dtype: pl.DataType) -> str:

@@ -246,9 +246,12 @@ class StreamingContext:
             raise ValueError("--resume needs a checkpoint. Call ssc.checkpoint(folder) in the job.")
         return Run(self._sc._scratch)
 
-    def _stop_with_context(self) -> None:
+    def _stop_with_context(self) -> bool:
         is_graceful = flag_setting(self._sc._conf, "spark.streaming.stopGracefullyOnShutdown")
         self.stop(stopSparkContext=False, stopGraceFully=is_graceful)
+        # Still running only if this call comes from inside a batch, which must commit first.
+        self._stops_context = StreamingContext._active is self
+        return self._stops_context
 
     def _after_end(self) -> None:
         StreamingContext._active = None
