@@ -4,9 +4,9 @@ import cloudpickle
 import psutil
 import pytest
 from hypothesis import HealthCheck, settings
+from support.faults import Scratch, Tally
 
 from dstreams import SparkConf, SparkContext
-from support.faults import Scratch, Tally
 
 settings.register_profile(
     "seeded",

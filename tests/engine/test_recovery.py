@@ -6,11 +6,11 @@ from collections import Counter
 from operator import add
 
 import pytest
+from support.faults import ballast, die, wait_until
+from support.workers import kill_workers, workers
 
 from dstreams import SparkConf, SparkContext
 from dstreams.errors import DamagedDataError, JobError
-from support.faults import ballast, die, wait_until
-from support.workers import kill_workers, workers
 
 DAMAGES = ["delete", "flip_a_byte", "truncate"]
 

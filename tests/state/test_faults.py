@@ -3,12 +3,12 @@
 import random
 
 import pytest
-
-from dstreams import SparkConf, SparkContext, StateSpec
-from dstreams.errors import DamagedDataError
 from support.faults import ballast
 from support.streams import Job, add_to_state, grouped, outputs, running_sum
 from support.workers import kill_workers
+
+from dstreams import SparkConf, SparkContext, StateSpec
+from dstreams.errors import DamagedDataError
 
 BATCHES = [[(n % 6, 100 * number + n) for n in range(24)] for number in range(1, 9)]
 

@@ -6,9 +6,9 @@ import random
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.streams import Job, batches_of, grouped, outputs, pairs
 
 from dstreams import StateSpec
-from support.streams import Job, batches_of, grouped, outputs, pairs
 
 initial_states = st.dictionaries(st.sampled_from("abz"), st.lists(st.integers(0, 3), max_size=2))
 
@@ -156,3 +156,19 @@ def test_equal_keys_share_their_state(sc):
         sc, batches, lambda s: s.updateStateByKey(lambda new, n: len(new) + (n or 0), 5), 0, dict
     )
     assert seen[3] == {1: 3, (None, 2): 2}
+
+
+def test_what_is_emitted_does_not_depend_on_how_the_input_is_partitioned(inline):
+    def append(key, value, state):
+        state.update(state.getOption() or [])
+        state.get().append(value)
+        return state.get()
+
+    def emitted(partitions):
+        with Job(inline) as job:
+            stream = job.queue([[("k", n) for n in range(4)]], partitions)
+            seen = job.watch(stream.mapWithState(StateSpec.function(append)), list)
+            job.run(1)
+        return seen
+
+    assert emitted(1) == emitted(2)

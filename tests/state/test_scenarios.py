@@ -1,11 +1,11 @@
 """Faults that users of other stream processors have met with keyed state."""
 
 import pytest
-
-from dstreams import StateSpec
 from support.faults import bytes_under
 from support.streams import Job, add_to_state, outputs, running_sum
 from support.workers import workers
+
+from dstreams import StateSpec
 
 
 def test_a_key_that_never_had_state_does_not_time_out(sc):

@@ -6,7 +6,6 @@ from operator import add, sub
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-
 from support.streams import Job, batches_of, grouped, outputs, pairs
 
 # A length and a slide. Short and long windows take different paths, and some leave gaps.
