@@ -1,0 +1,3 @@
+from . import Catalog
+
+__all__ = ["Catalog"]

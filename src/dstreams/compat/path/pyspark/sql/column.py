@@ -1,0 +1,3 @@
+from . import Column
+
+__all__ = ["Column"]

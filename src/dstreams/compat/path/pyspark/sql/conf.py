@@ -1,0 +1,3 @@
+from dstreams.compat.sql.session import RuntimeConfig
+
+__all__ = ["RuntimeConfig"]

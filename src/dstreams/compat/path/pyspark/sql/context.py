@@ -1,0 +1,3 @@
+from dstreams.compat.sql.context import HiveContext, SQLContext
+
+__all__ = ["HiveContext", "SQLContext"]

@@ -1,0 +1,3 @@
+from . import DataFrame, DataFrameNaFunctions
+
+__all__ = ["DataFrame", "DataFrameNaFunctions"]

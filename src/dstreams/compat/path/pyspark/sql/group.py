@@ -1,0 +1,3 @@
+from . import GroupedData
+
+__all__ = ["GroupedData"]

@@ -1,0 +1,3 @@
+from . import DataFrameReader, DataFrameWriter
+
+__all__ = ["DataFrameReader", "DataFrameWriter"]

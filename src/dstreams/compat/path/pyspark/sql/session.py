@@ -1,0 +1,3 @@
+from dstreams.compat.sql.session import SparkSession
+
+__all__ = ["SparkSession"]

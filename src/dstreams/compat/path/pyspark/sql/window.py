@@ -1,0 +1,3 @@
+from . import Window, WindowSpec
+
+__all__ = ["Window", "WindowSpec"]
