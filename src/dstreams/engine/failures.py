@@ -11,6 +11,7 @@ from dstreams.pipeline.sites import PACKAGE_FOLDER
 from dstreams.storage.pickles import dumps
 
 _SCREEN_LINES = 25
+_NO_COLUMNS = -1
 _COMPILED = (".pyx", ".pxi")
 
 
@@ -23,6 +24,12 @@ class Failure(NamedTuple):
             error: BaseException = pickle.loads(self.pickled)
         except Exception:
             return JobError(f"A task raised an error that cannot be pickled:\n{self.text}")
+        for link in _chain(error):
+            # The rebuilt frames have made-up code, whose columns would underline the wrong words.
+            frames = list(traceback.walk_tb(link.__traceback__))
+            link.__traceback__ = None
+            for frame, line in reversed(frames):
+                link.__traceback__ = TracebackType(link.__traceback__, frame, _NO_COLUMNS, line)
         return error
 
 

@@ -136,7 +136,7 @@ class Actions(Sampling):
         combiner = Combiner(None, checked_function(func), calling_site())
         partials = self._then(CombinePartly(combiner)).collect()
         table: dict[Any, Any] = {}
-        deque(Flow([partials]).combine(Link(combiner), table, bool), maxlen=0)
+        deque(Flow([partials]).combine(Link(combiner), table), maxlen=0)
         return table
 
     def lookup(self, key: Any) -> list[Any]:

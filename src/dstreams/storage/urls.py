@@ -1,8 +1,10 @@
 """Files named by fsspec URLs. fsspec is imported only when one is used."""
 
+import contextlib
 import glob
 import posixpath
 import re
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from dstreams.errors import InputError
@@ -48,13 +50,17 @@ def locate(url: str) -> tuple[Any, str]:
     return system, path
 
 
-def open_for_reading(path: str) -> BinaryIO:
+@contextlib.contextmanager
+def open_for_reading(path: str) -> Iterator[BinaryIO]:
     """Open a URL or a local path."""
-    if not is_url(path):
-        return open(path, "rb")
-    system, inner = locate(path)
-    file: BinaryIO = system.open(inner, "rb", **({"block_size": 0} if is_web(path) else {}))
-    return file
+    if is_url(path):
+        # Kept until the end, since some file systems close their files when they are dropped.
+        system, inner = locate(path)
+        with system.open(inner, "rb", **({"block_size": 0} if is_web(path) else {})) as file:
+            yield file
+    else:
+        with open(path, "rb") as file:
+            yield file
 
 
 def sizes_at(url: str) -> dict[str, int] | None:
@@ -68,9 +74,8 @@ def sizes_at(url: str) -> dict[str, int] | None:
         matches = _visible(system.glob(path, detail=True).values()) if glob.has_magic(path) else []
     if not matches:
         return None
-    _, link, rest = url.partition("::")
     return {
-        system.unstrip_protocol(entry["name"]) + link + rest: entry["size"]
+        _respelled(url, path, entry["name"]): entry["size"]
         for match in matches
         for entry in (
             _visible(system.ls(match["name"], detail=True))
@@ -84,6 +89,16 @@ def sizes_at(url: str) -> dict[str, int] | None:
 def is_hidden(name: str) -> bool:
     """By Hadoop's convention, such a file is not data, or not yet."""
     return name.startswith((".", "_"))
+
+
+def _respelled(url: str, path: str, other: str) -> str:
+    """The URL of `other`, given that of `path`. fsspec's own way would drop the host and user."""
+    head, link, rest = url.partition("::")
+    scheme, _, place = head.partition("://")
+    place, path = place.rstrip("/"), path.rstrip("/")
+    ending = posixpath.commonprefix([place[::-1], path[::-1]])[::-1]
+    place = place.removesuffix(ending) + other.removeprefix(path.removesuffix(ending))
+    return f"{scheme}://{place}{link}{rest}"
 
 
 def _visible(entries: Any) -> list[Any]:
