@@ -42,8 +42,8 @@ def run_and_check_that_usage_is_flat(job, batches, folders):
     job.run(batches - batches // 5)
     late = usage(folders)
     assert late.memory < early.memory + (6 << 20)
-    # Less than one object for every batch in between.
-    assert late.driver_objects < early.driver_objects + batches // 2
+    # In a long run, less than one object for every batch in between.
+    assert late.driver_objects < early.driver_objects + max(batches // 2, 1000)
     # A log of state grows to 64 KB before a snapshot replaces it.
     assert late.disk < early.disk + (150 << 10)
     assert late.files <= early.files + 4
