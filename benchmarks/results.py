@@ -68,14 +68,17 @@ def table_row(comparison: Comparison, outcomes: Outcomes) -> list[str]:
     ]
 
 
+def table(header: list[str], body: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
+    rows = [header, ["-" * width for width in widths], *body]
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
+
+
 def markdown(comparisons: list[Comparison], outcomes: Outcomes) -> str:
     header = ["Job", "dstreams", "Compared with", "Its figure", "Speed-up", "Target", "Met"]
-    rows = [header, *(table_row(comparison, outcomes) for comparison in comparisons)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
+    rows = [table_row(comparison, outcomes) for comparison in comparisons]
     problems = [f"- {name}: {o.problem}" for name, o in outcomes.items() if o.problem]
-    return "\n".join([*lines, "", *problems]).rstrip()
+    return "\n".join([table(header, rows), "", *problems]).rstrip()
 
 
 def machine() -> str:

@@ -62,4 +62,8 @@ def combine(digests: Iterable[Digest]) -> Digest:
 
 
 def report(seconds: float, digest: Digest) -> None:
-    print(RESULT_PREFIX + json.dumps({"seconds": seconds, "digest": digest}), flush=True)
+    report_fields(seconds=seconds, digest=digest)
+
+
+def report_fields(**fields: Any) -> None:
+    print(RESULT_PREFIX + json.dumps(fields), flush=True)
