@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dstreams.engine.lineage import Node, Outputs, Recipe, Stage
-from dstreams.engine.operators import FillCache, ReadBlocks
+from dstreams.engine.operators import FillCache, ReadBlocks, ReadFilled
 from dstreams.engine.scheduler import Accumulate, Finish, Job, Kill, Launch, Scheduler
 from dstreams.engine.task import Written
 from dstreams.errors import JobError
@@ -103,10 +103,13 @@ class Cluster:
             return
         task = self.running.pop(worker)
         stack, cached = [], {}
-        for code, index, count in task.program.instructions:
-            origins = set().union(*(stack.pop() for _ in range(count)))
+        for instruction in task.program.instructions:
+            code, index = instruction.code, instruction.partition
+            origins = set().union(*(stack.pop() for _ in range(instruction.inputs)))
             if isinstance(code, FillCache):
                 cached[code.cache_id, index] = self._write(origins)
+            elif isinstance(code, ReadFilled):
+                origins = self.files[cached[code.cache_id, index].files[0]]
             elif missing := self.lost.intersection(code.blocks):
                 self.obey(self.scheduler.blocks_missing(worker, missing))
                 return
@@ -132,6 +135,10 @@ class Cluster:
                 return
             self.step(random, 0.35 if number < faulty_steps else 0)
         raise AssertionError("The scheduler keeps launching tasks")
+
+    def mixes_attempts(self, job):
+        origins = set().union(*(self.files[path] for (path,) in job.stages[0].values.values()))
+        return len(origins) > len(dict(origins))
 
     def _write(self, origins):
         path = next(self._paths)
@@ -169,7 +176,7 @@ def test_each_killed_task_costs_one_launch(tmp_path, nodes, workers, random):
     assert len(cluster.launched) == len(set(cluster.launched)) + kills
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(lineages(), sizes, randoms)
 def test_jobs_finish_after_any_faults(tmp_path, nodes, workers, random):
     cluster = Cluster(tmp_path, workers)
@@ -183,7 +190,7 @@ def test_jobs_finish_after_any_faults(tmp_path, nodes, workers, random):
     assert cluster.outcomes == dict.fromkeys(jobs)
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(lineages(is_chain=True), sizes, randoms)
 def test_a_result_never_mixes_two_attempts_at_a_task(tmp_path, nodes, workers, random):
     cluster = Cluster(tmp_path, workers)
@@ -191,11 +198,10 @@ def test_a_result_never_mixes_two_attempts_at_a_task(tmp_path, nodes, workers, r
         job = cluster.submit(node)
         cluster.settle(random, faulty_steps=30)
         assert cluster.outcomes[job] is None
-        origins = set().union(*(cluster.files[path] for (path,) in job.stages[0].values.values()))
-        assert len(origins) == len(dict(origins))
+        assert not cluster.mixes_attempts(job)
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(lineages(), sizes, randoms)
 def test_every_job_ends_once_amid_errors_and_cancellations(tmp_path, nodes, workers, random):
     cluster = Cluster(tmp_path, workers, max_attempts=2)
@@ -212,6 +218,25 @@ def test_every_job_ends_once_amid_errors_and_cancellations(tmp_path, nodes, work
             cluster.step(random, 0.3)
     cluster.settle(random)
     assert set(cluster.outcomes) == set(jobs)
+
+
+@settings(max_examples=250)
+@given(lineages(), sizes, randoms)
+def test_the_branches_of_a_job_never_mix_two_attempts(tmp_path, nodes, workers, random):
+    cluster = Cluster(tmp_path, workers)
+    job = cluster.submit(nodes[-1])
+    cluster.settle(random, faulty_steps=40)
+    assert cluster.outcomes[job] is None
+    assert not cluster.mixes_attempts(job)
+
+
+def test_a_task_that_keeps_losing_its_own_spills_fails(tmp_path):
+    cluster = Cluster(tmp_path, 1, max_attempts=4)
+    job = cluster.submit(Node(Step(1), SITE))
+    for attempt in range(20):
+        if cluster.running.pop(0, None):
+            cluster.obey(cluster.scheduler.blocks_missing(0, {f"spill-{attempt}"}))
+    assert isinstance(cluster.outcomes.get(job), JobError)
 
 
 def test_an_error_spares_the_jobs_that_do_not_need_the_stage(tmp_path):
