@@ -12,7 +12,7 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -22,6 +22,7 @@ from dstreams.checkpoint.manifest import damaged
 from dstreams.checkpoint.remote_lock import RemoteLock
 from dstreams.checkpoint.remote_objects import Objects
 from dstreams.checkpoint.remote_pieces import Piece, chain_of, extension
+from dstreams.checkpoint.remote_pools import LastingPool
 from dstreams.errors import CheckpointError, DamagedDataError
 from dstreams.storage.durable import open_private
 from dstreams.storage.entries import Extent
@@ -59,8 +60,8 @@ class RemoteStore:
         self._chains: dict[str, list[Piece]] = {}
         self._obsolete: list[str] = []
         self._deletions: list[Future[None]] = []
-        self._transfers = ThreadPoolExecutor(_THREADS, "dstreams-transfer")
-        self._deleters = ThreadPoolExecutor(_THREADS, "dstreams-delete")
+        self._transfers = LastingPool(_THREADS, "dstreams-transfer")
+        self._deleters = LastingPool(_THREADS, "dstreams-delete")
 
     def lock(self) -> None:
         self._lock = RemoteLock(self._objects, self._first_term)
@@ -74,6 +75,7 @@ class RemoteStore:
                 self._deleters.shutdown()
             finally:
                 lock.release()
+                self._objects.close()
 
     def names(self) -> list[str]:
         return self._objects.list()
@@ -137,8 +139,8 @@ class RemoteStore:
             # Something else, such as a cleaner of old temporary files, may have removed it.
             if not self._is_in_manifest(file):
                 self._obsolete += (_address(run, piece) for piece in self._chains.pop(file))
-        deletions = [partial(self._objects.delete, name) for name in self._obsolete]
-        self._deletions, self._obsolete = [_start(self._deleters, call) for call in deletions], []
+        names, self._obsolete = self._obsolete, []
+        self._deletions = [self._deleters.submit(self._objects.delete, name) for name in names]
 
     @property
     def _held(self) -> RemoteLock:
@@ -205,7 +207,7 @@ class RemoteStore:
         self._objects.put(_address(run, piece), data)
 
     def _transfer(self, calls: Iterable[Callable[[], Result]]) -> list[Result]:
-        futures = [_start(self._transfers, call) for call in calls]
+        futures = [self._transfers.submit(call) for call in calls]
         try:
             return [future.result() for future in futures]
         finally:
@@ -221,15 +223,3 @@ class RemoteStore:
 
 def _address(run: str, piece: Piece) -> str:
     return f"{run}/data/{piece.name}"
-
-
-def _start(pool: ThreadPoolExecutor, call: Callable[[], Result]) -> Future[Result]:
-    with contextlib.suppress(RuntimeError):
-        return pool.submit(call)
-    # Pools refuse work once the script has ended, and the last commit may come after that.
-    future: Future[Result] = Future()
-    try:
-        future.set_result(call())
-    except Exception as error:
-        future.set_exception(error)
-    return future

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 import fsspec
 
+from dstreams.checkpoint.remote_pools import make_lasting
 from dstreams.errors import CheckpointError
 
 # Between our own attempts. Within each, botocore tries 5 times after a 5xx or a lost connection.
@@ -42,6 +43,8 @@ class Objects:
                 f"The backend of {self.location} reads no keys or options from a URL. Give them "
                 "in its environment variables, or in fsspec's configuration."
             )
+        if self._system.async_impl:
+            make_lasting(self._system.loop)
 
     def list(self, folder: str = "") -> list[str]:
         """The names directly in a folder, which need not exist."""
@@ -82,6 +85,11 @@ class Objects:
                 self._system.rm_file(path)
 
         self._call("delete", name, remove)
+
+    def close(self) -> None:
+        """At exit, s3fs may clean up before our last calls, which then open another session."""
+        if "s3" in self._system.protocol:
+            self._system.close_session(self._system.loop, self._system.s3)
 
     def _connect(self, url: str) -> tuple[Any, str]:
         scheme = url.partition("://")[0]
