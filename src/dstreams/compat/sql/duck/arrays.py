@@ -6,7 +6,7 @@ from itertools import accumulate, chain, pairwise, repeat
 from typing import Any
 
 import numpy as np
-import pyarrow as pa  # type: ignore[import-untyped]
+import pyarrow as pa
 
 from dstreams.compat.sql import types as t
 from dstreams.compat.sql.display import as_text
@@ -141,7 +141,7 @@ def _split(array: Any, items: list[Any], build: Callable[[list[Any]], Any]) -> l
 
 
 def to_pandas(table: Any, zone: tzinfo | None) -> Any:
-    import pandas as pd  # type: ignore[import-untyped]
+    import pandas as pd
 
     def series(column: Any) -> Any:
         if pa.types.is_timestamp(column.type):

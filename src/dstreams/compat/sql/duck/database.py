@@ -4,11 +4,12 @@ import contextlib
 import tempfile
 import threading
 from collections.abc import Mapping
+from datetime import timedelta
 from functools import cache
 from typing import Any
 
 import duckdb
-import pyarrow as pa  # type: ignore[import-untyped]
+import pyarrow as pa
 
 from dstreams.compat.sql.errors import AnalysisException, QueryExecutionException
 
@@ -86,4 +87,14 @@ def _in_spark_type(column: Any, kind: str, name: str) -> Any:
         except pa.ArrowInvalid:
             message = f"Column {name!r} overflows bigint. Cast its input to decimal(38,0)."
             raise QueryExecutionException(message) from None
+    if kind == "INTERVAL":
+        return pa.array(
+            [span and _duration(span, name) for span in column.to_pylist()], pa.duration("us")
+        )
     return column
+
+
+def _duration(span: Any, name: str) -> timedelta:
+    if span.months:
+        raise QueryExecutionException(f"Column {name!r} has months, which no timedelta can hold.")
+    return timedelta(span.days, microseconds=span.nanoseconds // 1000)

@@ -126,7 +126,10 @@ class DataFrame(Results):
 
     def withColumnsRenamed(self, colsMap: dict[str, str]) -> Self:
         new = {old.lower(): name for old, name in colsMap.items() if old.lower() in self._spellings}
-        columns = [named(column_at(key), new.get(key)) for key in self._plan._columns]
+        keys = self._plan._columns
+        columns = [
+            named(column_at(key), new[key]) if key in new else column_at(key) for key in keys
+        ]
         return self._keeping(columns, new.values())
 
     def withColumnRenamed(self, existing: str, new: str) -> Self:
@@ -197,7 +200,10 @@ class DataFrame(Results):
             for column, up in zip(columns, directions, strict=True)
         ]
         plan = self._plan
-        if plan.last_op == Operation.ORDER_BY:  # SQLFrame would add to the earlier keys.
+        computed = {node.alias for node in plan.expression.expressions}
+        used = {node.name for key in keys for node in key.expression.find_all(exp.Column)}
+        # Within one SELECT, earlier keys would come first, and a replaced column could be read.
+        if plan.last_op == Operation.ORDER_BY or used & computed:
             plan = plan._convert_leaf_to_cte()
         return self._next(plan.orderBy(*keys))
 

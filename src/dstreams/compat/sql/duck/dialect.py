@@ -27,7 +27,7 @@ def keep_spelling(name: Any) -> Any:
 
 def for_duckdb(query: Any) -> str:
     """Also mends what the translator leaves with another meaning. Changes `query`."""
-    for node in list(query.walk()):
+    for node in list(query.walk())[::-1]:
         if isinstance(node, exp.Identifier) and _SPELLING in node.meta:
             node.set("this", node.meta[_SPELLING])
             node.meta["case_sensitive"] = True
@@ -36,4 +36,6 @@ def for_duckdb(query: Any) -> str:
             node.set("this", exp.Anonymous(this=macro, expressions=[node.this]))
         elif isinstance(node, exp.ArrayAgg):
             node.set("nulls_excluded", True)
+        elif isinstance(node, exp.JSONExtract):  # Would keep the quotes around a string.
+            node.replace(exp.JSONExtractScalar(this=node.this, expression=node.expression))
     return str(planner()._to_sql(query))

@@ -4,7 +4,7 @@ import os
 from functools import partial
 from typing import Any, Self
 
-import pyarrow as pa  # type: ignore[import-untyped]
+import pyarrow as pa
 
 from dstreams.compat.sql import types as t
 from dstreams.compat.sql.duck.arrays import to_table

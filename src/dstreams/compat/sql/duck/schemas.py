@@ -9,7 +9,7 @@ from types import NoneType
 from typing import Any
 
 import numpy as np
-import pyarrow as pa  # type: ignore[import-untyped]
+import pyarrow as pa
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
