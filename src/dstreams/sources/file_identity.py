@@ -3,68 +3,92 @@
 import contextlib
 import fcntl
 import os
+import re
+import struct
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
-from typing import Any
+from collections.abc import Iterator
 
-from dstreams.errors import InputError
-from dstreams.storage.lines import Span
+from dstreams.storage.lines import is_compressed, open_decompressed
 
-_SAMPLE_BYTES = 256
+# What a path raises once its file, or its folder, has gone.
+GONE = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
+
+_SAMPLE_BYTES = 1024
 _FS_IOC_GETVERSION = 0x80087601
+# As in app.log.1, app.log-20240131 and app-2024-01-31.log.
+_ROTATION_MARK = re.compile(r"[._-]\d[\dT:._-]*(?=(\.[A-Za-z]\w*)?$)")
 
 
-def fingerprint(path: str, length: int) -> int:
-    """A checksum of the first and last of a file's first `length` bytes.
-
-    An inode's number is reused as soon as its file is deleted, so it cannot tell alone.
-    """
-    size = min(length, _SAMPLE_BYTES)
-    with open(path, "rb", buffering=0) as file:
-        sample = os.pread(file.fileno(), size, 0) + os.pread(file.fileno(), size, length - size)
-        if sys.platform == "linux":
-            # Where there is one, the inode's generation also tells two equal files apart.
-            with contextlib.suppress(OSError):
-                sample += fcntl.ioctl(file, _FS_IOC_GETVERSION, bytes(8))
-    return zlib.crc32(sample)
-
-
-def read_following(
-    read: Callable[[Span], Iterator[Iterable[Any]]], piece: tuple[Span, int]
-) -> Iterator[Iterable[Any]]:
-    """Read a span of the file with this inode, which may have been renamed since it was planned."""
-    span, inode = piece
-    while True:
-        path = span.path if _has_inode(span.path, inode) else _renamed(span.path, inode)
-        chunks = read(span._replace(path=path))
-        try:
-            first = list(islice(chunks, 1))
-        except (InputError, OSError):
-            if _has_inode(path, inode):
-                raise
-            continue
-        # The file is open by now, so this shows that the right one was opened.
-        if _has_inode(path, inode):
-            yield from first
-            yield from chunks
-            return
-
-
-def _has_inode(path: str, inode: int) -> bool:
+@contextlib.contextmanager
+def opened(path: str) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     try:
-        return os.stat(path).st_ino == inode
-    except FileNotFoundError:
-        return False
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
-def _renamed(path: str, inode: int) -> str:
-    with contextlib.suppress(FileNotFoundError), os.scandir(os.path.dirname(path)) as entries:
-        for entry in entries:
-            if _has_inode(entry.path, inode):
-                return entry.path
-    raise InputError(
-        f"{path} was removed or replaced before it was read. Keep input files until their "
-        "batch ends."
-    )
+def generation(descriptor: int) -> int:
+    """What tells a file from a deleted one whose inode number it got. 0 if nothing does."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            answer = fcntl.ioctl(descriptor, _FS_IOC_GETVERSION, bytes(8))
+            return int(struct.unpack_from("I", answer)[0])
+    return 0
+
+
+def fingerprint(descriptor: int, length: int) -> int | None:
+    """A checksum of both ends of a file's first `length` bytes. None if it is shorter."""
+    size = min(length, _SAMPLE_BYTES)
+    head, tail = os.pread(descriptor, size, 0), os.pread(descriptor, size, length - size)
+    return zlib.crc32(head + tail) if len(tail) == size else None
+
+
+def fingerprint_at(path: str, length: int) -> int | None:
+    try:
+        with opened(path) as descriptor:
+            return fingerprint(descriptor, length)
+    except GONE:
+        return None
+
+
+def unpacked_fingerprint(path: str, length: int) -> int | None:
+    """The fingerprint that a compressed file would have if it were not."""
+    size = min(length, _SAMPLE_BYTES)
+    # Each decompressor has error classes of its own.
+    with contextlib.suppress(Exception), open_decompressed(path) as file:
+        head = file.read(size)
+        file.seek(length - size)
+        if len(tail := file.read(size)) == size:
+            return zlib.crc32(head + tail)
+    return None
+
+
+def copy_begins_with(copy: str, original: str, length: int, expected: int) -> bool:
+    """Whether `copy`, which may have been compressed, begins as `original` did."""
+    is_packed = is_compressed(copy) and not is_compressed(original)
+    return (unpacked_fingerprint if is_packed else fingerprint_at)(copy, length) == expected
+
+
+def unrotated(path: str) -> str:
+    """The path without the number or date that rotation adds to a name."""
+    folder, separator, name = path.rpartition(os.sep)
+    return folder + separator + _ROTATION_MARK.sub("", name, count=1)
+
+
+def rotation_keys(copy: str) -> set[str]:
+    """Keys that a rotated copy shares with the `origin_keys` of the file that it was made of."""
+    if not is_compressed(copy):
+        return {unrotated(copy)} - {copy}
+    plain = os.path.splitext(copy)[0]
+    # Compression may also renumber, as from app.log.1 to app.log.2.gz.
+    return {plain, unrotated(plain), unrotated(plain) + "\0"}
+
+
+def origin_keys(original: str) -> set[str]:
+    return set() if is_compressed(original) else {original, unrotated(original) + "\0"}
+
+
+def is_named_as_rotation(copy: str, original: str) -> bool:
+    return not rotation_keys(copy).isdisjoint(origin_keys(original))

@@ -3,43 +3,38 @@
 import contextlib
 import logging
 import os
-from dataclasses import dataclass
+import zlib
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from dstreams.engine.operators import ReadEach
+from dstreams.errors import InputError
 from dstreams.rdd.dataset import RDD
 from dstreams.sources.contract import Amount, Source, Surroundings
-from dstreams.sources.file_identity import fingerprint, read_following
+from dstreams.sources.file_identity import (
+    GONE,
+    fingerprint,
+    fingerprint_at,
+    is_named_as_rotation,
+    opened,
+    unrotated,
+)
+from dstreams.sources.file_journal import File, Journal, read_journal, restored_path, stored_path
+from dstreams.sources.file_pieces import Piece, locate, read_share, unpacked_length
+from dstreams.sources.file_successors import is_at, is_open_as
+from dstreams.sources.file_table import FileTable
 from dstreams.sources.formats import Format
-from dstreams.storage.lines import Span
-from dstreams.storage.paths import expand, files_at
+from dstreams.sources.line_counts import end_after_lines
+from dstreams.storage.entries import Extent
+from dstreams.storage.lines import Span, is_compressed
+from dstreams.storage.paths import expand
 from dstreams.storage.splitting import divide
-
-# A file that has not grown for this long is finished, and its end closes its last record.
-QUIET_MILLISECONDS = 5000
-# Files that are still being copied, and get another name when they are whole.
-TEMPORARY_ENDINGS = ("._COPYING_", ".tmp", ".part", ".crdownload")
 
 _log = logging.getLogger("dstreams")
 
-Plan = list[tuple[str, int, int, int]]
-
-
-@dataclass
-class _File:
-    path: str
-    inode: int
-    size: int = 0
-    modified: int = 0
-    changed_at: int = 0
-    # Everything before this offset is planned. The fingerprint is of those bytes.
-    offset: int = 0
-    fingerprint: int = 0
-
-    def advance(self, offset: int) -> None:
-        self.fingerprint = fingerprint(self.path, offset)
-        self.offset = offset
+# Pieces, with their paths as they are stored.
+Plan = Sequence[Sequence[Any]]
 
 
 class FileSource(Source):
@@ -49,133 +44,238 @@ class FileSource(Source):
         if max_files is not None and max_files < 1:
             raise ValueError(f"maxFilesPerBatch is {max_files}. It must be 1 or more.")
         self.description = self._pattern = pattern
+        self._pattern_checksum = zlib.crc32(os.fsencode(pattern))
         self._format = format
         self._skip_existing = skip_existing
         self._max_files = max_files
-        self._files: dict[tuple[int, int], _File] = {}
-        self._missed_once: set[tuple[int, int]] = set()
-        self._is_watching = True
+        self._is_stopped = False
+        # In a drain, the size that each file had at its start, by the file's number.
+        self._drained_sizes: dict[int, int] | None = None
 
     def start(self, surroundings: Surroundings, position: Any) -> None:
         self.surroundings = surroundings
-        if not expand(self._pattern):
+        stored = []
+        if position is not None:
+            folder = os.path.dirname(surroundings.log_prefix)
+            path = os.path.join(folder, os.path.basename(position["journal"]))
+            stored = read_journal(Extent(path, 0, position["end"]))
+        self._journal = Journal(surroundings.log_prefix, surroundings.durable)
+        self._table = table = FileTable(self._pattern, surroundings.now, stored)
+        table.poll(is_last_chance=True)
+        table.keep_newest_in_view()
+        if position is not None and position["pattern"] != self._pattern_checksum:
+            for file in [f for f in table.files.values() if not table.listing.matches(f.path)]:
+                table.forget(file)
+        if not table.listing.is_reachable() or not (table.files or expand(self._pattern)):
             if surroundings.is_draining:
                 raise FileNotFoundError(
                     f"No file or folder matches {self._pattern}. Check the path."
                 )
             _log.warning("Nothing matches %s yet. Waiting for it.", self._pattern)
-        self._scan()
-        self._is_watching = not surroundings.is_draining
-        if position is not None:
-            by_inode = {file.inode: file for file in self._files.values()}
-            for _, inode, offset, mark in position:
-                if (file := by_inode.get(inode)) and fingerprint(file.path, offset) == mark:
-                    file.advance(offset)
-        elif self._skip_existing and self._is_watching and self._files:
-            for file in self._files.values():
-                with contextlib.suppress(FileNotFoundError):
-                    file.advance(file.size)
-            _log.warning(
-                "Leaving out %d files that were already in %s. To read them, pass "
-                "newFilesOnly=False or use --drain.",
-                len(self._files),
-                self._pattern,
-            )
+        if surroundings.is_draining:
+            self._drained_sizes = {number: file.size for number, file in table.unread.items()}
+        elif position is None and self._skip_existing and table.files:
+            self._leave_out_existing()
+        self._record()
 
     def plan(self, limit: Amount) -> Plan | None:
-        if self._is_watching:
-            self._scan()
-        plan: Plan = []
-        room = limit.bytes
-        for key, file in self._files.items():
-            if room <= 0 or len(plan) == self._max_files:
-                break
-            if file.offset == file.size or key in self._missed_once:
-                continue
-            start = file.offset
-            try:
-                end = self._end_of_records(file, file.size if self._max_files else start + room)
-                file.advance(end)
-            except FileNotFoundError:
-                if self._is_watching:  # Renamed this instant: the next scan finds it.
-                    continue
-                raise
-            if end > start:
-                plan.append((file.path, file.inode, start, end))
-                room -= 0 if self._max_files else end - start
-        return plan or None
+        if self._is_stopped:
+            return None
+        if self._drained_sizes is None:
+            self._table.poll()
+        pieces, has_moved = self._take(limit)
+        # A drain looks again only if it must, and would end on an empty plan.
+        while has_moved and self._drained_sizes is not None:
+            if not self._table.listing.is_reachable():
+                raise InputError(f"{self._pattern} was removed before it was read.")
+            self._table.poll(is_last_chance=True)
+            pieces, has_moved = (pieces, False) if pieces else self._take(limit)
+        self._record()
+        return _stored(pieces)
 
-    def replay(self, plan: Plan) -> Plan:
-        by_inode = {file.inode: file for file in self._files.values()}
-        for _, inode, _, end in plan:
-            by_inode[inode].advance(end)
-        return plan
+    def replay(self, plan: Plan) -> Plan | None:
+        pieces = []
+        for piece in _restored(plan):
+            if self._retake(piece):
+                pieces.append(piece)
+            else:
+                _log.warning(
+                    "%s was changed or removed after the interrupted batch planned %d bytes of "
+                    "it. That batch runs without them; what the file holds now is read afterwards.",
+                    *(piece.path, piece.end - piece.span.start),
+                )
+        self._record()
+        return _stored(pieces)
 
     def measure(self, plan: Plan) -> Amount:
-        return Amount(sum(end - start for _, _, start, end in plan))
+        return Amount(sum(piece.end - piece.span.start for piece in _restored(plan)))
 
     def read(self, plan: Plan | None) -> RDD:
         context = self.surroundings.context
-        spans = [Span(path, start, end) for path, _, start, end in plan or ()]
-        inodes = {path: inode for path, inode, _, _ in plan or ()}
+        pieces = _restored(plan or ())
+        by_path = {piece.path: piece for piece in pieces}
 
         def cut(path: str, start: int, limit: int) -> int:
-            with contextlib.suppress(FileNotFoundError):
-                end = self._format.record_end(path, start, limit)
-                if os.stat(path).st_ino == inodes[path]:
-                    return end
+            piece = by_path[path]
+            if not is_compressed(path):
+                # A worker reports what is wrong with the file, or finds where it has gone.
+                with contextlib.suppress(InputError, *GONE):
+                    end = self._format.record_end(path, start, limit)
+                    if fingerprint_at(path, piece.end) == piece.fingerprint:
+                        return end
             return start
 
-        read = partial(read_following, self._format.read)
-        parts = divide(spans, context.defaultParallelism, cut)
-        readers = [ReadEach(read, [(s, inodes[s.path]) for s in part]) for part in parts if part]
+        read = partial(read_share, self._format)
+        parts = divide([piece.span for piece in pieces], context.defaultParallelism, cut)
+        readers = [ReadEach(read, [(by_path[s.path], s) for s in part]) for part in parts if part]
         return context._read(lambda: readers)
 
-    def position(self) -> list[Any]:
-        return [
-            (f.path, f.inode, f.offset, f.fingerprint) for f in self._files.values() if f.offset
-        ]
+    def position(self) -> dict[str, Any]:
+        journal = self._journal
+        return {
+            "journal": journal.name,
+            "end": journal.extent.end,
+            "pattern": self._pattern_checksum,
+        }
+
+    def logs(self) -> list[Extent]:
+        return [self._journal.extent]
 
     def stop(self) -> None:
-        self._is_watching = False
-        self._max_files = 0
+        self._is_stopped = True
 
-    def _end_of_records(self, file: _File, limit: int) -> int:
-        """Where the batch's share of the file ends: by `limit`, unless one record is longer."""
-        if limit < file.size:
-            end = self._format.record_end(file.path, file.offset, limit)
-            if end > file.offset:
+    def _record(self) -> None:
+        self._journal.write(self._table.files, self._table.changed)
+        self._table.changed.clear()
+
+    def _leave_out_existing(self) -> None:
+        for file in list(self._table.unread.values()):
+            with contextlib.suppress(InputError, *GONE):
+                # A half-written last record is read whole, but only if the file grows.
+                is_plain = not is_compressed(file.path)
+                offset = self._format.record_end(file.path, 0, file.size) if is_plain else 0
+                if (mark := fingerprint_at(file.path, file.size)) is not None:
+                    self._table.advance(file, offset, file.size, mark)
+        count = len(self._table.files)
+        _log.warning(
+            "Leaving out %s already in %s. To read them, pass newFilesOnly=False or use --drain.",
+            "1 file that was" if count == 1 else f"{count} files that were",
+            self._pattern,
+        )
+
+    def _take(self, limit: Amount) -> tuple[list[Piece], bool]:
+        """The next pieces, and whether a file was not as the last poll had left it."""
+        pieces: list[Piece] = []
+        has_moved = False
+        room, lines_left = None if self._max_files else limit.bytes, limit.records
+        for _, file in sorted(self._table.unread.items()):
+            if len(pieces) == self._max_files:
+                break
+            if pieces and any(left is not None and left <= 0 for left in (room, lines_left)):
+                break
+            try:
+                piece, lines = self._next_piece(file, room, lines_left)
+            except (InputError, *GONE):
+                if is_at(file, file.path) and os.path.getsize(file.path) >= file.size:
+                    raise
+                self._table.doubt(file)
+                has_moved = True
+                continue
+            if piece:
+                pieces.append(piece)
+                # By all that the file offers, so that no later file overtakes its rest.
+                room = room and room - (file.size - piece.span.start)
+                lines_left = lines_left and lines_left - lines
+        return pieces, has_moved
+
+    def _next_piece(
+        self, file: File, room: int | None, most_lines: int | None
+    ) -> tuple[Piece | None, int]:
+        """Move past the file's share of the batch. Also return its lines, if they are limited."""
+        path, size, lines = file.path, file.size, 0
+        if self._drained_sizes is None:
+            is_finished = self._table.is_quiet(file)
+            if not is_finished and (is_compressed(path) or self._table.may_be_rotation(file)):
+                return None, 0
+        else:
+            is_finished, ceiling = True, self._drained_sizes.get(file.number, 0)
+            size = size if ceiling and is_compressed(path) else min(size, ceiling)
+            if size <= file.seen:
+                return None, 0
+        start, end = self._start(file), size
+        if not is_compressed(path):
+            limit = size if room is None else min(size, start + max(1, room))
+            if most_lines is not None and self._format.has_lines:
+                limit, lines = end_after_lines(Span(path, start, limit), max(1, most_lines))
+            end = self._end_of_records(path, start, limit, size, is_finished)
+        with opened(path) as descriptor:
+            mark = fingerprint(descriptor, end)
+            if mark is None or not is_open_as(file, descriptor):
+                raise FileNotFoundError(path)
+            # In a large folder, it may have grown since a poll last looked at it.
+            is_stale = self._drained_sizes is None and os.fstat(descriptor).st_size != size
+        if is_stale and is_finished:
+            self._table.doubt(file)
+            return None, 0
+        if end <= file.seen and end <= start:
+            return None, 0
+        self._table.advance(file, start if is_compressed(path) else end, end, mark)
+        piece = Piece(path, file.inode, start, end, mark)
+        return (piece if piece.span.start < end else None), lines
+
+    def _start(self, file: File) -> int:
+        if is_compressed(file.path):
+            return unpacked_length(file.path, file.seen) if file.seen else file.offset
+        if not (file.offset and self._format.has_lines):
+            return file.offset
+        with opened(file.path) as descriptor:
+            around = os.pread(descriptor, 3, file.offset - 1)
+        # The line before was delivered without its end, which is no empty line when it comes.
+        for ending in () if around.startswith(b"\n") else (b"\r\n", b"\n"):
+            if around[1:].startswith(ending) and around[:2] != b"\r\r":
+                return file.offset + len(ending)
+        return file.offset
+
+    def _end_of_records(
+        self, path: str, start: int, limit: int, size: int, is_finished: bool
+    ) -> int:
+        """Where whole records end: by `limit`, unless the first one is longer."""
+        while limit < size:
+            if (end := self._format.record_end(path, start, limit)) > start:
                 return end
-            return self._end_of_records(file, file.offset + 2 * (limit - file.offset))
-        is_quiet = self.surroundings.now() - file.changed_at >= QUIET_MILLISECONDS
-        if is_quiet or not self._is_watching:
-            return file.size
-        return self._format.record_end(file.path, file.offset, file.size)
+            limit = start + 2 * max(1, limit - start)
+        return size if is_finished else self._format.record_end(path, start, size)
 
-    def _scan(self) -> None:
-        missed = set(self._files)
-        for match in expand(self._pattern):
-            for path in files_at(match):
-                if path == self._pattern or not path.endswith(TEMPORARY_ENDINGS):
-                    with contextlib.suppress(FileNotFoundError):
-                        missed.discard(self._observe(path, os.stat(path)))
-        # A listing can miss a file that is renamed meanwhile, so one miss does not forget it.
-        for key in missed & self._missed_once:
-            file = self._files.pop(key)
-            if file.offset < file.size:
-                _log.warning(
-                    "%s went away with %d bytes unread.", file.path, file.size - file.offset
-                )
-        self._missed_once = missed - self._missed_once
+    def _retake(self, piece: Piece) -> bool:
+        """Move past a piece of the interrupted batch, unless its bytes are no longer there."""
+        table = self._table
+        if (path := locate(piece)) is None:
+            return False
+        file = table.by_path.get(path)
+        if path != piece.path and not table.listing.matches(path):
+            is_rotated = is_named_as_rotation(path, piece.path)
+            if not (is_rotated or unrotated(path) == unrotated(piece.path)):
+                # Renamed to be out of the job's way, which is as good as removed.
+                if file:
+                    table.forget(file)
+                return False
+        if (file := file or table.admit(path)) is None:
+            return False
+        if is_compressed(path) and not is_compressed(piece.path):
+            is_next = 0 <= piece.start - file.offset <= len(b"\r\n")
+            if is_next:
+                table.advance(file, piece.end, 0, 0)
+            return is_next
+        if self._start(file) != piece.start or (is_compressed(path) and file.size != piece.end):
+            return False
+        offset = piece.start if is_compressed(path) else piece.end
+        table.advance(file, offset, piece.end, piece.fingerprint)
+        return True
 
-    def _observe(self, path: str, status: os.stat_result) -> tuple[int, int]:
-        key = status.st_dev, status.st_ino
-        file = self._files.get(key)
-        if file is None:
-            file = self._files[key] = _File(path, status.st_ino)
-        if (file.path, file.size, file.modified) != (path, status.st_size, status.st_mtime_ns):
-            if file.offset and file.fingerprint != fingerprint(path, file.offset):
-                file.offset = 0
-            file.path, file.size, file.modified = path, status.st_size, status.st_mtime_ns
-            file.changed_at = self.surroundings.now()
-        return key
+
+def _stored(pieces: Sequence[Piece]) -> Plan | None:
+    return [(stored_path(piece.path), *piece[1:]) for piece in pieces] or None
+
+
+def _restored(plan: Plan) -> list[Piece]:
+    return [Piece(restored_path(path), *numbers) for path, *numbers in plan]

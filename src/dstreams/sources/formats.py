@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from dstreams.errors import InputError
 from dstreams.pipeline.rejects import traced
-from dstreams.storage.lines import Span, last_line_end, read_lines
+from dstreams.storage.lines import Span, last_line_end, read_bytes, read_lines
 from dstreams.storage.origins import line_namer
 
 _BLOCK_BYTES = 1 << 18
@@ -13,6 +13,9 @@ _BLOCK_BYTES = 1 << 18
 
 class Format(Protocol):
     """A picklable description of how files divide into records and how to read them."""
+
+    # Whether line ends separate the records, so that a limit in records can count those.
+    has_lines: bool
 
     def record_end(self, path: str, start: int, limit: int) -> int:
         """The last offset up to `limit` at which a record ends, or `start` if there is none.
@@ -28,6 +31,8 @@ class Format(Protocol):
 class Lines:
     """Text, one string a line."""
 
+    has_lines = True
+
     def record_end(self, path: str, start: int, limit: int) -> int:
         return last_line_end(path, start, limit)
 
@@ -37,6 +42,8 @@ class Lines:
 
 class FixedLength:
     """Bytes, the same number a record."""
+
+    has_lines = False
 
     def __init__(self, length: int) -> None:
         if length < 1:
@@ -48,14 +55,13 @@ class FixedLength:
 
     def read(self, span: Span) -> Iterator[list[bytes]]:
         length = self._length
-        block = max(1, _BLOCK_BYTES // length) * length
-        with open(span.path, "rb") as file:
-            file.seek(span.start)
-            for start in range(span.start, span.end, block):
-                size = min(block, span.end - start)
-                data = file.read(size)
-                if len(data) < size or size % length:
-                    raise InputError(
-                        f"{span.path} ends inside a record of {length} bytes. Check recordLength."
-                    )
-                yield [data[at : at + length] for at in range(0, size, length)]
+        rest = b""
+        for block in read_bytes(span, max(1, _BLOCK_BYTES // length) * length):
+            data = rest + block
+            end = len(data) - len(data) % length
+            yield [data[at : at + length] for at in range(0, end, length)]
+            rest = data[end:]
+        if rest:
+            raise InputError(
+                f"{span.path} ends inside a record of {length} bytes. Check recordLength."
+            )

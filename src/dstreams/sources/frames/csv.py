@@ -1,16 +1,19 @@
 """CSV files as frames.
 
 Polars pads short rows with nulls and trips over a quote inside a bare field, so it only splits
-blocks that are proven regular. Python's csv module splits the others. Both give text to Spellings.
+blocks that are proven regular. Python's csv module splits the others. What is not a plain number
+is given to Spellings as text.
 """
 
+import contextlib
 import os
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import polars as pl
 
 from dstreams.errors import InputError, SchemaError
-from dstreams.sources.frames.columns import naming_file
+from dstreams.sources.frames.columns import naming_file, parse_naming_line
 from dstreams.sources.frames.csv_layout import (
     MAX_RECORD_BYTES,
     SEPARATORS,
@@ -30,6 +33,8 @@ _MAX_CHECKED_WIDTH = 500
 
 
 class Csv:
+    has_lines = True
+
     def __init__(
         self,
         schema: pl.Schema,
@@ -51,6 +56,12 @@ class Csv:
         self._header = header
         self._nulls = ["", *([null_values] if isinstance(null_values, str) else null_values)]
         self._spellings = Spellings(date_format, datetime_format, decimal_comma)
+        has_plain_numbers = not decimal_comma and not any(map(_is_number, self._nulls))
+        self._numbers = {
+            index: dtype
+            for index, dtype in enumerate(schema.dtypes())
+            if has_plain_numbers and dtype in (pl.Int32, pl.Int64, pl.Float64)
+        }
 
     def record_end(self, path: str, start: int, limit: int) -> int:
         if is_compressed(path) or limit <= start:
@@ -79,52 +90,91 @@ class Csv:
                 if head.strip():
                     raise no_header(self.schema.names())
                 return
-            for records in _record_blocks(layout, span):
-                cells = self._split_regular(layout, records) or self._split_any(layout, records)
-                columns = zip(cells, self.schema.items(), strict=True)
-                yield [pl.DataFrame([self._parse(c.alias(name), t) for c, (name, t) in columns])]
+        parse = partial(self._frame, layout)
+        for offset, records in _record_blocks(layout, span):
+            yield [parse_naming_line(parse, layout.end_of_records, records, span, offset)]
 
     def _layout(self, head: bytes) -> Layout | None:
         if self._header:
             return find_header(head, self.schema.names(), self._separators)
         return headerless(head, len(self.schema), self._separators[0])
 
-    def _split_regular(self, layout: Layout, records: bytes) -> list[pl.Series] | None:
-        if layout.spaced or layout.width > _MAX_CHECKED_WIDTH:
-            return None
-        separator = rf"\x{ord(layout.separator):02x}"
-        field = rf'(?:[^"{separator}\r\n]*|"(?:[^"]|"")*")'
-        regular = rf"\A(?:{field}(?:{separator}{field}){{{layout.width - 1}}}\r?\n)*\z"
-        if not pl.Series([records.decode()]).str.contains(regular).item():
-            return None
+    def _frame(self, layout: Layout, records: bytes) -> pl.DataFrame:
+        cells = None
+        if _is_regular(layout, records):
+            # Polars reads plain numbers as it splits. Other spellings need the text.
+            for numbers in (self._numbers, {}) if self._numbers else ({},):
+                with contextlib.suppress(pl.exceptions.PolarsError):
+                    cells = cells or self._split_regular(layout, records, numbers)
+        columns = zip(cells or self._split_any(layout, records), self.schema.items(), strict=True)
+        return pl.DataFrame([self._parse(c.alias(name), dtype) for c, (name, dtype) in columns])
+
+    def _split_regular(
+        self, layout: Layout, records: bytes, numbers: dict[int, pl.DataType]
+    ) -> list[pl.Series] | None:
+        """None if Python has to decide. `numbers` are types, by position in the schema."""
         # A header of our own also keeps Polars from taking the first bytes for a zlib signature.
         names = [f"c{position}" for position in range(layout.width)]
         header = layout.separator.join(f'"{name}"' for name in names) + "\n"
         wanted = [names[position] for position in layout.positions]
-        frame = (
-            pl.scan_csv(header.encode() + records, separator=layout.separator, infer_schema=False)
-            .select(wanted)
-            .collect()
-        )
-        # Whether such a row is empty depends on the fields that were left out.
-        blank = frame
-        for name in wanted:
-            blank = blank.filter(pl.col(name).str.strip_chars().fill_null("") == "")
-        return None if blank.height else frame.get_columns()
+        types = dict.fromkeys(names, pl.String()) | {wanted[i]: t for i, t in numbers.items()}
+        scan = pl.scan_csv(header.encode() + records, separator=layout.separator, schema=types)
+        frame = scan.select(wanted).collect()
+        typed = [frame.to_series(index) for index in numbers]
+        if any(column.dtype.is_float() and column.is_infinite().any() for column in typed):
+            return None
+        if all(column.has_nulls() for column in typed):
+            # Whether such a row is empty depends on the fields that were left out.
+            blank = frame
+            for name in wanted:
+                cell = pl.col(name).cast(pl.String)
+                blank = blank.filter(cell.str.strip_chars().fill_null("") == "")
+            if blank.height:
+                return None
+        return frame.get_columns()
 
     def _split_any(self, layout: Layout, records: bytes) -> list[pl.Series]:
         rows = list(layout.rows(records.decode()))
         return [pl.Series([row[i] for row in rows], dtype=pl.String) for i in layout.positions]
 
     def _parse(self, text: pl.Series, dtype: pl.DataType) -> pl.Series:
+        if text.dtype != pl.String:
+            return text
         if not isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
             text = text.str.strip_chars()
-        if (is_null := text.is_in(self._nulls)).any():
+        is_null = text.is_in(self._nulls) if len(self._nulls) > 1 else text == ""
+        if is_null.any():
             text = pl.select(pl.when(~is_null).then(text)).to_series()
         try:
             return self._spellings.parse(text, dtype)
         except SchemaError as error:
             raise SchemaError(f"{error} If it means no value, list it in null_values.") from None
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _is_regular(layout: Layout, records: bytes) -> bool:
+    """Whether every row has all its fields, and quotes only around whole ones."""
+    if layout.spaced or layout.width > _MAX_CHECKED_WIDTH:
+        return False
+    if b'"' not in records and records.isascii():
+        # Without quotes it is enough to look at the separators and line ends alone.
+        mark = layout.separator.encode()
+        skeleton = records.translate(None, bytes(range(256)).translate(None, mark + b"\r\n"))
+        row = mark * (layout.width - 1) + (b"\r\n" if b"\r" in skeleton else b"\n")
+        rows = len(skeleton) // len(row)
+        if skeleton == row * rows and (b"\r" not in row or records.count(b"\r\n") == rows):
+            return True
+    separator = rf"\x{ord(layout.separator):02x}"
+    field = rf'(?:[^"{separator}\r\n]*|"(?:[^"]|"")*")'
+    regular = rf"\A(?:{field}(?:{separator}{field}){{{layout.width - 1}}}\r?\n)*\z"
+    return bool(pl.Series([records.decode()]).str.contains(regular).item())
 
 
 def _head(path: str, limit: int) -> bytes:
@@ -137,17 +187,18 @@ def _head(path: str, limit: int) -> bytes:
     return head
 
 
-def _record_blocks(layout: Layout, span: Span) -> Iterator[bytes]:
-    """Yield the records of the span that follow the header, in blocks that end with a line end."""
-    skip = 0 if span.start else layout.header_bytes
+def _record_blocks(layout: Layout, span: Span) -> Iterator[tuple[int, bytes]]:
+    """Yield the records below the header in blocks of whole lines, each after its offset."""
+    offset = skip = 0 if span.start else layout.header_bytes
     rest = b""
     for block in read_blocks(span, _BLOCK_BYTES):
         records, rest = _split(layout, rest + block[skip:], span.path)
         skip = max(0, skip - len(block))
         if records:
-            yield records
+            yield offset, records
+            offset += len(records)
     if rest:
-        yield rest + b"\n"
+        yield offset, rest + b"\n"
 
 
 def _split(layout: Layout, data: bytes, path: str) -> tuple[bytes, bytes]:

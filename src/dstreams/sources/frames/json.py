@@ -21,9 +21,9 @@ from dstreams.pipeline.frame_schema import (
     scalar_types,
     shorten,
 )
-from dstreams.sources.frames.columns import naming_file
+from dstreams.sources.frames.columns import parse_naming_line
 from dstreams.sources.frames.spellings import Spellings, require_spellable
-from dstreams.storage.lines import Span, last_line_end, read_blocks
+from dstreams.storage.lines import Span, end_of_lines, last_line_end, read_blocks
 
 # Decoded objects are still in the processor's cache when a block this small is turned to columns.
 _BLOCK_BYTES = 256 << 10
@@ -33,6 +33,8 @@ _CHECKED_AS = {pl.String: str, pl.Int64: int, pl.Boolean: bool}
 
 
 class JsonLines:
+    has_lines = True
+
     def __init__(
         self,
         schema: pl.Schema,
@@ -52,14 +54,13 @@ class JsonLines:
 
     def read(self, span: Span) -> Iterator[list[pl.DataFrame]]:
         frames: list[pl.DataFrame] = []
-        size = 0
-        with naming_file(span.path):
-            for block in read_blocks(span, _BLOCK_BYTES):
-                frames.append(self._frame(block))
-                size += len(block)
-                if size >= _CHUNK_BYTES:
-                    yield [pl.concat(frames, rechunk=True)]
-                    frames, size = [], 0
+        offset = chunk_start = 0
+        for block in read_blocks(span, _BLOCK_BYTES):
+            frames.append(parse_naming_line(self._frame, end_of_lines, block, span, offset))
+            offset += len(block)
+            if offset - chunk_start >= _CHUNK_BYTES:
+                yield [pl.concat(frames, rechunk=True)]
+                frames, chunk_start = [], offset
         if frames:
             yield [pl.concat(frames, rechunk=True)]
 

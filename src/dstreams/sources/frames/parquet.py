@@ -19,6 +19,8 @@ _READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError
 
 
 class Parquet:
+    has_lines = False
+
     def __init__(self, schema: pl.Schema) -> None:
         self.schema = schema
 

@@ -16,6 +16,8 @@ _SIGNATURE_STARTS = b"x\x1f("
 class Text:
     """The lines that `textFileStream` gives, in the column "value"."""
 
+    has_lines = True
+
     def __init__(self, schema: pl.Schema) -> None:
         if schema != TEXT_SCHEMA:
             raise TypeError("The text format has one String column, 'value'. Leave the schema out.")

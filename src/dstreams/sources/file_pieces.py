@@ -1,0 +1,146 @@
+"""Planned ranges of files, which are found and read even if rotation has moved them since."""
+
+import contextlib
+import importlib
+import mmap
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from dstreams.errors import InputError
+from dstreams.sources.file_identity import (
+    GONE,
+    copy_begins_with,
+    fingerprint,
+    is_named_as_rotation,
+    opened,
+)
+from dstreams.sources.formats import Format
+from dstreams.storage.lines import COMPRESSION_MODULES, Span, is_compressed, read_bytes
+
+_BLOCK_BYTES = 1 << 20
+_ATTEMPTS = 10
+
+
+class Piece(NamedTuple):
+    path: str
+    inode: int
+    # In a compressed file, `start` counts decompressed bytes, and `end` is its stored size.
+    start: int
+    end: int
+    # Of the file's first `end` bytes.
+    fingerprint: int
+
+    @property
+    def span(self) -> Span:
+        return Span(self.path, 0 if is_compressed(self.path) else self.start, self.end)
+
+
+def locate(piece: Piece) -> str | None:
+    """Where the piece's bytes are now: in its file under any name, or in a copy of that."""
+    for path in _candidates(piece):
+        if copy_begins_with(path, piece.path, piece.end, piece.fingerprint):
+            return path
+    return None
+
+
+def _candidates(piece: Piece) -> Iterator[str]:
+    with contextlib.suppress(*GONE):
+        if os.stat(piece.path).st_ino == piece.inode:
+            yield piece.path
+    with contextlib.suppress(*GONE), os.scandir(os.path.dirname(piece.path)) as listed:
+        entries = [entry for entry in listed if entry.is_file()]
+        yield from (entry.path for entry in entries if entry.inode() == piece.inode)
+        yield piece.path
+        yield from sorted(e.path for e in entries if is_named_as_rotation(e.path, piece.path))
+
+
+def read_share(format: Format, share: tuple[Piece, Span]) -> Iterator[Iterable[Any]]:
+    """Read a span of a piece. If the file moves or is truncated meanwhile, go on in its copy."""
+    piece, span = share
+    delivered = 0
+    for _ in range(_ATTEMPTS):
+        if (path := locate(piece)) is None:
+            break
+        try:
+            for index, chunk in enumerate(_read_at(format, piece, span, path)):
+                if index == delivered:
+                    delivered += 1
+                    yield chunk
+            return
+        except _Moved:
+            continue
+    raise InputError(
+        f"{piece.path} was removed, replaced or truncated before {span.end - span.start} planned "
+        "bytes of it were read. Keep input files until their batch ends, and only append to them."
+    )
+
+
+class _Moved(Exception):
+    """The path no longer leads to the planned bytes."""
+
+
+def _read_at(format: Format, piece: Piece, span: Span, path: str) -> Iterator[Iterable[Any]]:
+    with contextlib.ExitStack() as stack:
+        try:
+            descriptor = stack.enter_context(opened(path))
+        except GONE:
+            raise _Moved from None
+        is_packed_since = is_compressed(path) and not is_compressed(piece.path)
+
+        def check(by_name: bool) -> None:
+            if not is_packed_since and fingerprint(descriptor, piece.end) != piece.fingerprint:
+                raise _Moved
+            if by_name and not _leads_to(path, descriptor):
+                raise _Moved
+
+        # Formats open the file by name, and all have done so by their first chunk.
+        is_opening = True
+        try:
+            if is_packed_since:
+                span = span._replace(path=stack.enter_context(_unpacked(path)))
+            elif is_compressed(path) and piece.start:
+                plain = stack.enter_context(_unpacked(path))
+                span = Span(plain, piece.start, os.path.getsize(plain))
+            else:
+                span = span._replace(path=path)
+            for chunk in format.read(span) if span.start < span.end else ():
+                check(by_name=is_opening)
+                is_opening = False
+                yield chunk
+        except (InputError, OSError):
+            check(by_name=is_opening)
+            raise
+        check(by_name=is_opening)
+
+
+def _leads_to(path: str, descriptor: int) -> bool:
+    try:
+        return os.path.samestat(os.stat(path), os.fstat(descriptor))
+    except GONE:
+        return False
+
+
+@contextlib.contextmanager
+def _unpacked(path: str) -> Iterator[str]:
+    """A decompressed copy, since formats can only read a compressed file from its start."""
+    folder = tempfile.mkdtemp(prefix="dstreams-")
+    try:
+        plain = os.path.join(folder, os.path.splitext(os.path.basename(path))[0])
+        with open(plain, "wb") as file:
+            file.writelines(read_bytes(Span(path, 0, 0), _BLOCK_BYTES))
+        yield plain
+    finally:
+        shutil.rmtree(folder)
+
+
+def unpacked_length(path: str, length: int) -> int:
+    """How much a compressed file's first `length` bytes hold. 0 if they are not a whole file."""
+    module = importlib.import_module(COMPRESSION_MODULES[os.path.splitext(path)[1]])
+    with opened(path) as descriptor, contextlib.suppress(EOFError):
+        stored = mmap.mmap(descriptor, length, access=mmap.ACCESS_READ)
+        with stored, module.open(stored, "rb") as file:
+            return sum(map(len, iter(lambda: file.read(_BLOCK_BYTES), b"")))
+    return 0

@@ -1,0 +1,205 @@
+"""Logs that are rotated: each line once, whenever that happens."""
+
+import gzip
+import os
+import random
+import shutil
+
+import pytest
+from files.rotation import WAYS, by_copy, by_rename, compress
+
+ways = pytest.mark.parametrize("rotate", WAYS)
+patterns = pytest.mark.parametrize("pattern", ["", "app.log", "*.log"])
+
+
+@ways
+@patterns
+@pytest.mark.parametrize("is_down", [False, True])
+@pytest.mark.parametrize("target", ["app.log.1", "app-2024-01-31.log"])
+def test_the_unread_tail_is_read(job, folder, caplog, rotate, pattern, is_down, target):
+    job.append("app.log", "")
+    job.start(pattern, newFilesOnly=False)
+    job.append("app.log", "a\n")
+    assert job.run() == ["a"]
+    if is_down:
+        job.stop()
+    job.append("app.log", "b\n")
+    rotate(folder / "app.log", folder / target)
+    job.append("app.log", "c\nd\ne\n")
+    if is_down:
+        job.start(pattern)
+    assert sorted(job.run(7)) == ["b", "c", "d", "e"]
+    job.restart(pattern)
+    assert job.run(7) == []
+    assert caplog.text == ""
+
+
+@ways
+@patterns
+def test_rotation_between_planning_and_reading(job, folder, rotate, pattern):
+    def rotate_once():
+        if not list(folder.glob("app.log.*")):
+            rotate(folder / "app.log", folder / "app.log.1")
+            job.append("app.log", "c\nd\ne\n")
+
+    job.start(pattern, make=job.before_reading(rotate_once))
+    job.append("app.log", "a\nb\n")
+    assert job.run() == ["a", "b"]
+    assert job.run(7) == ["c", "d", "e"]
+
+
+def test_truncation_in_the_middle_of_reading(job, folder):
+    lines = [f"{number:099}" for number in range(5000)]
+
+    def rotate_at_first(line):
+        if line == lines[0]:
+            by_copy(folder / "app.log", folder / "app.log.1")
+            with open(folder / "app.log", "w") as file:
+                file.write("new\n" * 200_000)
+        return line
+
+    job.start(make=lambda ssc, path: ssc.textFileStream(path).map(rotate_at_first))
+    job.append("app.log", "\n".join(lines) + "\n")
+    assert job.run() == lines
+    assert job.run(7) == ["new"] * 200_000
+
+
+@ways
+@patterns
+def test_rotation_between_a_crash_and_its_replay(job, folder, rotate, pattern):
+    job.start(pattern)
+    job.append("app.log", "a\n")
+    assert job.run() == ["a"]
+    job.append("app.log", "b\n")
+    assert job.crash() == ["b"]
+    job.append("app.log", "c\n")
+    rotate(folder / "app.log", folder / "app.log.1")
+    job.append("app.log", "d\n")
+    job.start(pattern)
+    assert job.crash() == ["b"]
+    job.start(pattern)
+    assert sorted(job.run(8)) == ["b", "c", "d"]
+
+
+def test_a_writer_goes_on_in_the_renamed_file(job, folder):
+    job.start("app.log")
+    job.append("app.log", "a\nb")
+    assert job.run() == ["a"]
+    by_rename(folder / "app.log", folder / "app.log.1")
+    assert job.run() == []
+    job.append("app.log.1", "b\n")
+    job.append("app.log", "c\n")
+    assert job.run() == ["bb", "c"]
+
+
+@pytest.mark.parametrize("late", ["", "late\n"])
+def test_a_poll_between_copy_and_truncation(job, folder, late):
+    job.start()
+    job.append("app.log", "a\n")
+    assert job.run() == ["a"]
+    shutil.copyfile(folder / "app.log", folder / "app.log.1")
+    job.append("app.log", late)
+    assert job.run(2) == late.split()
+    os.truncate(folder / "app.log", 0)
+    job.append("app.log", "b\n")
+    assert job.run(7) == ["b"]
+
+
+def test_a_poll_in_the_middle_of_compression(job, folder):
+    job.start()
+    job.append("app.log.1", "a\n")
+    assert job.run() == ["a"]
+    packed = gzip.compress(b"a\n")
+    job.append("app.log.1.gz", packed[:12])
+    assert job.run(2) == []
+    job.append("app.log.1.gz", packed[12:])
+    (folder / "app.log.1").unlink()
+    assert job.run(7) == []
+
+
+def test_equal_files_with_numbered_names_are_each_read(job, folder):
+    job.start()
+    for number in range(3):
+        job.append(f"part-{number}", "a\n")
+        assert job.run() == ["a"]
+        (folder / f"part-{number}").unlink()
+
+
+def test_a_rotation_that_was_never_seen_is_reported(job, folder, caplog):
+    job.start("app.log")
+    job.append("app.log", "a\n")
+    assert job.run() == ["a"]
+    job.stop()
+    by_rename(folder / "app.log", folder / "app.log.2")
+    os.utime(folder / "app.log.2", (1, 1))
+    job.append("app.log.1", "unseen\n")
+    job.start("app.log")
+    assert f"the 7 bytes of {folder / 'app.log.1'} are not read" in caplog.text
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DSTREAMS_TEST_SEEDS", 25))))
+def test_every_line_once_whatever_happens(job, folder, caplog, seed):
+    """The model is a list of the lines written."""
+    dice = random.Random(seed)
+    logs = ["a.log", "b.log"]
+    written, read, unended = [], [], {}
+    must_repeat = None
+    is_up = True
+
+    def end_lines():
+        for name in list(unended):
+            job.append(name, unended.pop(name))
+
+    def write(name):
+        text = unended.pop(name, "")
+        for _ in range(dice.randint(1, 3)):
+            written.append(f"{len(written)} " + "x" * dice.choice([0, 5, 1500]))
+            text += written[-1] + "\n"
+        if dice.random() < 0.3:
+            text, unended[name] = text[:-2], text[-2:]
+        job.append(name, text)
+
+    def shift(name):
+        rotated = sorted(folder.glob(f"{name}.*"), key=lambda p: -int(p.name.split(".")[2]))
+        for path in rotated:
+            parts = path.name.split(".")
+            parts[2] = str(int(parts[2]) + 1)
+            path.rename(folder / ".".join(parts))
+
+    job.start()
+    batches_waited = 0
+    for step in range(60):
+        name = dice.choice(logs)
+        action = dice.choice(
+            ["write"] * 4 + ["run"] * 4 + ["rotate", "pack", "move", "stop", "crash"]
+        )
+        if action == "write":
+            write(name)
+        elif action == "rotate" and (folder / name).exists():
+            end_lines()
+            shift(name)
+            dice.choice(WAYS)(folder / name, folder / f"{name}.1")
+        elif action == "pack" and (plain := sorted(folder.glob("*.log.*[0-9]"))):
+            compress(dice.choice(plain))
+        elif action == "move" and (folder / name).exists():
+            end_lines()
+            (folder / name).rename(folder / f"moved{step}")
+        elif action == "stop":
+            job.stop()
+            is_up = False
+        elif action in ("run", "crash"):
+            # A line that is left half-written for five seconds counts as finished.
+            if (batches_waited := batches_waited + 1) % 2 == 0:
+                end_lines()
+            if not is_up:
+                job.start()
+            is_up = action == "run"
+            records = job.run() if is_up else job.crash()
+            if must_repeat is not None:
+                assert records[: len(must_repeat)] == must_repeat
+            must_repeat = None if is_up else records
+            read += records if is_up else []
+    end_lines()
+    job.restart()
+    assert sorted(read + job.run(8)) == sorted(written)
+    assert "was changed or removed" not in caplog.text
