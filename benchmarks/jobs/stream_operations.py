@@ -33,7 +33,8 @@ class StreamOperation(NamedTuple):
 def read_twice(streams: Any, keep: Callable[[Any], Any]) -> Any:
     stream = streams.numbers.map(increment)
     keep(stream)
-    stream.foreachRDD(lambda rdd: pull(rdd))
+    note = streams.note
+    stream.foreachRDD(lambda rdd: note(pull(rdd)))
     return stream
 
 
