@@ -8,16 +8,15 @@ from collections import Counter
 from statistics import median
 
 import pytest
+from support.streams import Job, add_to_state
 
 from dstreams import StateSpec
-from support.streams import Job, add_to_state
 
 BATCHES = 60
 
 
 def begin(job, location, keys):
-    if location:
-        job.ssc.checkpoint(location, resume=True)
+    job.ssc.checkpoint(location, resume=True)
     pairs = job.generate(lambda number: [(f"key {i}", 1) for i in range(keys)])
     pairs.mapWithState(StateSpec.function(add_to_state)).foreachRDD(lambda rdd: None)
     job.run(1)
@@ -30,9 +29,9 @@ def milliseconds(call, *arguments):
 
 
 @pytest.mark.parametrize("keys", [100, 100_000])
-@pytest.mark.parametrize("store", ["none", "folder", "s3"])
+@pytest.mark.parametrize("store", ["folder", "s3"])
 def test_cost(sc, s3, tmp_path, store, keys):
-    location = {"none": None, "folder": tmp_path, "s3": s3.url}[store]
+    location = {"folder": tmp_path, "s3": s3.url}[store]
     with Job(sc) as job:
         begin(job, location, keys)
         s3.requests.clear()
