@@ -5,16 +5,19 @@ import functools
 import hashlib
 import operator
 from collections.abc import Iterator
+from itertools import islice
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any
 
 _SCALARS = (str, bytes, int, float, type(None))
 _GETTERS = (operator.itemgetter, operator.attrgetter, operator.methodcaller)
-_MAX_DEPTH = 8
+_MAX_DEPTH = 10
+_MAX_ITEMS = 100
+_MAX_FACTS = 10_000
 
 
 def digest(*traits: Any) -> str:
-    text = repr(list(_facts(traits, 0, is_users=True)))
+    text = repr(list(islice(_facts(traits, 0, is_users=True), _MAX_FACTS)))
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
 
 
@@ -26,27 +29,39 @@ def _facts(value: Any, depth: int, is_users: bool) -> Iterator[Any]:
         yield repr(value)
     elif isinstance(value, BuiltinFunctionType | type):
         yield value.__qualname__
+    elif type(value).__name__ == "Expr" and type(value).__module__.startswith("polars."):
+        yield str(value)
+    elif isinstance(value, set | frozenset):
+        members = value if len(value) <= _MAX_ITEMS else [len(value)]
+        yield sorted(repr(list(_facts(one, depth + 1, is_users))) for one in members)
     elif depth < _MAX_DEPTH:
-        if isinstance(value, FunctionType):
-            is_users = not (value.__module__ or "").startswith("dstreams.")
-        for part in _parts(value, is_users):
+        if callable(value):
+            function = value.func if isinstance(value, functools.partial) else value
+            is_users = not str(getattr(function, "__module__", "")).startswith("dstreams.")
+        for part in islice(_parts(value, is_users), _MAX_ITEMS):
             yield from _facts(part, depth + 1, is_users)
 
 
 def _parts(value: Any, is_users: bool) -> Iterator[Any]:
-    if isinstance(value, tuple):
-        yield from value[:100]
+    if isinstance(value, tuple | list):
+        yield from value
+    elif isinstance(value, dict):
+        yield from value.items()
     elif isinstance(value, CodeType):
-        yield from (value.co_code, *value.co_names, *value.co_consts)
+        yield from (value.co_code, value.co_names, value.co_consts)
     elif isinstance(value, FunctionType):
         if is_users:
-            yield from (value.__code__, *(value.__defaults__ or ()))
+            yield from (value.__code__, value.__defaults__, value.__kwdefaults__)
         for cell in value.__closure__ or ():
             with contextlib.suppress(ValueError):  # The variable is not assigned yet.
                 yield cell.cell_contents
     elif isinstance(value, MethodType):
-        yield value.__func__
+        yield from (value.__func__, _fields(value.__self__) if is_users else ())
     elif isinstance(value, functools.partial):
-        yield from (value.func, *value.args, *value.keywords.values())
-    elif callable(value):
-        yield type(value)
+        yield from (value.func, value.args, value.keywords)
+    elif callable(value) and is_users:
+        yield from (type(value), _fields(value))
+
+
+def _fields(instance: Any) -> Any:
+    return getattr(instance, "__dict__", None)

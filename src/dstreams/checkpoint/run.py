@@ -56,10 +56,13 @@ class DurableRun(Run):
             else:
                 self._name = f"run-{number + 1:06}-{secrets.token_hex(8)}"
             self.folder = store.open(self._name)
+            names = [name for name in os.listdir(self.folder) if name not in _RECORDS]
+            # Only sources write anything before the first manifest.
+            if not self.manifest and not all(n.startswith(("source.", "manifest.")) for n in names):
+                raise damaged(f"{store.location}/{self._name}/manifest is missing")
         except BaseException:
             store.unlock()
             raise
-        names = (name for name in os.listdir(self.folder) if name not in _RECORDS)
         self._inherited = [lease(os.path.join(self.folder, name)) for name in names]
         protected_folders.discard(self.folder)
         self.id = self._name.rpartition("-")[2]

@@ -21,7 +21,6 @@ from dstreams.errors import ClosureError
 from dstreams.storage.pickles import PROTOCOL, is_script_class
 
 _REMEMBERED_BYTES = 64 << 20
-_REMEMBERED_COUNT = 512
 
 _blob_ids = itertools.count()
 
@@ -75,8 +74,27 @@ class _ClosurePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if is_script_class(value):
             if self._script_is_shared:
                 return NotImplemented
-            self.script_classes.append(value)
+            outermost = value.__qualname__.partition(".")[0]
+            self.script_classes.append(getattr(sys.modules["__main__"], outermost))
         return super().reducer_override(value)
+
+
+class _Recent:
+    """The blobs that were last used, by their bytes."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._blobs: OrderedDict[bytes, Blob] = OrderedDict()
+        self._bytes = 0
+
+    def intern(self, fresh: Blob) -> Blob:
+        blob = self._blobs.setdefault(fresh.data, fresh)
+        self._blobs.move_to_end(blob.data)
+        if blob is fresh:
+            self._bytes += blob.size
+        while self._bytes > _REMEMBERED_BYTES or len(self._blobs) > self._most:
+            self._bytes -= self._blobs.popitem(last=False)[1].size
+        return blob
 
 
 class Packer:
@@ -85,8 +103,8 @@ class Packer:
     def __init__(self, script_is_shared: bool) -> None:
         self._script_is_shared = script_is_shared
         self._lock = threading.RLock()
-        self._recent: OrderedDict[bytes, Blob] = OrderedDict()
-        self._recent_bytes = 0
+        # Few of those that use a broadcast are remembered, since they keep it alive.
+        self._recent = {False: _Recent(512), True: _Recent(16)}
         self._known_classes: weakref.WeakSet[type] = weakref.WeakSet()
         # Every worker defines these, so that records and state can name them instead of
         # carrying their code.
@@ -112,13 +130,7 @@ class Packer:
         """Like `pack`, but the same bytes as lately give the same blob, which workers have."""
         fresh = self.pack(value, purpose)
         with self._lock:
-            blob = self._recent.setdefault(fresh.data, fresh)
-            self._recent.move_to_end(blob.data)
-            if blob is fresh:
-                self._recent_bytes += blob.size
-            while self._recent_bytes > _REMEMBERED_BYTES or len(self._recent) > _REMEMBERED_COUNT:
-                self._recent_bytes -= self._recent.popitem(last=False)[1].size
-        return blob
+            return self._recent[bool(fresh.needs)].intern(fresh)
 
     def share_script_classes(self) -> None:
         """Stored records may be of classes that no function mentions."""

@@ -60,6 +60,8 @@ def portable_hashes(keys: Sequence[Any]) -> Iterable[int]:
             return list(map(crc32, map(str.encode, keys)))
         except UnicodeEncodeError:
             pass
+    elif kinds == {bytes}:
+        return map(crc32, keys)
     elif kinds <= _NUMBERS:
         return map(hash, keys)
     elif kinds == {tuple} and keys[0] and len(set(map(len, keys))) == 1:

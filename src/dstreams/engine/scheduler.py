@@ -119,8 +119,11 @@ class Scheduler:
         inputs = [outputs for outputs in task.program.touched if outputs is not task.stage]
         losses = {(task.index, one.id, index) for one in inputs for index in one.lose(paths)}
         self._discard_outdated()
+        was_known = any(
+            one.generation != task.program.touched[one] or not one.is_complete for one in inputs
+        )
         # Finding other inputs missing is progress. Only losing the same one again is a failure.
-        if task.stage.losses.isdisjoint(losses):
+        if task.stage.losses.isdisjoint(losses) if losses else was_known and not task.program.fills:
             task.stage.losses |= losses
             self._replan()
             return self._advance()

@@ -25,6 +25,7 @@ MAX_STEPS = 7
 _STRETCH_SECONDS = 0.001
 _MOST_STRETCH_ROWS = 4096
 _FILE_NAME = "<dstreams loop>"
+_NEVER_REJECTED = "  # never a dead letter"
 
 
 class Link(NamedTuple):
@@ -36,8 +37,9 @@ class Link(NamedTuple):
 
 def rows(chunks: Chunks, links: Sequence[Link]) -> Iterator[Any]:
     steps: list[Step] = [link.step for link in links]
-    loop = _compile((*(step.lines for step in steps), ("yield {row}",)), (), ())
-    return loop(_whole(_counted(chunks, links)), links, *(step.function for step in steps), None)
+    parts = (*(step.lines for step in steps), ("yield {row}",))
+    loop = _compile(parts, (), (), links[0].rejects is not None)
+    return loop(_whole(chunks), links, *(step.function for step in steps), None)
 
 
 def combine(
@@ -46,12 +48,13 @@ def combine(
     """Fold pairs into `table` by the last link, pausing whenever `is_full` says to empty it."""
     steps: list[Step] = [link.step for link in links[:-1]]
     combiner: Combiner = links[-1].step
-    first = "value" if combiner.create is None else "create(value)"
     later = "held + value" if combiner.add is operator.add else "{f}(held, value)"
+    # If no function has accepted a key's first value, that one may be the bad one.
+    first, mark = ("value", _NEVER_REJECTED) if combiner.create is None else ("create(value)", "")
     ending = (
         "key, value = {row}",
         "held = get(key, absent)",
-        f"if held is not absent: table[key] = {later}; continue",
+        f"if held is not absent: table[key] = {later}; continue{mark}",
         f"table[key] = {first}",
         "if not len(table) & 255 and is_full(): yield",
     )
@@ -59,9 +62,10 @@ def combine(
         (*(step.lines for step in steps), ending),
         ("create", "table", "get", "absent", "is_full"),
         ("if is_full(): yield",),
+        links[0].rejects is not None,
     )
     functions = [*(step.function for step in steps), combiner.add, combiner.create]
-    stretches = (_brief if is_full else _whole)(_counted(chunks, links))
+    stretches = _brief(chunks) if is_full else _whole(chunks)
     return loop(stretches, links, *functions, table, table.get, object(), is_full or bool)
 
 
@@ -83,57 +87,60 @@ def _brief(chunks: Chunks) -> Iterator[_Stretch]:
             count = min(4 * count, _MOST_STRETCH_ROWS) if is_quick else max(1, count // 2)
 
 
-def _counted(chunks: Chunks, links: Sequence[Link]) -> Chunks:
-    tallies = [link.rejects for link in links if link.rejects is not None]
-
-    def count(chunk: Iterable[Any]) -> Iterable[Any]:
-        records = chunk if hasattr(chunk, "__len__") else list(chunk)
-        for rejects in tallies:
-            rejects.seen += len(records)  # type: ignore[arg-type]
-        return records
-
-    return map(count, chunks) if tallies else chunks
-
-
 @functools.lru_cache(maxsize=512)
 def _compile(
-    parts: tuple[Lines, ...], arguments: Lines, after_stretch: Lines
+    parts: tuple[Lines, ...], arguments: Lines, after_stretch: Lines, is_counted: bool
 ) -> Callable[..., Iterator[Any]]:
+    """With `is_counted`, the loop tells each link's `rejects` how many records have reached it."""
     names = ", ".join([*(f"f{number}" for number in range(len(parts))), *arguments])
     source = [f"def loop(stretches, links, {names}):"]
+    source.append(f" {' = '.join(f'seen{number}' for number in range(len(parts)))} = 0")
     source += [" for chunk, remaining, stretch in stretches:", "  for row0 in stretch:", "   try:"]
-    part_at_line: dict[int, int] = {}
+    # For each line of a part: the part's number, and the indentation of the handler around it.
+    owners: dict[int, tuple[int, int]] = {}
+    counters: list[str] = []
     depth = 4
     for number, lines in enumerate(parts):
+        # After a step of one assignment, there are as many records as before it.
+        if number and len(parts[number - 1]) == 1 and not parts[number - 1][0].endswith(":"):
+            counters.append(counters[-1])
+        else:
+            counters.append(f"seen{number}")
+            source += [" " * depth + f"seen{number} += 1"][:is_counted]
         for line in lines:
             code = line.format(f=f"f{number}", row=f"row{number}", out=f"row{number + 1}")
             source.append(" " * depth + code)
-            part_at_line[len(source)] = number
+            owners[len(source)] = number, depth - 1
             if line.endswith(":"):
                 source.append(" " * depth + " try:")
                 depth += 2
-    for outer in range(depth - 1, 2, -2):
-        source.append(" " * outer + "except Exception as error:")
-        source.append(" " * outer + f" if not is_handled(error, {outer}, locals()): raise")
+    for handler in range(depth - 1, 2, -2):
+        source.append(" " * handler + "except Exception as error:")
+        source.append(" " * handler + f" if not is_handled(error, {handler}, locals()): raise")
+    source += [f"  tally(links, {', '.join(counters)})"][:is_counted]
     source += ["  " + line for line in after_stretch]
 
     def is_handled(error: Exception, handler: int, variables: dict[str, Any]) -> bool:
         assert error.__traceback__
         line, links = error.__traceback__.tb_lineno, variables["links"]
-        number = part_at_line.get(line, len(links))
-        # The handler around the line has had its say, and those further out only pass it on.
-        if (
-            number >= len(links)
-            or len(source[line - 1]) - len(source[line - 1].lstrip()) != handler + 1
-        ):
+        number, owner = owners.get(line, (0, None))
+        # Only the handler around the line decides. Those further out pass the error on.
+        if handler != owner or number == len(links):
             return False
         chunk, origin = variables["chunk"], None
         if isinstance(chunk, Traced):
             origin = chunk.origin(len(chunk) - operator.length_hint(variables["remaining"]) - 1)
         step, rejects = links[number]
+        rejects = None if source[line - 1].endswith(_NEVER_REJECTED) else rejects
         return handle_failure(error, step.site, rejects, variables[f"row{number}"], origin)
 
-    scope: dict[str, Any] = {"is_handled": is_handled}
+    scope: dict[str, Any] = {"is_handled": is_handled, "tally": _tally}
     exec(compile("\n".join(source), _FILE_NAME, "exec"), scope)
     loop: Callable[..., Iterator[Any]] = scope["loop"]
     return loop
+
+
+def _tally(links: Sequence[Link], *counts: int) -> None:
+    for link, count in zip(links, counts, strict=False):
+        if link.rejects is not None:
+            link.rejects.seen = count

@@ -31,7 +31,7 @@ def _shifted(origin: Callable[[int], str], start: int, index: int) -> str:
 
 @dataclass
 class Rejects:
-    """The dead letters of one step in one partition, and how many records entered its loop."""
+    """The dead letters of one step in one partition, and how many records reached it."""
 
     seen: int = 0
     letters: list[dict[str, Any]] = field(default_factory=list)

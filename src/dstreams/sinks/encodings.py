@@ -31,12 +31,19 @@ def write_json(file: BinaryIO, records: Iterator[Any]) -> None:
     import msgspec
 
     encoder = msgspec.json.Encoder(enc_hook=_as_json)
+
+    def encode_alone(row: Any) -> bytes:
+        try:
+            return encoder.encode(row)
+        except UnicodeEncodeError:  # A lone surrogate, which JSON can hold only as an escape.
+            return json.dumps(msgspec.to_builtins(row, enc_hook=_as_json, str_keys=True)).encode()
+
     for rows in in_lists(records):
         named = [row._asdict() if hasattr(row, "_asdict") else row for row in rows]
         try:
             file.write(encoder.encode_lines(named))
-        except UnicodeEncodeError:  # A lone surrogate, which JSON can hold only as an escape.
-            file.writelines(f"{json.dumps(row, default=str)}\n".encode() for row in named)
+        except UnicodeEncodeError:
+            file.writelines(encode_alone(row) + b"\n" for row in named)
 
 
 def _as_json(value: Any) -> Any:
@@ -86,7 +93,9 @@ def write_csv(file: BinaryIO, frames: Iterator["pl.DataFrame"], escape_formulas:
             frame = frame.with_columns(map(as_text, texts))
             frame.columns = as_text(pl.Series(frame.columns)).to_list()
         buffer = io.BytesIO()
-        frame.write_csv(buffer, include_header=not number)
+        # With one column a null would be a blank line, which readers skip.
+        null = '""' if frame.width == 1 else None
+        frame.write_csv(buffer, include_header=not number, null_value=null)
         file.write(buffer.getbuffer())
 
 

@@ -3,10 +3,11 @@
 import contextlib
 import os
 import secrets
-import shutil
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+from dstreams.checkpoint.matching import DISCARD_SETTING
+from dstreams.errors import DamagedDataError
 from dstreams.rdd.dataset import RDD
 from dstreams.sinks.contract import Delivery, Sink
 from dstreams.storage.durable import sync
@@ -28,7 +29,7 @@ class FolderSink(Sink):
     def stage(self, delivery: Delivery, records: Iterator[Any]) -> list[tuple[int, str, str]]:
         if os.path.lexists(destination := self.destination(delivery)):
             raise FileExistsError(f"{destination} already exists. Move it, or save elsewhere.")
-        staging, name = self._staging(delivery), secrets.token_hex(8)
+        staging, name = self._staging(delivery), f"{delivery.time}-{secrets.token_hex(8)}"
         os.makedirs(staging, exist_ok=True)
         with open(os.path.join(staging, name), "xb") as file:
             self.write_part(file, records)
@@ -48,10 +49,16 @@ class FolderSink(Sink):
         draft = os.path.join(staging, str(delivery.time))
         # Once published, the staged files are gone. So a reader may move the batch away, and a
         # second call still knows not to make it again.
-        for partition, path, _ in parts:
-            if os.path.exists(path):
-                os.makedirs(draft, exist_ok=True)
-                os.rename(path, os.path.join(draft, f"part-{partition:05}{self.extension}"))
+        moves = {p: os.path.join(draft, f"part-{n:05}{self.extension}") for n, p, _ in parts}
+        lost = [path for path, to in moves.items() if not any(map(os.path.exists, (path, to)))]
+        if 0 < len(lost) < len(moves):
+            raise DamagedDataError(
+                f"{lost[0]} holds committed output, and was removed before it was published. "
+                f"Put it back, or give the batch up with --conf {DISCARD_SETTING}={delivery.sink}."
+            )
+        for path in filter(os.path.exists, moves):
+            os.makedirs(draft, exist_ok=True)
+            os.rename(path, moves[path])
         if self.has_sparks_layout and not parts and not os.path.lexists(destination):
             os.makedirs(draft, exist_ok=True)
         if os.path.exists(draft):
@@ -60,10 +67,18 @@ class FolderSink(Sink):
             sync(draft)
             os.rename(draft, destination)
             sync(os.path.dirname(destination))
-        # With whatever failed attempts have left.
-        with contextlib.suppress(FileNotFoundError):
-            shutil.rmtree(staging)
+        _clear(staging, delivery.time)
 
     def _staging(self, delivery: Delivery) -> str:
         parent = os.path.dirname(self.destination(delivery))
         return os.path.join(parent, f".staging-{delivery.run}-{delivery.sink}")
+
+
+def _clear(staging: str, time: int) -> None:
+    """Remove what failed attempts have left, but nothing that a later driver has staged."""
+    with contextlib.suppress(OSError):  # There is no such folder, or it is still in use.
+        for name in os.listdir(staging):
+            stamp, is_file, _ = name.partition("-")
+            if is_file and stamp.isdecimal() and int(stamp) <= time:
+                os.unlink(os.path.join(staging, name))
+        os.rmdir(staging)

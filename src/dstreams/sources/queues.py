@@ -17,11 +17,14 @@ class QueueSource(Source):
         self._default = default
         self._planned: list[RDD] = []
         self._taken = 0
+        self._is_stopped = False
 
     def start(self, surroundings: Surroundings, position: int | None) -> None:
         self._take(position or 0)
 
     def plan(self, limit: Amount) -> tuple[int, int] | None:
+        if self._is_stopped:
+            return None
         count = min(1, len(self._waiting)) if self._one_at_a_time else len(self._waiting)
         self._take(count)
         return (self._taken - count, self._taken) if count else None
@@ -39,7 +42,7 @@ class QueueSource(Source):
         return self._taken
 
     def stop(self) -> None:
-        self._waiting.clear()
+        self._is_stopped = True
 
     def _take(self, count: int) -> None:
         if count > len(self._waiting):

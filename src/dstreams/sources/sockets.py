@@ -4,13 +4,12 @@ import contextlib
 import logging
 import socket
 import threading
-from collections.abc import Sequence
 
 from dstreams.engine.operators import ReadEach
 from dstreams.errors import InputError
 from dstreams.rdd.dataset import RDD
 from dstreams.sources.contract import Amount, Source, Surroundings
-from dstreams.sources.socket_log import Piece, SocketLog
+from dstreams.sources.socket_log import Piece, Position, SocketLog
 from dstreams.storage.entries import Extent
 from dstreams.storage.leases import lease
 from dstreams.storage.lines import Span, end_of_lines, last_line_end, read_lines, with_lf_endings
@@ -38,10 +37,9 @@ class SocketSource(Source):
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._receive, name="dstreams-socket", daemon=True)
 
-    def start(self, surroundings: Surroundings, position: Sequence[int] | None) -> None:
+    def start(self, surroundings: Surroundings, position: Position | None) -> None:
         self._surroundings = surroundings
-        number, offset = position or (0, 0)
-        self._log = SocketLog(surroundings.log_prefix, surroundings.durable, (number, offset))
+        self._log = SocketLog(surroundings.log_prefix, surroundings.durable, position or (0, 0, []))
         self._thread.start()
 
     def plan(self, limit: Amount) -> list[Piece] | None:
@@ -57,7 +55,9 @@ class SocketSource(Source):
 
     def read(self, plan: list[Piece] | None) -> RDD:
         context = self._surroundings.context
-        held = [(lease(self._log.path(number)), start, end) for number, start, end, _ in plan or ()]
+        held = [
+            (lease(self._log.path(number)), start, end) for number, start, end, *_ in plan or ()
+        ]
 
         def readers() -> list[ReadEach]:
             # Through `held`, so that the files stay for as long as the RDD does.
@@ -67,11 +67,11 @@ class SocketSource(Source):
 
         return context._read(readers)
 
-    def position(self) -> tuple[int, int]:
-        return self._log.position
+    def position(self) -> Position:
+        return self._log.position()
 
     def measure(self, plan: list[Piece]) -> Amount:
-        return Amount(sum(end - start for _, start, end, _ in plan), sum(p[3] for p in plan))
+        return Amount(sum(end - start for _, start, end, *_ in plan), sum(p[3] for p in plan))
 
     def logs(self) -> list[Extent]:
         return self._log.extents()
@@ -120,6 +120,7 @@ class SocketSource(Source):
         self._socket = connection
         pending = bytearray()
         has_sent = False
+        data: bytes | None = None
         while not self._stopping.is_set() and (data := _next_bytes(connection)):
             has_sent = True
             if length := end_of_lines(data):
@@ -131,14 +132,17 @@ class SocketSource(Source):
                     f"{self.description} sent over {MAX_LINE_BYTES >> 20} MB without a newline. "
                     "End each record with one."
                 )
-        # The server's close ends its last line. Our own stop may have cut one in half.
-        if pending and not self._stopping.is_set():
+        # The server's close ends its last line. Anything else may have cut one in half.
+        if pending and (pending.endswith(b"\r") or (data == b"" and not self._stopping.is_set())):
             self._log.append(with_lf_endings(bytes(pending) + b"\n"))
+        elif pending:
+            half = bytes(pending[:100])
+            _log.warning("The connection to %s ended in mid-line: %r", self.description, half)
         return has_sent
 
 
-def _next_bytes(connection: socket.socket) -> bytes:
+def _next_bytes(connection: socket.socket) -> bytes | None:
     try:
         return connection.recv(1 << 18)
     except OSError:  # Reset, or silent during a drain.
-        return b""
+        return None

@@ -11,8 +11,11 @@ from dstreams.storage.pickles import dumps_flat, loads
 
 Version = tuple[Extent, ...]
 
-# A snapshot replaces the log once the log is this many times the size of the live state.
+# A snapshot replaces the log once the log is this many times the size of the live state. A large
+# table's log grows less, because a lost worker waits for all of it to be replayed.
 _GROWTH = 3
+_GROWTH_IF_LARGE = 1.5
+_LARGE_KEYS = 200_000
 _LEAST_BYTES = 64 << 10
 # A snapshot advances faster than the log grows, yet no batch pays for the whole of it.
 _SNAPSHOT_PACE = 4
@@ -109,7 +112,8 @@ class Log:
             return False
         # Counting keys alone would miss one huge value that is rewritten in every batch.
         self._bytes_per_key = self._bytes_per_key or self._bytes / self._keys
-        return max(self._keys, self._bytes / self._bytes_per_key) > _GROWTH * live_keys
+        growth = _GROWTH_IF_LARGE if live_keys > _LARGE_KEYS else _GROWTH
+        return max(self._keys, self._bytes / self._bytes_per_key) > growth * live_keys
 
     def begin_snapshot(self, task: Task, contents: Changes) -> None:
         """Start to replace the log so far by `contents`, which is what replaying it gives."""

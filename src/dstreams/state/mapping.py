@@ -1,6 +1,6 @@
 """The rule of `mapWithState`: it touches only the keys in the batch and those that time out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import compress, repeat
 from operator import is_, is_not
@@ -13,12 +13,13 @@ from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.rejects import Rejects, handle_failure
 from dstreams.pipeline.sites import Site
 from dstreams.state.table import Table
-from dstreams.state.values import freeze_all, thaw
+from dstreams.state.values import are_immutable, freeze_all, thaw
 from dstreams.storage.pickles import loads
 
 _ABSENT: Any = object()
 _REMOVED: Any = object()
 _EMIT_ROWS = 4096
+_SAMPLED_KEYS = 64
 
 
 class State:
@@ -87,18 +88,26 @@ class MapWithState:
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
         rejects = task.new_rejects()
         touched: dict[Any, Any] = {}
+        waiting: list[Any] = []
         for records in inputs[0].columns(self.site):
             if rejects:
                 rejects.seen += len(records)
-            yield self._call(records, touched, table.stored, rejects)
+            emitted = self._call(records, touched, table.stored, rejects)
+            # A result may refer to state that the key's next record changes. Such results wait
+            # for the end of the batch, so that they do not depend on where chunks are cut.
+            if waiting or (emitted and not are_immutable(_states(records.keys, touched))):
+                waiting += emitted
+            else:
+                yield emitted
+        yield waiting
         keys, values = list(touched), list(touched.values())
-        gone = list(compress(keys, map(is_, values, repeat(_ABSENT))))
-        if gone:
+        removed = list(compress(keys, map(is_, values, repeat(_ABSENT))))
+        if removed:
             kept = list(map(is_not, values, repeat(_ABSENT)))
             keys, values = list(compress(keys, kept)), list(compress(values, kept))
-        removed = list(filter(table.stored.__contains__, gone))
+        frozen = freeze_all(values)
         stamp = None if self.timeout is None else time
-        table.change(task, keys, freeze_all(values), removed, stamp)
+        table.change(task, keys, frozen, removed, stamp, is_stored=frozen is values)
         if self.timeout is not None:
             idle = table.expiry.take_idle(time - self.timeout)
             for start in range(0, len(idle), _EMIT_ROWS):
@@ -108,25 +117,25 @@ class MapWithState:
     def _call(
         self, records: Any, touched: dict[Any, Any], stored: dict[Any, Any], rejects: Rejects | None
     ) -> list[Any]:
+        """A state goes straight into `stored`, not yet frozen, while the CPU has that cached."""
         function, state, absent, removed = self.function, State(), _ABSENT, _REMOVED
-        get_touched, get_stored = touched.get, stored.get
+        get = stored.get
         emitted = []
         for key, value in records:
-            # `removed` is never kept, so here it can mean a key's first record.
-            held = get_touched(key, removed)
-            if held is removed:
-                held = get_stored(key, absent)
-                if type(held) is bytes:
-                    held = loads(held)
-            state._value = held
+            old = get(key, absent)
+            state._value = loads(old) if type(old) is bytes and key not in touched else old
             try:
                 result = function(key, value, state)
             except Exception as error:
                 if handle_failure(error, self.site, rejects, (key, value)):
                     continue
                 raise
-            held = state._value
-            touched[key] = absent if held is removed else held
+            new = state._value
+            if new is not absent and new is not removed:
+                stored[key] = touched[key] = new
+            elif old is not absent:
+                del stored[key]
+                touched[key] = absent
             if result is not None:
                 emitted.append(result)
         return emitted
@@ -148,3 +157,8 @@ class MapWithState:
             if result is not None:
                 emitted.append(result)
         return emitted
+
+
+def _states(keys: Sequence[Any], touched: dict[Any, Any]) -> list[Any]:
+    """Those of a few keys. A job's states are of one kind, and looking at all costs a tenth."""
+    return [state for state in map(touched.get, keys[-_SAMPLED_KEYS:]) if state is not _ABSENT]

@@ -1,6 +1,8 @@
 """The two sides of `runningAggregate`: partial results by key, and their merge into state."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import compress, repeat
+from operator import is_not
 from typing import Any
 
 import polars as pl
@@ -14,11 +16,13 @@ from dstreams.state.aggregates import Aggregate
 from dstreams.state.table import Table
 from dstreams.state.values import freeze_all, thaw_all
 
+_QUERY_BYTES = 16 << 20
 _HELD_ROWS = 1 << 20
 _ROW = "row"
 _PLACE = "place"
 # Stands for a NaN key, since no NaN equals another.
 _NAN = "NaN"
+_UNKNOWN = object()
 
 
 class RunningAggregate:
@@ -43,7 +47,7 @@ class RunningAggregate:
         self._sums = [name for name, aggregate in aggregates.items() if aggregate.kind == "sum"]
         results = {}
         # Sorted, so that the stored values mean the same when the user reorders the aggregates.
-        in_order = sorted(aggregates.items(), key=lambda named: str(named[1]))
+        in_order = sorted(aggregates.items(), key=lambda named: (str(named[1]), named[0]))
         for name, aggregate in in_order:
             partials, finish = aggregate.plan(schema)
             parts = [f"p{len(self._parts) + i}" for i in range(len(partials))]
@@ -56,7 +60,10 @@ class RunningAggregate:
         empty = self._summarise(pl.LazyFrame(schema=schema))
         self.output_schema = self._finish(empty).schema
         stored = ", ".join(_stored_type(dtype) for dtype in empty.dtypes)
-        self.layout = f"{', '.join(str(a) for _, a in in_order)} by {list(by)}, as {stored}"
+        # Only their names tell apart two expressions of the same columns.
+        texts = [str(aggregate) for _, aggregate in in_order]
+        kept = [f"{n}={a}" if texts.count(str(a)) > 1 else str(a) for n, a in in_order]
+        self.layout = f"{', '.join(kept)} by {list(by)}, as {stored}"
 
     def scatter(
         self,
@@ -66,8 +73,11 @@ class RunningAggregate:
         flow: Flow,
     ) -> Chunks:
         """The map side. It yields a state partition's index with a chunk of partial results."""
-        for partials in self._batched(self._summarise(prepare(frame)) for frame in flow.rows()):
-            places = pl.Series(_PLACE, partitioner.place(self._python_keys(partials)), pl.UInt32)
+        summaries = (self._summarise(prepare(frame)) for frame in _coarser(flow.rows()))
+        for partials in self._batched(summaries):
+            # Text and its UTF-8 have one hash, and Polars hands over the bytes with no decoding.
+            keys = partials.select(self._keys).cast({pl.String: pl.Binary})
+            places = pl.Series(_PLACE, partitioner.place(self._python_keys(keys)), pl.UInt32)
             parts = partials.with_columns(places).partition_by(_PLACE, as_dict=True)
             yield [(place, [part.drop(_PLACE)]) for (place,), part in parts.items()]
 
@@ -78,10 +88,10 @@ class RunningAggregate:
         arrived = self._merged(frames)
         keys = self._python_keys(arrived)
         # A single null part is stored as None, so that cannot mean an unknown key.
-        known = pl.Series(list(map(table.stored.__contains__, keys)), dtype=pl.Boolean)
-        stored = thaw_all(
-            list(map(table.stored.__getitem__, filter(table.stored.__contains__, keys)))
-        )
+        held = list(map(table.stored.get, keys, repeat(_UNKNOWN)))
+        is_known = list(map(is_not, held, repeat(_UNKNOWN)))
+        known = pl.Series(is_known, dtype=pl.Boolean)
+        stored = thaw_all(list(compress(held, is_known)))
         totals = arrived
         if stored:
             parts = arrived.select(self._parts).with_row_index(_ROW)
@@ -95,7 +105,7 @@ class RunningAggregate:
 
     def _summarise(self, rows: pl.LazyFrame) -> pl.DataFrame:
         keys = self._key_columns or [pl.lit(0).alias(self._keys[0])]
-        return rows.group_by(keys).agg(self._of_rows).collect()
+        return rows.group_by(keys).agg(self._of_rows).pipe(_collect)
 
     def _batched(self, partials: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         held: list[pl.DataFrame] = []
@@ -112,7 +122,7 @@ class RunningAggregate:
     def _merged(self, frames: list[pl.DataFrame]) -> pl.DataFrame:
         if len(frames) == 1:
             return frames[0]
-        return _stacked(frames).group_by(self._keys).agg(self._merges)
+        return _stacked(frames).lazy().group_by(self._keys).agg(self._merges).pipe(_collect)
 
     def _python_keys(self, frame: pl.DataFrame) -> Sequence[Any]:
         columns = []
@@ -151,6 +161,27 @@ def _plain_type(dtype: pl.DataType) -> Any:
     if dtype.is_temporal():
         return pl.Int64
     return pl.String if isinstance(dtype, pl.Categorical | pl.Enum) else dtype
+
+
+def _collect(query: pl.LazyFrame) -> pl.DataFrame:
+    frame = query.collect()
+    # Polars' min and max leave an invalid code under an Enum's null, and then cannot unpickle it.
+    enums = [column for column in frame if isinstance(column.dtype, pl.Enum)]
+    return frame.with_columns(c.cast(pl.String).cast(c.dtype) for c in enums) if enums else frame
+
+
+def _coarser(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Each query has a fixed cost, and each summary must be merged with the others."""
+    held: list[pl.DataFrame] = []
+    size = 0.0
+    for frame in frames:
+        held.append(frame)
+        size += frame.estimated_size()
+        if size >= _QUERY_BYTES:
+            yield _stacked(held)
+            held, size = [], 0
+    if held:
+        yield _stacked(held)
 
 
 def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:

@@ -7,7 +7,8 @@ log. So a failed or repeated task changes nothing, and an earlier batch stays re
 import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from functools import partial
+from typing import Any, NamedTuple, Protocol, cast
 
 from dstreams.engine.blocks import Block, BlockWriter
 from dstreams.engine.closures import Blob, Packer
@@ -19,6 +20,7 @@ from dstreams.engine.task import Operator, Task, Written
 from dstreams.pipeline.flow import Columns, Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.sites import Site, calling_site
+from dstreams.rdd.context import SparkContext
 from dstreams.rdd.dataset import RDD
 from dstreams.state.log import Changes, Place, Version
 from dstreams.state.table import Table
@@ -43,6 +45,8 @@ class Rule(Protocol):
 class Updated(NamedTuple):
     version: Version
     emitted: list[Block]
+    # The attempt that made it. Another may reach the same version, with other files under way.
+    author: str = ""
 
 
 class _Shelf(NamedTuple):
@@ -50,6 +54,23 @@ class _Shelf(NamedTuple):
 
     tables: Blob
     place: Place
+
+    def take(self, task: Task, index: int, wanted: Updated) -> Table:
+        """Off the shelf while it changes, so that a failure cannot leave it half changed there."""
+        author, table = self.tables.shared.pop(index, (None, None))
+        if author == wanted.author and table.log.version == wanted.version:
+            return cast(Table, table)
+        del table
+        return Table(wanted.version, self.place, is_resident=task.settings.own_process)
+
+    def put(self, index: int, author: str, table: Table) -> None:
+        self.tables.shared[index] = author, table
+
+    def look_at(self, index: int, version: Version) -> Table:
+        _, table = self.tables.shared.get(index, (None, None))
+        if table is not None and table.log.version == version:
+            return cast(Table, table)
+        return Table(version, self.place, is_resident=False)
 
 
 class KeyedState:
@@ -62,30 +83,39 @@ class KeyedState:
         self._shelf = _Shelf(Blob(pickle.dumps({})), place)
         self._initial = initial
         self._latest = restored
+        self._is_restored = restored is not None
 
     def advance(self, rule: Rule, time: int, inputs: Sequence[RDD], keep_emitted: bool) -> Stage:
         """The stage that applies one batch. Each input must be placed by this partitioner."""
         context, previous = inputs[0].ctx, self._latest
         seeds, seeding = self._initial, _seed_initial
-        if previous and previous.count != self._partitioner.numPartitions:
-            entries = Node(_Contents(previous, self._shelf, Table.entries), previous.site)
-            seeds, seeding, previous = RDD(context, entries), _seed_moved, None
+        if previous and self._is_restored and not self._load(context, previous):
+            entries = _AtHome(previous, partial(_Read, self._shelf, Table.entries))
+            seeds, seeding, previous = RDD(context, Node(entries, previous.site)), _seed_moved, None
         if seeds:
             inputs = [seeds._partitioned(self._partitioner), *inputs]
         options = self._shelf, time, seeds and seeding, keep_emitted
         recipe = _Advance([rdd._frozen() for rdd in inputs], previous, rule, options)
         node = Node(recipe, calling_site())
         node.freeze(context._driver.packer)
-        self._initial = None
+        self._initial, self._is_restored = None, False
         self._latest = Stage(node, Report(), folder=self._shelf.place.folder)
         return self._latest
 
     def contents(self, stage: Stage) -> Node:
         """Every (key, state) as the stage leaves them."""
-        return Node(_Contents(stage, self._shelf, Table.chunks), stage.site, self._partitioner)
+        recipe = _AtHome(stage, partial(_Read, self._shelf, Table.chunks))
+        return Node(recipe, stage.site, self._partitioner)
 
     def emitted(self, stage: Stage) -> Node:
         return Node(_Emitted(stage), stage.site)
+
+    def _load(self, context: SparkContext, restored: Stage) -> bool:
+        """Bring stored tables into their workers. Return False if keys must move instead."""
+        if restored.count != self._partitioner.numPartitions:
+            return False
+        recipe = _AtHome(restored, partial(_Restore, self._shelf, self._partitioner))
+        return all(RDD(context, Node(recipe, restored.site)).collect())
 
 
 def _seed_initial(seeds: Columns, stamp: int | None) -> Changes:
@@ -115,15 +145,15 @@ class _Advance(Recipe):
         return index
 
     def operator(self, index: int) -> Operator:
-        version = self.stages[0].values[index].version if self.stages else ()
-        return _Update(self._rule, self._site, version, *self._options)
+        version, _, author = self.stages[0].values[index] if self.stages else Updated((), [])
+        return _Update(self._rule, self._site, Updated(version, [], author), *self._options)
 
 
 @dataclass
 class _Update:
     rule: Blob
     site: Site
-    version: Version
+    previous: Updated
     shelf: _Shelf
     time: int
     # If the first input is state to start from, what turns it into changes.
@@ -132,12 +162,7 @@ class _Update:
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
         rule: Rule = self.rule.load()
-        tables: dict[int, Table] = self.shelf.tables.shared
-        # Off the shelf while it changes, so that a failure cannot leave it half changed there.
-        table = tables.pop(index, None)
-        if table is None or table.log.version != self.version:
-            del table
-            table = Table(self.version, self.shelf.place, is_resident=task.settings.own_process)
+        table = self.shelf.take(task, index, self.previous)
         stamp = None if rule.timeout is None else self.time
         table.fit_stamps(task, stamp)
         if self.seeding:
@@ -152,9 +177,10 @@ class _Update:
             self.site.blame(error)
             raise
         table.end_batch(task)
-        tables[index] = table
+        self.shelf.put(index, task.name, table)
         emitted, files = writer.finish_one()
-        return Flow([[Written(Updated(table.log.version, emitted), files + table.log.files)]])
+        updated = Updated(table.log.version, emitted, task.name)
+        return Flow([[Written(updated, files + table.log.files)]])
 
 
 class _Emitted(Stored):
@@ -162,30 +188,45 @@ class _Emitted(Stored):
         return ReadBlocks(self.stages[0].values[index].emitted)
 
 
-class _Contents(Stored):
-    def __init__(self, stage: Stage, shelf: _Shelf, read: Callable[[Table], Chunks]) -> None:
+class _AtHome(Stored):
+    """Runs an operator on each table of a stage, in the worker that holds it."""
+
+    def __init__(self, stage: Stage, operator: Callable[[Version], Operator]) -> None:
         super().__init__(stage)
-        self._read = read
-        self._shelf = shelf
+        self._operator = operator
 
     def home(self, index: int) -> int:
         return index
 
     def operator(self, index: int) -> Operator:
-        return _Read(self.stages[0].values[index].version, self._shelf, self._read)
+        return self._operator(self.stages[0].values[index].version)
 
 
 @dataclass
 class _Read:
-    version: Version
     shelf: _Shelf
     read: Callable[[Table], Chunks]
+    version: Version
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
         return Flow(self._chunks(index))
 
     def _chunks(self, index: int) -> Chunks:
-        table = self.shelf.tables.shared.get(index)
-        if table is None or table.log.version != self.version:
-            table = Table(self.version, self.shelf.place, is_resident=False)
-        yield from self.read(table)
+        yield from self.read(self.shelf.look_at(index, self.version))
+
+
+@dataclass
+class _Restore:
+    """Loads a table, and yields whether all its keys still belong in it."""
+
+    shelf: _Shelf
+    partitioner: Partitioner
+    version: Version
+
+    def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        table = self.shelf.take(task, index, Updated(self.version, []))
+        self.shelf.put(index, "", table)
+        keys = list(table.stored)
+        # The hash of a key of the user's own class changes when the class is edited.
+        are_plain = set(map(type, keys)) <= {str, int}
+        return Flow([[are_plain or set(self.partitioner.place(keys)) == {index}]])

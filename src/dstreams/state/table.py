@@ -38,23 +38,30 @@ class Table:
         frozen: Sequence[Any],
         removed: Sequence[Any] = (),
         stamp: int | None = None,
+        is_stored: bool = False,
     ) -> None:
-        """Set some keys and remove others. With a stamp, the keys that are set can time out."""
-        stamps = None if stamp is None else [stamp] * len(keys)
-        self.record(task, Changes(keys, frozen, stamps, removed))
+        """Set some keys and remove others. With a stamp, the keys that are set can time out.
 
-    def record(self, task: Task, changes: Changes) -> None:
+        `is_stored` says that the caller has already put the values in `stored`.
+        """
+        stamps = None if stamp is None else [stamp] * len(keys)
+        self.record(task, Changes(keys, frozen, stamps, removed), is_stored)
+
+    def record(self, task: Task, changes: Changes, is_stored: bool = False) -> None:
         self.log.append(task, changes)
-        self._apply(changes)
+        self._apply(changes, is_stored)
 
     def fit_stamps(self, task: Task, now: int | None) -> None:
         """A restart may have added a timeout, which then counts from `now`, or removed one."""
         stamps = self.expiry.stamps
         if now is None:
-            self.expiry.clear()
+            # Any change that has no stamps clears them all, also when the log is replayed.
+            keys = list(islice(stamps, 1))
         elif len(stamps) < len(self.stored):
             keys = list(filterfalse(stamps.__contains__, self.stored))
-            self.change(task, keys, list(map(self.stored.get, keys)), stamp=now)
+        else:
+            return
+        self.change(task, keys, list(map(self.stored.get, keys)), stamp=now)
 
     def end_batch(self, task: Task) -> None:
         if self.log.needs_snapshot(len(self.stored)):
@@ -78,13 +85,14 @@ class Table:
         stamps = map(self.expiry.stamps.get, self.stored)
         yield zip(self.stored, zip(self.stored.values(), stamps, strict=True), strict=True)
 
-    def _apply(self, changes: Changes) -> None:
-        self.stored.update(zip(changes.keys, changes.values, strict=True))
+    def _apply(self, changes: Changes, is_stored: bool = False) -> None:
+        if not is_stored:
+            self.stored.update(zip(changes.keys, changes.values, strict=True))
         if changes.stamps:
             self.expiry.touch(changes.keys, changes.stamps)
         elif changes.keys:
             self.expiry.clear()
-        self._most_keys = max(self._most_keys, len(self.stored))
+        self._most_keys = max(self._most_keys, len(self.stored) + len(changes.removed))
         for table in (self.stored, self.expiry.stamps):
             deque(map(table.pop, changes.removed, repeat(None)), maxlen=0)
 

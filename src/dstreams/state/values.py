@@ -25,11 +25,16 @@ def thaw(stored: Any) -> Any:
     return loads(stored) if type(stored) is bytes else stored
 
 
-def freeze_all(values: Sequence[Any]) -> Sequence[Any]:
+def are_immutable(values: Sequence[Any]) -> bool:
+    """True only if each is stored as it is. It may be false for a mix of such kinds."""
     kinds = set(map(type, values))
     if kinds == {tuple}:
         kinds = set(map(type, chain.from_iterable(values)))
-    return values if kinds <= _SCALARS else list(map(freeze, values))
+    return kinds <= _SCALARS
+
+
+def freeze_all(values: Sequence[Any]) -> Sequence[Any]:
+    return values if are_immutable(values) else list(map(freeze, values))
 
 
 def thaw_all(stored: Sequence[Any]) -> Sequence[Any]:

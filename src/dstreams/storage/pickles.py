@@ -13,11 +13,13 @@ loads = pickle.loads
 
 
 def is_script_class(value: Any) -> bool:
-    return (
-        isinstance(value, type)
-        and value.__module__ == "__main__"
-        and getattr(sys.modules["__main__"], value.__qualname__, None) is value
-    )
+    """Whether this is a class of the script that its name leads to."""
+    if not isinstance(value, type) or value.__module__ != "__main__":
+        return False
+    found: Any = sys.modules["__main__"]
+    for name in value.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is value
 
 
 class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]

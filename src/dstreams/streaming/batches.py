@@ -1,6 +1,5 @@
 """Runs and commits one batch after another."""
 
-import errno
 import time
 from collections.abc import Callable
 from typing import Any
@@ -171,8 +170,6 @@ class Batches:
 
 
 def _explain(error: Exception, batch: Batch, is_committed: bool) -> None:
-    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
-        error.add_note("The disk is full. Free some space, and start the job again.")
     if not is_committed:
         error.add_note(f"In the batch of {batch.datetime}, which was not committed.")
     else:

@@ -11,6 +11,7 @@ from dstreams.streaming.saving import SinkOutput
 
 # In a small batch a few bad records are a large share, and no sign that the job is broken.
 ALWAYS_ALLOWED = 100
+_REPORTED_MILLISECONDS = 60_000
 
 
 class DeadLetters(SinkOutput):
@@ -20,6 +21,8 @@ class DeadLetters(SinkOutput):
         super().__init__(graph, [], sink)
         self.traits = (*self.traits, "dead letters")
         self._max_share = max_share
+        # When each step and partition with letters was last computed.
+        self._reported: dict[tuple[int, int], int] = {}
 
     def make(self, batch: Batch, *inputs: Any) -> None:
         """Nothing yet: any task of the batch may still add letters."""
@@ -27,9 +30,14 @@ class DeadLetters(SinkOutput):
     def stage_letters(self, batch: Batch, rejects: RejectsByStep) -> None:
         seen: Counter[int] = Counter()
         by_step: dict[int, list[dict[str, Any]]] = {}
-        for (step, _), found in sorted(rejects.items()):
-            seen[step] += found.seen
-            by_step.setdefault(step, []).extend(found.letters)
+        for (step, partition), found in sorted(rejects.items()):
+            # A remembered batch, or a static RDD, fails on the same records each time it is read.
+            if (step, partition) not in self._reported:
+                seen[step] += found.seen
+                by_step.setdefault(step, []).extend(found.letters)
+        oldest = batch.time - self.graph.remember - _REPORTED_MILLISECONDS
+        self._reported.update((key, batch.time) for key, found in rejects.items() if found.letters)
+        self._reported = {key: time for key, time in self._reported.items() if time >= oldest}
         for step, letters in by_step.items():
             if (
                 len(letters) > max(ALWAYS_ALLOWED, self._max_share * seen[step])

@@ -82,7 +82,7 @@ class FrameStream:
         def changed(batch: Batch, advanced: Advanced, frames: Frames) -> Frames:
             return Frames(advanced.emitted(), plan(tuple(frames.schema.items())).output_schema)
 
-        traits = [*keys, *sorted(map(str, aggregates.values()))]
+        traits = [*keys, *sorted(f"{one} {one.column}" for one in aggregates.values())]
         tables = Tables(partitioner)
         state = Stateful(self._template, "runningAggregate", name, tables, prepare, traits)
         state.reader = Derived([state, self._template], changed)

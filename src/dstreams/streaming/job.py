@@ -1,5 +1,6 @@
 """The life of a started streaming job: when batches run, and how it ends."""
 
+import errno
 import logging
 import threading
 from collections.abc import Callable
@@ -89,6 +90,8 @@ class StreamingJob:
                     batches.run_until_dry(lambda: False)
             except BaseException as error:
                 keep_users_frames(error)
+                if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                    error.add_note("The disk is full. Free some space, and start the job again.")
                 self.error = error
                 self.stopping.set()
             try:

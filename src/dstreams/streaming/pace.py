@@ -46,6 +46,8 @@ class Pace:
         if self._last:
             (small, brief), (large, long) = sorted([self._last, (size, seconds)])
             if large < 1.5 * small:
+                # The estimate fades, so that the size moves and it is tested again.
+                self._overhead *= 0.9
                 return
             per_byte = max(0.0, (long - brief) / (large - small))
             self._overhead = max(0.0, min(brief - per_byte * small, long))

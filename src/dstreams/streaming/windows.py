@@ -99,11 +99,12 @@ class MergingWindow(Window):
         if not self.is_long:
             return self.merge([pane.rdd for pane in self.panes])
         unit = self.parents[0].slide
+        phase = batch.time % unit
         start, end = (batch.time - self.length) // unit + 1, batch.time // unit + 1
         self._runs = {run: rdd for run, rdd in self._runs.items() if run[0] >= start}
         # Panes share a number after a restart with a longer interval.
         for number, panes in groupby(
-            entered if self._runs else self.panes, lambda p: -(-p.time // unit)
+            entered if self._runs else self.panes, lambda p: -((phase - p.time) // unit)
         ):
             self._runs[number, 1] = batch.context.union([pane.rdd for pane in panes])
         cover = []
