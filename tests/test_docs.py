@@ -1,0 +1,42 @@
+"""The programs in the README and the guide run, and print what their comments say."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def programs(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def dstreams(folder, *arguments):
+    command = [sys.executable, "-m", "dstreams", *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=100)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def test_the_readmes_counts_go_on_after_a_restart(tmp_path):
+    (tmp_path / "job.py").write_text(programs("README.md")[0])
+    (tmp_path / "inbox").mkdir()
+    for name, expected in [("one", "('be', 2)"), ("two", "('be', 4)")]:
+        (tmp_path / "inbox" / name).write_text("to be or not to be\n")
+        assert expected in dstreams(tmp_path, "run", "--drain", "job.py").splitlines()
+
+
+@pytest.mark.parametrize("program", programs("docs/streams.md"), ids=["state", "frames", "clock"])
+def test_the_guide(tmp_path, program):
+    (tmp_path / "job.py").write_text(program)
+    expected = program.rpartition("# ")[2].strip()
+    assert expected in dstreams(tmp_path, "run", "job.py").splitlines()
+
+
+def test_the_demo_reports_hits_visits_and_pages(tmp_path):
+    screen = dstreams(tmp_path, "demo", "--seconds", "3")
+    assert re.search(r"[1-9][\d,]* hits, [1-9][\d,]* blocked\n  visits: [1-9]", screen)
+    assert re.search(r"top pages, last 10 s:\n    /\S* +[1-9]", screen)
