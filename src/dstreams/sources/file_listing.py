@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from dstreams.sources.file_identity import GONE
-from dstreams.storage.paths import _without_braces, expand
+from dstreams.storage.paths import without_braces, expand
 from dstreams.storage.urls import is_hidden
 
 # Files that are still being copied, and get another name when they are whole; editors' backups.
@@ -91,7 +91,7 @@ class Listing:
             return folder
 
         is_literal = os.path.exists(self._pattern)
-        for choice in [self._pattern] if is_literal else _without_braces(self._pattern):
+        for choice in [self._pattern] if is_literal else without_braces(self._pattern):
             if os.path.isdir(choice):
                 visit(os.path.normpath(choice), "*", finds_subfolders=False)
                 continue

@@ -55,7 +55,7 @@ def files_at(path: str) -> list[str]:
 def file_sizes(pattern: str) -> list[tuple[str, int]]:
     """The files that a path, pattern or URL stands for, each with its size."""
     if is_url(pattern):
-        listings = [sizes_at(url) for url in _without_braces(pattern)]
+        listings = [sizes_at(url) for url in without_braces(pattern)]
         matches = [sizes for sizes in listings if sizes is not None]
     else:
         matches = [{f: os.path.getsize(f) for f in files_at(path)} for path in expand(pattern)]
@@ -73,7 +73,7 @@ def _alternatives(pattern: str) -> list[str]:
     return [before + word + after for word in braces[1].split(",")]
 
 
-def _without_braces(pattern: str) -> list[str]:
-    return [one for choice in _alternatives(pattern) for one in _without_braces(choice)] or [
+def without_braces(pattern: str) -> list[str]:
+    return [one for choice in _alternatives(pattern) for one in without_braces(choice)] or [
         pattern
     ]
