@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 import traceback
+import types
 from collections import Counter
 from multiprocessing.sharedctypes import RawValue
 from pathlib import Path
@@ -52,6 +53,9 @@ def feed(folder, life, label, dice):
 
 
 def drive(folder, life, workers, dice, progress, is_last):
+    killer = os.getppid()
+    # Or the workers would load this script's classes, and all that they import.
+    sys.modules["__main__"] = types.ModuleType("__main__")
     conf = SparkConf().set("spark.local.dir", str(folder / "scratch"))
     with SparkContext(f"local[{workers}]", conf=conf) as sc:
         clock = ManualClock(progress.second)
@@ -64,7 +68,7 @@ def drive(folder, life, workers, dice, progress, is_last):
             return
         ssc.start()
         observe_steps(progress.enter, lambda step: progress.enter("between batches"))
-        while True:
+        while os.getppid() == killer:
             progress.enter("between batches")
             feed(folder, life, progress.batches, dice)
             progress.second += 1
