@@ -116,12 +116,6 @@ CASES = {
     "StopIteration": ([[], [1]], lambda s: s.map(lambda r: next(iter(r))), [1], ["[]"]),
     "equal records": (["x", "x"], lambda s: s.map(int), [], ["x", "x"]),
     "not a pair": ([("a", 1), 7], lambda s: s.reduceByKey(add), [("a", 1)], ["7"]),
-    "reduceByKey": (
-        [("a", 1), ("a", None), ("a", 2), ("a", 3)],
-        lambda s: s.reduceByKey(add),
-        [("a", 6)],
-        ["('a', None)"],
-    ),
     "mapWithState": (
         [("a", "1"), ("a", "x"), ("a", "2")],
         lambda s: s.mapWithState(StateSpec.function(strict_total)),
@@ -137,13 +131,10 @@ def test_the_rest_of_the_batch_goes_on(run, case):
     assert run([batch], build) == (good, bad)
 
 
-def test_a_bad_first_value_of_a_key_does_not_cost_its_good_ones(run):
-    """The engine cannot tell which operand is at fault, so stopping is right too."""
-    try:
-        result = run([[("a", None), ("a", 1), ("a", 2)]], lambda s: s.reduceByKey(add), 1)
-    except TypeError:
-        return
-    assert result == ([("a", 3)], ["('a', None)"])
+@pytest.mark.parametrize("values", [[None, 1, 2], [1, None, 2]])
+def test_a_failing_reduction_stops_the_job_since_either_operand_may_be_the_bad_one(run, values):
+    with pytest.raises(TypeError, match="reduceByKey"):
+        run([[("a", value) for value in values]], lambda s: s.reduceByKey(add), 1)
 
 
 @pytest.mark.parametrize("batches", [[["1", "x"], ["2"]], [["1"], ["x", "2"]], [["1"], ["2", "x"]]])

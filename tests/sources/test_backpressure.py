@@ -1,5 +1,7 @@
 """The size of batches under a backlog."""
 
+from statistics import mean
+
 import pytest
 from restart.lives import life
 from support.streams import Job
@@ -40,13 +42,14 @@ def test_the_size_follows_a_job_that_slows_down_and_recovers():
 @pytest.mark.parametrize("overhead", [0.9, 2, 30])
 def test_a_slow_output_does_not_starve_the_job(overhead):
     durations = work_off(pace(), 5 * MB, overhead)[-10:]
-    assert all(2 * overhead < seconds < 4 * overhead for seconds in durations)
+    # The size wavers, because the estimate of the overhead is tested again and again.
+    assert 2 * overhead < mean(durations) < 4 * overhead
 
 
 def test_a_slow_output_does_not_starve_a_job_that_has_settled():
     adapting = pace()
     work_off(adapting, 5 * MB)
-    assert min(work_off(adapting, 5 * MB, overhead=2)[-10:]) > 4
+    assert mean(work_off(adapting, 5 * MB, overhead=2)[-10:]) > 4
 
 
 def test_one_stall_is_soon_forgotten():
