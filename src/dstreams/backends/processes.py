@@ -51,6 +51,7 @@ class _Process:
         self.connection = Connection(ours.detach())
         self.surroundings: tuple[list[str], str] | None = None
         self.is_busy = False
+        self.has_replied = False
 
     def kill(self) -> None:
         """Kill the worker, and the processes that its task has started."""
@@ -115,8 +116,12 @@ class ProcessBackend:
             reply = process.connection.recv_bytes()
         except (EOFError, OSError):
             self._selector.unregister(process.connection)
-            return worker, Lost(self._processes.pop(worker).end(_SECONDS_TO_EXIT))
-        process.is_busy = False
+            cause = self._processes.pop(worker).end(_SECONDS_TO_EXIT)
+            # One that cannot even start is replaced only for a task, or this would never end.
+            if process.has_replied:
+                self._start(worker)
+            return worker, Lost(cause)
+        process.is_busy, process.has_replied = False, True
         return worker, reply
 
     def wake(self) -> None:

@@ -30,6 +30,8 @@ class Identity(msgspec.Struct, frozen=True):
     upstream: str
     function: str
     site: str
+    # The first label that it was given. Files and deliveries go by it, so a name cannot move them.
+    key: str = ""
 
 
 class PartEntry(msgspec.Struct):
@@ -54,7 +56,7 @@ class Manifest(msgspec.Struct):
 
 class Plan(msgspec.Struct):
     time: int
-    # By the label of the source.
+    # By the key of the source.
     inputs: dict[str, Any]
 
 

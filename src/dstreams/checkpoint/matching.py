@@ -44,9 +44,8 @@ def match(current: Sequence[Identity], stored: Sequence[Identity]) -> dict[int, 
             are_twins = fields == _EVIDENCE[0] and len(indexes) == len(olds)
             if are_twins or (len(indexes) == len(olds) == 1 and not is_nameless):
                 for index, old in zip(indexes, olds, strict=True):
-                    # Two different names say two different operators, unless the code is alike.
-                    is_renamed = current[index].label and not old.label.startswith(f"{old.kind}-")
-                    if "code" in fields or not is_renamed:
+                    # Two different names say that these are two operators.
+                    if not current[index].label or old.label.startswith(f"{old.kind}-"):
                         matches[index] = unclaimed.pop(old.label)
     return matches
 

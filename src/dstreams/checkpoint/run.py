@@ -50,22 +50,29 @@ class DurableRun(Run):
         store.lock()
         try:
             runs = sorted((int(m[1]), m[0]) for m in map(_RUN.fullmatch, store.names()) if m)
-            number, self._name = runs[-1] if runs else (0, "")
-            if resume and runs:
+            # A launch that failed before its first manifest must not hide the run before it.
+            for _, self._name in reversed(runs if resume else []):
                 self._read_records()
-            else:
-                self._name = f"run-{number + 1:06}-{secrets.token_hex(8)}"
-            self.folder = store.open(self._name)
-            names = [name for name in os.listdir(self.folder) if name not in _RECORDS]
-            # Only sources write anything before the first manifest.
-            if not self.manifest and not all(n.startswith(("source.", "manifest.")) for n in names):
-                raise damaged(f"{store.location}/{self._name}/manifest is missing")
+                names = self._open_folder()
+                if self.manifest:
+                    break
+            if not (resume and runs):
+                self._name = f"run-{runs[-1][0] + 1 if runs else 1:06}-{secrets.token_hex(8)}"
+                names = self._open_folder()
         except BaseException:
             store.unlock()
             raise
         self._inherited = [lease(os.path.join(self.folder, name)) for name in names]
         protected_folders.discard(self.folder)
         self.id = self._name.rpartition("-")[2]
+
+    def _open_folder(self) -> list[str]:
+        self.folder = self._store.open(self._name)
+        names = [name for name in os.listdir(self.folder) if name not in _RECORDS]
+        # Only sources write anything before the first manifest.
+        if not self.manifest and not all(n.startswith(("source.", "manifest.")) for n in names):
+            raise damaged(f"{self._store.location}/{self._name}/manifest is missing")
+        return names
 
     def _read_records(self) -> None:
         where = f"{self._store.location}/{self._name}"

@@ -36,6 +36,8 @@ def run_script(script: Path, arguments: list[str]) -> int:
             raise
         return _INTERRUPTED
     except Exception as error:
+        # As Python does for an uncaught error. Exit handlers look at it.
+        sys.last_value = error
         sys.stdout.flush()
         print(describe(error), end="", file=sys.stderr)
         return 1

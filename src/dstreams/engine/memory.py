@@ -1,9 +1,11 @@
 """Tells operators that hold records in memory when to spill them."""
 
+import contextlib
 import ctypes
 import functools
 import gc
 import time
+from collections.abc import Iterator
 from typing import Any
 
 # The rest of the limit is room for pickling what is spilled, and for the chunks in flight.
@@ -44,6 +46,18 @@ def hide_from_collector() -> None:
     """Stop the cyclic collector from scanning the containers that exist now, however they grow."""
     gc.collect()
     gc.freeze()
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """For making many objects that all stay, which the collector would scan again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _resident_bytes() -> int:

@@ -47,8 +47,10 @@ def handle_failure(
             error.add_note(f"The input was {origin}.")
         return False
     text = "".join(traceback.format_exception_only(error)).strip()
-    record = record if isinstance(record, str) else repr(record)
-    rejects.letters.append(
-        {"record": record, "error": text, "operator": str(site), "origin": origin}
-    )
+    rejects.letters.append(letter(record, text, str(site), origin))
     return True
+
+
+def letter(record: Any, error: str, operator: str, origin: str | None) -> dict[str, Any]:
+    record = record if isinstance(record, str) else repr(record)
+    return {"record": record, "error": error, "operator": operator, "origin": origin}

@@ -129,7 +129,10 @@ class Actions(Sampling):
         return self.keys().countByValue()
 
     def collectAsMap(self) -> dict[Any, Any]:
-        return dict(self.collect())
+        merged: dict[Any, Any] = {}
+        for part in self._summaries(partial(_of_rows, dict)):
+            merged.update(part)
+        return merged
 
     def reduceByKeyLocally(self, func: Binary) -> dict[Any, Any]:
         """Like `reduceByKey`, with the result as a dict on the driver."""

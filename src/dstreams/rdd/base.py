@@ -6,7 +6,6 @@ The RDD class is a chain of subclasses, one for each topic, which ends in `dstre
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import chain
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,6 +13,7 @@ from dstreams.engine.blocks import BlocksMissing, read_blocks
 from dstreams.engine.failures import keep_users_frames
 from dstreams.engine.hashing import Partitioner
 from dstreams.engine.lineage import Code, Node, Recipe, Stage
+from dstreams.engine.memory import collector_paused
 from dstreams.engine.operators import Apply, Store
 from dstreams.engine.recipes import Aligned, Shuffled
 from dstreams.engine.task import Sink
@@ -97,7 +97,11 @@ class Base:
             raise
         blocks = [block for index in indexes or stage.indexes for block in stage.values[index]]
         try:
-            return list(chain.from_iterable(read_blocks(blocks)))
+            records: list[Any] = []
+            with collector_paused():
+                for chunk in read_blocks(blocks):
+                    records += chunk
+            return records
         except BlocksMissing as missing:
             message = f"{min(missing.paths)} was removed before it was read. Run the action again."
             raise DamagedDataError(message) from None

@@ -84,6 +84,8 @@ class SparkContext(ContextFiles, JvmOnlyContext):
         self._conf.set("spark.app.id", self.applicationId)
         self._shuffle_partitions = settings.count_setting(self._conf, "spark.default.parallelism")
         self._checkpoint_folder: str | None = None
+        # What to tell a user whose program ends with no error and with work left undone.
+        self._remark_at_exit: Callable[[], str | None] = lambda: None
         # What must end before the workers do, such as a running StreamingContext. If it cannot
         # yet, it returns True, and stops this context later.
         self._before_stop: list[Callable[[], bool]] = []
@@ -161,6 +163,8 @@ class SparkContext(ContextFiles, JvmOnlyContext):
                 atexit.unregister(self._stop_at_exit)
 
     def _stop_at_exit(self) -> None:
+        if not hasattr(sys, "last_value") and (remark := self._remark_at_exit()):
+            logging.getLogger("dstreams").warning(remark)
         if signals.is_repeated_interrupt(getattr(sys, "last_value", None)):
             self._stop_at_once()
         else:

@@ -6,7 +6,6 @@ import secrets
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from dstreams.checkpoint.matching import DISCARD_SETTING
 from dstreams.errors import DamagedDataError
 from dstreams.rdd.dataset import RDD
 from dstreams.sinks.contract import Delivery, Sink
@@ -54,7 +53,7 @@ class FolderSink(Sink):
         if 0 < len(lost) < len(moves):
             raise DamagedDataError(
                 f"{lost[0]} holds committed output, and was removed before it was published. "
-                f"Put it back, or give the batch up with --conf {DISCARD_SETTING}={delivery.sink}."
+                "Put it back."
             )
         for path in filter(os.path.exists, moves):
             os.makedirs(draft, exist_ok=True)

@@ -53,6 +53,8 @@ class Source:
 
     # Tells this source from others of its class when a job restarts. It must hold no secret.
     description = ""
+    # Whether a position still holds when the description has changed. If not, a restart refuses.
+    keeps_position_if_changed = False
 
     def start(self, surroundings: Surroundings, position: Any) -> None:
         """Begin after `position`, which is None on the job's first launch."""

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from dstreams.sources.file_identity import GONE
-from dstreams.storage.paths import without_braces, expand
+from dstreams.storage.paths import expand, without_braces
 from dstreams.storage.urls import is_hidden
 
 # Files that are still being copied, and get another name when they are whole; editors' backups.
@@ -20,6 +20,13 @@ _WILDCARD = re.compile(r"[*?\[{]")
 
 def is_data(path: str) -> bool:
     return not (is_hidden(os.path.basename(path)) or path.endswith(TEMPORARY_ENDINGS))
+
+
+def root_of(pattern: str) -> str:
+    """The deepest folder that holds all that a pattern can match."""
+    if os.path.isdir(pattern):
+        return pattern
+    return os.path.dirname(_WILDCARD.split(pattern)[0])
 
 
 class _Folder:

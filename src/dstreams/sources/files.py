@@ -21,6 +21,8 @@ from dstreams.sources.file_identity import (
     unrotated,
 )
 from dstreams.sources.file_journal import File, Journal, read_journal, restored_path, stored_path
+from dstreams.sources.file_listing import root_of
+from dstreams.sources.file_moves import follow_move
 from dstreams.sources.file_pieces import Piece, locate, read_share, unpacked_length
 from dstreams.sources.file_successors import is_at, is_open_as
 from dstreams.sources.file_table import FileTable
@@ -38,6 +40,8 @@ Plan = Sequence[Sequence[Any]]
 
 
 class FileSource(Source):
+    keeps_position_if_changed = True
+
     def __init__(
         self, pattern: str, format: Format, skip_existing: bool, max_files: int | None
     ) -> None:
@@ -49,6 +53,7 @@ class FileSource(Source):
         self._skip_existing = skip_existing
         self._max_files = max_files
         self._is_stopped = False
+        self._has_moved = False
         # In a drain, the size that each file had at its start, by the file's number.
         self._drained_sizes: dict[int, int] | None = None
 
@@ -59,6 +64,11 @@ class FileSource(Source):
             folder = os.path.dirname(surroundings.log_prefix)
             path = os.path.join(folder, os.path.basename(position["journal"]))
             stored = read_journal(Extent(path, 0, position["end"]))
+        if position is not None and position["pattern"] != self._pattern_checksum:
+            old_root, root = restored_path(position["root"]), root_of(self._pattern)
+            self._has_moved = old_root != root
+            if self._has_moved:
+                follow_move(stored, old_root, root)
         self._journal = Journal(surroundings.log_prefix, surroundings.durable)
         self._table = table = FileTable(self._pattern, surroundings.now, stored)
         table.poll(is_last_chance=True)
@@ -94,6 +104,9 @@ class FileSource(Source):
         return _stored(pieces)
 
     def replay(self, plan: Plan) -> Plan | None:
+        if self._has_moved:
+            # The plan names the old folder. The next one takes the same bytes from the new.
+            return None
         pieces = []
         for piece in _restored(plan):
             if self._retake(piece):
@@ -136,6 +149,7 @@ class FileSource(Source):
             "journal": journal.name,
             "end": journal.extent.end,
             "pattern": self._pattern_checksum,
+            "root": stored_path(root_of(self._pattern)),
         }
 
     def logs(self) -> list[Extent]:
@@ -157,10 +171,14 @@ class FileSource(Source):
                 if (mark := fingerprint_at(file.path, file.size)) is not None:
                     self._table.advance(file, offset, file.size, mark)
         count = len(self._table.files)
+        advice = "pass newFilesOnly=False or use --drain"
+        if self.surroundings.durable:
+            advice += ", in a fresh run: this one's checkpoint counts them as read"
         _log.warning(
-            "Leaving out %s already in %s. To read them, pass newFilesOnly=False or use --drain.",
+            "Leaving out %s already in %s. To read them, %s.",
             "1 file that was" if count == 1 else f"{count} files that were",
             self._pattern,
+            advice,
         )
 
     def _take(self, limit: Amount) -> tuple[list[Piece], bool]:

@@ -27,6 +27,8 @@ _log = logging.getLogger("dstreams")
 
 
 class SocketSource(Source):
+    keeps_position_if_changed = True
+
     def __init__(self, host: str, port: int) -> None:
         if not isinstance(port, int) or not 0 < port < 1 << 16:
             raise ValueError(f"{port!r} is not a port. Give a number from 1 to 65535.")

@@ -123,13 +123,14 @@ class MapWithState:
         emitted = []
         for key, value in records:
             old = get(key, absent)
-            state._value = loads(old) if type(old) is bytes and key not in touched else old
+            state._value = held = loads(old) if type(old) is bytes and key not in touched else old
             try:
                 result = function(key, value, state)
             except Exception as error:
-                if handle_failure(error, self.site, rejects, (key, value)):
-                    continue
-                raise
+                if not handle_failure(error, self.site, rejects, (key, value)):
+                    raise
+                # An update is undone. A change in place cannot always be, so it never is.
+                state._value, result = held, None
             new = state._value
             if new is not absent and new is not removed:
                 stored[key] = touched[key] = new

@@ -74,6 +74,4 @@ def _alternatives(pattern: str) -> list[str]:
 
 
 def without_braces(pattern: str) -> list[str]:
-    return [one for choice in _alternatives(pattern) for one in without_braces(choice)] or [
-        pattern
-    ]
+    return [one for choice in _alternatives(pattern) for one in without_braces(choice)] or [pattern]

@@ -1,5 +1,6 @@
 """Runs and commits one batch after another."""
 
+import logging
 import time
 from collections.abc import Callable
 from typing import Any
@@ -15,8 +16,10 @@ from dstreams.streaming.identities import identify
 from dstreams.streaming.inputs import Inputs, Plans
 from dstreams.streaming.listeners import Announcer
 from dstreams.streaming.pace import Pace
-from dstreams.streaming.saving import SinkOutput
+from dstreams.streaming.saving import DEAD_LETTER_SETTING, SinkOutput
 from dstreams.streaming.timetable import Timetable
+
+_log = logging.getLogger("dstreams")
 
 
 class Batches:
@@ -49,6 +52,11 @@ class Batches:
             unfinished = run.unfinished.time if run.unfinished else None
             zero, committed = run.manifest.zero, run.manifest.time
             self.timetable.resume(zero, committed, unfinished, self._slides, self._now())
+            if self.timetable.lead > self._graph.interval and not is_draining:
+                _log.warning(
+                    "Batch times run %g s ahead of the clock, since they go on from a drain's.",
+                    self.timetable.lead / 1000,
+                )
             context._driver.packer.share_script_classes()
         for template, stored in saved.items():
             template.restore(stored, context)
@@ -57,9 +65,24 @@ class Batches:
         self.inputs.start(
             Surroundings(context, run.folder, run.durable, is_draining, interval, self._now), saved
         )
+        self._divert_to_dead_letters()
         self._publish()
         self._write_manifest(self.timetable.committed)
         run.remove_strays()
+
+    def _divert_to_dead_letters(self) -> None:
+        labels = (self._context._conf.get(DEAD_LETTER_SETTING) or "").split(",")
+        dead_letters, committed = self._graph.dead_letters, self.timetable.committed
+        if sinks := [
+            s for s in self._sinks if s.identity.label in labels and s is not dead_letters
+        ]:
+            if dead_letters is None:
+                raise ValueError(f"{DEAD_LETTER_SETTING} needs a sink. Call ssc.deadLetters(sink).")
+            dead_letters.publish(self._context, self._run)
+            # At a time of its own, since the committed batch may have had letters too.
+            batch = Batch(self._context, self._run, committed + 1, 0, {})
+            dead_letters.stage_unpublished(batch, sinks)
+            self._write_manifest(committed)
 
     def close(self, is_clean: bool) -> None:
         try:
@@ -101,14 +124,16 @@ class Batches:
             plans = self.plan()
             if any(plan is not None for plan in plans.values()):
                 latest_input = timetable.next
-            shown_at = max(timetable.next_multiple(latest_input, slide) for slide in self._slides)
-            if timetable.next > shown_at and not timetable.is_catching_up:
-                return
+            elif not timetable.is_catching_up:
+                firings = (timetable.next_multiple(latest_input, s) for s in self._slides)
+                if not (later := [time for time in firings if time >= timetable.next]):
+                    return
+                timetable.skip_to(min(later))
             self.run(plans)
 
     def _commit(self, batch: Batch) -> None:
         # 1. Log the plan, so that a restart repeats this batch with the same input.
-        self._run.log_plan(batch.time, self.inputs.by_label(batch.plans), self.inputs.logs())
+        self._run.log_plan(batch.time, self.inputs.by_key(batch.plans), self.inputs.logs())
         # 2. Run the outputs, and then the stateful stages that none of them has read.
         self._compute(batch)
         # 3. Write the manifest. This is the commit.
@@ -173,5 +198,4 @@ def _explain(error: Exception, batch: Batch, is_committed: bool) -> None:
     if not is_committed:
         error.add_note(f"In the batch of {batch.datetime}, which was not committed.")
     else:
-        retry = " A restart that resumes will publish it." if batch.run.durable else ""
-        error.add_note(f"In publishing the batch of {batch.datetime}, after its commit.{retry}")
+        error.add_note(f"In publishing the batch of {batch.datetime}, after its commit.")

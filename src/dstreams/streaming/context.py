@@ -55,6 +55,7 @@ class StreamingContext:
         self._job: StreamingJob | None = None
         self._is_stopped = False
         self._stops_context = False
+        sparkContext._remark_at_exit = self._remark_at_exit
 
     @property
     def sparkContext(self) -> SparkContext:
@@ -109,11 +110,11 @@ class StreamingContext:
     def addStreamingListener(self, streamingListener: StreamingListener) -> None:
         self._listeners.append(streamingListener)
 
-    def stream(self, source: Source) -> DStream:
+    def stream(self, source: Source, *, name: str | None = None) -> DStream:
         """The records of a source of your own."""
         if not isinstance(source, Source):
             raise TypeError(f"Expected an instance of a subclass of Source, not {source!r}.")
-        return DStream(self, Input(self._graph, source))
+        return DStream(self, Input(self._graph, source, name))
 
     def remember(self, duration: Duration) -> None:
         """Keep each stream's RDDs this long, for `slice`."""
@@ -125,27 +126,43 @@ class StreamingContext:
         rdds: Iterable[RDD | Iterable[Any]],
         oneAtATime: bool = True,
         default: RDD | Iterable[Any] | None = None,
+        *,
+        name: str | None = None,
     ) -> DStream:
         """One batch for each RDD or list that is in `rdds` now, and then `default`."""
         idle = self._sc.parallelize([], 1) if default is None else self._as_rdd(default)
-        return self.stream(QueueSource(map(self._as_rdd, rdds), oneAtATime, idle))
+        return self.stream(QueueSource(map(self._as_rdd, rdds), oneAtATime, idle), name=name)
 
     def textFileStream(
-        self, directory: Path, *, newFilesOnly: bool = True, maxFilesPerBatch: int | None = None
+        self,
+        directory: Path,
+        *,
+        newFilesOnly: bool = True,
+        maxFilesPerBatch: int | None = None,
+        name: str | None = None,
     ) -> DStream:
         """The lines of the files that arrive or grow in a folder, or that match a pattern."""
         source = FileSource(local_path(directory), Lines(), newFilesOnly, maxFilesPerBatch)
-        return self.stream(source)
+        return self.stream(source, name=name)
 
-    def binaryRecordsStream(self, directory: Path, recordLength: int) -> DStream:
+    def binaryRecordsStream(
+        self, directory: Path, recordLength: int, *, name: str | None = None
+    ) -> DStream:
         """The records, as bytes of a fixed length, of the files that arrive or grow in a folder."""
-        return self.stream(FileSource(local_path(directory), FixedLength(recordLength), True, None))
+        return self.stream(
+            FileSource(local_path(directory), FixedLength(recordLength), True, None), name=name
+        )
 
     def socketTextStream(
-        self, hostname: str, port: int, storageLevel: StorageLevel = StorageLevel.MEMORY_AND_DISK_2
+        self,
+        hostname: str,
+        port: int,
+        storageLevel: StorageLevel = StorageLevel.MEMORY_AND_DISK_2,
+        *,
+        name: str | None = None,
     ) -> DStream:
         """The lines that a TCP server sends."""
-        return self.stream(SocketSource(hostname, port))
+        return self.stream(SocketSource(hostname, port), name=name)
 
     def frameStream(
         self,
@@ -155,6 +172,7 @@ class StreamingContext:
         *,
         newFilesOnly: bool = False,
         maxFilesPerBatch: int | None = None,
+        name: str | None = None,
         **options: Any,
     ) -> "FrameStream":
         """The rows of json (lines), csv, parquet or text files, as Polars frames."""
@@ -163,7 +181,7 @@ class StreamingContext:
 
         reader = frame_format(format, schema, **options)
         source = FileSource(local_path(directory), reader, newFilesOnly, maxFilesPerBatch)
-        return frames_of_input(self, Input(self._graph, source), reader.schema)
+        return frames_of_input(self, Input(self._graph, source, name), reader.schema)
 
     def union(self, *dstreams: DStream) -> DStream:
         return self.transform(dstreams, self._sc.union)
@@ -252,6 +270,15 @@ class StreamingContext:
         # Still running only if this call comes from inside a batch, which must commit first.
         self._stops_context = StreamingContext._active is self
         return self._stops_context
+
+    def _remark_at_exit(self) -> str | None:
+        if self._job is None and not self._is_stopped:
+            return "The program has ended, and never called ssc.start() or ssc.drain()."
+        if StreamingContext._active is self and self._job and not self._job.was_awaited:
+            return (
+                "The program has ended, so its streams stop. Call ssc.awaitTermination() to wait."
+            )
+        return None
 
     def _after_end(self) -> None:
         StreamingContext._active = None

@@ -1,10 +1,12 @@
 """Sends the records that users' functions fail on to a sink, with the batch that they were in."""
 
 from collections import Counter
+from functools import partial
 from typing import Any
 
 from dstreams.engine.task import RejectsByStep
 from dstreams.errors import InputError
+from dstreams.pipeline.rejects import letter
 from dstreams.sinks.contract import Sink
 from dstreams.streaming.graph import Batch, Graph
 from dstreams.streaming.saving import SinkOutput
@@ -53,3 +55,19 @@ class DeadLetters(SinkOutput):
         time = batch.datetime.isoformat()
         if stamped := [{**one, "batch": time} for letters in by_step.values() for one in letters]:
             self.stage(batch, batch.context.parallelize(stamped, 1))
+
+    def stage_unpublished(self, batch: Batch, sinks: list[SinkOutput]) -> None:
+        """Take over the committed output that these sinks could not publish."""
+        time = batch.datetime.isoformat()
+        letters = [
+            staged.map(partial(_as_letter, str(sink.site), time))
+            for sink in sinks
+            if (staged := sink.take_staged(batch.context))
+        ]
+        if letters:
+            self.stage(batch, batch.context.union(letters))
+
+
+def _as_letter(operator: str, time: str, record: Any) -> dict[str, Any]:
+    error = "The sink could not publish the batch. It may have taken some of its records."
+    return {**letter(record, error, operator, None), "batch": time}

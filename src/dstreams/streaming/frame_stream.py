@@ -97,11 +97,11 @@ class FrameStream:
         call = with_optional_time(func, 1)
         Output([self._template], lambda batch, frames: call(batch, frames.collect()))
 
-    def saveTo(self, sink: Sink) -> None:
+    def saveTo(self, sink: Sink, *, name: str | None = None) -> None:
         """Deliver each batch to a sink, such as `sinks.Files`, exactly once."""
         convert = Frames.rdd if getattr(sink, "takes_frames", False) else Frames.rows
         records = Derived([self._template], lambda _, frames: convert(frames))
-        SinkOutput(self._template.graph, [records], sink)
+        SinkOutput(self._template.graph, [records], sink, name)
 
     def pprint(self, num: int = 10) -> None:
         """Print the first rows of each batch."""

@@ -78,9 +78,9 @@ class Template:
 
 
 class Input(Template):
-    def __init__(self, graph: "Graph", source: Source) -> None:
+    def __init__(self, graph: "Graph", source: Source, name: str | None) -> None:
         super().__init__(graph, [], graph.interval)
-        self.source = source
+        self.source, self.name = source, name
         self.kind = f"source.{type(source).__name__}"
         self.traits = (source.description,)
 

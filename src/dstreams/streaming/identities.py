@@ -11,7 +11,7 @@ from dstreams.checkpoint.manifest import Entry, Identity
 from dstreams.checkpoint.matching import free_label, match, refuse_unclaimed
 from dstreams.checkpoint.parts import Part, Saved
 from dstreams.checkpoint.run import Run
-from dstreams.streaming.graph import Template
+from dstreams.streaming.graph import Input, Template
 
 
 def identify(
@@ -22,23 +22,33 @@ def identify(
     stored = run.manifest.entries if run.manifest else []
     entries = {e.identity.label: e for e in stored if e.identity.label not in discard}
     matches = match(list(current.values()), [entry.identity for entry in entries.values()])
+    for index, template in enumerate(current):
+        if index in matches and _reads_something_else(template, current[template], matches[index]):
+            del matches[index]
     claimed = {identity.label for identity in matches.values()}
     refuse_unclaimed(
         [e.identity for label, e in entries.items() if label not in claimed and _matters(e, run)],
         [identity for index, identity in enumerate(current.values()) if index not in matches],
     )
-    taken = {identity.label for identity in (*current.values(), *(e.identity for e in stored))}
+    taken = {i.label for i in current.values()}
+    taken.update(name for entry in stored for name in (entry.identity.label, entry.identity.key))
     saved = {}
     for index, (template, identity) in enumerate(current.items()):
-        label = identity.label
         if old := matches.get(index):
             entry = entries[old.label]
             parts = [Part.of_entry(raw, run.folder) for raw in _live_parts(entry, run)]
             saved[template] = Saved(parts, entry.notes)
-        label = label or (old.label if old else free_label(identity.kind, taken))
-        taken.add(label)
-        template.identity = replace(identity, label=label)
+        key = (old.key or old.label) if old else free_label(identity.kind, taken)
+        taken.add(key)
+        label = identity.label or (old.label if old else key)
+        template.identity = replace(identity, label=label, key=key)
     return saved
+
+
+def _reads_something_else(template: Template, new: Identity, old: Identity) -> bool:
+    if not isinstance(template, Input) or template.source.keeps_position_if_changed:
+        return False
+    return new.code != old.code and new.label != old.label
 
 
 def _live_parts(entry: Entry, run: Run) -> list[Raw]:

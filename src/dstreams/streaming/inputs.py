@@ -25,7 +25,7 @@ class Inputs:
     def start(self, surroundings: Surroundings, saved: Mapping[Template, Saved]) -> None:
         """`surroundings.log_prefix` is the run's folder here."""
         for template in self._templates:
-            prefix = os.path.join(surroundings.log_prefix, f"{template.identity.label}.")
+            prefix = os.path.join(surroundings.log_prefix, f"{template.identity.key}.")
             position = saved[template].notes if template in saved else None
             template.source.start(replace(surroundings, log_prefix=prefix), position)
             self._started.append(template.source)
@@ -43,11 +43,11 @@ class Inputs:
         return plans
 
     def replay(self, logged: Mapping[str, Any]) -> Plans:
-        plans = {t.source: logged.get(t.identity.label) for t in self._templates}
+        plans = {t.source: logged.get(t.identity.key) for t in self._templates}
         return {s: None if plan is None else s.replay(plan) for s, plan in plans.items()}
 
-    def by_label(self, plans: Plans) -> dict[str, Any]:
-        return {template.identity.label: plans[template.source] for template in self._templates}
+    def by_key(self, plans: Plans) -> dict[str, Any]:
+        return {template.identity.key: plans[template.source] for template in self._templates}
 
     def measure(self, plans: Plans) -> list[Amount]:
         return [Amount(0) if p is None else source.measure(p) for source, p in plans.items()]

@@ -22,6 +22,7 @@ class StreamingJob:
         self._running_thread: threading.Thread | None = None
         self._is_graceful = False
         self._waiters = 0
+        self.was_awaited = False
         self.stopping = threading.Event()
         self.ended = threading.Event()
         self.error: BaseException | None = None
@@ -62,6 +63,7 @@ class StreamingJob:
             self._attempt(lambda batches: None)
 
     def wait(self, timeout: float | None) -> bool:
+        self.was_awaited = True
         self._waiters += 1
         try:
             has_ended = self.ended.wait(timeout)

@@ -66,9 +66,9 @@ class StreamBase:
 
         self._output(show)
 
-    def saveTo(self, sink: Sink) -> None:
+    def saveTo(self, sink: Sink, *, name: str | None = None) -> None:
         """Deliver each batch to a sink, such as `sinks.Files`, exactly once."""
-        SinkOutput(self._template.graph, [self._template], sink)
+        SinkOutput(self._template.graph, [self._template], sink, name)
 
     def saveAsTextFiles(self, prefix: str | os.PathLike[str], suffix: str | None = None) -> None:
         """Save each batch, exactly once, in a folder `prefix-TIME.suffix`."""

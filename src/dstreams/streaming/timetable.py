@@ -11,7 +11,7 @@ class Timetable:
         self.zero = self.committed = now - now % interval
         self._overdue: deque[int] = deque()
         self._resume_at = 0
-        self._lead = 0
+        self.lead = 0
 
     def resume(
         self, zero: int, committed: int, unfinished: int | None, slides: Collection[int], now: int
@@ -20,7 +20,7 @@ class Timetable:
         self.zero, self.committed = zero - zero % self._interval, committed
         last = unfinished or committed
         # A drain runs ahead of the clock. Waiting for the clock to catch up could take days.
-        self._lead = max(0, last - last % self._interval - now)
+        self.lead = max(0, last - last % self._interval - now)
         self._resume_at = now - now % self._interval
         # Each window fires once more, or the batches since it last did would never be seen.
         firings = {self.next_multiple(last, slide) for slide in slides}
@@ -40,11 +40,14 @@ class Timetable:
     @property
     def due_at(self) -> int:
         """When, by the clock, the next batch runs."""
-        return self.next - self._lead
+        return self.next - self.lead
 
     def next_multiple(self, time: int, slide: int) -> int:
         """The first time from `time` on at which a stream with this slide has a batch."""
         return time + (self.zero - time) % slide
+
+    def skip_to(self, time: int) -> None:
+        self._resume_at = time
 
     def advance(self) -> None:
         self.committed = self._overdue.popleft() if self._overdue else self.next
