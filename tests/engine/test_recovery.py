@@ -68,7 +68,7 @@ def test_idle_workers_are_replaced_and_lose_no_cache(sc, tally):
     records = cached.collect()
     tally.take()
     kill_workers()
-    assert cached.collect() == records
+    assert cached.map(lambda record: record).collect() == records
     assert tally.take() == {}
     assert len(workers()) == 2
 

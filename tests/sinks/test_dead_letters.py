@@ -138,18 +138,18 @@ def test_a_failing_reduction_stops_the_job_since_either_operand_may_be_the_bad_o
 
 
 @pytest.mark.parametrize("batches", [[["1", "x"], ["2"]], [["1"], ["x", "2"]], [["1"], ["2", "x"]]])
-def test_a_dead_record_leaves_no_trace_in_mutable_state(run, batches):
+def test_a_dead_records_change_in_place_stays_wherever_batches_are_cut(run, batches):
     def collect(key, text, state):
         texts = state.getOption() or []
         texts.append(text)
+        state.update(texts if text.isdecimal() else ["undone"])
         int(text)
-        state.update(texts)
 
     def build(stream):
         return stream.map(lambda t: ("a", t)).mapWithState(StateSpec.function(collect))
 
     result = run(batches, lambda stream: build(stream).stateSnapshots())
-    assert result == ([("a", ["1", "2"])], ["('a', 'x')"])
+    assert result == ([("a", [text for batch in batches for text in batch])], ["('a', 'x')"])
 
 
 def test_a_failing_timeout_call_is_a_letter_and_the_key_still_goes(run):

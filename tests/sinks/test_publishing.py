@@ -37,7 +37,7 @@ def crash_in_publishing(tmp_path, save, monkeypatch, renames=0):
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "rename", failing)
-        with pytest.raises(Crash, match="A restart that resumes will publish it"):
+        with pytest.raises(Crash, match="a restart that resumes tries it again"):
             run(tmp_path, save, 0)
 
 

@@ -51,10 +51,12 @@ class BlockWriter:
             self._flush()
         return len(data)
 
-    def tee(self, flow: Flow) -> Iterator[list[Any] | Columns]:
+    def tee(self, flow: Flow, pairs_as_columns: bool = False) -> Iterator[list[Any] | Columns]:
         """Add all of a flow, and pass each chunk on once it is pickled."""
         for chunk in flow.portions(self.portion):
-            self.portion.adjust(len(chunk), self.add(chunk))
+            self.portion.adjust(
+                len(chunk), self.add(Columns.if_pairs(chunk) if pairs_as_columns else chunk)
+            )
             yield chunk
 
     def add_all(self, flow: Flow) -> None:

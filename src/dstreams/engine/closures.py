@@ -4,6 +4,7 @@ import contextlib
 import functools
 import io
 import itertools
+import logging
 import pickle
 import sys
 import threading
@@ -21,6 +22,7 @@ from dstreams.errors import ClosureError
 from dstreams.storage.pickles import PROTOCOL, is_script_class
 
 _REMEMBERED_BYTES = 64 << 20
+_LARGE_BYTES = 8 << 20
 
 _blob_ids = itertools.count()
 
@@ -75,7 +77,7 @@ class _ClosurePickler(cloudpickle.Pickler):  # type: ignore[misc]
             if self._script_is_shared:
                 return NotImplemented
             outermost = value.__qualname__.partition(".")[0]
-            self.script_classes.append(getattr(sys.modules["__main__"], outermost))
+            self.script_classes += value, getattr(sys.modules["__main__"], outermost)
         return super().reducer_override(value)
 
 
@@ -105,6 +107,7 @@ class Packer:
         self._lock = threading.RLock()
         # Few of those that use a broadcast are remembered, since they keep it alive.
         self._recent = {False: _Recent(512), True: _Recent(16)}
+        self._known_large: set[str] = set()
         self._known_classes: weakref.WeakSet[type] = weakref.WeakSet()
         # Every worker defines these, so that records and state can name them instead of
         # carrying their code.
@@ -123,13 +126,20 @@ class Packer:
                 if cls not in self._known_classes:
                     self._known_classes.add(cls)
                     packed = self.pack(cls, purpose)
-                    self.script_classes = {**self.script_classes, cls.__name__: packed}
+                    self.script_classes = {**self.script_classes, cls.__qualname__: packed}
         return Blob(buffer.getvalue(), tuple(pickler.blobs))
 
     def pack_code(self, value: Any, purpose: object) -> Blob:
         """Like `pack`, but the same bytes as lately give the same blob, which workers have."""
         fresh = self.pack(value, purpose)
         with self._lock:
+            if len(fresh.data) > _LARGE_BYTES and str(purpose) not in self._known_large:
+                self._known_large.add(str(purpose))
+                logging.getLogger("dstreams").warning(
+                    "The function of %s captures %d MB, which every batch pickles and every task "
+                    "unpickles. Share large values with sc.broadcast.",
+                    *(purpose, len(fresh.data) >> 20),
+                )
             return self._recent[bool(fresh.needs)].intern(fresh)
 
     def share_script_classes(self) -> None:

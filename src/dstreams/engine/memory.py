@@ -5,7 +5,7 @@ import ctypes
 import functools
 import gc
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 # The rest of the limit is room for pickling what is spilled, and for the chunks in flight.
@@ -18,8 +18,10 @@ _SECONDS_BETWEEN_LOOKS = 0.001
 class Budget:
     """One operator's view of the worker's memory limit, which bounds the whole process."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, make_room: Callable[[], bool]) -> None:
+        """`make_room` drops what the worker can do without, and says whether there was any."""
         self._limit = limit
+        self._make_room = make_room
         self._ceiling: float | None = None
         self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
 
@@ -29,6 +31,9 @@ class Budget:
             return False
         self._next_look = now + _SECONDS_BETWEEN_LOOKS
         used = _resident_bytes()
+        if used > _SPILL_AT * self._limit and self._make_room():
+            self.renew()
+            return False
         if self._ceiling is None:
             if _SPILL_AT - _LEAST_ROOM < used / self._limit < 1:
                 _return_free_memory()

@@ -11,6 +11,7 @@ from dstreams.engine.task import Task, Written
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.sites import Site
+from dstreams.storage.entries import Extent
 
 
 @dataclass
@@ -19,6 +20,16 @@ class ReadBlocks:
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
         return Flow(read_blocks(self.blocks))
+
+
+@dataclass
+class ReadCached:
+    blocks: Sequence[Block]
+
+    def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        extents = tuple(block for block in self.blocks if isinstance(block, Extent))
+        chunks = read_blocks(self.blocks)
+        return Flow(task.warm.read(extents, chunks) if extents else chunks)
 
 
 @dataclass
@@ -74,11 +85,13 @@ class MapPartition:
     site: Site
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
-        return Flow.of_rows(self._rows(index, inputs[0]))
+        task.suspects.append((self.function, self.site))
+        return Flow.of_rows(chain.from_iterable(self._result(index, inputs[0])))
 
-    def _rows(self, index: int, flow: Flow) -> Iterator[Any]:
+    def _result(self, index: int, flow: Flow) -> Iterator[Iterator[Any]]:
+        """A generator, so that the call waits for a reader and a StopIteration is an error."""
         try:
-            yield from self.function(index, flow.rows())
+            yield iter(self.function(index, flow.rows()))
         except Exception as error:
             self.site.blame(error)
             raise
@@ -99,7 +112,7 @@ class FillCache:
         writer = BlockWriter(task)
 
         def chunks() -> Chunks:
-            yield from writer.tee(inputs[0])
+            yield from writer.tee(inputs[0], pairs_as_columns=True)
             task.cached[self.cache_id, index] = writer.finish_one()
 
         passing = chunks()

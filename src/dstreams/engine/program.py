@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dstreams.engine.lineage import Code, Node, Outputs
-from dstreams.engine.operators import FillCache, ReadBlocks, ReadFilled
+from dstreams.engine.operators import FillCache, ReadCached, ReadFilled
 
 
 class Instruction(NamedTuple):
@@ -23,6 +23,8 @@ class Program:
     touched: dict[Outputs, int] = field(default_factory=dict)
     fills: dict[tuple[int, int], Outputs] = field(default_factory=dict)
     home: int | None = None
+    # Like `home`, but only if that worker is idle: it may still have a cache unpickled.
+    favourite: int | None = None
 
 
 def plan_task(root: Node, index: int) -> Program | None:
@@ -40,7 +42,8 @@ def plan_task(root: Node, index: int) -> Program | None:
         if (cache := node.cache) is not None:
             program.touched[cache] = cache.generation
             if index in cache.values:
-                pending.append(Instruction(ReadBlocks(cache.values[index]), node.id, index, 0))
+                program.favourite = index if program.favourite is None else program.favourite
+                pending.append(Instruction(ReadCached(cache.values[index]), node.id, index, 0))
                 continue
             if filler := fillers.get((cache.id, index)):
                 filler.is_read_again = True

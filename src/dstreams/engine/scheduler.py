@@ -248,7 +248,9 @@ class Scheduler:
             self._replan()
             return
         program.touched[stage] = stage.generation
-        worker = idle[0] if program.home is None else program.home % self._workers
+        favourite = (program.favourite or 0) % self._workers
+        worker = favourite if favourite in idle else idle[0]
+        worker = worker if program.home is None else program.home % self._workers
         for other in self._running.values():
             if not program.fills.keys().isdisjoint(other.program.fills):
                 worker = other.worker

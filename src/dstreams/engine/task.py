@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from dstreams.engine.memory import Budget
+from dstreams.engine.warm_blocks import WarmBlocks
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.rejects import Rejects
+from dstreams.pipeline.sites import Site
 
 if TYPE_CHECKING:
     from dstreams.engine.closures import Blob
@@ -55,10 +57,13 @@ class Task:
     properties: Mapping[str, str]
     settings: Settings
     blobs: "dict[int, Blob]"
+    warm: WarmBlocks
     accumulators: dict[int, Any] = field(default_factory=dict)
     cached: dict[tuple[int, int], Written] = field(default_factory=dict)
     finishers: list[Callable[[], object]] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
+    # Functions whose results are iterated by later operators, which cannot name them in an error.
+    suspects: list[tuple[Any, Site]] = field(default_factory=list)
     # None unless the job collects dead letters.
     rejects: RejectsByStep | None = None
     step: tuple[int, int] = (0, 0)
@@ -77,7 +82,7 @@ class Task:
         return self.files[-1]
 
     def budget(self) -> Budget:
-        return Budget(self.settings.memory_limit)
+        return Budget(self.settings.memory_limit, self.warm.clear)
 
 
 current_task: contextvars.ContextVar[Task | None] = contextvars.ContextVar("task", default=None)

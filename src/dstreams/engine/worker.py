@@ -10,8 +10,10 @@ from dstreams.engine.failures import Failure, capture
 from dstreams.engine.operators import Store
 from dstreams.engine.program import Instruction
 from dstreams.engine.task import RejectsByStep, Settings, Sink, Task, Written, current_task
+from dstreams.engine.warm_blocks import WarmBlocks
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import MAX_STEPS, Link
+from dstreams.pipeline.sites import blame_by_frames
 from dstreams.pipeline.steps import Step
 from dstreams.storage.leases import remove
 from dstreams.storage.pickles import PROTOCOL, dumps
@@ -46,13 +48,15 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._blobs: dict[int, Blob] = {}
+        self._warm = WarmBlocks(settings.memory_limit)
 
     def handle(self, message: bytes) -> bytes:
         identity, stale, fresh, work = pickle.loads(message)
         for id in stale:
             del self._blobs[id]
         self._blobs.update((id, Blob(data, id=id)) for id, data in fresh.items())
-        task = Task(*identity, self._settings, self._blobs)  # type: ignore[call-arg]
+        self._warm.forget_removed()
+        task = Task(*identity, self._settings, self._blobs, self._warm)  # type: ignore[call-arg]
         token = current_task.set(task)
         kept: set[str] = set()
         reply: Reply
@@ -62,6 +66,7 @@ class Worker:
         except BlocksMissing as missing:
             reply = Missing(missing.paths)
         except BaseException as error:
+            blame_by_frames(error, task.suspects)
             reply = capture(error)
         finally:
             current_task.reset(token)
@@ -74,7 +79,10 @@ class Worker:
 
 def _run(task: Task, work: Work) -> Done:
     for name, blob in work.script_classes.items():
-        setattr(sys.modules["__main__"], name, blob.shared)
+        # cloudpickle forgets that a class was nested in another.
+        blob.shared.__qualname__ = name
+        if "." not in name:
+            setattr(sys.modules["__main__"], name, blob.shared)
     task.rejects = {} if work.collects_rejects else None
     flow = _evaluate(task, work.instructions)
     written = _unpacked(work.sink).write(task, flow)

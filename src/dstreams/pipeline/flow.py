@@ -20,6 +20,14 @@ class Columns:
         self.keys = keys
         self.values = values
 
+    @classmethod
+    def if_pairs(cls, chunk: "list[Any] | Columns") -> "list[Any] | Columns":
+        if isinstance(chunk, Columns) or type(chunk[0]) is not tuple or len(chunk[0]) != 2:
+            return chunk
+        if set(map(type, chunk)) != {tuple} or set(map(len, chunk)) != {2}:
+            return chunk
+        return cls([key for key, _ in chunk], [value for _, value in chunk])
+
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
         return zip(self.keys, self.values, strict=False)
 
@@ -51,20 +59,26 @@ class Flow:
     def __init__(self, chunks: Chunks) -> None:
         self._chunks = chunks
         self._steps: list[Link] = []
+        # The same records, if they come as one iterator. Cutting that up and joining it costs time.
+        self._uncut: Iterator[Any] | None = None
 
     @classmethod
     def of_rows(cls, rows: Iterable[Any]) -> "Flow":
-        return cls(_lazy_chunks(rows))
+        remaining = iter(rows)
+        flow = cls(_lazy_chunks(remaining))
+        flow._uncut = remaining
+        return flow
 
     def add(self, step: Link) -> None:
         if len(self._steps) == loops.MAX_STEPS:
-            self._chunks, self._steps = self.chunks(), []
+            self._uncut = self.rows()
+            self._chunks, self._steps = _lazy_chunks(self._uncut), []
         self._steps.append(step)
 
     def rows(self) -> Iterator[Any]:
         if self._steps:
-            return loops.rows(self._chunks, self._steps)
-        return chain.from_iterable(self._chunks)
+            return loops.rows(self._whole(), self._steps)
+        return chain.from_iterable(self._chunks) if self._uncut is None else self._uncut
 
     def chunks(self) -> Chunks:
         """The records in chunks. Read each chunk to its end before taking the next."""
@@ -75,7 +89,7 @@ class Flow:
 
     def portions(self, portion: Portion) -> Iterator[list[Any] | Columns]:
         """The records in lists of at most `portion.count`. Columns stay columns."""
-        for chunk in [self.rows()] if self._steps else self._chunks:
+        for chunk in [self.rows()] if self._steps else self._whole():
             if type(chunk) is Columns:
                 start = 0
                 while start < len(chunk):
@@ -89,7 +103,7 @@ class Flow:
     def columns(self, site: Site, portion: Portion | None = None) -> Iterator[Columns]:
         """The records, which must be pairs, as columns."""
         if portion is None and not self._steps:
-            for chunk in self._chunks:
+            for chunk in self._whole():
                 if type(chunk) is Columns:
                     yield chunk
                 else:
@@ -101,7 +115,13 @@ class Flow:
     def combine(
         self, combiner: Link, table: dict[Any, Any], is_full: Callable[[], bool] | None = None
     ) -> Iterator[None]:
-        return loops.combine(self._chunks, [*self._steps, combiner], table, is_full)
+        return loops.combine(self._whole(), [*self._steps, combiner], table, is_full)
+
+    def _whole(self) -> Chunks:
+        """Chunks of any length, for a reader that needs no bound on it."""
+        # With dead letters, the end of each chunk is when its records are counted.
+        is_counted = bool(self._steps) and self._steps[0].rejects is not None
+        return self._chunks if self._uncut is None or is_counted else [self._uncut]
 
 
 def _lazy_chunks(rows: Iterable[Any]) -> Iterator[Iterable[Any]]:

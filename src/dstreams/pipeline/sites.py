@@ -3,7 +3,10 @@
 import os
 import reprlib
 import sys
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import CodeType
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -45,3 +48,22 @@ def calling_site() -> Site:
 def on_behalf_of(site: Site, function: Callable[..., T], *arguments: Any) -> T:
     """Call a function of dstreams so that the operators it defines belong to `site`."""
     return function(*arguments)
+
+
+def blame_by_frames(error: BaseException, suspects: Sequence[tuple[Any, Site]]) -> None:
+    """Blame the site of the innermost of these functions that the error passed through."""
+    sites: dict[CodeType, Site] = {}
+    pending = list(suspects)
+    while pending:
+        function, site = pending.pop()
+        code = getattr(function, "__code__", function)
+        if isinstance(function, partial):
+            pending += ((part, site) for part in (function.func, *function.args))
+        elif isinstance(code, CodeType):
+            sites[code] = site
+            pending += ((constant, site) for constant in code.co_consts)
+    if isinstance(error.__cause__, StopIteration):
+        error = error.__cause__
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if frame.f_code in sites:
+            sites[frame.f_code].blame(error)

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import operator
 import weakref
 from types import GenericAlias
 from typing import Any, Self
@@ -55,7 +56,7 @@ class Accumulator:
         self._value = value
 
     def add(self, term: Any) -> None:
-        # Not overridden itself, since a pickled `accumulator.add` keeps this very function.
+        # A pickled `accumulator.add` keeps this very function, even where a subclass has its own.
         self._add(term)
 
     def _add(self, term: Any) -> None:
@@ -90,13 +91,17 @@ class _InTask(Accumulator):
         super().__init__(aid, value, accum_param)
         # A thread that the task starts has no current task.
         self._first_task = current_task.get()
+        self._add_in_place = accum_param.addInPlace
+        if type(accum_param) is AddingAccumulatorParam:
+            self._add_in_place = operator.iadd
 
-    def _add(self, term: Any) -> None:
-        task = current_task.get() or self._first_task
-        assert task is not None
-        totals = task.accumulators
-        total = totals[self.aid] if self.aid in totals else copy.deepcopy(self._value)
-        totals[self.aid] = self.accum_param.addInPlace(total, term)
+    def add(self, term: Any) -> None:
+        totals = (current_task.get() or self._first_task).accumulators  # type: ignore[union-attr]
+        aid = self.aid
+        total = totals[aid] if aid in totals else copy.deepcopy(self._value)
+        totals[aid] = self._add_in_place(total, term)
+
+    _add = add
 
 
 _ids = itertools.count()

@@ -3,6 +3,7 @@
 The RDD class is a chain of subclasses, one for each topic, which ends in `dstreams.rdd.dataset`.
 """
 
+import contextlib
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from dstreams.engine.blocks import BlocksMissing, read_blocks
 from dstreams.engine.failures import keep_users_frames
 from dstreams.engine.hashing import Partitioner
-from dstreams.engine.lineage import Code, Node, Recipe, Stage
+from dstreams.engine.lineage import Code, Node, Outputs, Recipe, Stage
 from dstreams.engine.memory import collector_paused
 from dstreams.engine.operators import Apply, Store
 from dstreams.engine.recipes import Aligned, Shuffled
@@ -89,19 +90,17 @@ class Base:
         return self._node
 
     def _collect(self, indexes: Sequence[int] | None = None) -> list[Any]:
+        with contextlib.suppress(BlocksMissing, KeyError):
+            if (cache := self._node.cache) is not None and cache.is_complete:
+                return _records(cache, range(cache.count) if indexes is None else indexes)
         stage = Stage(self._frozen(), Store(), indexes and list(dict.fromkeys(indexes)))
         try:
             self.ctx._complete([stage])
         except Exception as error:
             keep_users_frames(error)
             raise
-        blocks = [block for index in indexes or stage.indexes for block in stage.values[index]]
         try:
-            records: list[Any] = []
-            with collector_paused():
-                for chunk in read_blocks(blocks):
-                    records += chunk
-            return records
+            return _records(stage, indexes or stage.indexes)
         except BlocksMissing as missing:
             message = f"{min(missing.paths)} was removed before it was read. Run the action again."
             raise DamagedDataError(message) from None
@@ -122,6 +121,14 @@ class Base:
             return checked_count(requested)
         inherited = sum(rdd.getNumPartitions() for rdd in (self, *others))
         return self.ctx._shuffle_partitions or inherited or 1
+
+
+def _records(outputs: Outputs, indexes: Sequence[int]) -> list[Any]:
+    records: list[Any] = []
+    with collector_paused():
+        for chunk in read_blocks([block for index in indexes for block in outputs.values[index]]):
+            records += chunk
+    return records
 
 
 def _summary(summarise: Callable[[Flow], Any], index: int, flow: Flow) -> Iterable[list[Any]]:

@@ -81,7 +81,7 @@ class Source:
         return Amount(0)
 
     def acknowledge(self, plan: Any) -> None:
-        """Called once the plan's batch is committed."""
+        """Called once the plan's batch is committed, and no remembered RDD can read it again."""
 
     def logs(self) -> Sequence[Extent]:
         """The source's own files that its position, its last plan or later plans need."""

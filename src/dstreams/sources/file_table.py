@@ -6,7 +6,9 @@ import stat
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
+from functools import partial
 from operator import attrgetter
+from typing import Any
 
 from dstreams.sources.file_identity import GONE, fingerprint_at, generation, opened, unrotated
 from dstreams.sources.file_journal import File
@@ -61,7 +63,7 @@ class FileTable:
                 self._look_at(known.path, arrivals, departed)
         if departed or self._missing:
             self._follow(departed, arrivals, is_last_chance)
-        for path in sorted(arrivals):
+        for path in sorted(arrivals, key=partial(self._reading_order, arrivals)):
             if path not in self.by_path and self.listing.matches(path):
                 self.admit(path)
 
@@ -114,6 +116,13 @@ class FileTable:
         self._changed_at.pop(file.number, None)
         self._originals.pop(file.number, None)
         self.changed.add(file.number)
+
+    def _reading_order(self, arrivals: dict[str, os.stat_result], path: str) -> tuple[Any, ...]:
+        """By name, except that a log's rotations come before it, oldest first."""
+        live = unrotated(os.path.splitext(path)[0] if is_compressed(path) else path)
+        if live != path and (live in arrivals or live in self.by_path):
+            return live, 0, arrivals[path].st_mtime_ns, path
+        return path, 1
 
     def _due(self) -> set[str]:
         """Every file if they are few. Otherwise the latest to change, and the others in turn."""

@@ -142,7 +142,7 @@ class Batches:
         # 4. Publish what the sinks have staged.
         self._publish()
         # 5. Acknowledge the input, and release what no later batch needs.
-        self.inputs.acknowledge(batch.plans)
+        self.inputs.acknowledge(batch.time, batch.plans, self._graph.remember)
         self._release(batch)
 
     def _compute(self, batch: Batch) -> None:

@@ -274,10 +274,8 @@ class StreamingContext:
     def _remark_at_exit(self) -> str | None:
         if self._job is None and not self._is_stopped:
             return "The program has ended, and never called ssc.start() or ssc.drain()."
-        if StreamingContext._active is self and self._job and not self._job.was_awaited:
-            return (
-                "The program has ended, so its streams stop. Call ssc.awaitTermination() to wait."
-            )
+        if StreamingContext._active is self and self._job and not self._job.has_run:
+            return "The program has ended, and no batch has run. Call ssc.awaitTermination()."
         return None
 
     def _after_end(self) -> None:

@@ -1,6 +1,7 @@
 """The sources of a running job, taken together."""
 
 import os
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,7 @@ class Inputs:
         self._announcer = announcer
         self._started: list[Source] = []
         self._running: list[Source] = []
+        self._remembered: deque[tuple[int, Plans]] = deque()
 
     def start(self, surroundings: Surroundings, saved: Mapping[Template, Saved]) -> None:
         """`surroundings.log_prefix` is the run's folder here."""
@@ -52,10 +54,12 @@ class Inputs:
     def measure(self, plans: Plans) -> list[Amount]:
         return [Amount(0) if p is None else source.measure(p) for source, p in plans.items()]
 
-    def acknowledge(self, plans: Plans) -> None:
-        for source, plan in plans.items():
-            if plan is not None:
-                source.acknowledge(plan)
+    def acknowledge(self, time: int, plans: Plans, remember: int) -> None:
+        self._remembered.append((time, plans))
+        while self._remembered and self._remembered[0][0] <= time - remember:
+            for source, plan in self._remembered.popleft()[1].items():
+                if plan is not None:
+                    source.acknowledge(plan)
 
     def logs(self) -> list[Extent]:
         return [extent for source in self._started for extent in source.logs()]

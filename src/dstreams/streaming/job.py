@@ -22,7 +22,7 @@ class StreamingJob:
         self._running_thread: threading.Thread | None = None
         self._is_graceful = False
         self._waiters = 0
-        self.was_awaited = False
+        self.has_run = False
         self.stopping = threading.Event()
         self.ended = threading.Event()
         self.error: BaseException | None = None
@@ -40,6 +40,7 @@ class StreamingJob:
 
         def run(batches: Batches) -> None:
             while self.due_at <= now and not self.stopping.is_set():
+                self.has_run = True
                 batches.run(batches.plan())
 
         self._attempt(run)
@@ -63,7 +64,6 @@ class StreamingJob:
             self._attempt(lambda batches: None)
 
     def wait(self, timeout: float | None) -> bool:
-        self.was_awaited = True
         self._waiters += 1
         try:
             has_ended = self.ended.wait(timeout)

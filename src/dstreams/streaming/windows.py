@@ -18,12 +18,18 @@ from dstreams.streaming.stateful import Tables
 Merge = Callable[[Sequence[RDD]], RDD]
 
 _FAN_IN = 4
+_FEW_PANES = 8
 
 
 class Pane(NamedTuple):
     time: int
     rdd: RDD
     part: Part
+
+    @property
+    def is_known_empty(self) -> bool:
+        stage = self.rdd._node.recipe.stages[0]
+        return stage.is_complete and not any(stage.values.values())
 
 
 class Window(Template):
@@ -57,7 +63,17 @@ class Window(Template):
 
     def fire(self, batch: Batch, entered: list[Pane], left: list[Pane]) -> RDD:
         """The window's RDD, given how its panes differ from those of the one before."""
-        return batch.context.union([pane.rdd for pane in self.panes])
+        context = batch.context
+        if len(self.panes) <= _FEW_PANES:
+            return context.union([pane.rdd for pane in self.panes])
+        # A task for each partition of each pane would cost more than a long window's records.
+        filled = [pane.rdd for pane in self.panes if not pane.is_known_empty]
+        united = context.union(filled or [self.panes[-1].rdd])
+        return (
+            united.coalesce(_FEW_PANES * context.defaultParallelism)
+            if not united.partitioner
+            else united
+        )
 
     def save(self) -> Saved:
         return Saved([pane.part for pane in self.panes], self._fired_at)

@@ -21,7 +21,7 @@ from dstreams.pipeline.frame_schema import (
     scalar_types,
     shorten,
 )
-from dstreams.sources.frames.columns import parse_naming_line
+from dstreams.sources.frames.columns import loose_name, parse_naming_line
 from dstreams.sources.frames.spellings import Spellings, require_spellable
 from dstreams.storage.lines import Span, end_of_lines, last_line_end, read_blocks
 
@@ -30,6 +30,7 @@ _BLOCK_BYTES = 256 << 10
 _CHUNK_BYTES = 8 << 20
 # msgspec checks these as it decodes, which saves a pass over the values.
 _CHECKED_AS = {pl.String: str, pl.Int64: int, pl.Boolean: bool}
+_KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class JsonLines:
@@ -65,6 +66,25 @@ class JsonLines:
             yield [pl.concat(frames, rechunk=True)]
 
     def _frame(self, block: bytes) -> pl.DataFrame:
+        frame = self._decoded(block)
+        if gappy := [column for column in frame if column.has_nulls()]:
+            lines = block.splitlines()
+            lines = lines if len(lines) == frame.height else list(filter(bytes.strip, lines))
+            # One null of each column is enough, since a file spells its keys in one way.
+            for column in gappy if len(lines) == frame.height else ():
+                self._refuse_misspelling(column.name, lines[column.is_null().arg_max() or 0])
+        return frame
+
+    def _refuse_misspelling(self, name: str, line: bytes) -> None:
+        keys = _KEYS.decode(line)
+        for key in () if name in keys else keys:
+            if key not in self.schema and loose_name(key) == loose_name(name):
+                raise SchemaError(
+                    f"column {name!r} is spelt {key!r} here, and JSON keys must match exactly. "
+                    "Use that spelling in the schema."
+                )
+
+    def _decoded(self, block: bytes) -> pl.DataFrame:
         kinds = tuple(_CHECKED_AS.get(type(dtype)) for dtype in self.schema.values())
         try:
             records = self._decoder(kinds).decode_lines(block)
