@@ -1,10 +1,9 @@
 """Restarts after the job's folder, sources or sinks have changed."""
 
-import json
 import shutil
 
 import pytest
-from restart.lives import life
+from restart.lives import life, published
 from support.scripts import run_script
 from support.streams import running_sum
 
@@ -106,6 +105,5 @@ def test_output_that_a_sink_can_never_take_goes_to_dead_letters_on_request(tmp_p
             launch()
     launch(deadLetter="picky")
     launch()
-    (letters,) = tmp_path.glob("dead/*/*")
-    records = [json.loads(line)["record"] for line in letters.read_text().splitlines()]
-    assert records == ["poison", "fine"]
+    (letters,) = published(tmp_path / "dead")
+    assert [letter["record"] for letter in letters] == ["poison", "fine"]
