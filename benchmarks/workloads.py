@@ -11,7 +11,7 @@ from protocol import Settings
 
 DRAIN = ("-m", "dstreams", "run", "--drain")
 
-# dstreams snapshots when its log is about three times its state; the rest lets that finish.
+# dstreams snapshots when its log is at most three times its state, so this holds a whole cycle.
 UPDATES_PER_KEY = 3.5
 JVM_WARM_UP_BATCHES = 30
 

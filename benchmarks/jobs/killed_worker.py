@@ -6,12 +6,11 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import psutil
-from big_state_dstreams import add_one_value
+from big_state_dstreams import add_one_value, initial_state_and_updates
 from protocol import (
     BATCH_SECONDS,
     MASTER,
@@ -118,14 +117,7 @@ def main() -> None:
     idle = [seconds_to_replace_idle_worker(sc) for _ in range(KILLS)]
     ssc = StreamingContext(sc, BATCH_SECONDS)
     ssc.checkpoint(checkpoint_folder())
-    keys = settings.keys
-    initial = sc.parallelize(range(WORKERS), WORKERS).flatMap(
-        lambda first: ((f"k{number}", number) for number in range(first, keys, WORKERS))
-    )
-    with open(settings.input) as file:
-        batches = [list(islice(file, WORKERS)) for _ in range(settings.batches)]
-    lines = ssc.queueStream([sc.parallelize(batch, WORKERS) for batch in batches])
-    updates = lines.flatMap(lambda line: line.split()).map(lambda key: (key, 1))
+    initial, updates = initial_state_and_updates(ssc, settings)
     totals = updates.mapWithState(StateSpec.function(add_one_value).initialState(initial))
     killer, digests, pickled = Killer(), [], Path("state.pickle").resolve()
 
