@@ -19,6 +19,8 @@ from dstreams.streaming.pace import Pace
 from dstreams.streaming.saving import DEAD_LETTER_SETTING, SinkOutput
 from dstreams.streaming.timetable import Timetable
 
+_NOTABLE_LEAD_MILLISECONDS = 60_000
+
 _log = logging.getLogger("dstreams")
 
 
@@ -52,7 +54,7 @@ class Batches:
             unfinished = run.unfinished.time if run.unfinished else None
             zero, committed = run.manifest.zero, run.manifest.time
             self.timetable.resume(zero, committed, unfinished, self._slides, self._now())
-            if self.timetable.lead > self._graph.interval and not is_draining:
+            if self.timetable.lead > _NOTABLE_LEAD_MILLISECONDS and not is_draining:
                 _log.warning(
                     "Batch times run %g s ahead of the clock, since they go on from a drain's.",
                     self.timetable.lead / 1000,
