@@ -55,12 +55,19 @@ def install(engines: list[str], outcomes: Outcomes, home: Path) -> dict[str, Pat
     return pythons
 
 
+def load_into_page_cache(path: Path) -> None:
+    """Otherwise the first engine to read an input may wait for the disk, and the next one not."""
+    for file in path.iterdir() if path.is_dir() else [path]:
+        file.read_bytes()
+
+
 def measure(outcome: Outcome, python: Path, home: Path, timeout: float, progress: str) -> None:
     case = outcome.case
     case.input.prepare()
     right_digest = expected.cached(case.model, case.settings, home / "inputs" / "expected")
     print(f"{progress} {case.name} ... ", end="", flush=True)
     start = time.monotonic()
+    load_into_page_cache(case.input.path)
     try:
         seconds, digest = run_trial(case, python, home, timeout)
     except Failed as error:
