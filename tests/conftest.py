@@ -44,6 +44,23 @@ def inline():
         yield context
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    from support.postgres import Postgres
+
+    # A killed server loses nothing without fsync, as long as the machine stays up.
+    with Postgres("fsync=off") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    from support.redis_server import RedisServer
+
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
 @pytest.fixture(autouse=True, scope="module")
 def functions_travel_by_value(request):
     """Workers cannot import a test module, so its functions are sent like those of a script."""

@@ -27,3 +27,11 @@ class DamagedDataError(DStreamsError):
 
 class CheckpointError(DStreamsError):
     """A checkpoint is in use, is too new, or does not fit the program."""
+
+
+class ServiceError(DStreamsError):
+    """An outside service refuses what it is asked, and asking again would not help."""
+
+
+class OutageError(DStreamsError):
+    """An outside service cannot be reached for now. The task or call is repeated after a pause."""

@@ -25,6 +25,7 @@ from dstreams.rdd.jvm_only import JvmOnlyContext, unsupported
 from dstreams.rdd.master import Master
 from dstreams.rdd.spark_files import ROOT_VARIABLE, SparkFiles
 from dstreams.rdd.status import StatusTracker
+from dstreams.services.connections import close_all
 from dstreams.storage.paths import local_path
 
 # The release whose API dstreams follows. Scripts compare it to choose between calls.
@@ -157,6 +158,7 @@ class SparkContext(ContextFiles, JvmOnlyContext):
                 SparkContext._active = SparkContext._active_spark_context = SparkFiles._root = None
                 this_thread.properties = {}
                 self._driver.stop()
+                close_all()
                 shutil.rmtree(self._scratch, ignore_errors=True)
                 self._forget_modules()
                 signals.restore_sigterm()

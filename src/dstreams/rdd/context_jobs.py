@@ -9,6 +9,7 @@ from dstreams.engine.lineage import Stage
 from dstreams.rdd.context_inputs import ContextInputs
 from dstreams.rdd.dataset import RDD
 from dstreams.rdd.status import StatusTracker
+from dstreams.services.outages import patiently
 
 _GROUP = "spark.jobGroup.id"
 _TAGS = "spark.job.tags"
@@ -92,7 +93,7 @@ class ContextJobs(ContextInputs):
         """Run one job."""
         properties = this_thread.properties
         with self._tracker._tracking(stages, properties.get(_GROUP)):
-            self._driver.complete(stages, properties)
+            patiently(lambda: self._driver.complete(stages, properties))
 
 
 class InheritableThread(threading.Thread):

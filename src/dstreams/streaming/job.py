@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from dstreams.engine.failures import keep_users_frames
 from dstreams.rdd.signals import signals_held
+from dstreams.services.outages import giving_up_when
 from dstreams.streaming.batches import Batches
 
 _log = logging.getLogger("dstreams")
@@ -52,7 +53,8 @@ class StreamingJob:
             def is_stopping() -> bool:
                 return self.stopping.is_set() or is_signalled()
 
-            self._attempt(lambda batches: batches.run_until_dry(is_stopping))
+            with giving_up_when(is_signalled):
+                self._attempt(lambda batches: batches.run_until_dry(is_stopping))
             self.stop(gracefully=False)
             self.raise_error()
 
@@ -81,7 +83,7 @@ class StreamingJob:
             _log.error("The streaming job has stopped.", exc_info=self.error)
 
     def _attempt(self, work: Callable[[Batches], None]) -> None:
-        with self._lock:
+        with self._lock, giving_up_when(self.stopping.is_set):
             if (batches := self._batches) is None:
                 return
             self._running_thread = threading.current_thread()
