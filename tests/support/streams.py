@@ -65,6 +65,14 @@ def outputs(sc, batches, build, idle=0, arrange=sorted):
     return seen
 
 
+def save(sc, batches, sink, schema=None):
+    """Deliver these batches to a sink. With a schema, as frames."""
+    with Job(sc) as job:
+        stream = job.queue(batches)
+        (stream.toFrames(schema) if schema else stream).saveTo(sink)
+        job.run(len(batches))
+
+
 def grouped(pairs):
     groups = {}
     for key, value in pairs:

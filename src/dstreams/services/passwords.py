@@ -20,6 +20,16 @@ def public_url(url: str) -> str:
     return scheme + place
 
 
+def checked_url(url: str) -> str:
+    """Refuse a URL in which a client would take part of the password for the host, and show it."""
+    if re.search(r"[@/?#\[\]]", _parts(url)[1]):
+        raise ValueError(
+            "The URL is ambiguous. In its user name, password and parameters, write @ as %40, / as "
+            "%2F, and so on for ? # [ and ]. urllib.parse.quote(text, safe='') does that."
+        )
+    return url
+
+
 def passwords_in_url(url: str) -> list[str]:
     """Both as they are written and as they are meant."""
     written = [_parts(url)[1].partition(":")[2], *_SECRET_PARAMETER.findall(url)]

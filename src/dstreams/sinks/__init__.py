@@ -2,5 +2,6 @@
 
 from dstreams.sinks.contract import Delivery, Sink
 from dstreams.sinks.files import Files
+from dstreams.sinks.sql import Sql
 
-__all__ = ["Delivery", "Files", "Sink"]
+__all__ = ["Delivery", "Files", "Sink", "Sql"]

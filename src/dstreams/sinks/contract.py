@@ -45,6 +45,10 @@ class Sink:
         """
         return records
 
+    def unstage(self, staged: Any) -> Iterable[Any]:
+        """The records in one item of what `stage` returned, should they become dead letters."""
+        return [staged]
+
     def publish(self, delivery: Delivery, staged: RDD) -> None:
         """On the driver, after the commit, and again after a crash: make the batch visible."""
         staged.mapPartitionsWithIndex(partial(_write_partition, self, delivery)).collect()

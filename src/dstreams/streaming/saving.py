@@ -65,7 +65,9 @@ class SinkOutput(Template):
     def take_staged(self, context: SparkContext) -> RDD | None:
         """The output that waits to be published, which this sink then gives up."""
         staged, self._staged = self._staged, None
-        return staged and RDD(context, Node(Stored(staged[1]), self.site))
+        if staged is None:
+            return None
+        return RDD(context, Node(Stored(staged[1]), self.site)).flatMap(self._sink.unstage)
 
     def save(self) -> Saved:
         return Saved([self._staged[0]] if self._staged else [])

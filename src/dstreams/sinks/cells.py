@@ -1,0 +1,96 @@
+"""Spells values for stores that have few types."""
+
+import numbers
+from collections.abc import Callable, Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from dstreams.errors import SchemaError
+
+INT64 = range(-(2**63), 2**63)
+NESTED = (Mapping, list, tuple, set, frozenset)
+
+
+def plain(value: Any) -> Any:
+    """The built-in value behind an enum, a NumPy number, or a subclass of a built-in type."""
+    if isinstance(value, Enum):
+        return plain(value.value)
+    if type(value).__module__ == "numpy":
+        return value.tolist()
+    if isinstance(value, bool):
+        return value
+    for kind, convert in _BUILT_IN:
+        if isinstance(value, kind):
+            return convert(value)
+    return value
+
+
+def as_text(value: Any) -> str | bytes:
+    """Text and bytes as they are, times in ISO format, and anything nested as JSON."""
+    match value := plain(value):
+        case str() | bytes():
+            return value
+        case bool():
+            return "true" if value else "false"
+        case int() | float() | Decimal() | UUID():
+            return str(value)
+        case date() | time():
+            return value.isoformat()
+        case timedelta():
+            return str(msgspec.to_builtins(value))
+    return as_json(value)
+
+
+def as_json(value: Any) -> str:
+    try:
+        return _JSON.encode(value).decode()
+    except (TypeError, ValueError) as error:
+        raise unfit(value, str(error)) from None
+
+
+def as_texts(values: list[Any]) -> list[Any]:
+    """`as_text` of each value, but None stays None."""
+    kinds = set(map(type, values))
+    if kinds == {str}:
+        check_unicode(values)
+        return values
+    if kinds <= {int, float}:
+        return list(map(repr, values))
+    texts = [None if value is None else as_text(value) for value in values]
+    check_unicode([text for text in texts if type(text) is str])
+    return texts
+
+
+def check_unicode(texts: list[str]) -> None:
+    try:
+        "".join(texts).encode()
+    except UnicodeEncodeError as error:
+        culprit = next(text for text in texts if error.object[error.start] in text)
+        raise unfit(culprit, "it holds a lone surrogate, which UTF-8 cannot spell") from None
+
+
+def unfit(value: Any, why: str, column: str | None = None) -> SchemaError:
+    place = "" if column is None else f" in column {column!r}"
+    return SchemaError(f"{value!r:.200}{place} cannot be stored: {why}. Map it to another value.")
+
+
+def _for_json(value: Any) -> Any:
+    if isinstance(value, NESTED):
+        return dict(value) if isinstance(value, Mapping) else list(value)
+    if type(simple := plain(value)) is type(value):
+        raise TypeError(f"a {type(value).__name__} has no spelling")
+    return simple
+
+
+_JSON = msgspec.json.Encoder(enc_hook=_for_json)
+_BUILT_IN: list[tuple[Any, Callable[[Any], Any]]] = [
+    (str, str.__str__),
+    (numbers.Integral, int),
+    (float, float),
+    (bytes | bytearray | memoryview, bytes),
+]

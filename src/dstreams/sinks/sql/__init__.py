@@ -1,0 +1,128 @@
+"""Tables of SQLite and PostgreSQL."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+from dstreams.errors import SchemaError
+from dstreams.services.extras import require
+from dstreams.services.passwords import public_url
+from dstreams.sinks.cells import unfit
+from dstreams.sinks.contract import Delivery
+from dstreams.sinks.ordered import OrderedSink
+from dstreams.sinks.sql.column_types import declared_types, typed_columns
+from dstreams.sinks.sql.database import Database, Target
+from dstreams.sinks.sql.postgres import Postgres
+from dstreams.sinks.sql.sqlite import Sqlite
+from dstreams.sinks.tables import Table, as_tables, column_names
+
+_MODES = ("append", "upsert", "increment")
+
+
+class Sql(OrderedSink):
+    """Writes each batch to a table in one transaction.
+
+    `url` is `sqlite:///FILE` or `postgresql://USER:PASSWORD@HOST/DATABASE`. Rows are appended, or
+    with a `key` upserted; `mode="increment"` adds them to the row of their key. `columns` names the
+    values of tuples, or picks those of dicts and frames. `columns`, `schema` or `create=True` asks
+    for a missing table to be created.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        table: str | tuple[str, str],
+        *,
+        mode: str | None = None,
+        key: str | Sequence[str] | None = None,
+        columns: Sequence[str] | None = None,
+        schema: Any = None,
+        create: bool | None = None,
+    ) -> None:
+        types = {} if schema is None else declared_types(schema)
+        self._columns = column_names(columns or list(types), "columns")
+        keys = column_names(key, "key")
+        mode = mode or ("upsert" if keys else "append")
+        if mode not in _MODES:
+            raise ValueError(f"{mode!r} is not a mode. Use one of {', '.join(_MODES)}.")
+        if mode != "append" and not keys:
+            raise ValueError(f"mode={mode!r} needs the columns that identify a row: key=[...].")
+        if self._columns and (absent := [k for k in (*keys, *types) if k not in self._columns]):
+            raise ValueError(f"{absent[0]!r} is not among the columns {list(self._columns)}.")
+        path = (table,) if isinstance(table, str) else tuple(table)
+        if not (path and all(isinstance(part, str) and part and "\0" not in part for part in path)):
+            raise ValueError(f"{table!r} cannot be the name of a table.")
+        creates = bool(self._columns) if create is None else create
+        self._target = Target(path, mode, keys, creates, types)
+        self._database = _database_at(url)
+        self.description = f"{'.'.join(path)} in {self._database.name}"
+
+    def stage(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[Any]:
+        target, names = self._target, self._columns
+        for table in as_tables(records, self._columns):
+            names = names or table.names
+            table, types = typed_columns(_reordered(table, names))
+            for index in table.indexes(target.key):
+                if None in types[index] and None in table.column(index):
+                    raise unfit(None, "a key cannot be null", names[index])
+            if target.mode == "upsert":
+                table = _last_of_each_key(table, target.key)
+            elif target.mode == "increment":
+                self._check_amounts(table, types)
+            yield names, types, self._database.encode(table, types)
+
+    def write(self, delivery: Delivery, records: Iterator[Any]) -> None:
+        self._database.write(self._target, delivery, records)
+
+    def unstage(self, staged: Any) -> Iterator[dict[str, Any]]:
+        names, _, payload = staged
+        return Table(names, self._database.decode(payload)).dicts()
+
+    def _check_amounts(self, table: Table, types: list[set[str | None]]) -> None:
+        for name, found in zip(table.names, types, strict=True):
+            if name not in self._target.key and (odd := found - {None, *self._database.addable}):
+                raise SchemaError(
+                    f"Column {name!r} holds {min(map(str, odd))} values, which mode='increment' "
+                    "cannot add. Make them int or float, or make the column part of the key."
+                )
+
+
+def _database_at(url: str) -> Database[Any]:
+    scheme, _, rest = str(url).partition("://")
+    if scheme == "sqlite":
+        return Sqlite(rest)
+    # SQLAlchemy's URLs name a driver after a plus.
+    if scheme.partition("+")[0] in ("postgres", "postgresql"):
+        require("psycopg", "postgres", "sinks.Sql on PostgreSQL")
+        return Postgres(f"postgresql://{rest}")
+    shown = public_url(url) if rest else "This"
+    raise ValueError(
+        f"{shown} is not the URL of a database that sinks.Sql knows. Use sqlite:///FILE or "
+        "postgresql://USER:PASSWORD@HOST/DATABASE."
+    )
+
+
+def _reordered(table: Table, names: tuple[str, ...]) -> Table:
+    if table.names == names:
+        return table
+    if odd := set(table.names).symmetric_difference(names):
+        raise SchemaError(
+            f"Only some records have {sorted(odd)}. Give all the same names, with None for a "
+            "null, or give the sink columns=[...]."
+        )
+    rows = map(itemgetter(*table.indexes(names)), table.rows())
+    return Table(names, list(chain.from_iterable(rows)))
+
+
+def _last_of_each_key(table: Table, key: Sequence[str]) -> Table:
+    """Only saves the database work: `mapWithState` gives a record for each value of a key."""
+    parts = [table.column(index) for index in table.indexes(key)]
+    keys = parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
+    try:
+        if len(set(keys)) == len(keys):
+            return table
+    except TypeError:  # A list or a dict, which only the database can compare.
+        return table
+    latest = dict(zip(keys, table.rows(), strict=True))
+    return table._replace(cells=list(chain.from_iterable(latest.values())))

@@ -1,0 +1,104 @@
+"""What writing a batch has in common in every database."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from dstreams.errors import ServiceError
+from dstreams.services.connections import Service
+from dstreams.sinks.contract import Delivery
+from dstreams.sinks.sql.column_types import Types, common_type
+from dstreams.sinks.tables import Table
+
+C = TypeVar("C")
+
+# The names of some rows' columns, their types, and the rows as `Database.encode` gave them.
+Block = tuple[tuple[str, ...], Types, Any]
+
+PROGRESS_TABLE = "dstreams_progress"
+PROGRESS_COLUMNS = "(run TEXT, sink TEXT, batch BIGINT NOT NULL, PRIMARY KEY (run, sink))"
+# Changes no row if the batch has been written. A writer that a dead driver has left behind holds
+# the row's lock, so its successor waits and then sees what it did.
+CLAIM = (
+    "INSERT INTO {table} AS done VALUES ({values}) "
+    "ON CONFLICT (run, sink) DO UPDATE SET batch = excluded.batch WHERE done.batch < excluded.batch"
+)
+
+
+class Target(NamedTuple):
+    path: tuple[str, ...]
+    mode: str
+    key: tuple[str, ...]
+    creates: bool
+    declared: Mapping[str, str]
+
+
+class Database(Service[C]):
+    # The types that it can add up exactly.
+    addable: ClassVar[frozenset[str]]
+
+    def encode(self, table: Table, types: Types) -> Any:
+        """Before the commit: refuse what it would not store faithfully, and prepare the rest."""
+        raise NotImplementedError
+
+    def decode(self, payload: Any) -> list[Any]:
+        """The cells that `encode` was given."""
+        raise NotImplementedError
+
+    def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
+        raise NotImplementedError
+
+    def column_type(self, name: str, kind: str | None) -> str:
+        raise NotImplementedError
+
+    def creation(self, target: Target, table: str, blocks: list[Block]) -> str:
+        """The statement that creates a table for these blocks."""
+        if not target.creates:
+            raise ServiceError(
+                f"{self.name} has no table {table}. Create it, or give the sink create=True."
+            )
+        found: dict[str, set[str | None]] = {}
+        for names, types, _ in blocks:
+            for name, kinds in zip(names, types, strict=True):
+                found.setdefault(name, set()).update(kinds)
+        parts = []
+        for name, kinds in found.items():
+            kind = self.column_type(name, target.declared.get(name) or common_type(kinds))
+            parts.append(f"{quoted(name)} {kind}" + " NOT NULL" * (name in target.key))
+        if target.key:
+            parts.append(f"PRIMARY KEY ({listed(target.key)})")
+        return f"CREATE TABLE {table} ({', '.join(parts)})"
+
+    def refusal(self, target: Target, error: Exception) -> ServiceError:
+        text = str(error).strip()
+        if "ON CONFLICT" in text and "constraint" in text:
+            text += f". Give the table a primary key or a unique index on {list(target.key)}"
+        return ServiceError(f"{self.name} refused a batch for {quoted(*target.path)}: {text}")
+
+
+def quoted(*path: str) -> str:
+    return ".".join('"' + name.replace('"', '""') + '"' for name in path)
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(map(quoted, names))
+
+
+def on_conflict(target: Target, names: Iterable[str], addition: str) -> str:
+    """`addition` is an expression of {old} and {new}. The table must be called `stored`."""
+    if target.mode == "append":
+        return ""
+    change = addition if target.mode == "increment" else "{new}"
+    changes = ", ".join(
+        f"{column} = " + change.format(old=f"stored.{column}", new=f"excluded.{column}")
+        for column in (quoted(name) for name in names if name not in target.key)
+    )
+    action = f"UPDATE SET {changes}" if changes else "NOTHING"
+    return f"ON CONFLICT ({listed(target.key)}) DO {action}"
+
+
+def by_columns(blocks: Iterable[Block]) -> Iterator[tuple[tuple[str, ...], Iterator[Any]]]:
+    """The payloads, in runs that have the same columns."""
+    for names, run in groupby(blocks, itemgetter(0)):
+        yield names, map(itemgetter(2), run)

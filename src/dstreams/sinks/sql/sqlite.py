@@ -1,0 +1,123 @@
+"""Writes to SQLite, many rows to a statement."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from dstreams.sinks.cells import INT64, as_texts, check_unicode, unfit
+from dstreams.sinks.contract import Delivery
+from dstreams.sinks.sql import database
+from dstreams.sinks.sql.column_types import Types
+from dstreams.sinks.sql.database import Block, Database, Target, listed, quoted
+from dstreams.sinks.tables import Table
+from dstreams.storage.paths import local_path
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+_TYPES = {
+    "boolean": "INTEGER",
+    "integer": "INTEGER",
+    "wide integer": "INTEGER",
+    "float": "REAL",
+    "bytes": "BLOB",
+}
+# The lowest limit that any build of SQLite has.
+_MOST_VARIABLES = 999
+_LOCK_SECONDS = 1
+# `+` turns an overflow into a float, where `sum` raises an error.
+_ADDITION = (
+    "CASE typeof({old} + {new}) WHEN 'integer' THEN {old} + {new} "
+    "ELSE (SELECT sum(part) FROM (SELECT {old} AS part UNION ALL SELECT {new})) END"
+)
+
+
+class Sqlite(Database["Connection"]):
+    addable = frozenset(["integer", "wide integer", "float"])
+
+    def __init__(self, location: str) -> None:
+        if not location.startswith("/") or location in ("/", "/:memory:"):
+            raise ValueError(
+                "SQLite needs a file that the workers share: sqlite:///relative.db, or "
+                "sqlite:////absolute/path.db."
+            )
+        self._path = local_path(location[1:])
+        super().__init__(f"SQLite at {self._path}", self._path)
+
+    def connect(self) -> "Connection":
+        import sqlite3
+
+        os.makedirs(os.path.dirname(self._path), exist_ok=True)
+        return sqlite3.connect(
+            self._path, _LOCK_SECONDS, isolation_level=None, check_same_thread=False
+        )
+
+    def is_transient(self, error: Exception) -> bool:
+        return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
+
+    def column_type(self, name: str, kind: str | None) -> str:
+        # A column with no type keeps each value as it is given.
+        return _TYPES.get(kind, "TEXT") if kind else ""
+
+    def encode(self, table: Table, types: Types) -> list[Any]:
+        for index, (name, found) in enumerate(zip(table.names, types, strict=True)):
+            values = table.column(index)
+            if not found <= {None, "text", *_TYPES}:
+                texts = zip(values, as_texts(values), strict=True)
+                values = [v if isinstance(v, int | float) else text for v, text in texts]
+                table.cells[index :: len(table.names)] = values
+            _check(name, values, found)
+        return table.cells
+
+    def decode(self, payload: list[Any]) -> list[Any]:
+        return payload
+
+    def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
+        import sqlite3
+
+        try:
+            with self.connection() as db:
+                # A transaction that began by reading could be refused the lock without a wait.
+                db.execute("BEGIN IMMEDIATE")
+                progress = database.PROGRESS_TABLE
+                db.execute(f"CREATE TABLE IF NOT EXISTS {progress} {database.PROGRESS_COLUMNS}")
+                claim = database.CLAIM.format(table=progress, values="?, ?, ?")
+                if db.execute(claim, delivery[:3]).rowcount:
+                    self._insert(db, target, blocks)
+                db.execute("COMMIT")
+        except sqlite3.Error as error:
+            raise self.refusal(target, error) from None
+
+    def _insert(self, db: "Connection", target: Target, blocks: Iterable[Block]) -> None:
+        table = quoted(*target.path)
+        if not db.execute("SELECT 1 FROM pragma_table_info(?)", target.path[-1:]).fetchall():
+            blocks = list(blocks)
+            db.execute(self.creation(target, table, blocks))
+        for names, payloads in database.by_columns(blocks):
+            # The table's own rule for a conflict might drop the row.
+            head = f"INSERT OR ABORT INTO {table} AS stored ({listed(names)}) VALUES"
+            tail = database.on_conflict(target, names, _ADDITION)
+            row, count = f"({','.join('?' * len(names))})", max(1, _MOST_VARIABLES // len(names))
+            # The rows of one statement take effect in order, so a key may come several times.
+            for cells in payloads:
+                for rows in (count, 1):
+                    size = rows * len(names)
+                    ends = range(size, len(cells) + 1, size)
+                    statement = f"{head} {','.join([row] * rows)} {tail}"
+                    db.executemany(statement, (cells[end - size : end] for end in ends))
+                    cells = cells[len(ends) * size :]
+
+
+def _check(name: str, values: list[Any], found: set[str | None]) -> None:
+    def only(kind: type) -> list[Any]:
+        return values if len(found) == 1 else [v for v in values if type(v) is kind]
+
+    if found & {"integer", "wide integer"} and (integers := only(int)):
+        for extreme in (min(integers), max(integers)):
+            if extreme not in INT64:
+                raise unfit(extreme, "SQLite's integers have 64 bits", name)
+    if "float" in found and any(map(math.isnan, only(float))):
+        raise unfit(math.nan, "SQLite would turn it into a null", name)
+    if "text" in found:
+        check_unicode(only(str))
