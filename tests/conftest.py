@@ -45,6 +45,14 @@ def inline():
 
 
 @pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    from support.kafka_broker import KafkaBroker
+
+    with KafkaBroker(tmp_path_factory.mktemp("kafka")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def postgres():
     from support.postgres import Postgres
 
