@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from dstreams.rdd.stat_counter import StatCounter
     from dstreams.rdd.storage_level import StorageLevel
     from dstreams.rdd.task_context import TaskContext
+    from dstreams.services.kafka.record import KafkaRecord
     from dstreams.sources.contract import Source
     from dstreams.state.mapping import State
     from dstreams.state.spec import StateSpec
@@ -32,6 +33,7 @@ __all__ = [
     "Broadcast",
     "DStream",
     "FrameStream",
+    "KafkaRecord",
     "ManualClock",
     "ResultIterable",
     "Source",
@@ -57,6 +59,7 @@ _HOMES = {
     "Broadcast": "rdd.broadcast",
     "DStream": "streaming.dstream",
     "FrameStream": "streaming.frame_stream",
+    "KafkaRecord": "services.kafka.record",
     "ManualClock": "streaming.clocks",
     "RDD": "rdd.dataset",
     "ResultIterable": "rdd.result_iterable",

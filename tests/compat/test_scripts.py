@@ -37,6 +37,7 @@ def test_a_script_in_the_usual_style(output_of, tmp_path):
         from pyspark import *
         from pyspark.streaming import *
         from pyspark.streaming.kafka import KafkaUtils
+        from pyspark.streaming.flume import FlumeUtils
         import beside
 
         Point = namedtuple("Point", "x y")
@@ -52,7 +53,7 @@ def test_a_script_in_the_usual_style(output_of, tmp_path):
         boxes.foreach(lambda box: print("task", box.point))
         print(sc.master, [isinstance(box, Box) for box in boxes.collect()])
         try:
-            KafkaUtils.createDirectStream(None, [], {})
+            FlumeUtils.createStream(None, "", 0)
         except NotImplementedError as error:
             print("JVM" in str(error))
     """) == ["task Point(x=0, y=0)", "task Point(x=1, y=10)", "local[2] [True, True]", "True"]

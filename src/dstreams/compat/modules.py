@@ -88,8 +88,11 @@ MODULES: dict[str, dict[str, str]] = {
     "pyspark.streaming.context": _STREAMING_CONTEXT,
     "pyspark.streaming.dstream": _STREAM,
     "pyspark.streaming.listener": _LISTENER,
-    "pyspark.streaming.kafka": _from(
-        "dstreams.compat.unsupported", "KafkaUtils OffsetRange TopicAndPartition"
+    "pyspark.streaming.kafka": (
+        _from("dstreams.compat.kafka", "KafkaUtils Broker KafkaMessageAndMetadata")
+        | _from("dstreams.compat.kafka", "TopicAndPartition utf8_decoder")
+        | _from("dstreams.sources.kafka.ranges", "KafkaRDD OffsetRange")
+        | _from("dstreams", "", KafkaDStream="DStream", KafkaTransformedDStream="DStream")
     ),
     "pyspark.streaming.kinesis": _from(
         "dstreams.compat.unsupported", "KinesisUtils InitialPositionInStream MetricsLevel"

@@ -7,9 +7,6 @@ from dstreams.rdd.jvm_only import PROFILING, unsupported
 
 _CONNECTOR = "Read with that system's Python client, in a subclass of dstreams.Source."
 _ADVICE = {
-    "KafkaUtils": _CONNECTOR,
-    "OffsetRange": _CONNECTOR,
-    "TopicAndPartition": _CONNECTOR,
     "KinesisUtils": _CONNECTOR,
     "InitialPositionInStream": _CONNECTOR,
     "MetricsLevel": _CONNECTOR,

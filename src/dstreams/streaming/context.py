@@ -25,6 +25,7 @@ from dstreams.streaming.dead_letters import DeadLetters
 from dstreams.streaming.dstream import DStream
 from dstreams.streaming.graph import Graph, Input, Template
 from dstreams.streaming.job import StreamingJob
+from dstreams.streaming.kafka_inputs import KafkaInputs
 from dstreams.streaming.listeners import Announcer, StreamingListener
 from dstreams.streaming.stream_base import with_optional_time
 
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 Path = str | os.PathLike[str]
 
 
-class StreamingContext:
+class StreamingContext(KafkaInputs):
     """Define streams and their outputs, then `start` or `drain` them. One runs at a time."""
 
     _active: ClassVar["StreamingContext | None"] = None

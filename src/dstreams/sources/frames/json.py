@@ -30,6 +30,7 @@ _BLOCK_BYTES = 256 << 10
 _CHUNK_BYTES = 8 << 20
 # msgspec checks these as it decodes, which saves a pass over the values.
 _CHECKED_AS = {pl.String: str, pl.Int64: int, pl.Boolean: bool}
+_UNEXPLAINED = (msgspec.DecodeError, OverflowError, TypeError, RecursionError)
 _KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
@@ -45,6 +46,7 @@ class JsonLines:
     ) -> None:
         require_spellable("json", schema, nested=True)
         self.schema = schema
+        self._kinds = tuple(_CHECKED_AS.get(type(dtype)) for dtype in schema.values())
         self._spellings = Spellings(date_format, datetime_format)
         self._has_decimals = any(t.is_decimal() for d in schema.dtypes() for t in scalar_types(d))
         # A column name that msgspec cannot match, as one with a quote, fails now, not in a worker.
@@ -65,15 +67,30 @@ class JsonLines:
         if frames:
             yield [pl.concat(frames, rechunk=True)]
 
+    def frame_of(self, documents: list[bytes]) -> pl.DataFrame:
+        """One row for each document, which may span lines."""
+        try:
+            records = list(map(self._decoder(self._kinds).decode, documents))
+            frame = self._columns(records, self._kinds)
+        except _UNEXPLAINED:
+            frame = self._decoded_one_by_one(documents)
+        self._refuse_misspellings(frame, documents)
+        return frame
+
     def _frame(self, block: bytes) -> pl.DataFrame:
         frame = self._decoded(block)
-        if gappy := [column for column in frame if column.has_nulls()]:
+        if any(column.has_nulls() for column in frame):
             lines = block.splitlines()
             lines = lines if len(lines) == frame.height else list(filter(bytes.strip, lines))
-            # One null of each column is enough, since a file spells its keys in one way.
-            for column in gappy if len(lines) == frame.height else ():
-                self._refuse_misspelling(column.name, lines[column.is_null().arg_max() or 0])
+            if len(lines) == frame.height:
+                self._refuse_misspellings(frame, lines)
         return frame
+
+    def _refuse_misspellings(self, frame: pl.DataFrame, lines: list[bytes]) -> None:
+        # One null of each column is enough, since a writer spells its keys in one way.
+        for column in frame:
+            if column.has_nulls():
+                self._refuse_misspelling(column.name, lines[column.is_null().arg_max() or 0])
 
     def _refuse_misspelling(self, name: str, line: bytes) -> None:
         keys = _KEYS.decode(line)
@@ -85,19 +102,20 @@ class JsonLines:
                 )
 
     def _decoded(self, block: bytes) -> pl.DataFrame:
-        kinds = tuple(_CHECKED_AS.get(type(dtype)) for dtype in self.schema.values())
         try:
-            records = self._decoder(kinds).decode_lines(block)
+            records = self._decoder(self._kinds).decode_lines(block)
             # decode_lines ignores where the lines end, so compare the counts.
             if len(records) == _count_lines(block):
-                return self._columns(records, kinds)
-        except (msgspec.DecodeError, OverflowError, TypeError, RecursionError):
+                return self._columns(records, self._kinds)
+        except _UNEXPLAINED:
             pass
-        # Slower, but it skips blank lines and says exactly what is wrong.
-        unchecked = (None,) * len(kinds)
+        return self._decoded_one_by_one(list(filter(bytes.strip, block.splitlines())))
+
+    def _decoded_one_by_one(self, lines: list[bytes]) -> pl.DataFrame:
+        """Slower, but it says exactly what is wrong."""
+        unchecked = (None,) * len(self.schema)
         decoder = self._decoder(unchecked)
-        records = [_decode_line(decoder, line) for line in block.splitlines() if line.strip()]
-        return self._columns(records, unchecked)
+        return self._columns([_decode_line(decoder, line) for line in lines], unchecked)
 
     def _decoder(self, kinds: tuple[type | None, ...]) -> msgspec.json.Decoder[Any]:
         return _decoder(tuple(self.schema), kinds, self._has_decimals)

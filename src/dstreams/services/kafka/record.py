@@ -1,0 +1,17 @@
+"""One message of a topic."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+
+class KafkaRecord(NamedTuple):
+    """What `kafkaStream` gives. `sinks.Kafka` takes it too, and sends the first four fields."""
+
+    key: Any
+    value: Any
+    headers: Sequence[tuple[str, bytes | None]] = ()
+    # In milliseconds since the epoch.
+    timestamp: int | None = None
+    topic: str | None = None
+    partition: int | None = None
+    offset: int | None = None

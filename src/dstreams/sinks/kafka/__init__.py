@@ -1,0 +1,57 @@
+"""A Kafka topic, written in transactions."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from dstreams.durations import Duration, milliseconds
+from dstreams.rdd.dataset import RDD
+from dstreams.services.kafka.settings import Brokers, Config, checked_topic, client_config
+from dstreams.sinks.contract import Delivery, Sink
+from dstreams.sinks.kafka.messages import Encoder
+
+_WEEK_SECONDS = 7 * 24 * 3600
+_QUEUE_BYTES = 64 << 20
+# librdkafka's default.
+_MOST_MESSAGE_BYTES = 1_000_000
+
+
+class Kafka(Sink):
+    """Sends each record as a message, exactly once for readers of committed messages.
+
+    A pair is a key and a value, a `KafkaRecord` also has headers and a timestamp, and anything
+    else is a value. Or `key` and `value` name columns, and without `value` the whole row is sent.
+    Text is sent as UTF-8, bytes and None as they are, and anything else as JSON.
+    """
+
+    takes_frames = True
+
+    def __init__(
+        self,
+        brokers: Brokers,
+        topic: str,
+        *,
+        key: str | None = None,
+        value: str | None = None,
+        columns: Sequence[str] | None = None,
+        config: Config | None = None,
+        offsetsRetention: Duration = _WEEK_SECONDS,
+    ) -> None:
+        self._config = client_config(brokers, config, "sinks.Kafka")
+        self.description = self._topic = checked_topic(topic)
+        most_bytes = int(self._config.get("message.max.bytes", _MOST_MESSAGE_BYTES))
+        # The queue of unsent messages must have room for the largest.
+        self._config.setdefault(
+            "queue.buffering.max.kbytes", max(_QUEUE_BYTES, 2 * most_bytes) >> 10
+        )
+        self._encoder = Encoder(key, value, columns, most_bytes)
+        self._retention = milliseconds(offsetsRetention, "offsetsRetention") / 1000
+
+    def stage(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[tuple[Any, ...]]:
+        # Encoded now, so that a record that cannot be sent stops its batch before the commit.
+        # As plain tuples, so that a checkpoint names no class.
+        return map(tuple, self._encoder.parcels(records))
+
+    def publish(self, delivery: Delivery, staged: RDD) -> None:
+        from dstreams.sinks.kafka.lanes import publish
+
+        publish(self._config, self._topic, self._retention, delivery, staged)

@@ -1,0 +1,183 @@
+"""Turns records and frames into the keys and values of messages."""
+
+import io
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dstreams.errors import SchemaError
+from dstreams.pipeline.flow import Portion
+from dstreams.services.kafka.record import KafkaRecord
+from dstreams.sinks.encodings import with_names, write_json
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Payloads = list[bytes | None]
+Headers = list[tuple[str, bytes | None]]
+
+_SENT_AS_THEY_ARE = (str, bytes, bytearray, memoryview, type(None))
+# The most that the client adds to a message when it checks the size.
+_FRAMING_BYTES = 36
+_HEADER_FRAMING_BYTES = 10
+
+
+class Parcel(NamedTuple):
+    """Some messages, as the checkpoint keeps them until they are published."""
+
+    # By the machine's clock, in seconds since the epoch.
+    staged_at: float
+    keys: Payloads
+    values: Payloads
+    # Both or neither. A timestamp of 0 stands for the moment of sending.
+    timestamps: list[int] | None = None
+    headers: list[Headers] | None = None
+
+
+class Encoder:
+    def __init__(
+        self, key: str | None, value: str | None, columns: Sequence[str] | None, most_bytes: int
+    ) -> None:
+        if not isinstance(key, str | None) or not isinstance(value, str | None):
+            raise TypeError("`key` and `value` each name one column. Compute them with map first.")
+        self._key, self._value = key, value
+        self._columns = None if columns is None else list(columns)
+        self._room = most_bytes - _FRAMING_BYTES
+
+    def parcels(self, records: Iterator[Any]) -> Iterator[Parcel]:
+        portion = Portion()
+        for parcel in self._unchecked(records, portion):
+            size = _total(parcel.keys) + _total(parcel.values)
+            if parcel.headers or size > self._room:
+                self._check_sizes(parcel)
+            portion.adjust(len(parcel.keys), size + len(parcel.keys))
+            yield parcel
+
+    def _unchecked(self, records: Iterator[Any], portion: Portion) -> Iterator[Parcel]:
+        for first in islice(records, 1):
+            records = chain([first], records)
+            polars = sys.modules.get("polars")
+            if polars and isinstance(first, polars.DataFrame):
+                for frame in records:
+                    while frame.height:
+                        part, frame = frame.head(portion.count), frame.slice(portion.count)
+                        yield self._of_frame(part)
+            else:
+                is_named = self._key or self._value or self._columns
+                while rows := list(islice(records, portion.count)):
+                    yield self._of_named(rows) if is_named else _of_rows(rows)
+
+    def _of_named(self, rows: list[Any]) -> Parcel:
+        named = [with_names(row, None if _has_names(row) else self._columns) for row in rows]
+        keys = _column(named, self._key) if self._key else [None] * len(rows)
+        if self._value:
+            values = _column(named, self._value)
+        else:
+            values = [with_names(row, self._columns) for row in named] if self._columns else named
+        return Parcel(time.time(), encoded(keys), encoded(values))
+
+    def _of_frame(self, frame: "pl.DataFrame") -> Parcel:
+        for name in filter(None, [self._key, self._value, *(self._columns or ())]):
+            if name not in frame.columns:
+                raise _no_column(name, frame.columns)
+        keys = frame[self._key].to_list() if self._key else [None] * frame.height
+        if self._value:
+            return Parcel(time.time(), encoded(keys), encoded(frame[self._value].to_list()))
+        buffer = io.BytesIO()
+        (frame[self._columns] if self._columns else frame).write_ndjson(buffer)
+        return Parcel(time.time(), encoded(keys), _lines(buffer))
+
+    def _check_sizes(self, parcel: Parcel) -> None:
+        headers = parcel.headers or [[]] * len(parcel.keys)
+        for key, value, extra in zip(parcel.keys, parcel.values, headers, strict=True):
+            size = len(key or b"") + len(value or b"")
+            for name, text in extra:
+                size += len(name.encode()) + len(text or b"") + _HEADER_FRAMING_BYTES
+            if size > self._room:
+                raise SchemaError(
+                    f"The message with the key {key!r:.100} has {size:,} bytes, and at most "
+                    f"{self._room:,} fit. Make it smaller, or raise message.max.bytes in the "
+                    "sink's config and max.message.bytes on the topic."
+                )
+
+
+def encoded(values: list[Any]) -> Payloads:
+    kinds = set(map(type, values))
+    if kinds <= {bytes, type(None)}:
+        return values
+    if kinds == {str}:
+        return list(map(str.encode, values))
+    if kinds == {int}:
+        return list(map(b"%d".__mod__, values))
+    if not any(issubclass(kind, _SENT_AS_THEY_ARE) for kind in kinds):
+        return _as_json(values)
+    documents = iter(_as_json([one for one in values if not isinstance(one, _SENT_AS_THEY_ARE)]))
+    return [
+        _plain(one) if isinstance(one, _SENT_AS_THEY_ARE) else next(documents) for one in values
+    ]
+
+
+def _plain(value: Any) -> bytes | None:
+    return value if value is None else value.encode() if isinstance(value, str) else bytes(value)
+
+
+def _as_json(values: list[Any]) -> Payloads:
+    buffer = io.BytesIO()
+    write_json(buffer, iter(values))
+    return _lines(buffer)
+
+
+def _lines(buffer: io.BytesIO) -> Payloads:
+    return [*buffer.getvalue().split(b"\n")[:-1]]
+
+
+def _of_rows(rows: list[Any]) -> Parcel:
+    kinds = set(map(type, rows))
+    if kinds == {tuple} and set(map(len, rows)) == {2}:
+        return Parcel(time.time(), encoded([k for k, _ in rows]), encoded([v for _, v in rows]))
+    if not kinds & {tuple, KafkaRecord}:
+        return Parcel(time.time(), [None] * len(rows), encoded(rows))
+    records = rows if kinds == {KafkaRecord} else list(map(_as_record, rows))
+    keys, values, headers, times, *_ = map(list, zip(*records, strict=True))
+    times, headers = list(map(_timestamp, times)), [_headers(h) if h else [] for h in headers]
+    return Parcel(time.time(), encoded(keys), encoded(values), times, headers)
+
+
+def _as_record(row: Any) -> KafkaRecord:
+    if type(row) is KafkaRecord:
+        return row
+    return KafkaRecord(*row) if type(row) is tuple and len(row) == 2 else KafkaRecord(None, row)
+
+
+def _timestamp(milliseconds: Any) -> int:
+    if milliseconds is None or (type(milliseconds) is int and 0 <= milliseconds < 1 << 63):
+        return milliseconds or 0
+    raise SchemaError(f"The timestamp {milliseconds!r} is not whole milliseconds since the epoch.")
+
+
+def _headers(headers: Any) -> Headers:
+    pairs = list(headers.items() if isinstance(headers, Mapping) else headers)
+    if not all(isinstance(p, tuple | list) and len(p) == 2 and type(p[0]) is str for p in pairs):
+        raise SchemaError(f"The headers {headers!r:.200} are not (name, value) pairs or a dict.")
+    return list(zip([name for name, _ in pairs], encoded([v for _, v in pairs]), strict=True))
+
+
+def _has_names(row: Any) -> bool:
+    return isinstance(row, Mapping) or hasattr(row, "_asdict") or hasattr(row, "asDict")
+
+
+def _column(rows: list[Mapping[str, Any]], name: str) -> list[Any]:
+    try:
+        return [row[name] for row in rows]
+    except KeyError:
+        raise _no_column(name, next(list(row) for row in rows if name not in row)) from None
+
+
+def _no_column(name: str, present: list[str]) -> SchemaError:
+    return SchemaError(f"The Kafka sink needs the column {name!r}, and a record has {present}.")
+
+
+def _total(payloads: Payloads) -> int:
+    return sum(map(len, filter(None, payloads)))

@@ -1,0 +1,1 @@
+"""Reads Kafka topics. The driver plans ranges of offsets, and each worker fetches its own."""

@@ -1,0 +1,61 @@
+"""A consumer group that the job does not join. It hears how far the job has come."""
+
+import logging
+from collections.abc import Collection
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaException, TopicPartition
+
+from dstreams.errors import OutageError, ServiceError
+from dstreams.services.kafka.clients import CALL_SECONDS, Cluster, checked
+from dstreams.services.kafka.settings import Config
+from dstreams.sources.kafka.offsets import Offsets, Place
+
+_FIXED = {
+    "enable.auto.commit": False,
+    # For a client that never joins, this is only how long a commit waits for the coordinator.
+    "session.timeout.ms": 3000,
+}
+
+_log = logging.getLogger("dstreams")
+
+
+class Group(Cluster[Any]):
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self._unsent: Offsets = {}
+        self._has_warned = False
+
+    def connect(self) -> Any:
+        # Not the admin client, whose calls about groups can crash while there is no coordinator.
+        return self.client(Consumer, {}, _FIXED)[0]
+
+    def committed(self, places: Collection[Place]) -> Offsets:
+        wanted = [TopicPartition(*place) for place in places]
+        with self.connection() as consumer:
+            stored = checked(consumer.committed(wanted, CALL_SECONDS))
+        return {(one.topic, one.partition): one.offset for one in stored if one.offset >= 0}
+
+    def report(self, reached: Offsets) -> None:
+        """The checkpoint does not depend on these, so a failure leaves them for the next call."""
+        self._unsent |= reached
+        if not self._unsent:
+            return
+        offsets = [TopicPartition(*place, offset) for place, offset in self._unsent.items()]
+        try:
+            with self.connection() as consumer:
+                checked(consumer.commit(offsets=offsets, asynchronous=False))
+                consumer.poll(0)  # Or reports of faults would pile up.
+        except OutageError:
+            return
+        except (KafkaException, ServiceError) as error:
+            if not self._has_warned:
+                _log.warning(
+                    "The offsets of the Kafka group %s cannot be committed, so its lag is out of "
+                    "date. The job needs the right to read the group, and no consumer may be in "
+                    "it. %s",
+                    self.config["group.id"],
+                    error,
+                )
+            self._has_warned = True
+        self._unsent = {}

@@ -1,0 +1,83 @@
+"""Logins, and a broker that goes away."""
+
+import threading
+import traceback
+
+import pytest
+from support.faults import wait_until
+from support.kafka_broker import PASSWORD
+from support.scripts import run_script
+from support.streams import Job
+
+from dstreams import sinks
+from dstreams.errors import ServiceError
+
+
+def test_sasl_over_tls_leaves_the_password_nowhere(kafka, topic, tmp_path):
+    out = kafka.new_topic()
+    kafka.send(topic, [("k", "v")])
+    source = f"""
+        from dstreams import SparkContext, StreamingContext, sinks
+
+        brokers, config = {kafka.secure_address!r}, {kafka.secure!r} | {{"debug": "conf,security"}}
+        ssc = StreamingContext(SparkContext("local[1]"), 1)
+        ssc.checkpoint("checkpoint")
+        stream = ssc.kafkaStream(brokers, {topic!r}, group="secure", config=config)
+        sink = sinks.Kafka(brokers, {out!r}, config=config)
+        stream.saveTo(sink)
+        stream.foreachRDD(lambda rdd: print(rdd, rdd.toDebugString(), stream, sink))
+        ssc.drain()
+    """
+    done = run_script(tmp_path, source)
+    assert done.returncode == 0, done.stderr
+    assert kafka.pairs(out) == [(b"k", b"v")]
+    stored = [file.read_bytes() for file in (tmp_path / "checkpoint").rglob("*") if file.is_file()]
+    assert any(topic.encode() in data for data in stored)
+    assert "sasl.password" in done.stderr
+    for data in (*stored, done.stdout.encode(), done.stderr.encode()):
+        assert PASSWORD.encode() not in data
+
+
+@pytest.mark.parametrize("side", ["source", "sink"])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"sasl.password": PASSWORD + "!"}, "Invalid username or password"),
+        ({"ssl.ca.location": "probe"}, "certificate verify failed"),
+        ({"sasl.mechanism": "SCRAM-SHA-256"}, "Unsupported SASL mechanism"),
+        ({"security.protocol": PASSWORD}, r'Invalid value "\*\*\*"'),
+    ],
+)
+def test_a_refused_login_stops_the_job(inline, kafka, topic, capfd, side, change, message):
+    address, config = kafka.secure_address, kafka.secure | change
+    with Job(inline) as job:
+        if side == "source":
+            job.ssc.kafkaStream(address, topic, config=config).pprint()
+        else:
+            job.queue([["a"]]).saveTo(sinks.Kafka(address, topic, config=config))
+        with pytest.raises(ServiceError, match=message) as caught:
+            job.run(1)
+    assert PASSWORD not in "".join([*traceback.format_exception(caught.value), *capfd.readouterr()])
+
+
+def test_a_job_waits_for_the_broker_and_loses_nothing(sc, kafka, topic, caplog):
+    out = kafka.new_topic()
+    repair = threading.Thread(target=lambda: wait_until(lambda: caplog.text) and kafka.start())
+
+    def crash_once_planned(rdd):
+        if job.number == 2:
+            kafka.kill()
+            repair.start()
+
+    with Job(sc) as job:
+        stream = job.ssc.kafkaStream(kafka.address, topic, fields="value", group=topic)
+        stream.foreachRDD(crash_once_planned)
+        stream.saveTo(sinks.Kafka(kafka.address, out))
+        job.ssc.start()
+        for values in ("ab", "cd", "ef"):
+            kafka.send(topic, values)
+            job.clock.advance(1)
+    repair.join()
+    assert b"".join(value for _, value in kafka.pairs(out)) == b"abcdef"
+    assert caplog.messages[0].startswith(f"Kafka at {kafka.address} is not available")
+    assert caplog.messages[-1].startswith("The job goes on")

@@ -1,0 +1,187 @@
+"""Writing to a real broker in transactions."""
+
+from collections import namedtuple
+from itertools import chain
+
+import pytest
+from confluent_kafka import KafkaException
+from support.streams import Job
+
+from dstreams import KafkaRecord, sinks
+from dstreams.errors import OutageError, SchemaError, ServiceError
+from dstreams.sinks import Delivery
+from dstreams.sinks.kafka import lanes
+
+Hit = namedtuple("Hit", "ip n")
+
+
+def save(sc, sink, *batches, partitions=1):
+    with Job(sc) as job:
+        job.queue(batches, partitions).saveTo(sink)
+        job.run(len(batches))
+
+
+def staged(sc, sink, records):
+    return sc.parallelize(list(sink.stage(None, iter(records))), 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "records", "expected"),
+    [
+        ({}, [("a", "é"), ("b", "x\ny")], [(b"a", "é".encode()), (b"b", b"x\ny")]),
+        ({}, [(1, 2**70), (2, -1)], [(b"1", b"%d" % 2**70), (b"2", b"-1")]),
+        ({}, [(None, b"\xff"), (b"k", None)], [(None, b"\xff"), (b"k", None)]),
+        ({}, ["ab", ""], [(None, b"ab"), (None, b"")]),
+        (
+            {},
+            [{"a": "\n"}, ("k", True), [1, 2], (1, 2, 3), Hit("x", 1), bytearray(b"z"), None],
+            [
+                (None, b'{"a":"\\n"}'),
+                (b"k", b"true"),
+                (None, b"[1,2]"),
+                (None, b"[1,2,3]"),
+                (None, b'{"ip":"x","n":1}'),
+                (None, b"z"),
+                (None, None),
+            ],
+        ),
+        (
+            {"key": "ip"},
+            [Hit("x", 1), {"ip": 2}],
+            [(b"x", b'{"ip":"x","n":1}'), (b"2", b'{"ip":2}')],
+        ),
+        ({"key": "ip", "columns": ["ip", "n"]}, [("x", 1)], [(b"x", b'{"ip":"x","n":1}')]),
+        ({"key": "ip", "columns": ["n"]}, [Hit("x", 1)], [(b"x", b'{"n":1}')]),
+        ({"value": "ip"}, [Hit("x", 1)], [(None, b"x")]),
+    ],
+)
+def test_records_as_messages(inline, kafka, topic, options, records, expected):
+    save(inline, sinks.Kafka(kafka.address, topic, **options), records)
+    assert kafka.pairs(topic) == expected
+
+
+def test_a_record_keeps_its_headers_and_timestamp(inline, kafka, topic):
+    records = [KafkaRecord("k", "v", (("h", b"1"), ("h", None)), 1234), KafkaRecord(1, 2, {"n": 3})]
+    save(inline, sinks.Kafka(kafka.address, topic), [*records, ("bare", "pair")])
+    first, second, third = kafka.messages(topic)
+    assert (first.headers(), first.timestamp()[1]) == ([("h", b"1"), ("h", None)], 1234)
+    assert (second.headers(), third.headers()) == ([("n", b"3")], None)
+    assert second.timestamp()[1] > 1e12
+
+
+def test_keys_are_placed_as_by_the_java_client(inline, kafka, tmp_path):
+    topic, keys = kafka.new_topic(7), ["", "é", *(f"key-{n}" * n for n in range(1, 30))]
+    save(inline, sinks.Kafka(kafka.address, topic), [(key, "") for key in keys])
+    program = tmp_path / "Place.java"
+    program.write_text("""
+        import java.util.HexFormat;
+        import static org.apache.kafka.common.utils.Utils.*;
+        class Place {
+            public static void main(String[] keys) {
+                for (String key : keys)
+                    System.out.println(toPositive(murmur2(HexFormat.of().parseHex(key))) % 7);
+            }
+        }
+    """)
+    places = kafka.run_java(program, *(key.encode().hex() for key in keys)).split()
+    placed = {message.key().decode(): message.partition() for message in kafka.messages(topic)}
+    assert placed == dict(zip(keys, map(int, places), strict=True))
+
+
+def test_lanes_are_few_and_keep_their_producers(sc, kafka, topic):
+    batches = [[f"{batch}.{n}" for n in range(40)] for batch in range(3)]
+    save(sc, sinks.Kafka(kafka.address, topic), *batches, [], partitions=20)
+    assert sorted(value.decode() for _, value in kafka.pairs(topic)) == sorted(chain(*batches))
+    # Each transaction ends in a marker, and an aborted attempt would leave more.
+    assert kafka.end_offset(topic) == 120 + 3 * 8
+
+
+def test_empty_batches_write_nothing_and_connect_to_nothing(inline, kafka):
+    save(inline, sinks.Kafka(kafka.address, "never-created"), [], [])
+    assert kafka.partitions("never-created") == 0
+
+
+def test_a_full_queue_holds_the_sink_back(inline, kafka, topic):
+    records = [KafkaRecord(None, n, {"n": n}) for n in range(300)]
+    config = {"queue.buffering.max.messages": 7}
+    save(inline, sinks.Kafka(kafka.address, topic, config=config), records)
+    sent = [(message.value(), message.headers()[0][1]) for message in kafka.messages(topic)]
+    assert sent == [(b"%d" % n, b"%d" % n) for n in range(300)]
+
+
+@pytest.mark.parametrize("has_committed", [False, True])
+def test_a_batch_in_several_transactions_goes_on_from_its_mark(
+    inline, kafka, topic, monkeypatch, has_committed
+):
+    commit, marks = lanes._Writer._commit, []
+
+    def fail_once(writer, mark):
+        marks.append(mark.parcels)
+        if has_committed or len(marks) != 2:
+            commit(writer, mark)
+        if len(marks) == 2:
+            raise OutageError("The answer was lost.")
+
+    monkeypatch.setattr(lanes, "_TRANSACTION_SECONDS", 0)
+    monkeypatch.setattr(lanes._Writer, "_commit", fail_once)
+    save(inline, sinks.Kafka(kafka.address, topic), range(1000))
+    assert marks == ([1, 2, 3] if has_committed else [1, 2, 2, 3])
+    assert kafka.pairs(topic) == [(None, b"%d" % n) for n in range(1000)]
+
+
+def test_a_fenced_producer_is_replaced_and_a_repeat_adds_nothing(inline, kafka, topic):
+    sink = sinks.Kafka(kafka.address, topic, config={"transactional.id": "ours"})
+    sink.publish(Delivery("run", "sink", 1), staged(inline, sink, "a"))
+    crashed = kafka.producer(transactional_id=f"ours-{topic}-run-sink-0")
+    crashed.init_transactions(30)
+    crashed.begin_transaction()
+    crashed.produce(topic, "left open")
+    crashed.flush(30)
+    for time, value in [(2, "b"), (2, "b"), (1, "a")]:
+        sink.publish(Delivery("run", "sink", time), staged(inline, sink, value))
+    assert kafka.pairs(topic) == [(None, b"a"), (None, b"b")]
+
+
+def test_a_batch_that_is_older_than_the_marks_is_not_sent_blindly(inline, kafka, topic):
+    sink = sinks.Kafka(kafka.address, topic, offsetsRetention=0.001)
+    batch = staged(inline, sink, "a")
+    with pytest.raises(ServiceError, match="may have forgotten"):
+        sink.publish(Delivery("run", "sink", 1), batch)
+    sinks.Kafka(kafka.address, topic).publish(Delivery("run", "sink", 1), batch)
+    sink.publish(Delivery("run", "sink", 1), batch)
+    assert kafka.pairs(topic) == [(None, b"a")]
+
+
+@pytest.mark.parametrize(
+    ("options", "record", "message"),
+    [
+        ({}, ("big", bytes(1_000_000)), "key b'big' has 1,000,003 bytes.*message.max.bytes"),
+        ({}, object(), "JSON cannot hold"),
+        ({}, KafkaRecord("k", "v", timestamp=1.5), "not whole milliseconds"),
+        ({}, KafkaRecord("k", "v", ["h"]), r"not \(name, value\) pairs"),
+        ({"key": "id"}, {"ip": 1}, r"needs the column 'id', and a record has \['ip'\]"),
+        ({"key": "id"}, (1, 2), "Give it columns"),
+    ],
+)
+def test_a_record_that_cannot_be_sent_stops_its_batch(inline, kafka, options, record, message):
+    with pytest.raises((SchemaError, TypeError), match=message) as caught:
+        save(inline, sinks.Kafka(kafka.address, "unused", **options), [record])
+    assert "was not committed" in " ".join(caught.value.__notes__)
+
+
+def test_the_largest_message_that_is_let_through_is_sent(inline, kafka, topic):
+    save(inline, sinks.Kafka(kafka.address, topic), [bytes(1_000_000 - 36)])
+    assert len(kafka.pairs(topic)) == 1
+
+
+def test_a_message_that_the_topic_refuses_stops_the_job_and_no_reader(inline, kafka):
+    topic = kafka.new_topic(2, settings={"max.message.bytes": "1000"})
+    sink = sinks.Kafka(kafka.address, topic, config={"compression.type": "none"})
+    with pytest.raises(KafkaException, match="too large"):
+        save(inline, sink, [*((n, n) for n in range(9)), ("big", bytes(2000))])
+    assert kafka.pairs(topic) == []
+
+
+def test_a_missing_topic_is_named(inline, kafka):
+    with pytest.raises(ServiceError, match=r"Topic absent cannot be written.*Create it"):
+        save(inline, sinks.Kafka(kafka.address, "absent"), ["a"])
