@@ -69,6 +69,22 @@ def redis_server(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="session")
+def hbase(tmp_path_factory):
+    from support.hbase import HBaseStandIn
+
+    with HBaseStandIn(tmp_path_factory.mktemp("hbase")) as server:
+        yield server
+
+
+@pytest.fixture
+def redis(redis_server):
+    """A client of the server, which is empty."""
+    with redis_server.client() as client:
+        client.flushall()
+        yield client
+
+
 @pytest.fixture(autouse=True, scope="module")
 def functions_travel_by_value(request):
     """Workers cannot import a test module, so its functions are sent like those of a script."""

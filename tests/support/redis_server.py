@@ -10,14 +10,15 @@ PASSWORD = "redis-s3cret"
 
 
 class RedisServer(Server):
-    def __init__(self, folder, *settings):
+    def __init__(self, folder, cluster=False):
         if not shutil.which("redis-server"):
             missing("Redis is not installed. Debian's package is redis-server.")
-        [self.port] = free_ports(1)
+        self.port, bus = free_ports(2)
         self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}/0"
         command = ["redis-server", "--bind", "127.0.0.1", "--port", self.port, "--dir", folder]
         # With the append-only file, what it has acknowledged survives a kill.
-        command += ["--requirepass", PASSWORD, "--save", "", "--appendonly", "yes", *settings]
+        command += ["--requirepass", PASSWORD, "--save", "", "--appendonly", "yes"]
+        command += ["--cluster-enabled", "yes", "--cluster-port", bus] if cluster else []
         super().__init__(command, folder / "log", self._answers)
 
     def client(self, **options):

@@ -27,6 +27,7 @@ from dstreams.streaming.graph import Graph, Input, Template
 from dstreams.streaming.job import StreamingJob
 from dstreams.streaming.kafka_inputs import KafkaInputs
 from dstreams.streaming.listeners import Announcer, StreamingListener
+from dstreams.streaming.redis_inputs import RedisInputs
 from dstreams.streaming.stream_base import with_optional_time
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 Path = str | os.PathLike[str]
 
 
-class StreamingContext(KafkaInputs):
+class StreamingContext(KafkaInputs, RedisInputs):
     """Define streams and their outputs, then `start` or `drain` them. One runs at a time."""
 
     _active: ClassVar["StreamingContext | None"] = None

@@ -1,0 +1,181 @@
+"""Cells in HBase, through its Thrift gateway."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+from dstreams.errors import SchemaError, ServiceError
+from dstreams.services.connections import Service
+from dstreams.services.extras import require
+from dstreams.sinks.cells import unfit
+from dstreams.sinks.contract import Delivery
+from dstreams.sinks.keyed import as_bytes, as_fields, keys_and_values, spelled_fields
+from dstreams.sinks.ordered import OrderedSink
+from dstreams.sinks.tables import column_names
+
+# For each row key, the values of its columns. None deletes a cell.
+Rows = dict[bytes, dict[bytes, bytes | None]]
+# The latest timestamp that they may get, and rows for one call.
+Block = tuple[int, Rows]
+
+_LONGEST_ROW_KEY = 32_767
+_LONGEST_FRAME = 2 << 20
+# What Thrift adds to each cell is under 40 bytes.
+_CALL_BYTES, _CELL_OVERHEAD = 1 << 20, 40
+_TIMEOUT_MILLISECONDS = 30_000
+# The gateway reports every fault as an IOError, with the Java exception in its text.
+_PERMANENT = re.compile(
+    "TableNotFound|TableNotEnabled|NoSuchColumnFamily|NamespaceNotFound|AccessDenied|DoNotRetry"
+    "|FailedSanityCheck|IllegalArgument|size too large"
+)
+
+
+class HBase(OrderedSink):
+    """Writes (row key, fields) pairs, or records whose `key` is among their columns.
+
+    Fields are the columns of `family`, or without one are called `family:qualifier`. Cells are
+    stamped with their batch's time, so a repeat changes nothing.
+    """
+
+    def __init__(
+        self,
+        host: str,
+        table: str,
+        *,
+        port: int = 9090,
+        family: str | None = None,
+        key: str | Sequence[str] | None = None,
+        columns: Sequence[str] | None = None,
+        create: bool = False,
+        transport: str = "buffered",
+        protocol: str = "binary",
+    ) -> None:
+        require("happybase", "hbase", "sinks.HBase")
+        if transport not in ("buffered", "framed") or protocol not in ("binary", "compact"):
+            raise ValueError("transport is 'buffered' or 'framed', protocol 'binary' or 'compact'.")
+        if not host or host.count(":") == 1 or "/" in host:
+            raise ValueError("Give the name of the Thrift gateway's host alone, and port=NUMBER.")
+        if create and not family:
+            raise ValueError("create=True needs the column family of the table: family=NAME.")
+        self._gateway = _Gateway(host, port, transport, protocol)
+        self._table, self._family, self._creates = table, family, create
+        self._key, self._columns = column_names(key, "key"), column_names(columns, "columns")
+        self._longest_cell = _LONGEST_FRAME - 1024 if transport == "framed" else None
+        self.description = f"{table} in {self._gateway.name}"
+
+    def stage(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[Block]:
+        # A drain's batch times run ahead of the clock. Cells from the future would hide whatever
+        # another run or program writes until then.
+        stamp = min(delivery.time, time.time_ns() // 1_000_000)
+        for keys, values in keys_and_values(records, self._key, self._columns, bare=False):
+            if None in values:
+                raise unfit(None, "to delete cells, name them, as in (key, {'column': None})")
+            for rows in self._calls(keys, spelled_fields(as_fields(values))):
+                yield stamp, rows
+
+    def write(self, delivery: Delivery, records: Iterator[Block]) -> None:
+        import happybase  # noqa: F401  It makes the next module.
+        from Hbase_thrift import IllegalArgument, IOError
+
+        stamp, first = next(records)
+        try:
+            with self._gateway.connection() as connection:
+                if self._creates and self._table.encode() not in connection.tables():
+                    connection.create_table(self._table, {self._family: {}})
+                batch = connection.table(self._table).batch(timestamp=stamp)
+                _send(batch, chain([first], (rows for _, rows in records)))
+        except (IOError, IllegalArgument) as error:
+            raise ServiceError(
+                f"{self._gateway.name} refused a batch for the table {self._table!r}: "
+                f"{_message(error):.500}. Check that the table and its column families exist."
+            ) from None
+
+    def unstage(self, staged: Block) -> list[Any]:
+        return list(staged[1].items())
+
+    def _calls(self, keys: list[Any], records: Iterator[tuple[Any, ...]]) -> Iterator[Rows]:
+        """One final value for each cell, in portions that fit a frame."""
+        columns: dict[Any, bytes] = {}
+        rows: Rows = {}
+        size = 0
+        for key, fields in zip(map(as_bytes, keys), records, strict=True):
+            if not 0 < len(key) <= _LONGEST_ROW_KEY:
+                raise unfit(key, f"a row key has 1 to {_LONGEST_ROW_KEY:,} bytes")
+            for name, text in zip(fields[::2], fields[1::2], strict=True):
+                column = columns.get(name) or columns.setdefault(name, self._column(name))
+                value = text.encode() if type(text) is str else text
+                length = len(key) + len(column) + len(value or b"") + _CELL_OVERHEAD
+                if size + length > _CALL_BYTES:
+                    if self._longest_cell and length > self._longest_cell:
+                        raise unfit(value, "the gateway's framed transport takes 2 MB at most")
+                    if rows:
+                        yield rows
+                    rows, size = {}, 0
+                rows.setdefault(key, {})[column] = value
+                size += length
+        if rows:
+            yield rows
+
+    def _column(self, name: str | bytes) -> bytes:
+        # With a family, names may come from the data, and must not choose another family.
+        if self._family:
+            return f"{self._family}:".encode() + as_bytes(name)
+        if b":" not in as_bytes(name):
+            raise SchemaError(
+                f"The field {name!r} needs a column family. Give the sink family=NAME, or call "
+                "the field 'FAMILY:QUALIFIER'."
+            )
+        return as_bytes(name)
+
+
+def _send(batch: Any, blocks: Iterator[Rows]) -> None:
+    # A delete would also hide a later put with the same timestamp. So deletes wait for the end,
+    # and a later put cancels one.
+    deleted: set[tuple[bytes, bytes]] = set()
+    for rows in blocks:
+        for key, cells in rows.items():
+            if deleted:
+                deleted.difference_update((key, column) for column in cells)
+            if None in cells.values():
+                deleted.update((key, column) for column, value in cells.items() if value is None)
+                cells = {column: value for column, value in cells.items() if value is not None}
+            if cells:
+                batch.put(key, cells)
+        batch.send()
+    size = 0
+    for key, column in deleted:
+        batch.delete(key, [column])
+        size += len(key) + len(column) + _CELL_OVERHEAD
+        if size > _CALL_BYTES:
+            batch.send()
+            size = 0
+    batch.send()
+
+
+class _Gateway(Service[Any]):
+    def __init__(self, host: str, port: int, transport: str, protocol: str) -> None:
+        self._options = {"host": host, "port": port, "transport": transport, "protocol": protocol}
+        name = f"HBase's Thrift gateway at {host}:{port} ({transport}, {protocol})"
+        super().__init__(name, name)
+
+    def connect(self) -> Any:
+        import happybase
+
+        return happybase.Connection(**self._options, timeout=_TIMEOUT_MILLISECONDS)
+
+    def is_transient(self, error: Exception) -> bool:
+        from Hbase_thrift import AlreadyExists, IOError
+        from thriftpy2.transport import TTransportException
+
+        if isinstance(error, IOError):
+            return not _PERMANENT.search(_message(error))
+        # The table exists already if another job has just created it.
+        return isinstance(
+            error, TTransportException | ConnectionError | TimeoutError | AlreadyExists
+        )
+
+
+def _message(error: Any) -> str:
+    return as_bytes(error.message or "").decode(errors="replace").partition("\n\tat ")[0]

@@ -1,0 +1,78 @@
+"""Redis Streams. The driver plans ranges of entry ids, and workers read them."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from dstreams.rdd.dataset import RDD
+from dstreams.services.redis import RedisServer
+from dstreams.sources.contract import Amount, Source, Surroundings
+from dstreams.sources.redis.cursors import Cursor, Page
+from dstreams.sources.redis.reading import Convert, read_pages
+
+_STARTS = ("earliest", "latest")
+
+
+class RedisStreams(Source):
+    """A plan is the pages to read, and the position after them."""
+
+    def __init__(
+        self, url: str, streams: str | Iterable[str], start: str, skips_lost: bool, convert: Convert
+    ) -> None:
+        self._streams = [streams] if isinstance(streams, str) else list(dict.fromkeys(streams))
+        if not (self._streams and all(isinstance(name, str) for name in self._streams)):
+            raise ValueError(f"{streams!r} names no stream. Give a key, or a list of them.")
+        if start not in _STARTS:
+            raise ValueError(f"start is {start!r}. Use {' or '.join(map(repr, _STARTS))}.")
+        self._server = RedisServer(url, "A Redis stream")
+        self._start, self._skips_lost, self._convert = start, skips_lost, convert
+        self.description = f"{sorted(self._streams)} in {self._server.name}"
+
+    def start(self, surroundings: Surroundings, position: Any) -> None:
+        self._surroundings = surroundings
+        self._is_stopped = False
+        self._cursors = [Cursor(self._server, name, self._skips_lost) for name in self._streams]
+        for cursor in self._cursors:
+            if position and cursor.stream in position:
+                cursor.last, cursor.passed = position[cursor.stream]
+            elif self._start == "latest":
+                cursor.move_to_end()
+            if surroundings.is_draining:
+                cursor.stop_at_present_end()
+
+    def plan(self, limit: Amount) -> Any:
+        if self._is_stopped:
+            return None
+        pages: list[Page] = []
+        size, count = limit
+        # Taking turns at being first, so that no stream's backlog starves another.
+        self._cursors.append(self._cursors.pop(0))
+        for cursor in self._cursors:
+            for page in cursor.advance(Amount(size, count)):
+                pages.append(page)
+                size, count = size - page.size, count and count - page.entries
+        return (pages, self.position()) if pages else None
+
+    def replay(self, plan: Any) -> Any:
+        for cursor in self._cursors:
+            cursor.last, cursor.passed = plan[1].get(cursor.stream, (cursor.last, cursor.passed))
+        return [Page(*page) for page in plan[0]], plan[1]
+
+    def read(self, plan: Any) -> RDD:
+        pages: Sequence[Page] = plan[0] if plan else ()
+        count = min(len(pages), self._surroundings.context.defaultParallelism)
+        pieces = [
+            pages[len(pages) * n // count : len(pages) * (n + 1) // count] for n in range(count)
+        ]
+        read = partial(read_pages, self._server, self._skips_lost, self._convert)
+        return self._surroundings.rdd(read, pieces)
+
+    def position(self) -> Any:
+        return {cursor.stream: (cursor.last, cursor.passed) for cursor in self._cursors}
+
+    def measure(self, plan: Any) -> Amount:
+        return Amount(sum(page.size for page in plan[0]), sum(page.entries for page in plan[0]))
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self._server.close()

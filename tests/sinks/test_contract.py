@@ -1,0 +1,148 @@
+"""What every built-in sink promises. To add one, write a fixture and list it in `DESTINATIONS`."""
+
+import ast
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from restart.lives import Crash, crash_at, life, published
+from sinks import killed_job
+from support.databases import Database
+from support.streams import save
+
+from dstreams import sinks
+from dstreams.sinks.text_files import text_files_sink
+
+
+class Destination(NamedTuple):
+    """The sink is given dicts or frames with the text `k`, which is unique, and the number `n`."""
+
+    sink: sinks.Sink
+    # What a reader finds now, as (k, n) pairs.
+    read: Callable[[], list[tuple[str, int]]]
+    # The modules that the sink imports when it writes.
+    clients: tuple[str, ...] = ()
+
+
+def as_pairs(records):
+    return [(record["k"], int(record["n"])) for record in records]
+
+
+@pytest.fixture
+def files(tmp_path):
+    sink = sinks.Files(tmp_path / "out", "json")
+    return Destination(sink, lambda: as_pairs(chain(*published(tmp_path / "out"))))
+
+
+@pytest.fixture
+def save_as_text_files(tmp_path):
+    sink = text_files_sink(str(tmp_path / "out/at"), None)
+    return Destination(
+        sink, lambda: as_pairs(chain(*published(tmp_path / "out", ast.literal_eval)))
+    )
+
+
+def table_in(db, mode, *clients):
+    key = None if mode == "append" else "k"
+    db.query(f"CREATE TABLE t (k text {'PRIMARY KEY' if key else ''}, n int)")
+    return Destination(sinks.Sql(db.url, "t", mode=mode, key=key), db.rows, clients)
+
+
+@pytest.fixture
+def sqlite(tmp_path, mode):
+    return table_in(Database.sqlite(tmp_path / "test.db"), mode, "sqlite3")
+
+
+@pytest.fixture
+def postgresql(postgres, mode):
+    return table_in(Database.postgres(postgres), mode, "psycopg")
+
+
+@pytest.fixture
+def redis_keys(redis_server, redis, mode):
+    def read():
+        get = (lambda key: redis.hget(key, "n")) if mode == "hash" else redis.get
+        return [(key, int(get(key))) for key in redis.keys("key*")]
+
+    return Destination(sinks.Redis(redis_server.url, mode), read, ("redis",))
+
+
+@pytest.fixture
+def redis_stream(redis_server, redis):
+    sink = sinks.Redis(redis_server.url, stream="out")
+    return Destination(sink, lambda: as_pairs(f for _, f in redis.xrange("out")), ("redis",))
+
+
+@pytest.fixture
+def hbase_table(hbase):
+    def read():
+        return [(key.decode(), int(row[b"d:n"])) for key, row in hbase.rows(table).items()]
+
+    table = hbase.new_table()
+    sink = sinks.HBase("127.0.0.1", table, port=hbase.port, family="d")
+    return Destination(sink, read, ("happybase",))
+
+
+# The name of a fixture, and after a dash the `mode` that it is given.
+DESTINATIONS = [
+    "files",
+    "save_as_text_files",
+    "sqlite-append",
+    "sqlite-increment",
+    "postgresql-append",
+    "postgresql-upsert",
+    "postgresql-increment",
+    "redis_keys-set",
+    "redis_keys-hash",
+    "redis_keys-increment",
+    "redis_stream",
+    "hbase_table",
+]
+
+
+@pytest.fixture(params=DESTINATIONS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+def mode(name):
+    return name.partition("-")[2]
+
+
+@pytest.fixture
+def destination(request, name):
+    return request.getfixturevalue(name.partition("-")[0])
+
+
+@pytest.mark.parametrize("kind", ["rows", "frames"])
+def test_kills_before_during_and_after_publishing_leave_each_record_once(
+    destination, tmp_path, kind
+):
+    (tmp_path / "sink").write_bytes(pickle.dumps(destination.sink))
+    command = [sys.executable, "-m", killed_job.__name__, tmp_path, kind, *destination.clients]
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    subprocess.run(command, cwd=Path(__file__).parents[1], env=environment, check=True)
+    assert sorted(destination.read()) == sorted(as_pairs(chain(*killed_job.BATCHES)))
+
+
+def test_readers_see_nothing_of_a_batch_that_is_not_committed(destination, tmp_path):
+    with life(tmp_path / "checkpoint") as job:
+        records = job.queue([[{"k": "key1", "n": 1}], [{"k": "key2", "n": 2}]])
+        records.saveTo(destination.sink)
+        crash_at(records, 2)
+        with pytest.raises(Crash):
+            job.run(2)
+    assert destination.read() == [("key1", 1)]
+
+
+@pytest.mark.parametrize("schema", [None, {"k": str, "n": int}], ids=["rows", "frames"])
+def test_empty_batches_add_nothing(inline, destination, schema):
+    save(inline, [[], [{"k": "key", "n": 1}], []], destination.sink, schema)
+    assert destination.read() == [("key", 1)]
