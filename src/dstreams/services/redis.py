@@ -22,7 +22,8 @@ def is_transient_reply(text: str) -> bool:
 
 class RedisServer(Service["redis.Redis"]):
     def __init__(self, url: str, user: str) -> None:
-        require("redis", "redis", user)
+        for module in ("redis", "hiredis"):
+            require(module, "redis", user)
         if not str(url).startswith(("redis://", "rediss://", "unix://")):
             raise ValueError(
                 f"{user} needs a URL such as redis://:PASSWORD@HOST:6379/0, rediss://... for TLS, "
@@ -38,7 +39,11 @@ class RedisServer(Service["redis.Redis"]):
 
         # The URL overrides these. The job does the retrying, so that it can be stopped.
         return Redis.from_url(
-            self._url, socket_connect_timeout=5, socket_timeout=30, retry=Retry(NoBackoff(), 0)
+            self._url,
+            single_connection_client=True,
+            socket_connect_timeout=5,
+            socket_timeout=30,
+            retry=Retry(NoBackoff(), 0),
         )
 
     def is_transient(self, error: Exception) -> bool:

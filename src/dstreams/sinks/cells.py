@@ -1,5 +1,6 @@
 """Spells values for stores that have few types."""
 
+import contextlib
 import numbers
 from collections.abc import Callable, Mapping
 from datetime import date, time, timedelta
@@ -61,6 +62,9 @@ def as_texts(values: list[Any]) -> list[Any]:
         return values
     if kinds <= {int, float}:
         return list(map(repr, values))
+    if kinds == {dict}:
+        with contextlib.suppress(TypeError, ValueError):  # One at a time, the culprit is named.
+            return _JSON.encode_lines(values).decode().split("\n")[:-1]
     texts = [None if value is None else as_text(value) for value in values]
     check_unicode([text for text in texts if type(text) is str])
     return texts

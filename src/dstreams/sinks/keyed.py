@@ -7,7 +7,7 @@ from typing import Any
 from dstreams.errors import SchemaError
 from dstreams.sinks.cells import as_texts, unfit
 from dstreams.sinks.encodings import in_lists, with_names
-from dstreams.sinks.tables import as_tables, has_names
+from dstreams.sinks.tables import as_tables, flattened, has_names
 
 Text = str | bytes
 
@@ -48,8 +48,8 @@ def as_fields(values: list[Any]) -> list[Mapping[Any, Any]]:
 
 def spelled_fields(records: list[Mapping[Any, Any]]) -> Iterator[tuple[Any, ...]]:
     """For each record, its names and values in turn, as text. A null stays None."""
-    names = list(chain.from_iterable(records))
-    values = list(chain.from_iterable(record.values() for record in records))
+    names = flattened(records)
+    values = flattened(record.values() for record in records)
     if None in names:
         raise unfit(None, "a field's name cannot be null")
     width = len(records[0])
@@ -73,7 +73,7 @@ def _of_pairs(pairs: list[Any]) -> tuple[list[Text], list[Any]]:
                     f"{pair!r:.200} is not a (key, value) pair. Map it to one, or give the sink "
                     "columns=[...]."
                 )
-    cells = list(chain.from_iterable(pairs))
+    cells = flattened(pairs)
     return _spelled(cells[::2]), cells[1::2]
 
 

@@ -10,7 +10,7 @@ from dstreams.sinks.keyed import keys_and_values
 from dstreams.sinks.ordered import OrderedSink
 from dstreams.sinks.redis import commands
 from dstreams.sinks.redis.commands import Command
-from dstreams.sinks.redis.script import in_scripts, run_once
+from dstreams.sinks.redis.script import Script, commands_in, in_scripts, run_once
 from dstreams.sinks.tables import column_names
 
 _KEYED_MODES = {"set": commands.sets, "hash": commands.hashes, "increment": commands.increments}
@@ -52,16 +52,16 @@ class Redis(OrderedSink):
         self._server = RedisServer(url, "sinks.Redis")
         self.description = f"{self._mode} {self._prefix!r} in {self._server.name}"
 
-    def stage(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[list[Command]]:
+    def stage(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[Script]:
         for made in self._commands(records):
             yield from in_scripts(commands.with_expiry(made, self._ttl) if self._ttl else made)
 
-    def write(self, delivery: Delivery, records: Iterator[list[Command]]) -> None:
+    def write(self, delivery: Delivery, records: Iterator[Script]) -> None:
         with self._server.connection() as client:
             run_once(client, delivery, records)
 
-    def unstage(self, staged: list[Command]) -> list[Command]:
-        return staged
+    def unstage(self, staged: Script) -> list[Command]:
+        return commands_in(staged)
 
     def _commands(self, records: Iterator[Any]) -> Iterator[list[Command]]:
         if self._mode == "stream":

@@ -5,7 +5,6 @@ commands that have run, beside their effects, and a repeat goes on after them.
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -14,10 +13,15 @@ from dstreams.errors import ServiceError
 from dstreams.services.redis import is_transient_reply
 from dstreams.sinks.contract import Delivery
 from dstreams.sinks.redis.commands import Command, keys_of
+from dstreams.sinks.tables import flattened
 
 if TYPE_CHECKING:
     import redis
 
+# The commands for one call of the script, as MessagePack, and whether any of them holds bytes.
+Script = tuple[bytes, bool]
+
+_COMMANDS = msgspec.msgpack.Decoder(list[tuple[Any, ...]])
 # A script blocks the server, so it is kept to some milliseconds.
 _ARGUMENTS_PER_SCRIPT = 16_384
 
@@ -48,25 +52,36 @@ redis.call('HSET', progress, 'commands', before + #commands)
 """
 
 
-def in_scripts(commands: list[Command]) -> Iterator[list[Command]]:
+def in_scripts(commands: list[Command]) -> Iterator[Script]:
     start = size = 0
     for end, length in enumerate(map(len, commands), 1):
         size += length
         if size >= _ARGUMENTS_PER_SCRIPT or end == len(commands):
-            yield commands[start:end]
+            run = commands[start:end]
+            yield msgspec.msgpack.encode(run), bytes in set(map(type, flattened(run)))
             start, size = end, 0
 
 
-def run_once(client: "redis.Redis", delivery: Delivery, scripts: Iterable[list[Command]]) -> None:
+def commands_in(script: Script) -> list[Command]:
+    return _COMMANDS.decode(script[0])
+
+
+def run_once(client: "redis.Redis", delivery: Delivery, scripts: Iterable[Script]) -> None:
+    from hiredis import pack_command
     from redis import ResponseError
 
     progress, before = f"dstreams:progress:{delivery.run}:{delivery.sink}", 0
-    for commands in scripts:
-        keys = set(chain.from_iterable(map(keys_of, commands)))
-        arguments = (progress, *keys, delivery.time, before, _packed(commands))
-        # Sent whole each time, since the server's cache of scripts can vanish.
-        failure: Any = client.eval(_SCRIPT, len(keys) + 1, *arguments)
-        if failure:
+    connection: Any = client.connection
+    for script in scripts:
+        commands, (packed, has_bytes) = commands_in(script), script
+        if has_bytes:
+            packed = msgspec.msgpack.encode([list(map(_as_string, one)) for one in commands])
+        keys = (progress, *set(flattened(map(keys_of, commands))))
+        # Sent whole each time, since the server's cache of scripts can vanish. Packed here, since
+        # the client would first handle each key in Python.
+        call: Any = ("EVAL", _SCRIPT, len(keys), *keys, delivery.time, before, packed)
+        connection.send_packed_command([pack_command(call)])
+        if failure := connection.read_response():
             name, key = commands[failure[0] - 1][:2]
             reply = failure[1].decode(errors="replace")
             if is_transient_reply(reply):
@@ -76,12 +91,6 @@ def run_once(client: "redis.Redis", delivery: Delivery, scripts: Iterable[list[C
                 "a restart goes on from this command."
             )
         before += len(commands)
-
-
-def _packed(commands: list[Command]) -> bytes:
-    if bytes not in set(map(type, chain.from_iterable(commands))):
-        return msgspec.msgpack.encode(commands)
-    return msgspec.msgpack.encode([list(map(_as_string, command)) for command in commands])
 
 
 def _as_string(text: str | bytes) -> str | msgspec.Raw:

@@ -1,7 +1,6 @@
 """Tables of SQLite and PostgreSQL."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -15,7 +14,7 @@ from dstreams.sinks.sql.column_types import declared_types, typed_columns
 from dstreams.sinks.sql.database import Database, Target
 from dstreams.sinks.sql.postgres import Postgres
 from dstreams.sinks.sql.sqlite import Sqlite
-from dstreams.sinks.tables import Table, as_tables, column_names
+from dstreams.sinks.tables import Table, as_tables, column_names, flattened
 
 _MODES = ("append", "upsert", "increment")
 
@@ -112,7 +111,7 @@ def _reordered(table: Table, names: tuple[str, ...]) -> Table:
             "null, or give the sink columns=[...]."
         )
     rows = map(itemgetter(*table.indexes(names)), table.rows())
-    return Table(names, list(chain.from_iterable(rows)))
+    return Table(names, flattened(rows))
 
 
 def _last_of_each_key(table: Table, key: Sequence[str]) -> Table:
@@ -125,4 +124,4 @@ def _last_of_each_key(table: Table, key: Sequence[str]) -> Table:
     except TypeError:  # A list or a dict, which only the database can compare.
         return table
     latest = dict(zip(keys, table.rows(), strict=True))
-    return table._replace(cells=list(chain.from_iterable(latest.values())))
+    return table._replace(cells=flattened(latest.values()))

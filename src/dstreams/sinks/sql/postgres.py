@@ -15,7 +15,7 @@ from dstreams.sinks.contract import Delivery
 from dstreams.sinks.sql import database
 from dstreams.sinks.sql.column_types import Types
 from dstreams.sinks.sql.database import Block, Database, Target, listed, quoted
-from dstreams.sinks.tables import Table
+from dstreams.sinks.tables import Table, flattened
 
 if TYPE_CHECKING:
     from psycopg import Connection
@@ -117,7 +117,7 @@ class Postgres(Database["Connection[Any]"]):
     def decode(self, payload: bytes | list[Any]) -> list[Any]:
         if isinstance(payload, list):
             return payload
-        return list(chain.from_iterable(msgspec.json.Decoder().decode_lines(payload)))
+        return flattened(msgspec.json.Decoder().decode_lines(payload))
 
     def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
         import psycopg

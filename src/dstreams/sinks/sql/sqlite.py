@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from dstreams.sinks.cells import INT64, as_texts, check_unicode, unfit
 from dstreams.sinks.contract import Delivery
 from dstreams.sinks.sql import database
@@ -28,7 +30,7 @@ _MOST_VARIABLES = 999
 _LOCK_SECONDS = 1
 # `+` turns an overflow into a float, where `sum` raises an error.
 _ADDITION = (
-    "CASE typeof({old} + {new}) WHEN 'integer' THEN {old} + {new} "
+    "CASE WHEN {old} + {new} BETWEEN -9e18 AND 9e18 THEN {old} + {new} "
     "ELSE (SELECT sum(part) FROM (SELECT {old} AS part UNION ALL SELECT {new})) END"
 )
 
@@ -60,7 +62,7 @@ class Sqlite(Database["Connection"]):
         # A column with no type keeps each value as it is given.
         return _TYPES.get(kind, "TEXT") if kind else ""
 
-    def encode(self, table: Table, types: Types) -> list[Any]:
+    def encode(self, table: Table, types: Types) -> bytes:
         for index, (name, found) in enumerate(zip(table.names, types, strict=True)):
             values = table.column(index)
             if not found <= {None, "text", *_TYPES}:
@@ -68,10 +70,15 @@ class Sqlite(Database["Connection"]):
                 values = [v if isinstance(v, int | float) else text for v, text in texts]
                 table.cells[index :: len(table.names)] = values
             _check(name, values, found)
-        return table.cells
+        try:
+            return msgspec.msgpack.encode(table.cells)
+        except UnicodeEncodeError:
+            check_unicode([cell for cell in table.cells if type(cell) is str])
+            raise
 
-    def decode(self, payload: list[Any]) -> list[Any]:
-        return payload
+    def decode(self, payload: bytes) -> list[Any]:
+        cells: list[Any] = msgspec.msgpack.decode(payload)
+        return cells
 
     def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
         import sqlite3
@@ -100,7 +107,7 @@ class Sqlite(Database["Connection"]):
             tail = database.on_conflict(target, names, _ADDITION)
             row, count = f"({','.join('?' * len(names))})", max(1, _MOST_VARIABLES // len(names))
             # The rows of one statement take effect in order, so a key may come several times.
-            for cells in payloads:
+            for cells in map(self.decode, payloads):
                 for rows in (count, 1):
                     size = rows * len(names)
                     ends = range(size, len(cells) + 1, size)
@@ -119,5 +126,3 @@ def _check(name: str, values: list[Any], found: set[str | None]) -> None:
                 raise unfit(extreme, "SQLite's integers have 64 bits", name)
     if "float" in found and any(map(math.isnan, only(float))):
         raise unfit(math.nan, "SQLite would turn it into a null", name)
-    if "text" in found:
-        check_unicode(only(str))
