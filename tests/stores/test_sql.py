@@ -215,6 +215,11 @@ def test_a_missing_table_key_or_type_is_named(inline, db):
         save(inline, [[{"k": "a"}, {"k": "b", "n": 1}] * 2], sinks.Sql(db.url, "t"))
 
 
+def test_a_new_table_fits_every_partition(sc, db):
+    save(sc, [[("a", None), ("b", 1), ("c", 0.5), (None, 2)]], pair_sink(db))
+    assert set(db.rows()) == {("a", None), ("b", 1), ("c", 0.5), (None, 2)}
+
+
 def test_postgres_does_not_guess_the_type_of_nulls(inline, pg):
     with pytest.raises(SchemaError, match="only nulls in column 'n'"):
         save(inline, [[("a", None)]], pair_sink(pg))
@@ -239,12 +244,13 @@ def test_bad_options_are_refused_at_once(url, options, message):
 
 
 def test_a_refused_batch_leaves_no_rows_and_can_become_dead_letters(db, tmp_path):
-    db.query("CREATE TABLE t (k text, n int CHECK (n > 0))")
+    db.query("CREATE TABLE t (k text PRIMARY KEY, n int CHECK (n > 0))")
+    sink = pair_sink(db, key="k")
 
     def run(at, **settings):
         with life(tmp_path / "checkpoint", at, **settings) as job:
             job.ssc.deadLetters(sinks.Files(tmp_path / "dead", "json"))
-            job.queue([[("a", 1), ("b", 0)], [("c", 2)]]).saveTo(pair_sink(db), name="out")
+            job.queue([[("a", 1), ("b", 0)], [("c", 2)]]).saveTo(sink, name="out")
             job.run(1)
 
     with pytest.raises(ServiceError, match="refused a batch"):

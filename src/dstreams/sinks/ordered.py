@@ -1,10 +1,5 @@
 """Sinks that prepare a batch in parallel, and write it in order."""
 
-from collections.abc import Iterator
-from functools import partial
-from itertools import chain, islice
-from typing import Any
-
 from dstreams.rdd.dataset import RDD
 from dstreams.sinks.contract import Delivery, Sink
 
@@ -19,13 +14,7 @@ class OrderedSink(Sink):
     takes_frames = True
 
     def publish(self, delivery: Delivery, staged: RDD) -> None:
-        staged.coalesce(1).mapPartitions(partial(_write, self, delivery)).collect()
+        super().publish(delivery, staged.coalesce(1))
 
     def __repr__(self) -> str:
         return f"<sinks.{type(self).__name__} {self.description}>"
-
-
-def _write(sink: Sink, delivery: Delivery, blocks: Iterator[Any]) -> list[Any]:
-    for first in islice(blocks, 1):
-        sink.write(delivery, chain([first], blocks))
-    return []

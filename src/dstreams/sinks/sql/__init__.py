@@ -1,17 +1,19 @@
 """Tables of SQLite and PostgreSQL."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
 from dstreams.errors import SchemaError
+from dstreams.rdd.dataset import RDD
 from dstreams.services.extras import require
 from dstreams.services.passwords import public_url
 from dstreams.sinks.cells import unfit
-from dstreams.sinks.contract import Delivery
+from dstreams.sinks.contract import Delivery, Sink
 from dstreams.sinks.ordered import OrderedSink
 from dstreams.sinks.sql.column_types import declared_types, typed_columns
-from dstreams.sinks.sql.database import Database, Target
+from dstreams.sinks.sql.database import Database, MissingTableError, Target
 from dstreams.sinks.sql.postgres import Postgres
 from dstreams.sinks.sql.sqlite import Sqlite
 from dstreams.sinks.tables import Table, as_tables, column_names, flattened
@@ -20,7 +22,7 @@ _MODES = ("append", "upsert", "increment")
 
 
 class Sql(OrderedSink):
-    """Writes each batch to a table in one transaction.
+    """Writes each batch to a table, in a transaction that also records the batch as done.
 
     `url` is `sqlite:///FILE` or `postgresql://USER:PASSWORD@HOST/DATABASE`. Rows are appended, or
     with a `key` upserted; `mode="increment"` adds them to the row of their key. `columns` names the
@@ -49,12 +51,12 @@ class Sql(OrderedSink):
             raise ValueError(f"mode={mode!r} needs the columns that identify a row: key=[...].")
         if self._columns and (absent := [k for k in (*keys, *types) if k not in self._columns]):
             raise ValueError(f"{absent[0]!r} is not among the columns {list(self._columns)}.")
-        path = (table,) if isinstance(table, str) else tuple(table)
+        self._database = _database_at(url)
+        path = self._database.path_of(table) if isinstance(table, str) else tuple(table)
         if not (path and all(isinstance(part, str) and part and "\0" not in part for part in path)):
             raise ValueError(f"{table!r} cannot be the name of a table.")
-        creates = bool(self._columns) if create is None else create
-        self._target = Target(path, mode, keys, creates, types)
-        self._database = _database_at(url)
+        self._creates = bool(self._columns) if create is None else create
+        self._target = Target(path, mode, keys, types)
         self.description = f"{'.'.join(path)} in {self._database.name}"
 
     def stage(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[Any]:
@@ -70,6 +72,18 @@ class Sql(OrderedSink):
             elif target.mode == "increment":
                 self._check_amounts(table, types)
             yield names, types, self._database.encode(table, types)
+
+    def publish(self, delivery: Delivery, staged: RDD) -> None:
+        # Appended rows do not replace each other, so their order does not matter.
+        is_parallel = self._target.mode == "append" and self._database.has_parallel_writers
+        publish = Sink.publish if is_parallel else OrderedSink.publish
+        try:
+            return publish(self, delivery, staged)
+        except MissingTableError:
+            if not self._creates:
+                raise
+        staged.coalesce(1).foreachPartition(partial(self._database.create, self._target))
+        return publish(self, delivery, staged)
 
     def write(self, delivery: Delivery, records: Iterator[Any]) -> None:
         self._database.write(self._target, delivery, records)

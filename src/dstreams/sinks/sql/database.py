@@ -1,5 +1,6 @@
 """What writing a batch has in common in every database."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from operator import itemgetter
@@ -17,26 +18,33 @@ C = TypeVar("C")
 Block = tuple[tuple[str, ...], Types, Any]
 
 PROGRESS_TABLE = "dstreams_progress"
-PROGRESS_COLUMNS = "(run TEXT, sink TEXT, batch BIGINT NOT NULL, PRIMARY KEY (run, sink))"
+PROGRESS_COLUMNS = (
+    "(run TEXT, sink TEXT, batch BIGINT NOT NULL, part INTEGER, PRIMARY KEY (run, sink, part))"
+)
 # Changes no row if the batch has been written. A writer that a dead driver has left behind holds
 # the row's lock, so its successor waits and then sees what it did.
 CLAIM = (
     "INSERT INTO {table} AS done VALUES ({values}) "
-    "ON CONFLICT (run, sink) DO UPDATE SET batch = excluded.batch WHERE done.batch < excluded.batch"
+    "ON CONFLICT (run, sink, part) DO UPDATE SET batch = excluded.batch "
+    "WHERE done.batch < excluded.batch"
 )
+
+
+class MissingTableError(ServiceError):
+    """Ends a write before it has changed anything."""
 
 
 class Target(NamedTuple):
     path: tuple[str, ...]
     mode: str
     key: tuple[str, ...]
-    creates: bool
     declared: Mapping[str, str]
 
 
 class Database(Service[C]):
     # The types that it can add up exactly.
     addable: ClassVar[frozenset[str]]
+    has_parallel_writers: ClassVar[bool]
 
     def encode(self, table: Table, types: Types) -> Any:
         """Before the commit: refuse what it would not store faithfully, and prepare the rest."""
@@ -49,15 +57,17 @@ class Database(Service[C]):
     def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
         raise NotImplementedError
 
+    def create(self, target: Target, blocks: Iterable[Block]) -> None:
+        raise NotImplementedError
+
     def column_type(self, name: str, kind: str | None) -> str:
         raise NotImplementedError
 
-    def creation(self, target: Target, table: str, blocks: list[Block]) -> str:
+    def path_of(self, table: str) -> tuple[str, ...]:
+        return (table,)
+
+    def creation(self, target: Target, blocks: Iterable[Block]) -> str:
         """The statement that creates a table for these blocks."""
-        if not target.creates:
-            raise ServiceError(
-                f"{self.name} has no table {table}. Create it, or give the sink create=True."
-            )
         found: dict[str, set[str | None]] = {}
         for names, types, _ in blocks:
             for name, kinds in zip(names, types, strict=True):
@@ -68,9 +78,22 @@ class Database(Service[C]):
             parts.append(f"{quoted(name)} {kind}" + " NOT NULL" * (name in target.key))
         if target.key:
             parts.append(f"PRIMARY KEY ({listed(target.key)})")
-        return f"CREATE TABLE {table} ({', '.join(parts)})"
+        return f"CREATE TABLE IF NOT EXISTS {quoted(*target.path)} ({', '.join(parts)})"
 
-    def refusal(self, target: Target, error: Exception) -> ServiceError:
+    def absence(self, target: Target) -> MissingTableError:
+        return MissingTableError(
+            f"{self.name} has no table {quoted(*target.path)}. Create it, or give the sink "
+            "create=True."
+        )
+
+    @contextlib.contextmanager
+    def refusals(self, target: Target, errors: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except errors as error:
+            raise self._refusal(target, error) from None
+
+    def _refusal(self, target: Target, error: Exception) -> ServiceError:
         text = str(error).strip()
         if "ON CONFLICT" in text and "constraint" in text:
             text += f". Give the table a primary key or a unique index on {list(target.key)}"

@@ -1,5 +1,6 @@
 """Writes to PostgreSQL through COPY."""
 
+import contextlib
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -65,6 +66,7 @@ _LINES = msgspec.json.Encoder()
 
 class Postgres(Database["Connection[Any]"]):
     addable = frozenset(["integer", "wide integer", "float", "decimal", "duration"])
+    has_parallel_writers = True
 
     def __init__(self, url: str) -> None:
         self._url = checked_url(url)
@@ -90,6 +92,9 @@ class Postgres(Database["Connection[Any]"]):
         if isinstance(error, psycopg.Error) and error.sqlstate:
             return error.sqlstate.startswith(_TRANSIENT_STATES)
         return isinstance(error, psycopg.OperationalError) and not _REFUSED.search(str(error))
+
+    def path_of(self, table: str) -> tuple[str, ...]:
+        return parts.groups() if (parts := _QUALIFIED.fullmatch(table)) else (table,)
 
     def column_type(self, name: str, kind: str | None) -> str:
         if kind is None:
@@ -119,30 +124,36 @@ class Postgres(Database["Connection[Any]"]):
             return payload
         return flattened(msgspec.json.Decoder().decode_lines(payload))
 
+    def create(self, target: Target, blocks: Iterable[Block]) -> None:
+        with self._transaction(target) as db:
+            _create(db, self.creation(target, blocks))
+
     def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
+        table, progress = quoted(*target.path), quoted(*target.path[:-1], database.PROGRESS_TABLE)
+        # A transaction of its own, so that the writers of other partitions need not wait.
+        with self._transaction(target) as db:
+            found = db.execute("SELECT to_regclass($1), to_regclass($2)", [table, progress])
+            [(has_table, has_progress)] = found.fetchall()
+            if not has_table:
+                raise self.absence(target)
+            if not has_progress:
+                _create(db, f"CREATE TABLE IF NOT EXISTS {progress} {database.PROGRESS_COLUMNS}")
+        with self._transaction(target) as db:
+            claim = database.CLAIM.format(table=progress, values="$1, $2, $3, $4")
+            if db.execute(claim, delivery).rowcount:
+                self._insert(db, target, blocks)
+
+    @contextlib.contextmanager
+    def _transaction(self, target: Target) -> Iterator["Connection[Any]"]:
         import psycopg
 
-        if len(target.path) == 1 and (parts := _QUALIFIED.fullmatch(target.path[0])):
-            target = target._replace(path=parts.groups())
-        table, progress = quoted(*target.path), quoted(*target.path[:-1], database.PROGRESS_TABLE)
-        try:
-            with self.connection() as db, db.transaction():
-                # Only a job whose task ends can report a wait, or be stopped.
-                db.execute("SET LOCAL lock_timeout = '2s'")
-                if _is_to_be_created(db, progress):
-                    db.execute(f"CREATE TABLE IF NOT EXISTS {progress} {database.PROGRESS_COLUMNS}")
-                claim = database.CLAIM.format(table=progress, values="$1, $2, $3")
-                if db.execute(claim, delivery[:3]).rowcount:
-                    self._insert(db, target, table, blocks)
-        except psycopg.Error as error:
-            raise self.refusal(target, error) from None
+        with self.refusals(target, psycopg.Error), self.connection() as db, db.transaction():
+            # Only a job whose task ends can report a wait, or be stopped.
+            db.execute("SET LOCAL lock_timeout = '2s'")
+            yield db
 
-    def _insert(
-        self, db: "Connection[Any]", target: Target, table: str, blocks: Iterable[Block]
-    ) -> None:
-        if _is_to_be_created(db, table):
-            blocks = list(blocks)
-            db.execute(self.creation(target, table, blocks))
+    def _insert(self, db: "Connection[Any]", target: Target, blocks: Iterable[Block]) -> None:
+        table = quoted(*target.path)
         for names, payloads in database.by_columns(blocks):
             if target.mode == "append":
                 _copy(db, table, names, payloads)
@@ -178,13 +189,10 @@ def _as_lines(table: Table, types: Types) -> bytes | None:
     return lines
 
 
-def _is_to_be_created(db: "Connection[Any]", table: str) -> bool:
-    """Whether it is missing. If so, other jobs wait here until this transaction ends."""
-    missing = "SELECT 1 WHERE to_regclass($1) IS NULL"
-    if not db.execute(missing, [table]).rowcount:
-        return False
+def _create(db: "Connection[Any]", statement: str) -> None:
+    # IF NOT EXISTS fails when two transactions run it at once.
     db.execute("SELECT pg_advisory_xact_lock(hashtext('dstreams'))")
-    return bool(db.execute(missing, [table]).rowcount)
+    db.execute(statement)
 
 
 def _merged(target: Target, names: tuple[str, ...]) -> str:

@@ -1,5 +1,6 @@
 """Writes to SQLite, many rows to a statement."""
 
+import contextlib
 import math
 import os
 from collections.abc import Iterable, Iterator
@@ -37,6 +38,7 @@ _ADDITION = (
 
 class Sqlite(Database["Connection"]):
     addable = frozenset(["integer", "wide integer", "float"])
+    has_parallel_writers = False
 
     def __init__(self, location: str) -> None:
         if not location.startswith("/") or location in ("/", "/:memory:"):
@@ -80,27 +82,32 @@ class Sqlite(Database["Connection"]):
         cells: list[Any] = msgspec.msgpack.decode(payload)
         return cells
 
+    def create(self, target: Target, blocks: Iterable[Block]) -> None:
+        with self._transaction(target) as db:
+            db.execute(self.creation(target, blocks))
+
     def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
+        progress = database.PROGRESS_TABLE
+        with self._transaction(target) as db:
+            if not db.execute("SELECT 1 FROM pragma_table_info(?)", target.path[-1:]).fetchall():
+                raise self.absence(target)
+            db.execute(f"CREATE TABLE IF NOT EXISTS {progress} {database.PROGRESS_COLUMNS}")
+            claim = database.CLAIM.format(table=progress, values="?, ?, ?, ?")
+            if db.execute(claim, delivery).rowcount:
+                self._insert(db, target, blocks)
+
+    @contextlib.contextmanager
+    def _transaction(self, target: Target) -> Iterator["Connection"]:
         import sqlite3
 
-        try:
-            with self.connection() as db:
-                # A transaction that began by reading could be refused the lock without a wait.
-                db.execute("BEGIN IMMEDIATE")
-                progress = database.PROGRESS_TABLE
-                db.execute(f"CREATE TABLE IF NOT EXISTS {progress} {database.PROGRESS_COLUMNS}")
-                claim = database.CLAIM.format(table=progress, values="?, ?, ?")
-                if db.execute(claim, delivery[:3]).rowcount:
-                    self._insert(db, target, blocks)
-                db.execute("COMMIT")
-        except sqlite3.Error as error:
-            raise self.refusal(target, error) from None
+        with self.refusals(target, sqlite3.Error), self.connection() as db:
+            # A transaction that began by reading could be refused the lock without a wait.
+            db.execute("BEGIN IMMEDIATE")
+            yield db
+            db.execute("COMMIT")
 
     def _insert(self, db: "Connection", target: Target, blocks: Iterable[Block]) -> None:
         table = quoted(*target.path)
-        if not db.execute("SELECT 1 FROM pragma_table_info(?)", target.path[-1:]).fetchall():
-            blocks = list(blocks)
-            db.execute(self.creation(target, table, blocks))
         for names, payloads in database.by_columns(blocks):
             # The table's own rule for a conflict might drop the row.
             head = f"INSERT OR ABORT INTO {table} AS stored ({listed(names)}) VALUES"
