@@ -24,6 +24,10 @@ PEERS = {
     "flink": Peer(("apache-flink==2.3.0",), needs_java=True),
     "pathway": Peer(("pathway==0.33.0", "opentelemetry-sdk<1.39")),
 }
+KAFKA_PEERS = {
+    "quix": Peer(("quixstreams==3.28.1",)),
+    "bytewax-kafka": Peer((*PEERS["bytewax"].requirements, "confluent-kafka==2.16.2")),
+}
 DEFAULT_ENGINES = (DSTREAMS, "spark", "bytewax")
 
 
@@ -31,7 +35,7 @@ def python_of(engine: str, home: Path) -> Path:
     """The engine's interpreter. A peer is installed on first use."""
     if engine == DSTREAMS:
         return Path(sys.executable)
-    peer = PEERS[engine]
+    peer = (PEERS | KAFKA_PEERS)[engine]
     if peer.needs_java and not has_java():
         raise Unavailable("needs Java 17 or newer, and no working `java` is on PATH")
     folder = home / "envs" / engine

@@ -36,12 +36,16 @@ offsets.topic.num.partitions=1
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
-group.initial.rebalance.delay.ms=0
 log.cleaner.backoff.ms=100
 log.cleaner.dedupe.buffer.size=8388608
 # After a kill, the broker may register again only once its old session has ended.
 broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=3000
+
+# Only what a test puts an ACL on is guarded.
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+allow.everyone.if.no.acl.found=true
+super.users=User:ANONYMOUS
 
 ssl.keystore.type=PKCS12
 ssl.keystore.location={folder}/keys.p12
@@ -55,7 +59,7 @@ org.apache.kafka.common.security.plain.PlainLoginModule required user_{user}="{p
 class KafkaBroker(Server):
     """`address` is in the clear. `secure_address` takes SASL over TLS, with `secure` as config."""
 
-    def __init__(self, folder, java_options=SMALL_JVM):
+    def __init__(self, folder, java_options=SMALL_JVM, *extra_settings):
         self._java = java = ["java", *java_options, "-cp", class_path(POM)]
         self._port, secure, control = free_ports(3)
         self.address, self.secure_address = f"127.0.0.1:{self._port}", f"127.0.0.1:{secure}"
@@ -70,7 +74,8 @@ class KafkaBroker(Server):
         ports = {"plain": self._port, "secure": secure, "control": control}
         logins = {"user": USER, "password": PASSWORD, "store_password": _STORE_PASSWORD}
         settings = folder / "server.properties"
-        settings.write_text(_SETTINGS.format(folder=folder, **ports, **logins))
+        text = _SETTINGS.format(folder=folder, **ports, **logins)
+        settings.write_text("\n".join([text, *extra_settings]))
         _run(*java, "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", settings)
         super().__init__([*java, "kafka.Kafka", settings], folder / "log", self._answers)
 
