@@ -45,14 +45,7 @@ class Progress(ctypes.Structure):
         self.phase = PHASES.index(phase)
 
 
-def feed(folder, life, label, dice):
-    """Append to a file, and now and then to a new one. Many batches get nothing."""
-    if count := dice.choice([0, 0, 3, 10, 30]):
-        lines = "".join(f"{life}.{label}.{n}\n" for n in range(count))
-        chaos_job.append(folder / "in" / f"{life // 20}.log", lines)
-
-
-def drive(folder, life, workers, dice, progress, is_last):
+def drive(job, folder, life, workers, dice, progress, is_last):
     killer = os.getppid()
     # Or the workers would load this script's classes, and all that they import.
     sys.modules["__main__"] = types.ModuleType("__main__")
@@ -61,7 +54,7 @@ def drive(folder, life, workers, dice, progress, is_last):
         clock = ManualClock(progress.second)
         ssc = StreamingContext(sc, 1, clock=clock)
         ssc.checkpoint(folder / "checkpoint", resume=True)
-        chaos_job.define(ssc, folder)
+        job.define(ssc, folder)
         progress.enter("restoring")
         if is_last:
             ssc.drain()
@@ -70,7 +63,7 @@ def drive(folder, life, workers, dice, progress, is_last):
         observe_steps(progress.enter, lambda step: progress.enter("between batches"))
         while os.getppid() == killer:
             progress.enter("between batches")
-            feed(folder, life, progress.batches, dice)
+            job.feed(folder, life, progress.batches, dice)
             progress.second += 1
             clock.advance(1)
             progress.batches += 1
@@ -122,7 +115,9 @@ class Driver:
 
 
 class Chaos:
-    def __init__(self, folder, seed):
+    def __init__(self, folder, seed, job=chaos_job):
+        """`job` has the functions `define` and `feed`."""
+        self._job = job
         self._folder = folder
         self._seed = seed
         self._progress = RawValue(Progress)
@@ -151,9 +146,9 @@ class Chaos:
         progress.phase = progress.batches = 0
         # A clock may also be set back.
         progress.second += dice.choice([0, 0, 0, 0, 0, 0, 1, 1, 2, 3, 5, -2, 86_400])
-        feed(self._folder, life, "down", dice)
+        self._job.feed(self._folder, life, "down", dice)
         workers = dice.choice([1, 2, 2, 3])
-        return Driver(self._folder, life, workers, dice, progress, is_last)
+        return Driver(self._job, self._folder, life, workers, dice, progress, is_last)
 
     def _live(self, life, most_kills):
         dice, progress = random.Random(f"{self._seed} {life}"), self._progress

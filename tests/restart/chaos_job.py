@@ -63,6 +63,13 @@ def define(ssc, folder):
     lines.foreachRDD(note_input)
 
 
+def feed(folder, life, label, dice):
+    """Append to a file, and now and then to a new one. Many batches get nothing."""
+    if count := dice.choice([0, 0, 3, 10, 30]):
+        lines = "".join(f"{life}.{label}.{n}\n" for n in range(count))
+        append(folder / "in" / f"{life // 20}.log", lines)
+
+
 def append(path, text):
     """In one system call, so that a kill leaves no part of a line."""
     descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
