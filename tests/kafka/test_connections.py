@@ -4,6 +4,13 @@ import threading
 import traceback
 
 import pytest
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    ResourcePatternType,
+    ResourceType,
+)
 from support.faults import wait_until
 from support.kafka_broker import PASSWORD
 from support.scripts import run_script
@@ -58,6 +65,35 @@ def test_a_refused_login_stops_the_job(inline, kafka, topic, capfd, side, change
         with pytest.raises(ServiceError, match=message) as caught:
             job.run(1)
     assert PASSWORD not in "".join([*traceback.format_exception(caught.value), *capfd.readouterr()])
+
+
+def reserve(kafka, kind, name):
+    """Let only another user use a topic or group."""
+    rule = kind, name, ResourcePatternType.LITERAL, "User:other", "*"
+    kafka.ask("create_acls", [AclBinding(*rule, AclOperation.ALL, AclPermissionType.ALLOW)])
+
+
+def test_reading_needs_the_right_to_the_topic_and_to_no_group(kafka, topic, drained, caplog):
+    secure = {"brokers": kafka.secure_address, "config": kafka.secure, "start": "earliest"}
+    for group in ("dstreams", topic):
+        reserve(kafka, ResourceType.GROUP, group)
+    kafka.send(topic, ["a"] * 50_000)
+    assert len(drained(topic, group=topic, **secure)) == 50_000
+    [warning] = caplog.messages
+    assert f"group {topic} cannot be committed" in warning
+    reserve(kafka, ResourceType.TOPIC, topic)
+    with pytest.raises(ServiceError, match="TOPIC_AUTHORIZATION_FAILED") as caught:
+        drained(topic, **secure)
+    assert topic in " ".join(caught.value.__notes__)
+
+
+@pytest.mark.parametrize("kind", [ResourceType.TOPIC, ResourceType.GROUP])
+def test_a_sink_without_a_right_stops_the_job(inline, kafka, topic, kind):
+    reserve(kafka, kind, topic if kind == ResourceType.TOPIC else f"dstreams-{topic}-run-sink-0")
+    sink = sinks.Kafka(kafka.secure_address, topic, config=kafka.secure)
+    batch = inline.parallelize(list(sink.stage(None, iter("a"))), 1)
+    with pytest.raises(ServiceError, match=r"(?i)authorization.failed"):
+        sink.publish(sinks.Delivery("run", "sink", 1), batch)
 
 
 def test_a_job_waits_for_the_broker_and_loses_nothing(sc, kafka, topic, caplog):

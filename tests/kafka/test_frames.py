@@ -72,6 +72,14 @@ def test_mistakes_are_named(frame_of, arguments, options, message):
         frame_of(*arguments, **options)
 
 
+def test_a_frame_with_bytes_is_sent_as_base64_in_json(inline, kafka, topic):
+    with Job(inline) as job:
+        frames = job.queue([[(b"k", b"\xff")]]).toFrames({"key": bytes, "data": bytes})
+        frames.saveTo(sinks.Kafka(kafka.address, topic, key="key", columns=["data"]))
+        job.run(1)
+    assert kafka.pairs(topic) == [(b"k", b'{"data":"/w=="}')]
+
+
 def test_from_topic_to_topic_with_dead_letters(sc, kafka, topic):
     totals, bare, dead = kafka.new_topic(), kafka.new_topic(), kafka.new_topic()
     events = [json.dumps({"ad": "ab"[n % 2], "price": n}) for n in range(5)]

@@ -2,9 +2,9 @@
 
 from collections import namedtuple
 from itertools import chain
+from random import randbytes
 
 import pytest
-from confluent_kafka import KafkaException
 from support.streams import Job
 
 from dstreams import KafkaRecord, sinks
@@ -137,8 +137,10 @@ def test_a_fenced_producer_is_replaced_and_a_repeat_adds_nothing(inline, kafka, 
     crashed.begin_transaction()
     crashed.produce(topic, "left open")
     crashed.flush(30)
-    for time, value in [(2, "b"), (2, "b"), (1, "a")]:
-        sink.publish(Delivery("run", "sink", time), staged(inline, sink, value))
+    for _ in range(2):
+        sink.publish(Delivery("run", "sink", 2), staged(inline, sink, "b"))
+    with pytest.raises(ServiceError, match="the checkpoint is an old copy"):
+        sink.publish(Delivery("run", "sink", 1), staged(inline, sink, "c"))
     assert kafka.pairs(topic) == [(None, b"a"), (None, b"b")]
 
 
@@ -174,10 +176,20 @@ def test_the_largest_message_that_is_let_through_is_sent(inline, kafka, topic):
     assert len(kafka.pairs(topic)) == 1
 
 
+def test_a_message_of_20_megabytes_is_sent_and_read_once_the_limits_allow_it(
+    inline, kafka, drained
+):
+    topic, value = kafka.new_topic(settings={"max.message.bytes": "30000000"}), randbytes(20 << 20)
+    config = {"message.max.bytes": 30_000_000}
+    save(inline, sinks.Kafka(kafka.address, topic, config=config), [value, b"next"])
+    kafka.wait_for_transactions(topic)
+    assert drained(topic, valueDecoder=bytes) == [value, b"next"]
+
+
 def test_a_message_that_the_topic_refuses_stops_the_job_and_no_reader(inline, kafka):
     topic = kafka.new_topic(2, settings={"max.message.bytes": "1000"})
     sink = sinks.Kafka(kafka.address, topic, config={"compression.type": "none"})
-    with pytest.raises(KafkaException, match="too large"):
+    with pytest.raises(ServiceError, match="too large"):
         save(inline, sink, [*((n, n) for n in range(9)), ("big", bytes(2000))])
     assert kafka.pairs(topic) == []
 

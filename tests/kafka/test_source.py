@@ -80,10 +80,10 @@ def test_aborted_records_and_a_closing_marker_are_passed_over(kafka, topic, writ
     transaction(writer, topic, "ab")
     transaction(writer, topic, "c", "abort")
     transaction(writer, topic, "d")
-    assert len(kafka.pairs(topic)) == 3
+    kafka.wait_for_transactions(topic)
     assert drained(topic) == ["a", "b", "d"]
     transaction(writer, topic, "e", "abort")
-    assert len(kafka.pairs(topic)) == 3
+    kafka.wait_for_transactions(topic)
     assert drained(topic) == []
 
 
@@ -106,7 +106,7 @@ def test_an_open_transaction_holds_its_partition_back(kafka, topic, writer, drai
     kafka.send(topic, "c")
     assert drained(topic) == ["a"]
     writer.commit_transaction(30)
-    assert len(kafka.pairs(topic)) == 3
+    kafka.wait_for_transactions(topic)
     assert drained(topic) == ["b", "c"]
 
 

@@ -75,6 +75,30 @@ def test_from_offsets_and_a_message_handler(sc, kafka, topic):
     assert seen == {1: [(topic, 0, 1, 2), (topic, 0, 2, "nothing")]}
 
 
+def test_from_offsets_pick_the_partitions(inline, kafka, caplog):
+    topic = kafka.new_topic(2)
+    params, offsets = {"metadata.broker.list": kafka.address}, {TopicAndPartition(topic, 1): 0}
+    with Job(inline) as job:
+        seen = job.watch(KafkaUtils.createDirectStream(job.ssc, [topic], params, offsets))
+        job.ssc.start()
+        for partition in (0, 1):
+            kafka.send(topic, [str(partition)], partition=partition)
+        job.clock.advance(1)
+    assert seen == {1: [(None, "1")]}
+    assert f"are not read: [('{topic}', 0)]" in caplog.text
+
+
+def test_streams_of_one_group_give_each_message_once(inline, kafka, topic):
+    kafka.send(topic, "a")
+    params = {"metadata.broker.list": kafka.address, "auto.offset.reset": "smallest"}
+    with Job(inline) as job:
+        groups = [f"{topic}-{name}" for name in "aaab"]
+        streams = [KafkaUtils.createStream(job.ssc, "", g, {topic: 2}, params) for g in groups]
+        seen = job.watch(job.ssc.union(*streams))
+        job.run(1)
+    assert seen == {1: [(None, "a")] * 2}
+
+
 def test_an_rdd_of_ranges_with_a_login_in_the_java_style(sc, kafka, topic):
     kafka.send(topic, [b"a", b"\xff", None, b"d"])
     params = {

@@ -1,6 +1,7 @@
 """What every built-in sink promises. To add one, write a fixture and list it in `DESTINATIONS`."""
 
 import ast
+import json
 import os
 import pickle
 import subprocess
@@ -89,6 +90,15 @@ def hbase_table(hbase):
     return Destination(sink, read, ("happybase",))
 
 
+@pytest.fixture
+def kafka_topic(kafka):
+    def read():
+        return as_pairs(json.loads(value) for _, value in kafka.pairs(topic))
+
+    topic = kafka.new_topic(2)
+    return Destination(sinks.Kafka(kafka.address, topic, key="k"), read, ("confluent_kafka",))
+
+
 # The name of a fixture, and after a dash the `mode` that it is given.
 DESTINATIONS = [
     "files",
@@ -103,6 +113,7 @@ DESTINATIONS = [
     "redis_keys-increment",
     "redis_stream",
     "hbase_table",
+    "kafka_topic",
 ]
 
 

@@ -115,7 +115,7 @@ class KafkaBroker(Server):
         with closing(Consumer(self.config | settings)) as consumer:
             for partition in range(self.partitions(topic)):
                 # A transaction's markers are written a moment after its commit returns.
-                self._wait_for_transactions(topic, partition)
+                self.wait_for_transactions(topic, partition)
                 consumer.assign([TopicPartition(topic, partition, 0)])
                 while not (message := consumer.poll(30)).error():
                     yield message
@@ -132,9 +132,9 @@ class KafkaBroker(Server):
         """With Kafka's own client on the class path."""
         return _run(*self._java, *arguments)
 
-    def _wait_for_transactions(self, *place):
-        last = self.end_offset(*place)
-        wait_until(lambda: self.end_offset(*place, IsolationLevel.READ_COMMITTED) >= last)
+    def wait_for_transactions(self, topic, partition=0):
+        last = self.end_offset(topic, partition)
+        wait_until(lambda: self.end_offset(topic, partition, IsolationLevel.READ_COMMITTED) >= last)
 
     def partitions(self, topic):
         return len(AdminClient(self.config).list_topics(topic, 30).topics[topic].partitions)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from dstreams.compat.kafka_params import client_settings
 from dstreams.rdd.context import SparkContext
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
 
 Decoder = Callable[[bytes | None], Any]
 Params = Mapping[str, Any]
+
+# The brokers, group and topic that each job's createStream calls read.
+_claims: WeakKeyDictionary[StreamingContext, set[tuple[str, str, str]]] = WeakKeyDictionary()
 
 
 def utf8_decoder(s: bytes | None) -> str | None:
@@ -77,15 +81,17 @@ class KafkaUtils:
         ssc: StreamingContext,
         topics: Iterable[str],
         kafkaParams: Params,
-        fromOffsets: Mapping[TopicAndPartition, int] | None = None,
+        fromOffsets: Mapping[tuple[str, int], int] | None = None,
         keyDecoder: Decoder = utf8_decoder,
         valueDecoder: Decoder = utf8_decoder,
         messageHandler: Callable[[KafkaMessageAndMetadata], Any] | None = None,
     ) -> DStream:
         settings = client_settings(ssc.sparkContext, kafkaParams, "createDirectStream")
-        start = dict(fromOffsets or {}) or settings["auto.offset.reset"]
+        from dstreams.sources.kafka.beginning import OnlyThese
+
+        start = OnlyThese(fromOffsets) if fromOffsets else settings["auto.offset.reset"]
         shape = _shape(keyDecoder, valueDecoder, messageHandler)
-        return DStream(ssc, ssc._kafka_input(settings, topics, shape, start))  # type: ignore[arg-type]
+        return DStream(ssc, ssc._kafka_input(settings, topics, shape, start))
 
     @staticmethod
     def createStream(
@@ -99,12 +105,21 @@ class KafkaUtils:
         valueDecoder: Decoder = utf8_decoder,
     ) -> DStream:
         """Goes on from the group's offsets. ZooKeeper is never contacted."""
+        if not isinstance(topics, Mapping):
+            raise TypeError("topics must be a dict, such as {'events': 1}.")
         params = {**(kafkaParams or {}), "group.id": groupId}
         settings = client_settings(
             ssc.sparkContext, params, "createStream, which cannot ask ZooKeeper,"
         )
+        # Scripts unite several streams of one group, which divide a topic between them.
+        claims = _claims.setdefault(ssc, set())
+        wanted = {(settings["bootstrap.servers"], groupId, topic) for topic in topics}
+        if wanted and wanted <= claims:
+            return ssc.queueStream([])
+        own = [topic for _, _, topic in wanted - claims]
+        claims |= wanted
         shape = _shape(keyDecoder, valueDecoder, None)
-        return DStream(ssc, ssc._kafka_input(settings, topics, shape, None))
+        return DStream(ssc, ssc._kafka_input(settings, own, shape, None))
 
     @staticmethod
     def createRDD(

@@ -1,10 +1,12 @@
 """Makes Kafka clients, and tells an outage from a refusal."""
 
+import contextlib
 import re
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
@@ -54,12 +56,29 @@ def error_codes(names: str) -> frozenset[int]:
     return frozenset(getattr(KafkaError, name) for name in names.split())
 
 
-def checked(places: Collection[TopicPartition]) -> Collection[TopicPartition]:
-    """A call about partitions puts the error of each in its result, and raises none."""
+def ask_group(consumer: Any, call: Callable[[], list[TopicPartition]]) -> list[TopicPartition]:
+    """Make a call about a group's offsets, and raise the errors that it would not."""
+    try:
+        places = call()
+    except KafkaException:
+        # Without the right to the group, the call times out, and the reason waits to be polled.
+        event = consumer.poll(0)
+        if event is not None and event.error():
+            raise KafkaException(event.error()) from None
+        raise
     for place in places:
         if place.error:
             raise KafkaException(place.error)
     return places
+
+
+def group_offsets(consumer: Any, places: list[TopicPartition]) -> list[TopicPartition]:
+    try:  # Briefly at first, to learn of a refusal soon.
+        return ask_group(consumer, partial(consumer.committed, places, 1))
+    except KafkaException as error:
+        if error.args[0].code() != KafkaError._TIMED_OUT:
+            raise
+    return ask_group(consumer, partial(consumer.committed, places, CALL_SECONDS))
 
 
 def in_background(call: Callable[..., T], *arguments: Any) -> Future[T]:
@@ -138,6 +157,18 @@ class Cluster(Service[C]):
         return isinstance(cause, KafkaError) and (
             cause.retriable() or cause.code() in self.transient_codes
         )
+
+    @contextlib.contextmanager
+    def connection(self) -> Iterator[C]:
+        try:
+            with super().connection() as connection:
+                yield connection
+        except KafkaException as error:
+            cause = error.args[0]
+            why = f"{cause.str()} ({cause.name()})" if isinstance(cause, KafkaError) else cause
+            refusal = ServiceError(f"{self.name} refused the job: {why}")
+            refusal.__notes__ = getattr(error, "__notes__", [])
+            raise refusal from None
 
     def disconnect(self, connection: Any) -> None:
         in_background(connection.close).result(_CLOSING_SECONDS)

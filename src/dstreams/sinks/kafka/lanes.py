@@ -24,8 +24,8 @@ from dstreams.services.kafka.clients import (
     NEW_TOPIC_SECONDS,
     POLL_SECONDS,
     Cluster,
-    checked,
     error_codes,
+    group_offsets,
     in_background,
 )
 from dstreams.services.kafka.settings import Config
@@ -84,6 +84,12 @@ def _send(
                     "whether it was sent. Look at the end of the topic. If the batch is not there, "
                     "give the sink a longer offsetsRetention to send it."
                 )
+            if writer.mark and writer.mark.time > delivery.time:
+                raise ServiceError(
+                    f"Topic {topic} has had a later batch of this run, so the checkpoint is an old "
+                    "copy. Use the latest, or to send its output again, give the sink another "
+                    "transactional.id in config."
+                )
             try:
                 writer.send(delivery.time, chain([first], parcels))
             except KafkaException as error:
@@ -123,7 +129,7 @@ class _Writer:
         consumer, _ = lane.client(Consumer, {}, {**group, "enable.auto.commit": False})
         with closing(consumer):
             self._group = consumer.consumer_group_metadata()
-            [stored] = checked(consumer.committed([TopicPartition(self._topic, 0)], CALL_SECONDS))
+            [stored] = group_offsets(consumer, [TopicPartition(self._topic, 0)])
         self.mark = Mark(stored.offset, int(stored.metadata or 0)) if stored.offset >= 0 else None
 
     def send(self, batch_time: int, parcels: Iterator[Parcel]) -> None:

@@ -11,6 +11,7 @@ from dstreams.errors import SchemaError
 from dstreams.pipeline.flow import Portion
 from dstreams.services.kafka.record import KafkaRecord
 from dstreams.sinks.encodings import with_names, write_json
+from dstreams.sinks.tables import column_names, has_names
 
 if TYPE_CHECKING:
     import polars as pl
@@ -43,7 +44,7 @@ class Encoder:
         if not isinstance(key, str | None) or not isinstance(value, str | None):
             raise TypeError("`key` and `value` each name one column. Compute them with map first.")
         self._key, self._value = key, value
-        self._columns = None if columns is None else list(columns)
+        self._columns = list(column_names(columns, "columns")) or None
         self._room = most_bytes - _FRAMING_BYTES
 
     def parcels(self, records: Iterator[Any]) -> Iterator[Parcel]:
@@ -70,7 +71,7 @@ class Encoder:
                     yield self._of_named(rows) if is_named else _of_rows(rows)
 
     def _of_named(self, rows: list[Any]) -> Parcel:
-        named = [with_names(row, None if _has_names(row) else self._columns) for row in rows]
+        named = [with_names(row, None if has_names(row) else self._columns) for row in rows]
         keys = _column(named, self._key) if self._key else [None] * len(rows)
         if self._value:
             values = _column(named, self._value)
@@ -85,9 +86,7 @@ class Encoder:
         keys = frame[self._key].to_list() if self._key else [None] * frame.height
         if self._value:
             return Parcel(time.time(), encoded(keys), encoded(frame[self._value].to_list()))
-        buffer = io.BytesIO()
-        (frame[self._columns] if self._columns else frame).write_ndjson(buffer)
-        return Parcel(time.time(), encoded(keys), _lines(buffer))
+        return Parcel(time.time(), encoded(keys), _objects(frame[self._columns or frame.columns]))
 
     def _check_sizes(self, parcel: Parcel) -> None:
         headers = parcel.headers or [[]] * len(parcel.keys)
@@ -129,6 +128,18 @@ def _as_json(values: list[Any]) -> Payloads:
     return _lines(buffer)
 
 
+def _objects(frame: "pl.DataFrame") -> Payloads:
+    import polars as pl
+
+    from dstreams.pipeline.frame_schema import scalar_types
+
+    if any(scalar == pl.Binary for dtype in frame.dtypes for scalar in scalar_types(dtype)):
+        return _as_json(frame.to_dicts())  # Polars cannot write bytes as JSON.
+    buffer = io.BytesIO()
+    frame.write_ndjson(buffer)
+    return _lines(buffer)
+
+
 def _lines(buffer: io.BytesIO) -> Payloads:
     return [*buffer.getvalue().split(b"\n")[:-1]]
 
@@ -162,10 +173,6 @@ def _headers(headers: Any) -> Headers:
     if not all(isinstance(p, tuple | list) and len(p) == 2 and type(p[0]) is str for p in pairs):
         raise SchemaError(f"The headers {headers!r:.200} are not (name, value) pairs or a dict.")
     return list(zip([name for name, _ in pairs], encoded([v for _, v in pairs]), strict=True))
-
-
-def _has_names(row: Any) -> bool:
-    return isinstance(row, Mapping) or hasattr(row, "_asdict") or hasattr(row, "asDict")
 
 
 def _column(rows: list[Mapping[str, Any]], name: str) -> list[Any]:

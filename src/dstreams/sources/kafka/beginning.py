@@ -1,5 +1,6 @@
 """Where reading begins in a topic for which the checkpoint has no position."""
 
+import logging
 import operator
 from collections.abc import Collection, Mapping
 from datetime import datetime
@@ -15,12 +16,20 @@ _ENDS = {
 }
 
 
+_log = logging.getLogger("dstreams")
+
+
+class OnlyThese(dict[Place, int]):
+    """Starting offsets that also say which partitions to read."""
+
+
 class Beginning:
     def __init__(self, start: Start, group: Group | None, otherwise: str) -> None:
         """With no `start`, begin at the group's offsets. `otherwise` is for the rest."""
         self._group = group if start is None else None
         self._time = start if isinstance(start, datetime) else None
         self._given: Offsets = {}
+        self._is_exclusive = isinstance(start, OnlyThese)
         if isinstance(start, Mapping):
             self._given = dict(map(_checked_offset, start.items()))
         elif start is not None and not self._time:
@@ -32,12 +41,17 @@ class Beginning:
             )
         self._end = _ENDS[otherwise]
 
+    def includes(self, place: Place) -> bool:
+        return place in self._given or not self._is_exclusive
+
     def check(self, places: Collection[Place]) -> None:
         for topic, partition in self._given.keys() - places:
             raise ValueError(
                 f"A starting offset is given for topic {topic}, partition {partition}, which is "
                 "not among the partitions of the stream's topics."
             )
+        if others := [place for place in places if not self.includes(place)]:
+            _log.warning("These partitions have no starting offset, and are not read: %s", others)
 
     def offsets(self, admin: Admin, places: Collection[Place]) -> Offsets:
         if self._time:

@@ -11,10 +11,12 @@ from dstreams.services.kafka.clients import CALL_SECONDS, POLL_SECONDS, Cluster,
 from dstreams.sources.kafka.ranges import Range, describe_gap, describe_truncation, report_loss
 
 _CHUNK_MESSAGES = 4096
+# The end of a range is taken at once, so that fetching stops while its records are worked on.
+_LAST_CHUNK_MESSAGES = 1 << 15
 
 _DEFAULTS = {
     # A range exists before it is fetched. A fetch that waits at its end only delays the next one.
-    "fetch.wait.max.ms": 5,
+    "fetch.wait.max.ms": 1,
     "fetch.queue.backoff.ms": 2,
     "fetch.error.backoff.ms": 50,
     # What is fetched beyond the end of a range is thrown away.
@@ -22,7 +24,7 @@ _DEFAULTS = {
     "queued.max.messages.kbytes": 16 << 10,
 }
 _FIXED = {
-    # The client needs a name, though it never joins the group.
+    # The client needs a name, though it never joins the group and needs no right to it.
     "group.id": "dstreams",
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
@@ -43,8 +45,7 @@ class Fetcher(Cluster[_Link]):
     """A process keeps one consumer, and points it at each range in turn."""
 
     def connect(self) -> _Link:
-        group = {"group.id": self.config["group.id"]} if "group.id" in self.config else {}
-        return _Link(*self.client(Consumer, _DEFAULTS, _FIXED | group))
+        return _Link(*self.client(Consumer, _DEFAULTS, _FIXED))
 
     def messages(self, wanted: Range, skips_lost: bool) -> Generator[list[Message], None, None]:
         if wanted.start >= wanted.end:
@@ -86,7 +87,8 @@ class _Reading:
 
     def _wait_for_progress(self) -> list[Message]:
         consumer, before = self._consumer, self._next
-        most = min(_CHUNK_MESSAGES, self._end - self._next)
+        left = self._end - self._next
+        most = left if left <= _LAST_CHUNK_MESSAGES else _CHUNK_MESSAGES
         messages: list[Message] = []
         for _ in self._faults.waiting():
             # With a timeout, `consume` would wait to fill its list.
@@ -114,7 +116,7 @@ class _Reading:
                 self._next = self._end
             elif not self.is_done:
                 self._check_bounds()
-        elif self.is_done:
+        elif self.is_done or error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
             return
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             self._check_bounds()

@@ -77,5 +77,7 @@ class FrameRows:
 
 def _headers(lists: list[Sequence[tuple[str, bytes | None]]]) -> pl.Series:
     pairs = [pair for headers in lists for pair in headers]
+    if not pairs:
+        return pl.repeat([], len(lists), dtype=_DTYPES["headers"], eager=True)
     items = pl.DataFrame(pairs, {"key": pl.String, "value": pl.Binary}, orient="row").to_struct()
     return nest_items(items, pl.Series(list(map(len, lists)), dtype=pl.Int64))

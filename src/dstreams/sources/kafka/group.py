@@ -1,21 +1,24 @@
 """A consumer group that the job does not join. It hears how far the job has come."""
 
 import logging
+import time
 from collections.abc import Collection
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 
 from dstreams.errors import OutageError, ServiceError
-from dstreams.services.kafka.clients import CALL_SECONDS, Cluster, checked
+from dstreams.services.kafka.clients import Cluster, ask_group, group_offsets
 from dstreams.services.kafka.settings import Config
 from dstreams.sources.kafka.offsets import Offsets, Place
 
 _FIXED = {
     "enable.auto.commit": False,
     # For a client that never joins, this is only how long a commit waits for the coordinator.
-    "session.timeout.ms": 3000,
+    "session.timeout.ms": 2000,
 }
+# A refusal can take that long, so the next try waits.
+_REST_SECONDS = 60
 
 _log = logging.getLogger("dstreams")
 
@@ -24,7 +27,7 @@ class Group(Cluster[Any]):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._unsent: Offsets = {}
-        self._has_warned = False
+        self._refused_at: float | None = None
 
     def connect(self) -> Any:
         # Not the admin client, whose calls about groups can crash while there is no coordinator.
@@ -33,23 +36,24 @@ class Group(Cluster[Any]):
     def committed(self, places: Collection[Place]) -> Offsets:
         wanted = [TopicPartition(*place) for place in places]
         with self.connection() as consumer:
-            stored = checked(consumer.committed(wanted, CALL_SECONDS))
+            stored = group_offsets(consumer, wanted)
         return {(one.topic, one.partition): one.offset for one in stored if one.offset >= 0}
 
     def report(self, reached: Offsets) -> None:
         """The checkpoint does not depend on these, so a failure leaves them for the next call."""
         self._unsent |= reached
-        if not self._unsent:
+        is_resting = self._refused_at and time.monotonic() < self._refused_at + _REST_SECONDS
+        if is_resting or not self._unsent:
             return
         offsets = [TopicPartition(*place, offset) for place, offset in self._unsent.items()]
         try:
             with self.connection() as consumer:
-                checked(consumer.commit(offsets=offsets, asynchronous=False))
+                ask_group(consumer, lambda: consumer.commit(offsets=offsets, asynchronous=False))
                 consumer.poll(0)  # Or reports of faults would pile up.
         except OutageError:
             return
-        except (KafkaException, ServiceError) as error:
-            if not self._has_warned:
+        except ServiceError as error:
+            if self._refused_at is None:
                 _log.warning(
                     "The offsets of the Kafka group %s cannot be committed, so its lag is out of "
                     "date. The job needs the right to read the group, and no consumer may be in "
@@ -57,5 +61,6 @@ class Group(Cluster[Any]):
                     self.config["group.id"],
                     error,
                 )
-            self._has_warned = True
-        self._unsent = {}
+            self._refused_at = time.monotonic()
+        else:
+            self._unsent = {}

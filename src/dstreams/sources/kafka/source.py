@@ -52,7 +52,7 @@ class KafkaSource(Source):
             self._ids[topic] = id
             self._next.update(((topic, partition), at) for partition, at in enumerate(offsets))
         self._directory.call(self._find_partitions)
-        self._beginning.check(self._places)
+        self._beginning.check([place for place in self._next if place[0] in self._topics])
         # A crash may have kept the group from hearing of the last batch.
         self._report({place: self._next[place] for place in self._places})
         if surroundings.is_draining:
@@ -102,7 +102,7 @@ class KafkaSource(Source):
 
     @property
     def _places(self) -> list[Place]:
-        return sorted(place for place in self._next if place[0] in self._topics)
+        return sorted(p for p in self._next if p[0] in self._topics and self._beginning.includes(p))
 
     def _report(self, reached: Offsets) -> None:
         if self._group:
