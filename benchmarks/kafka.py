@@ -149,7 +149,7 @@ def main(
     repeats: Annotated[int, typer.Option(min=1, help="Runs of each job.")] = 3,
     only: Annotated[str, typer.Option(help="Workloads, with commas.")] = ",".join(WORKLOADS),
     engines: Annotated[str, typer.Option(help="Engines, with commas.")] = ",".join(ENGINES),
-    messages: Annotated[int, typer.Option(min=1000, help="How many each job handles.")] = 1_000_000,
+    messages: Annotated[int, typer.Option(min=1000, help="How many each job handles.")] = 2_000_000,
 ) -> None:
     """Start a broker on the jobs' own cores, run each job, check its topic, and print the ratios.
 

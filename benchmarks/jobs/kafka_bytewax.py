@@ -15,8 +15,8 @@ from visits_bytewax import EPOCH, free_loopback_addresses
 MESSAGES_PER_READ = 10_000
 
 
-def count(total: int | None, value: bytes) -> tuple[int, int]:
-    total = (total or 0) + 1
+def count(total: int | None, one: int) -> tuple[int, int]:
+    total = (total or 0) + one
     return total, total
 
 
@@ -28,9 +28,9 @@ def work(settings: KafkaSettings, addresses: list[str], worker: int) -> Span:
     gc.disable()
     starts: list[float] = []
 
-    def as_pairs(messages: list[Any]) -> list[tuple[str, bytes]]:
+    def as_pairs(messages: list[Any]) -> list[tuple[str, int]]:
         starts.append(time.time())
-        return [(message.key.decode(), message.value) for message in messages]
+        return [(message.key.decode(), 1) for message in messages]
 
     flow, brokers = Dataflow("count"), [settings.brokers]
     source = KafkaSource(
