@@ -5,14 +5,18 @@ from itertools import chain
 from random import randbytes
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support.streams import Job
 
 from dstreams import KafkaRecord, sinks
 from dstreams.errors import OutageError, SchemaError, ServiceError
 from dstreams.sinks import Delivery
 from dstreams.sinks.kafka import lanes
+from dstreams.sinks.kafka.payloads import as_list, encoded
 
 Hit = namedtuple("Hit", "ip n")
+TEXTS = st.text("aé%\n\r\0", max_size=3)
 
 
 def save(sc, sink, *batches, partitions=1):
@@ -58,6 +62,17 @@ def staged(sc, sink, records):
 def test_records_as_messages(inline, kafka, topic, options, records, expected):
     save(inline, sinks.Kafka(kafka.address, topic, **options), records)
     assert kafka.pairs(topic) == expected
+
+
+@given(
+    st.one_of(
+        st.lists(kind, min_size=1)
+        for kind in (TEXTS, TEXTS.map(str.encode), st.integers(), TEXTS | st.integers() | st.none())
+    )
+)
+def test_a_column_is_encoded_as_each_value_would_be(values):
+    plain = [v if isinstance(v, bytes | None) else str(v).encode() for v in values]
+    assert as_list(encoded(values)) == plain
 
 
 def test_a_record_keeps_its_headers_and_timestamp(inline, kafka, topic):

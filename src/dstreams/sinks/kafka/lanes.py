@@ -31,6 +31,7 @@ from dstreams.services.kafka.clients import (
 from dstreams.services.kafka.settings import Config
 from dstreams.sinks.contract import Delivery
 from dstreams.sinks.kafka.messages import Parcel
+from dstreams.sinks.kafka.payloads import as_list
 
 # Which partitions share a lane must not depend on the workers, whose number a restart may change.
 _MOST_LANES = 8
@@ -174,9 +175,9 @@ class _Writer:
         return listing.topics[self._topic].error
 
     def _produce(self, parcel: Parcel) -> None:
-        columns: list[Any] = [parcel.values, parcel.keys]
+        columns: list[Any] = [as_list(parcel.values), as_list(parcel.keys)]
         if parcel.headers:
-            nothing = [None] * len(parcel.keys)
+            nothing = [None] * len(parcel.headers)
             columns += [[_ANY_PARTITION] * len(nothing), nothing, nothing]
             columns += [parcel.timestamps, parcel.headers]
         while columns[0]:

@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from dstreams.errors import SchemaError
 from dstreams.pipeline.flow import Portion
 from dstreams.services.kafka.record import KafkaRecord
-from dstreams.sinks.encodings import with_names, write_json
+from dstreams.sinks.encodings import with_names
+from dstreams.sinks.kafka.payloads import Payloads, as_json, as_list, encoded, total_size
 from dstreams.sinks.tables import column_names, has_names
 
 if TYPE_CHECKING:
     import polars as pl
 
-Payloads = list[bytes | None]
 Headers = list[tuple[str, bytes | None]]
 
-_SENT_AS_THEY_ARE = (str, bytes, bytearray, memoryview, type(None))
 # The most that the client adds to a message when it checks the size.
 _FRAMING_BYTES = 36
 _HEADER_FRAMING_BYTES = 10
@@ -49,14 +48,14 @@ class Encoder:
 
     def parcels(self, records: Iterator[Any]) -> Iterator[Parcel]:
         portion = Portion()
-        for parcel in self._unchecked(records, portion):
-            size = _total(parcel.keys) + _total(parcel.values)
+        for count, parcel in self._unchecked(records, portion):
+            size = total_size(parcel.keys) + total_size(parcel.values)
             if parcel.headers or size > self._room:
                 self._check_sizes(parcel)
-            portion.adjust(len(parcel.keys), size + len(parcel.keys))
+            portion.adjust(count, size + count)
             yield parcel
 
-    def _unchecked(self, records: Iterator[Any], portion: Portion) -> Iterator[Parcel]:
+    def _unchecked(self, records: Iterator[Any], portion: Portion) -> Iterator[tuple[int, Parcel]]:
         for first in islice(records, 1):
             records = chain([first], records)
             polars = sys.modules.get("polars")
@@ -64,11 +63,11 @@ class Encoder:
                 for frame in records:
                     while frame.height:
                         part, frame = frame.head(portion.count), frame.slice(portion.count)
-                        yield self._of_frame(part)
+                        yield part.height, self._of_frame(part)
             else:
                 is_named = self._key or self._value or self._columns
                 while rows := list(islice(records, portion.count)):
-                    yield self._of_named(rows) if is_named else _of_rows(rows)
+                    yield len(rows), self._of_named(rows) if is_named else _of_rows(rows)
 
     def _of_named(self, rows: list[Any]) -> Parcel:
         named = [with_names(row, None if has_names(row) else self._columns) for row in rows]
@@ -89,8 +88,9 @@ class Encoder:
         return Parcel(time.time(), encoded(keys), _objects(frame[self._columns or frame.columns]))
 
     def _check_sizes(self, parcel: Parcel) -> None:
-        headers = parcel.headers or [[]] * len(parcel.keys)
-        for key, value, extra in zip(parcel.keys, parcel.values, headers, strict=True):
+        keys, values = as_list(parcel.keys), as_list(parcel.values)
+        headers = parcel.headers or [[]] * len(keys)
+        for key, value, extra in zip(keys, values, headers, strict=True):
             size = len(key or b"") + len(value or b"")
             for name, text in extra:
                 size += len(name.encode()) + len(text or b"") + _HEADER_FRAMING_BYTES
@@ -102,58 +102,35 @@ class Encoder:
                 )
 
 
-def encoded(values: list[Any]) -> Payloads:
-    kinds = set(map(type, values))
-    if kinds <= {bytes, type(None)}:
-        return values
-    if kinds == {str}:
-        return list(map(str.encode, values))
-    if kinds == {int}:
-        return list(map(b"%d".__mod__, values))
-    if not any(issubclass(kind, _SENT_AS_THEY_ARE) for kind in kinds):
-        return _as_json(values)
-    documents = iter(_as_json([one for one in values if not isinstance(one, _SENT_AS_THEY_ARE)]))
-    return [
-        _plain(one) if isinstance(one, _SENT_AS_THEY_ARE) else next(documents) for one in values
-    ]
-
-
-def _plain(value: Any) -> bytes | None:
-    return value if value is None else value.encode() if isinstance(value, str) else bytes(value)
-
-
-def _as_json(values: list[Any]) -> Payloads:
-    buffer = io.BytesIO()
-    write_json(buffer, iter(values))
-    return _lines(buffer)
-
-
 def _objects(frame: "pl.DataFrame") -> Payloads:
     import polars as pl
 
     from dstreams.pipeline.frame_schema import scalar_types
 
     if any(scalar == pl.Binary for dtype in frame.dtypes for scalar in scalar_types(dtype)):
-        return _as_json(frame.to_dicts())  # Polars cannot write bytes as JSON.
+        return as_json(frame.to_dicts())  # Polars cannot write bytes as JSON.
     buffer = io.BytesIO()
     frame.write_ndjson(buffer)
-    return _lines(buffer)
-
-
-def _lines(buffer: io.BytesIO) -> Payloads:
-    return [*buffer.getvalue().split(b"\n")[:-1]]
+    return buffer.getvalue()
 
 
 def _of_rows(rows: list[Any]) -> Parcel:
     kinds = set(map(type, rows))
-    if kinds == {tuple} and set(map(len, rows)) == {2}:
-        return Parcel(time.time(), encoded([k for k, _ in rows]), encoded([v for _, v in rows]))
+    if kinds == {tuple} and (pairs := _as_pairs(rows)):
+        return Parcel(time.time(), encoded(pairs[0]), encoded(pairs[1]))
     if not kinds & {tuple, KafkaRecord}:
         return Parcel(time.time(), [None] * len(rows), encoded(rows))
     records = rows if kinds == {KafkaRecord} else list(map(_as_record, rows))
     keys, values, headers, times, *_ = map(list, zip(*records, strict=True))
     times, headers = list(map(_timestamp, times)), [_headers(h) if h else [] for h in headers]
     return Parcel(time.time(), encoded(keys), encoded(values), times, headers)
+
+
+def _as_pairs(rows: list[Any]) -> tuple[list[Any], list[Any]] | None:
+    try:
+        return [key for key, _ in rows], [value for _, value in rows]
+    except ValueError:
+        return None
 
 
 def _as_record(row: Any) -> KafkaRecord:
@@ -172,7 +149,8 @@ def _headers(headers: Any) -> Headers:
     pairs = list(headers.items() if isinstance(headers, Mapping) else headers)
     if not all(isinstance(p, tuple | list) and len(p) == 2 and type(p[0]) is str for p in pairs):
         raise SchemaError(f"The headers {headers!r:.200} are not (name, value) pairs or a dict.")
-    return list(zip([name for name, _ in pairs], encoded([v for _, v in pairs]), strict=True))
+    values = as_list(encoded([value for _, value in pairs]))
+    return list(zip([name for name, _ in pairs], values, strict=True))
 
 
 def _column(rows: list[Mapping[str, Any]], name: str) -> list[Any]:
@@ -184,7 +162,3 @@ def _column(rows: list[Mapping[str, Any]], name: str) -> list[Any]:
 
 def _no_column(name: str, present: list[str]) -> SchemaError:
     return SchemaError(f"The Kafka sink needs the column {name!r}, and a record has {present}.")
-
-
-def _total(payloads: Payloads) -> int:
-    return sum(map(len, filter(None, payloads)))
