@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dstreams import agg, sinks
+    from dstreams import agg, sinks, windows
     from dstreams.engine.hashing import portable_hash
     from dstreams.rdd.accumulators import Accumulator, AccumulatorParam
     from dstreams.rdd.broadcast import Broadcast
@@ -50,6 +50,7 @@ __all__ = [
     "agg",
     "portable_hash",
     "sinks",
+    "windows",
 ]
 
 # Imported on first use: a worker starts sooner, and only jobs with frames load Polars.
@@ -79,7 +80,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("agg", "sinks"):
+    if name in ("agg", "sinks", "windows"):
         return importlib.import_module(f"dstreams.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'dstreams' has no attribute {name!r}")

@@ -13,6 +13,10 @@ class SchemaError(InputError, ValueError):
     """A value does not fit the schema of a frame stream."""
 
 
+class TimestampError(InputError, ValueError):
+    """A record's event time is missing or unreadable."""
+
+
 class ClosureError(DStreamsError):
     """A function, or something it refers to, cannot be sent to the workers."""
 

@@ -54,10 +54,14 @@ class Manifest(msgspec.Struct):
     entries: list[Entry]
 
 
-class Plan(msgspec.Struct):
+class Plan(msgspec.Struct, omit_defaults=True):
     time: int
     # By the key of the source.
     inputs: dict[str, Any]
+    # What else decides how far event time moves. See `dstreams.streaming.graph.Batch`.
+    lagging: dict[str, list[str]] = {}
+    draining: bool = False
+    final: bool = False
 
 
 Record = TypeVar("Record", Manifest, Plan)

@@ -5,7 +5,6 @@ import re
 import secrets
 import tempfile
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from dstreams.checkpoint.manifest import Entry, Identity, Manifest, Plan, damaged, decode, encode
 from dstreams.checkpoint.parts import Part, Saved
@@ -29,7 +28,7 @@ class Run:
         self.id = secrets.token_hex(8)
         self.folder = tempfile.mkdtemp(prefix="run-", dir=scratch)
 
-    def log_plan(self, time: int, inputs: dict[str, Any], logs: Iterable[Extent]) -> None:
+    def log_plan(self, plan: Plan, logs: Iterable[Extent]) -> None:
         """`logs` hold input that exists nowhere else."""
 
     def commit(self, zero: int, time: int, saved: Mapping[Identity, Saved]) -> None: ...
@@ -86,9 +85,9 @@ class DurableRun(Run):
         if latest and latest.time > self.manifest.time:
             self.unfinished = latest
 
-    def log_plan(self, time: int, inputs: dict[str, Any], logs: Iterable[Extent]) -> None:
+    def log_plan(self, plan: Plan, logs: Iterable[Extent]) -> None:
         self._store.keep(self._name, list(logs))
-        self._store.write(self._name, "plan", encode(Plan(time, inputs)))
+        self._store.write(self._name, "plan", encode(plan))
 
     def commit(self, zero: int, time: int, saved: Mapping[Identity, Saved]) -> None:
         parts = {part for one in saved.values() for part in one.parts}

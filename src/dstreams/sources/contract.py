@@ -4,7 +4,7 @@ Plans and positions are data that JSON can hold. After a restart they come back 
 them, with lists for tuples.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -79,6 +79,27 @@ class Source:
     def measure(self, plan: Any) -> Amount:
         """The size of a plan, by which later limits are fitted to the job's speed."""
         return Amount(0)
+
+    def partitions(self, plan: Any) -> Sequence[str | None] | None:
+        """For event time, if the source has partitions: which one each of `read(plan)` is from.
+
+        A name must stay the same across batches and restarts. None stands for several.
+        """
+        return None
+
+    def lagging(self) -> Collection[str] | None:
+        """For event time: the partitions that have input which no plan has taken yet.
+
+        The only partition is named "". If this is None, it lags for as long as there are plans.
+        """
+        return None
+
+    def balance(self, ahead: Sequence[str]) -> None:
+        """Called before `start` and each later plan, but only if a watermark follows the source.
+
+        Divide the limit among the partitions that are not `ahead` in event time. Give what is
+        left of it to those that are, in this order.
+        """
 
     def acknowledge(self, plan: Any) -> None:
         """Called once the plan's batch is committed, and no remembered RDD can read it again."""

@@ -11,6 +11,7 @@ from typing import Any
 from dstreams.engine.operators import ReadEach
 from dstreams.errors import InputError
 from dstreams.rdd.dataset import RDD
+from dstreams.sources.balancing import even_share
 from dstreams.sources.contract import Amount, Source, Surroundings
 from dstreams.sources.file_identity import (
     GONE,
@@ -38,6 +39,10 @@ _log = logging.getLogger("dstreams")
 # Pieces, with their paths as they are stored.
 Plan = Sequence[Sequence[Any]]
 
+# Under a watermark each file has tasks of its own, so these bound the number of tasks.
+_MOST_SHARES = 256
+_MOST_FINISHED_APART = 32
+
 
 class FileSource(Source):
     keeps_position_if_changed = True
@@ -56,6 +61,9 @@ class FileSource(Source):
         self._has_moved = False
         # In a drain, the size that each file had at its start, by the file's number.
         self._drained_sizes: dict[int, int] | None = None
+        # Only under a watermark. The partitions are the files, named by their numbers.
+        self._ahead: list[int] | None = None
+        self._partitions: list[str | None] = []
 
     def start(self, surroundings: Surroundings, position: Any) -> None:
         self.surroundings = surroundings
@@ -139,9 +147,23 @@ class FileSource(Source):
             return start
 
         read = partial(read_share, self._format)
-        parts = divide([piece.span for piece in pieces], context.defaultParallelism, cut)
-        readers = [ReadEach(read, [(by_path[s.path], s) for s in part]) for part in parts if part]
+        readers, self._partitions, total = [], [], self.measure(plan or ()).bytes
+        for name, spans in self._by_partition(pieces).items():
+            size = sum(span.end - span.start for span in spans)
+            count = max(1, round(context.defaultParallelism * size / total))
+            for part in filter(None, divide(spans, count, cut)):
+                readers.append(ReadEach(read, [(by_path[s.path], s) for s in part]))
+                self._partitions.append(name)
         return context._read(lambda: readers)
+
+    def partitions(self, plan: Plan | None) -> list[str | None]:
+        return self._partitions
+
+    def lagging(self) -> list[str]:
+        return list(map(str, self._table.unread))
+
+    def balance(self, ahead: Sequence[str]) -> None:
+        self._ahead = list(map(int, ahead))
 
     def position(self) -> dict[str, Any]:
         journal = self._journal
@@ -157,6 +179,16 @@ class FileSource(Source):
 
     def stop(self) -> None:
         self._is_stopped = True
+
+    def _by_partition(self, pieces: list[Piece]) -> dict[str | None, list[Span]]:
+        """Under None are the files that need not be told apart."""
+        table = self._table
+        spans: dict[str | None, list[Span]] = {}
+        for piece in pieces:
+            file = None if self._ahead is None else table.by_path.get(piece.path)
+            is_apart = file and (file.number in table.unread or len(pieces) <= _MOST_FINISHED_APART)
+            spans.setdefault(str(file.number) if file and is_apart else None, []).append(piece.span)
+        return spans
 
     def _record(self) -> None:
         self._journal.write(self._table.files, self._table.changed)
@@ -186,13 +218,13 @@ class FileSource(Source):
         pieces: list[Piece] = []
         has_moved = False
         room, lines_left = None if self._max_files else limit.bytes, limit.records
-        for _, file in sorted(self._table.unread.items()):
+        for file, share in self._turns(limit):
             if len(pieces) == self._max_files:
                 break
             if pieces and any(left is not None and left <= 0 for left in (room, lines_left)):
                 break
             try:
-                piece, lines = self._next_piece(file, room, lines_left)
+                piece, lines = self._next_piece(file, *map(_lesser, (room, lines_left), share))
             except (InputError, *GONE):
                 if is_at(file, file.path) and os.path.getsize(file.path) >= file.size:
                     raise
@@ -202,9 +234,23 @@ class FileSource(Source):
             if piece:
                 pieces.append(piece)
                 # By all that the file offers, so that no later file overtakes its rest.
-                room = room and room - (file.size - piece.span.start)
+                end = piece.end if any(share) else file.size
+                room = room and room - (end - piece.span.start)
                 lines_left = lines_left and lines_left - lines
         return pieces, has_moved
+
+    def _turns(self, limit: Amount) -> list[tuple[File, tuple[int | None, int | None]]]:
+        """The files to read in order, with the most bytes and lines for each."""
+        unread = dict(sorted(self._table.unread.items()))
+        size = sum(file.size - file.seen for file in unread.values())
+        if self._ahead is None or self._max_files or (size <= limit.bytes and not limit.records):
+            return [(file, (None, None)) for file in unread.values()]
+        # A file holds the watermark until it is begun, so all are begun at once.
+        ahead = [unread.pop(number) for number in self._ahead if number in unread]
+        share = even_share([file.size - file.seen for file in unread.values()], limit.bytes)
+        lines = limit.records and max(1, limit.records // max(1, len(unread)))
+        most = max(share, limit.bytes // _MOST_SHARES), lines
+        return [*((f, most) for f in unread.values()), *((f, (None, None)) for f in ahead)]
 
     def _next_piece(
         self, file: File, room: int | None, most_lines: int | None
@@ -289,6 +335,10 @@ class FileSource(Source):
         offset = piece.start if is_compressed(path) else piece.end
         table.advance(file, offset, piece.end, piece.fingerprint)
         return True
+
+
+def _lesser(one: int | None, other: int | None) -> int | None:
+    return min((limit for limit in (one, other) if limit is not None), default=None)
 
 
 def _stored(pieces: Sequence[Piece]) -> Plan | None:

@@ -41,6 +41,9 @@ class QueueSource(Source):
     def position(self) -> int:
         return self._taken
 
+    def lagging(self) -> list[str]:
+        return [""] if self._waiting else []
+
     def stop(self) -> None:
         self._is_stopped = True
 

@@ -112,6 +112,10 @@ class SocketLog:
                 self._verify(*piece[:3], piece[4])
                 self._move_past(piece)
 
+    def is_all_planned(self) -> bool:
+        with self._changed:
+            return not self._backlog()
+
     def extents(self) -> list[Extent]:
         """All that is logged, which is synced first."""
         with self._changed:

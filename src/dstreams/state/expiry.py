@@ -1,8 +1,10 @@
-"""Finds the keys that have been idle too long, without a scan of the others."""
+"""Finds the keys whose stamps have fallen due, without a scan of the others."""
 
 import heapq
+import math
 from collections.abc import Iterable, Sequence
-from itertools import filterfalse
+from itertools import compress, filterfalse, repeat
+from operator import lt
 from typing import Any
 
 
@@ -13,9 +15,17 @@ class Expiry:
         self.stamps = stamps
         self._queued: dict[int, list[Any]] = {}
         self._turns: list[int] = []
+        self._latest = -math.inf
 
     def touch(self, keys: Sequence[Any], stamps: Sequence[int]) -> None:
-        self._queue(min(stamps), filterfalse(self.stamps.__contains__, keys))
+        if stamps[0] >= self._latest and stamps.count(stamps[0]) == len(stamps):
+            self._latest = stamps[0]
+            self._queue(stamps[0], filterfalse(self.stamps.__contains__, keys))
+        else:
+            self._latest = max(self._latest, max(stamps))
+            # An earlier stamp cannot wait for the old turn.
+            is_earlier = map(lt, stamps, map(self.stamps.get, keys, repeat(math.inf)))
+            self._queue_each(compress(zip(keys, stamps, strict=True), is_earlier))
         self.stamps.update(zip(keys, stamps, strict=True))
 
     def clear(self) -> None:
@@ -40,6 +50,15 @@ class Expiry:
             else:
                 self._queue(stamp, [key])
         return idle
+
+    def _queue_each(self, stamped: Iterable[tuple[Any, int]]) -> None:
+        queued = self._queued
+        for key, stamp in stamped:
+            if stamp in queued:
+                queued[stamp].append(key)
+            else:
+                queued[stamp] = [key]
+                heapq.heappush(self._turns, stamp)
 
     def _queue(self, turn: int, keys: Iterable[Any]) -> None:
         if turn not in self._queued:

@@ -25,14 +25,25 @@ _LEAST_SLICE_BYTES = 1 << 20
 class Changes(NamedTuple):
     keys: Sequence[Any]
     values: Sequence[Any]
-    # When each key last had a record, if keys time out.
+    # When each key last had a record, if keys time out. In event time, when it falls due.
     stamps: Sequence[int] | None = None
     removed: Sequence[Any] = ()
+    # Pairs of a key and all its timers, which may be none.
+    timers: Sequence[Any] = ()
+
+    @property
+    def length(self) -> int:
+        return max(len(self.keys), len(self.removed), len(self.timers))
+
+    @property
+    def mentions(self) -> int:
+        return len(self.keys) + len(self.removed) + len(self.timers)
 
     def part(self, start: int, count: int) -> "Changes":
         window = slice(start, start + count)
         stamps = self.stamps and self.stamps[window]
-        return Changes(self.keys[window], self.values[window], stamps, self.removed[window])
+        removed, timers = self.removed[window], self.timers[window]
+        return Changes(self.keys[window], self.values[window], stamps, removed, timers)
 
 
 class Place(NamedTuple):
@@ -46,6 +57,7 @@ class _Segment:
     def __init__(self, path: str, place: Place) -> None:
         self.extent = Extent(path, 0, 0)
         self.keys = 0
+        self.length = 0
         self._durable = place.durable
         self._synced = 0
 
@@ -54,10 +66,10 @@ class _Segment:
         part = changes.part(start, portion.count)
         entry = dumps_flat(tuple(part))
         self.extent = append_entries(self.extent.path, [entry])._replace(start=0)
-        self.keys += len(part.keys) + len(part.removed)
-        count = max(len(part.keys), len(part.removed))
-        portion.adjust(count, len(entry))
-        return start + count
+        self.keys += part.mentions
+        self.length += part.length
+        portion.adjust(part.length, len(entry))
+        return start + part.length
 
     def sync(self) -> None:
         if self._durable and self._synced < self.extent.end:
@@ -98,12 +110,12 @@ class Log:
         for extent in self._closed:
             for entry in read_entries(extent):
                 changes = Changes(*loads(entry))
-                self._closed_keys += len(changes.keys) + len(changes.removed)
+                self._closed_keys += changes.mentions
                 yield changes
 
     def append(self, task: Task, changes: Changes) -> None:
         start = 0
-        while start < max(len(changes.keys), len(changes.removed)):
+        while start < changes.length:
             self._tail = self._tail or _Segment(task.new_file(self._place.folder), self._place)
             start = self._tail.append(changes, start, self._portion)
 
@@ -132,10 +144,10 @@ class Log:
     def _advance_snapshot(self, contents: Changes, segment: _Segment) -> None:
         logged = self._bytes - self._bytes_at_last_sync
         goal = segment.extent.end + max(_LEAST_SLICE_BYTES, _SNAPSHOT_PACE * logged)
-        while segment.keys < len(contents.keys):
+        while segment.length < contents.length:
             if segment.extent.end >= goal:
                 return
-            segment.append(contents, segment.keys, self._portion)
+            segment.append(contents, segment.length, self._portion)
         segment.sync()
         self._closed = (segment.extent,) if segment.keys else ()
         self._closed_keys = segment.keys

@@ -1,6 +1,6 @@
 """The rule of `mapWithState`: it touches only the keys in the batch and those that time out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress, repeat
 from operator import is_, is_not
@@ -12,6 +12,8 @@ from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.rejects import Rejects, handle_failure
 from dstreams.pipeline.sites import Site
+from dstreams.state.event_time.times import Time
+from dstreams.state.log import Changes
 from dstreams.state.table import Table
 from dstreams.state.values import are_immutable, freeze_all, thaw
 from dstreams.storage.pickles import loads
@@ -21,15 +23,19 @@ _REMOVED: Any = object()
 _EMIT_ROWS = 4096
 _SAMPLED_KEYS = 64
 
+NO_WATERMARK = "This stream has no event time. Call withWatermark() before mapWithState()."
+NO_TIMERS = "Timers need a function to call: StateSpec.function(f).onTimer(g)."
+
 
 class State:
     """The state of one key, valid during one call of the function."""
 
-    __slots__ = ("_value",)
+    __slots__ = ("_batch_time", "_value")
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
-    def __init__(self) -> None:
+    def __init__(self, batch_time: int) -> None:
         self._value = _ABSENT
+        self._batch_time = batch_time
 
     def exists(self) -> bool:
         return self._value is not _ABSENT and self._value is not _REMOVED
@@ -61,11 +67,34 @@ class State:
         """Whether this is the last call for an idle key. Its value is then None."""
         return False
 
+    def batchTime(self) -> float:
+        """In seconds since the epoch."""
+        return self._batch_time / 1000
+
+    def watermark(self) -> Time | None:
+        """As it was before this batch, or None if there was none yet."""
+        raise ValueError(NO_WATERMARK)
+
+    def eventTime(self) -> Time | None:
+        """That of the record, or of the event-time timer that is firing."""
+        raise ValueError(NO_WATERMARK)
+
+    def setBatchTimer(self, time: Time, name: str = "") -> None:
+        """Fire in the first batch from this time on. It replaces the key's timer of that name."""
+        raise ValueError(NO_TIMERS)
+
+    def setEventTimer(self, time: Time, name: str = "") -> None:
+        """Fire once the watermark reaches this time. It replaces the key's timer of that name."""
+        raise ValueError(NO_TIMERS)
+
+    def cancelTimer(self, name: str = "") -> None:
+        raise ValueError(NO_TIMERS)
+
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("A State lasts for one call. Return or store state.get() instead.")
 
 
-class _TimingOut(State):
+class TimingOut(State):
     __slots__ = ()
 
     def update(self, newState: Any) -> None:
@@ -78,21 +107,38 @@ class _TimingOut(State):
         return True
 
 
+Function = Callable[[Any, Any, Any], Any]
+
+
 @dataclass
 class MapWithState:
-    function: Callable[[Any, Any, State], Any]
+    function: Function
     timeout: int | None
     site: Site
     layout = None
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
         rejects = task.new_rejects()
+        yield from self._take_records(task, table, self.function, State(time), inputs[0], rejects)
+        if self.timeout is not None:
+            idle = table.expiry.take_idle(time - self.timeout)
+            yield from self._time_out(task, table, self.function, TimingOut(time), idle, rejects)
+
+    def _take_records(
+        self,
+        task: Task,
+        table: Table,
+        function: Function,
+        state: State,
+        flow: Flow,
+        rejects: Rejects | None,
+    ) -> Chunks:
         touched: dict[Any, Any] = {}
         waiting: list[Any] = []
-        for records in inputs[0].columns(self.site):
+        for records in flow.columns(self.site):
             if rejects:
                 rejects.seen += len(records)
-            emitted = self._call(records, touched, table.stored, rejects)
+            emitted = self._call(function, state, records, touched, table.stored, rejects)
             # A result may refer to state that the key's next record changes. Such results wait
             # for the end of the batch, so that they do not depend on where chunks are cut.
             if waiting or (emitted and not are_immutable(_states(records.keys, touched))):
@@ -100,25 +146,22 @@ class MapWithState:
             else:
                 yield emitted
         yield waiting
-        keys, values = list(touched), list(touched.values())
-        removed = list(compress(keys, map(is_, values, repeat(_ABSENT))))
-        if removed:
-            kept = list(map(is_not, values, repeat(_ABSENT)))
-            keys, values = list(compress(keys, kept)), list(compress(values, kept))
+        keys, values, removed = kept_and_removed(touched)
         frozen = freeze_all(values)
-        stamp = None if self.timeout is None else time
+        stamp = None if self.timeout is None else state._batch_time
         table.change(task, keys, frozen, removed, stamp, is_stored=frozen is values)
-        if self.timeout is not None:
-            idle = table.expiry.take_idle(time - self.timeout)
-            for start in range(0, len(idle), _EMIT_ROWS):
-                yield self._time_out(idle[start : start + _EMIT_ROWS], table.stored, rejects)
-            table.change(task, (), (), idle)
 
     def _call(
-        self, records: Any, touched: dict[Any, Any], stored: dict[Any, Any], rejects: Rejects | None
+        self,
+        function: Function,
+        state: State,
+        records: Iterable[tuple[Any, Any]],
+        touched: dict[Any, Any],
+        stored: dict[Any, Any],
+        rejects: Rejects | None,
     ) -> list[Any]:
         """A state goes straight into `stored`, not yet frozen, while the CPU has that cached."""
-        function, state, absent, removed = self.function, State(), _ABSENT, _REMOVED
+        absent, removed = _ABSENT, _REMOVED
         get = stored.get
         emitted = []
         for key, value in records:
@@ -142,14 +185,22 @@ class MapWithState:
         return emitted
 
     def _time_out(
-        self, keys: list[Any], stored: dict[Any, Any], rejects: Rejects | None
-    ) -> list[Any]:
-        state = _TimingOut()
-        emitted = []
+        self,
+        task: Task,
+        table: Table,
+        function: Function,
+        state: TimingOut,
+        keys: list[Any],
+        rejects: Rejects | None,
+    ) -> Chunks:
+        emitted: list[Any] = []
         for key in keys:
-            state._value = thaw(stored[key])
+            if len(emitted) == _EMIT_ROWS:
+                yield emitted
+                emitted = []
+            state._value = thaw(table.stored[key])
             try:
-                result = self.function(key, None, state)
+                result = function(key, None, state)
             except Exception as error:
                 error.add_note("The key was timing out, and so the value was None.")
                 if handle_failure(error, self.site, rejects, (key, None)):
@@ -157,7 +208,20 @@ class MapWithState:
                 raise
             if result is not None:
                 emitted.append(result)
-        return emitted
+        yield emitted
+        timed = table.timers.of_key
+        cancelled = [(key, ()) for key in keys if key in timed] if timed else []
+        table.record(task, Changes((), (), None, keys, cancelled))
+
+
+def kept_and_removed(touched: dict[Any, Any]) -> tuple[list[Any], list[Any], list[Any]]:
+    """The keys that have state, their states, and the keys that have lost theirs."""
+    keys, values = list(touched), list(touched.values())
+    removed = list(compress(keys, map(is_, values, repeat(_ABSENT))))
+    if removed:
+        kept = list(map(is_not, values, repeat(_ABSENT)))
+        keys, values = list(compress(keys, kept)), list(compress(values, kept))
+    return keys, values, removed
 
 
 def _states(keys: Sequence[Any], touched: dict[Any, Any]) -> list[Any]:

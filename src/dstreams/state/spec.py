@@ -19,6 +19,8 @@ class StateSpec:
         self._initial: RDD | Iterable[Any] | None = None
         self._partitions: int | None = None
         self._timeout: int | None = None
+        self._event_timeout: int | None = None
+        self._on_timer: Callable[[Any, str, State], Any] | None = None
 
     @classmethod
     def function(cls, f: Callable[[Any, Any, State], Any]) -> Self:
@@ -34,7 +36,16 @@ class StateSpec:
         self._partitions = checked_count(numPartitions)
         return self
 
-    def timeout(self, idleDuration: Duration) -> Self:
-        """Remove a key that has had no record for longer than this, after a last call for it."""
-        self._timeout = milliseconds(idleDuration, "The timeout")
+    def timeout(self, idleDuration: Duration, *, eventTime: bool = False) -> Self:
+        """Remove a key that has had no record for longer than this, after a last call for it.
+
+        With `eventTime`, that is once the watermark is further past the key's latest record.
+        """
+        timeout = milliseconds(idleDuration, "The timeout")
+        self._timeout, self._event_timeout = (None, timeout) if eventTime else (timeout, None)
+        return self
+
+    def onTimer(self, f: Callable[[Any, str, State], Any]) -> Self:
+        """`f(key, name, state)` is called for each timer that fires, and is like `function`."""
+        self._on_timer = checked_function(f)
         return self

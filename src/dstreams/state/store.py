@@ -32,7 +32,10 @@ class Rule(Protocol):
 
     @property
     def timeout(self) -> int | None:
-        """How long a key may be idle, in milliseconds, or None if it may for ever."""
+        """How long a key may be idle, in milliseconds, or None if it may for ever.
+
+        It is 0 for a rule that stamps all its keys itself.
+        """
 
     @property
     def layout(self) -> str | None:
@@ -124,8 +127,11 @@ def _seed_initial(seeds: Columns, stamp: int | None) -> Changes:
 
 
 def _seed_moved(seeds: Columns, stamp: int | None) -> Changes:
-    stamps = None if stamp is None else [stamp if s is None else s for _, s in seeds.values]
-    return Changes(seeds.keys, [frozen for frozen, _ in seeds.values], stamps)
+    timers = [(key, entry[0]) for key, entry in seeds if len(entry) == 1]
+    keys = [key for key, entry in seeds if len(entry) == 2]
+    entries = [entry for entry in seeds.values if len(entry) == 2]
+    stamps = None if stamp is None else [stamp if s is None else s for _, s in entries]
+    return Changes(keys, [frozen for frozen, _ in entries], stamps, (), timers)
 
 
 class _Advance(Recipe):

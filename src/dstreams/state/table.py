@@ -10,6 +10,7 @@ from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Columns
 from dstreams.state.expiry import Expiry
 from dstreams.state.log import Changes, Log, Place, Version
+from dstreams.state.timers import Timers
 from dstreams.state.values import thaw_all
 
 _CHUNK_ROWS = 2048
@@ -24,6 +25,7 @@ class Table:
         # Values here are frozen: see dstreams.state.values.
         self.stored: dict[Any, Any] = _Tracked()
         self.expiry = Expiry(_Tracked())
+        self.timers = Timers(_Tracked)
         if is_resident:
             hide_from_collector()
         self.log = Log(version, place)
@@ -64,13 +66,14 @@ class Table:
         self.change(task, keys, list(map(self.stored.get, keys)), stamp=now)
 
     def end_batch(self, task: Task) -> None:
-        if self.log.needs_snapshot(len(self.stored)):
+        if self.log.needs_snapshot(len(self.stored) + len(self.timers.of_key)):
             self._shrink()
             stamps = self.expiry.stamps
             contents = Changes(
                 tuple(self.stored),
                 tuple(self.stored.values()),
                 tuple(map(stamps.__getitem__, self.stored)) if stamps else None,
+                timers=tuple(self.timers.of_key.items()),
             )
             self.log.begin_snapshot(task, contents)
         self.log.end_batch()
@@ -81,9 +84,10 @@ class Table:
             yield Columns(taken, thaw_all(list(islice(values, _CHUNK_ROWS))))
 
     def entries(self) -> Iterator[Iterator[Any]]:
-        """Each key with its frozen value and its stamp, for a move to other partitions."""
+        """Each key with its frozen value and its stamp, or with its timers, to move elsewhere."""
         stamps = map(self.expiry.stamps.get, self.stored)
         yield zip(self.stored, zip(self.stored.values(), stamps, strict=True), strict=True)
+        yield ((key, (timers,)) for key, timers in self.timers.of_key.items())
 
     def _apply(self, changes: Changes, is_stored: bool = False) -> None:
         if not is_stored:
@@ -92,6 +96,8 @@ class Table:
             self.expiry.touch(changes.keys, changes.stamps)
         elif changes.keys:
             self.expiry.clear()
+        if changes.timers:
+            self.timers.set(changes.timers)
         self._most_keys = max(self._most_keys, len(self.stored) + len(changes.removed))
         for table in (self.stored, self.expiry.stamps):
             deque(map(table.pop, changes.removed, repeat(None)), maxlen=0)

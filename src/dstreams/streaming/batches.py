@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from dstreams.checkpoint.manifest import Plan
 from dstreams.checkpoint.matching import DISCARD_SETTING
 from dstreams.checkpoint.run import Run
 from dstreams.engine.task import collecting_rejects
@@ -42,12 +43,14 @@ class Batches:
         self._slides = {template.slide for template in self._templates}
         self._sinks = [t for t in self._templates if isinstance(t, SinkOutput)]
         self._pace = Pace(context._conf, graph.interval, context.defaultParallelism)
+        self._is_draining = False
         self.inputs = Inputs(self._templates, announcer)
         self.timetable = Timetable(graph.interval, now())
 
     def open(self, is_draining: bool) -> None:
         """Restore what an earlier driver committed, and publish what it could not."""
         context, run = self._context, self._run
+        self._is_draining = is_draining
         discard = (context._conf.get(DISCARD_SETTING) or "").split(",")
         saved = identify(self._templates, run, discard)
         if run.manifest:
@@ -96,16 +99,16 @@ class Batches:
             self._run.close(self.inputs.logs())
 
     def plan(self) -> Plans:
-        unfinished = self._run.unfinished
         if not self.timetable.is_catching_up:
             return self.inputs.plan(self._pace.limit)
-        is_replay = unfinished and unfinished.time == self.timetable.next
-        return self.inputs.replay(unfinished.inputs if unfinished and is_replay else {})
+        return self.inputs.replay(self._replayed.inputs if self._replayed else {})
 
-    def run(self, plans: Plans) -> None:
+    def run(self, plans: Plans, is_final: bool = False) -> None:
         timetable = self.timetable
         elapsed = timetable.next - timetable.zero
-        batch = Batch(self._context, self._run, timetable.next, elapsed, plans)
+        known = self._replayed or Plan(timetable.next, {}, {}, self._is_draining, is_final)
+        facts = self.inputs.lagging(plans, known.lagging), known.draining, known.final
+        batch = Batch(self._context, self._run, timetable.next, elapsed, plans, *facts)
         amounts = self.inputs.measure(plans)
         lateness = max(0, self._now() - timetable.due_at)
         self._announcer.batch_started(batch.time, lateness, [a.records or 0 for a in amounts])
@@ -118,24 +121,38 @@ class Batches:
         self._pace.observe(max((a.bytes for a in amounts), default=0), time.perf_counter() - start)
         self._announcer.batch_completed()
 
-    def run_until_dry(self, is_stopping: Callable[[], bool]) -> None:
-        """Run batches back to back while there is input, and until every window has shown it."""
+    def run_until_dry(self, is_stopping: Callable[[], bool], is_final: bool = False) -> None:
+        """Run batches back to back while there is input, and until every window has shown it.
+
+        If `is_final`, the batches after the input also close all that is open in event time.
+        """
         timetable = self.timetable
         latest_input = timetable.committed
+        is_closing = False
         while not is_stopping():
             plans = self.plan()
             if any(plan is not None for plan in plans.values()):
                 latest_input = timetable.next
             elif not timetable.is_catching_up:
+                if is_final and not is_closing:
+                    is_closing, latest_input = True, timetable.next
                 firings = (timetable.next_multiple(latest_input, s) for s in self._slides)
                 if not (later := [time for time in firings if time >= timetable.next]):
                     return
                 timetable.skip_to(min(later))
-            self.run(plans)
+            self.run(plans, is_closing)
+
+    @property
+    def _replayed(self) -> Plan | None:
+        """The next batch's plan, if an earlier driver logged it."""
+        unfinished = self._run.unfinished
+        return unfinished if unfinished and unfinished.time == self.timetable.next else None
 
     def _commit(self, batch: Batch) -> None:
         # 1. Log the plan, so that a restart repeats this batch with the same input.
-        self._run.log_plan(batch.time, self.inputs.by_key(batch.plans), self.inputs.logs())
+        inputs, lagging = self.inputs.by_key(batch.plans), self.inputs.by_key(batch.lagging)
+        plan = Plan(batch.time, inputs, lagging, batch.is_draining, batch.is_final)
+        self._run.log_plan(plan, self.inputs.logs())
         # 2. Run the outputs, and then the stateful stages that none of them has read.
         self._compute(batch)
         # 3. Write the manifest. This is the commit.

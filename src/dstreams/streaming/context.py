@@ -200,15 +200,18 @@ class StreamingContext(KafkaInputs, RedisInputs):
         if StreamingContext._active is self:
             return
         if flag_setting(self._sc._conf, "dstreams.drain"):
-            self.drain()
+            self.drain(final=flag_setting(self._sc._conf, "dstreams.drain.final"))
         else:
             self._clock.drive(self._begin(is_draining=False))
 
-    def drain(self, stopSparkContext: bool = False) -> None:
-        """Process all the input that exists now, in back-to-back batches, and then stop."""
+    def drain(self, stopSparkContext: bool = False, *, final: bool = False) -> None:
+        """Process all the input that exists now, in back-to-back batches, and then stop.
+
+        With `final`, no more is expected, so what is still open in event time closes too.
+        """
         job = self._begin(is_draining=True)
         self._stops_context = stopSparkContext
-        job.drain()
+        job.drain(final)
 
     def awaitTermination(self, timeout: float | None = None) -> None:
         """Wait until the job stops, and raise the error that stopped it, if one did."""

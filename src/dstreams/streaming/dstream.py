@@ -1,26 +1,34 @@
 """The DStream class, with the operations that keep state by key."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from dstreams.durations import Duration
 from dstreams.engine.hashing import Partitioner
 from dstreams.pipeline.sites import calling_site
 from dstreams.rdd.base import checked_function
 from dstreams.rdd.dataset import RDD
-from dstreams.state.mapping import MapWithState
+from dstreams.state.event_time.row_records import field
+from dstreams.state.event_time.timed_mapping import TimedMapWithState
+from dstreams.state.event_time.times import Mark
+from dstreams.state.mapping import NO_WATERMARK, MapWithState
 from dstreams.state.spec import StateSpec
 from dstreams.state.store import Rule
 from dstreams.state.updating import UpdateStateByKey
+from dstreams.streaming.event_time.untimed import Untimed
+from dstreams.streaming.event_time.watermark import MAX_AHEAD, MAX_JUMP, policy
 from dstreams.streaming.graph import Derived
 from dstreams.streaming.stateful import Stateful, Tables
 from dstreams.streaming.stream_windowed import Windowed
 
 if TYPE_CHECKING:
     from dstreams.streaming.context import StreamingContext
+    from dstreams.streaming.event_time.rows import TimedDStream
     from dstreams.streaming.frame_stream import FrameStream
 
 
-class DStream(Windowed):
+class DStream(Windowed, Untimed):
     """A stream of records: a template that makes one RDD at each batch time."""
 
     def updateStateByKey(
@@ -36,16 +44,37 @@ class DStream(Windowed):
         Returning None removes the key. With many idle keys, `mapWithState` is much faster.
         """
         rule = UpdateStateByKey(checked_function(updateFunc), calling_site())
-        state = self._stateful("updateStateByKey", name, rule, numPartitions, initialRDD)
+        state = self._stateful(
+            "updateStateByKey", name, updateFunc, lambda: rule, numPartitions, initialRDD
+        )
         return DStream(self._ssc, Derived([state], lambda _, advanced: advanced.contents()))
 
     def mapWithState(self, spec: StateSpec, *, name: str | None = None) -> "MapWithStateDStream":
         """What the spec's function returns for each (key, value), given the key's state."""
-        if not isinstance(spec, StateSpec):
-            raise TypeError("mapWithState needs a spec: mapWithState(StateSpec.function(f)).")
-        rule = MapWithState(spec._function, spec._timeout, calling_site())
-        state = self._stateful("mapWithState", name, rule, spec._partitions, spec._initial)
-        return MapWithStateDStream(self._ssc, state)
+        return self._map_with_state(spec, name, None)
+
+    def withWatermark(
+        self,
+        eventTime: Callable[[Any], Any] | str,
+        delay: Duration,
+        *,
+        unit: str = "s",
+        idle: Duration | None = None,
+        maxJump: Duration = MAX_JUMP,
+        maxAhead: Duration = MAX_AHEAD,
+        name: str | None = None,
+    ) -> "TimedDStream":
+        """The records, each with the time that this function or field gives, but the late ones.
+
+        The watermark stays `delay` behind the slowest partition of the input. A number counts
+        `unit` since the epoch. After `idle` of silence, event time runs on with the batches. One
+        record alone cannot move it by over `maxJump`, and none to over `maxAhead` past the clock.
+        """
+        from dstreams.streaming.event_time.rows import with_watermark
+
+        time_of = partial(field, eventTime) if isinstance(eventTime, str) else eventTime
+        settings = policy(delay, idle, maxJump, maxAhead)
+        return with_watermark(self, checked_function(time_of), unit, settings, name)
 
     def toFrames(self, schema: Any) -> "FrameStream":
         """Dicts, tuples or single values as frames. A value that does not fit is an error."""
@@ -53,11 +82,32 @@ class DStream(Windowed):
 
         return frames_of_rows(self, schema)
 
+    def _map_with_state(
+        self, spec: StateSpec, name: str | None, mark: Callable[[], Mark] | None
+    ) -> "MapWithStateDStream":
+        if not isinstance(spec, StateSpec):
+            raise TypeError("mapWithState needs a spec: mapWithState(StateSpec.function(f)).")
+        if spec._event_timeout and not mark:
+            raise TypeError(NO_WATERMARK)
+        function, on_timer = spec._function, spec._on_timer
+        basics = function, spec._timeout, calling_site()
+        event_timeout = spec._event_timeout and 1000 * spec._event_timeout
+
+        def rule() -> Rule:
+            if mark or on_timer:
+                return TimedMapWithState(*basics, on_timer, event_timeout, mark() if mark else None)
+            return MapWithState(*basics)
+
+        options = spec._partitions, spec._initial
+        state = self._stateful("mapWithState", name, function, rule, *options)
+        return MapWithStateDStream(self._ssc, state)
+
     def _stateful(
         self,
         kind: str,
         name: str | None,
-        rule: UpdateStateByKey | MapWithState,
+        function: Callable[..., Any],
+        rule: Callable[[], Rule],
         partitions: int | None,
         initial: RDD | Iterable[Any] | None,
     ) -> Stateful:
@@ -65,15 +115,14 @@ class DStream(Windowed):
         tables = Tables(partitioner, None if initial is None else self._ssc._as_rdd(initial))
 
         def prepare(rdd: RDD) -> tuple[Rule, list[RDD]]:
-            return rule, [rdd._partitioned(partitioner)]
+            return rule(), [rdd._partitioned(partitioner)]
 
-        return Stateful(self._template, kind, name, tables, prepare, [rule.function])
+        return Stateful([self._template], kind, name, tables, prepare, [function])
 
 
 class MapWithStateDStream(DStream):
     def __init__(self, ssc: "StreamingContext", state: Stateful) -> None:
-        state.reader = Derived([state], lambda _, advanced: advanced.emitted())
-        super().__init__(ssc, state.reader)
+        super().__init__(ssc, state.emitted())
         self._state = state
 
     def stateSnapshots(self) -> DStream:

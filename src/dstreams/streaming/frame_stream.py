@@ -1,34 +1,35 @@
 """Streams of Polars frames."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from dstreams.durations import Duration
 from dstreams.engine.hashing import Partitioner
-from dstreams.engine.operators import Apply
-from dstreams.engine.shuffle import ShuffleAddressed
 from dstreams.pipeline.frame_schema import as_schema
-from dstreams.pipeline.sites import calling_site
 from dstreams.rdd.base import checked_function
 from dstreams.rdd.dataset import RDD
 from dstreams.sinks.contract import Sink
-from dstreams.state.aggregates import Aggregate
+from dstreams.state.aggregates import Aggregate, check_aggregates
 from dstreams.state.running import RunningAggregate
 from dstreams.state.store import Rule
+from dstreams.streaming.event_time.untimed import Untimed
+from dstreams.streaming.event_time.watermark import MAX_AHEAD, MAX_JUMP, policy
 from dstreams.streaming.frames import FrameFunction, Frames
 from dstreams.streaming.graph import Batch, Derived, Output, Template
 from dstreams.streaming.saving import SinkOutput
-from dstreams.streaming.stateful import Advanced, Stateful, Tables
+from dstreams.streaming.stateful import Stateful, Tables
 from dstreams.streaming.stream_base import print_batch, with_optional_time
 
 if TYPE_CHECKING:
     from dstreams.streaming.context import StreamingContext
     from dstreams.streaming.dstream import DStream
+    from dstreams.streaming.event_time.frames import TimedFrameStream
 
 
-class FrameStream:
+class FrameStream(Untimed):
     """A stream of rows with a schema, which Polars handles a chunk at a time."""
 
     _why_driver_only = "A task cannot use a stream. Join with a Polars frame instead."
@@ -65,9 +66,9 @@ class FrameStream:
         """
         if isinstance(name, Aggregate):
             aggregates, name = {"name": name, **aggregates}, None
-        keys = [by] if isinstance(by, str) else list(by)
-        _check_aggregates(keys, aggregates)
-        partitioner = Partitioner(self._ssc.sparkContext.defaultParallelism if keys else 1)
+        keys = column_names(by)
+        check_aggregates(keys, aggregates)
+        partitioner = Partitioner(self._workers if keys else 1)
 
         @lru_cache(maxsize=1)
         def plan(columns: tuple[Any, ...]) -> RunningAggregate:
@@ -75,18 +76,29 @@ class FrameStream:
 
         def prepare(frames: Frames) -> tuple[Rule, list[RDD]]:
             rule = plan(tuple(frames.schema.items()))
-            scatter = Apply(partial(rule.scatter, frames.query, partitioner), calling_site())
-            partials = frames.source._then(scatter)
-            return rule, [partials._shuffle(ShuffleAddressed(), partitioner.numPartitions)]
-
-        def changed(batch: Batch, advanced: Advanced, frames: Frames) -> Frames:
-            return Frames(advanced.emitted(), plan(tuple(frames.schema.items())).output_schema)
+            return rule, [frames.scattered(rule.scatter, partitioner)]
 
         traits = [*keys, *sorted(f"{one} {one.column}" for one in aggregates.values())]
         tables = Tables(partitioner)
-        state = Stateful(self._template, "runningAggregate", name, tables, prepare, traits)
-        state.reader = Derived([state, self._template], changed)
-        return FrameStream(self._ssc, state.reader)
+        state = Stateful([self._template], "runningAggregate", name, tables, prepare, traits)
+        template = self._of_state(state, lambda f: plan(tuple(f.schema.items())).output_schema)
+        return FrameStream(self._ssc, template)
+
+    def withWatermark(
+        self,
+        eventTime: str,
+        delay: Duration,
+        *,
+        unit: str = "s",
+        idle: Duration | None = None,
+        maxJump: Duration = MAX_JUMP,
+        maxAhead: Duration = MAX_AHEAD,
+        name: str | None = None,
+    ) -> "TimedFrameStream":
+        """Like `DStream.withWatermark`, with the event time in a datetime or numeric column."""
+        from dstreams.streaming.event_time.frames import with_watermark
+
+        return with_watermark(self, eventTime, unit, policy(delay, idle, maxJump, maxAhead), name)
 
     def rows(self) -> "DStream":
         """The rows, as a DStream of dicts."""
@@ -114,6 +126,15 @@ class FrameStream:
 
         Output([self._template], show)
 
+    @property
+    def _workers(self) -> int:
+        return self._ssc.sparkContext.defaultParallelism
+
+    def _of_state(self, state: Stateful, schema_of: Callable[..., pl.Schema]) -> Template:
+        """The frames that a rule emits. `schema_of` is given the `Frames` of each parent."""
+        parents = [state.emitted(), *state.parents]
+        return Derived(parents, lambda _, emitted, *inputs: Frames(emitted, schema_of(*inputs)))
+
 
 def frames_of_rows(stream: "DStream", schema: Any) -> FrameStream:
     columns = as_schema(schema)
@@ -125,13 +146,8 @@ def frames_of_input(ssc: "StreamingContext", frames: Template, schema: pl.Schema
     return FrameStream(ssc, Derived([frames], lambda _, rdd: Frames(rdd, schema)))
 
 
-def _check_aggregates(keys: list[str], aggregates: dict[str, Aggregate]) -> None:
-    if not aggregates or not all(isinstance(one, Aggregate) for one in aggregates.values()):
-        raise TypeError(
-            "Name each aggregate, and take it from dstreams.agg: "
-            "runningAggregate(by=['page'], views=agg.count())."
-        )
-    if not all(isinstance(key, str) for key in keys):
-        raise TypeError("`by` takes names of columns. Compute a key with mapFrames first.")
-    if len({*keys, *aggregates}) < len(keys) + len(aggregates):
-        raise ValueError(f"The columns {[*keys, *aggregates]} repeat a name. Rename one.")
+def column_names(names: str | Sequence[str]) -> list[str]:
+    columns: list[Any] = [names] if isinstance(names, str) or callable(names) else list(names)
+    if not all(isinstance(column, str) for column in columns):
+        raise TypeError("A key takes names of columns. Compute one with mapFrames first.")
+    return columns

@@ -7,7 +7,9 @@ from typing import Any
 
 import polars as pl
 
+from dstreams.engine.hashing import Partitioner
 from dstreams.engine.operators import Apply
+from dstreams.engine.shuffle import ShuffleAddressed
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.frame_plans import is_row_wise
 from dstreams.pipeline.frame_schema import frame_from_rows
@@ -60,6 +62,11 @@ class Frames:
         if not self.query.steps:
             return self.source
         return self.source._then(Apply(partial(_run_query, self.query), self.query.steps[-1][1]))
+
+    def scattered(self, scatter: Callable[..., Chunks], partitioner: Partitioner) -> RDD:
+        """A shuffle whose map side is `scatter(query, partitioner, index, flow)`."""
+        addressed = Apply(partial(scatter, self.query, partitioner), calling_site())
+        return self.source._then(addressed)._shuffle(ShuffleAddressed(), partitioner.numPartitions)
 
     def collect(self) -> pl.DataFrame:
         return _concat(self.rdd().collect(), self.schema)

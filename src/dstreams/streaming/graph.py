@@ -27,6 +27,11 @@ class Batch:
     time: int
     elapsed: int
     plans: dict[Source, Any]
+    # The partitions of each source with more input than is planned, if a watermark follows it.
+    lagging: dict[Source, list[str]] = field(default_factory=dict)
+    is_draining: bool = False
+    # Whether all that is open in event time closes in it.
+    is_final: bool = False
     # Stages that must be complete before the commit, whether or not an output reads them.
     due: list[Stage] = field(default_factory=list)
 
@@ -83,6 +88,8 @@ class Input(Template):
         self.source, self.name = source, name
         self.kind = f"source.{type(source).__name__}"
         self.traits = (source.description,)
+        # The watermarks that follow it.
+        self.watchers: list[Template] = []
 
     def save(self) -> Saved:
         logs = self.source.logs()
@@ -92,20 +99,24 @@ class Input(Template):
         return self.source.read(batch.plans[self.source])
 
 
+def shared_slide(parents: Sequence[Template]) -> int:
+    first = parents[0]
+    for parent in parents:
+        if parent.graph is not first.graph:
+            raise ValueError("These streams belong to different StreamingContexts.")
+        if parent.slide != first.slide:
+            raise ValueError(
+                f"These streams slide every {first.slide / 1000} s and {parent.slide / 1000} "
+                "s. To combine them, give them the same slide with window()."
+            )
+    return first.slide
+
+
 class Derived(Template):
     """Calls `function(batch, *inputs)` whenever the parents, which slide together, have inputs."""
 
     def __init__(self, parents: Sequence[Template], function: Callable[..., Any]) -> None:
-        first = parents[0]
-        for parent in parents:
-            if parent.graph is not first.graph:
-                raise ValueError("These streams belong to different StreamingContexts.")
-            if parent.slide != first.slide:
-                raise ValueError(
-                    f"These streams slide every {first.slide / 1000} s and {parent.slide / 1000} "
-                    "s. To combine them, give them the same slide with window()."
-                )
-        super().__init__(first.graph, parents, first.slide)
+        super().__init__(parents[0].graph, parents, shared_slide(parents))
         self.function = function
         self.traits = (function,)
 

@@ -13,6 +13,9 @@ from dstreams.checkpoint.parts import Part, Saved
 from dstreams.checkpoint.run import Run
 from dstreams.streaming.graph import Input, Template
 
+# Kinds whose notes alone are worth keeping.
+_POSITIONS = ("source.", "withWatermark")
+
 
 def identify(
     templates: Sequence[Template], run: Run, discard: Sequence[str]
@@ -58,7 +61,7 @@ def _live_parts(entry: Entry, run: Run) -> list[Raw]:
 
 
 def _matters(entry: Entry, run: Run) -> bool:
-    return bool(_live_parts(entry, run)) or entry.identity.kind.startswith("source.")
+    return bool(_live_parts(entry, run)) or entry.identity.kind.startswith(_POSITIONS)
 
 
 def _identities(templates: Sequence[Template]) -> dict[Template, Identity]:

@@ -19,6 +19,7 @@ Plans = dict[Source, Any]
 class Inputs:
     def __init__(self, templates: Sequence[Template], announcer: Announcer) -> None:
         self._templates = [template for template in templates if isinstance(template, Input)]
+        self._watched = [t for t in self._templates if any(w.is_in_use for w in t.watchers)]
         self._announcer = announcer
         self._started: list[Source] = []
         self._running: list[Source] = []
@@ -29,6 +30,8 @@ class Inputs:
         for template in self._templates:
             prefix = os.path.join(surroundings.log_prefix, f"{template.identity.key}.")
             position = saved[template].notes if template in saved else None
+            if template in self._watched:
+                template.source.balance([])
             template.source.start(replace(surroundings, log_prefix=prefix), position)
             self._started.append(template.source)
             self._running.append(template.source)
@@ -48,8 +51,18 @@ class Inputs:
         plans = {t.source: logged.get(t.identity.key) for t in self._templates}
         return {s: None if plan is None else s.replay(plan) for s, plan in plans.items()}
 
-    def by_key(self, plans: Plans) -> dict[str, Any]:
-        return {template.identity.key: plans[template.source] for template in self._templates}
+    def lagging(self, plans: Plans, logged: Mapping[str, list[str]]) -> dict[Source, list[str]]:
+        """What a replay has `logged` stands, so that it closes the same windows."""
+        lagging = {}
+        for template in self._watched:
+            source = template.source
+            if (names := logged.get(template.identity.key, source.lagging())) is None:
+                names = [] if plans[source] is None else [""]
+            lagging[source] = list(names)
+        return lagging
+
+    def by_key(self, values: Mapping[Source, Any]) -> dict[str, Any]:
+        return {t.identity.key: values[t.source] for t in self._templates if t.source in values}
 
     def measure(self, plans: Plans) -> list[Amount]:
         return [Amount(0) if p is None else source.measure(p) for source, p in plans.items()]

@@ -46,7 +46,7 @@ class StreamingJob:
 
         self._attempt(run)
 
-    def drain(self) -> None:
+    def drain(self, is_final: bool) -> None:
         # Batches run in this thread, so Ctrl-C would otherwise break the one in flight.
         with signals_held() as is_signalled:
 
@@ -54,7 +54,7 @@ class StreamingJob:
                 return self.stopping.is_set() or is_signalled()
 
             with giving_up_when(is_signalled):
-                self._attempt(lambda batches: batches.run_until_dry(is_stopping))
+                self._attempt(lambda batches: batches.run_until_dry(is_stopping, is_final))
             self.stop(gracefully=False)
             self.raise_error()
 

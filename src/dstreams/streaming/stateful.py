@@ -14,7 +14,7 @@ from dstreams.rdd.context import SparkContext
 from dstreams.rdd.dataset import RDD
 from dstreams.state.log import Place
 from dstreams.state.store import KeyedState, Rule, Updated
-from dstreams.streaming.graph import Batch, Template
+from dstreams.streaming.graph import Batch, Derived, Template, shared_slide
 
 
 class Advanced(NamedTuple):
@@ -57,29 +57,33 @@ class Tables:
 
 
 class Stateful(Template):
-    """Makes an `Advanced`. `prepare` turns the parent's batch into a rule and its inputs."""
+    """Makes an `Advanced`. `prepare` turns the parents' batches into a rule and its inputs."""
 
     def __init__(
         self,
-        parent: Template,
+        parents: Sequence[Template],
         kind: str,
         name: str | None,
         tables: Tables,
-        prepare: Callable[[Any], tuple[Rule, Sequence[RDD]]],
+        prepare: Callable[..., tuple[Rule, Sequence[RDD]]],
         traits: Sequence[Any],
     ) -> None:
-        super().__init__(parent.graph, [parent], parent.slide)
+        super().__init__(parents[0].graph, parents, shared_slide(parents))
         self.kind, self.name, self.traits = kind, name, traits
         # The template that reads what the rule emits, if there is one.
-        self.reader: Template | None = None
+        self._reader: Template | None = None
         self._tables = tables
         self._prepare = prepare
         self._layout: str | None = None
 
+    def emitted(self) -> Template:
+        self._reader = Derived([self], lambda _, advanced: advanced.emitted())
+        return self._reader
+
     def make(self, batch: Batch, *inputs: Any) -> Advanced | None:
-        if inputs[0] is None:
+        if any(made is None for made in inputs):
             return None
-        rule, rdds = self._prepare(inputs[0])
+        rule, rdds = self._prepare(*inputs)
         if self._tables.part and rule.layout != self._layout:
             raise CheckpointError(
                 f"{self.site} has kept {self._layout}, and now needs {rule.layout}. Put it back "
@@ -87,7 +91,7 @@ class Stateful(Template):
                 f"with one run under --conf {DISCARD_SETTING}={self.identity.label}."
             )
         self._layout = rule.layout
-        is_read = self.reader is not None and self.reader.is_in_use
+        is_read = self._reader is not None and self._reader.is_in_use
         return self._tables.advance(batch, rule, rdds, is_read)
 
     def save(self) -> Saved:

@@ -1,0 +1,69 @@
+"""How the rows of frames reach the rules that take whole records."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from dstreams.engine.hashing import Partitioner
+from dstreams.errors import TimestampError
+from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.loops import Chunks
+from dstreams.state import frame_values
+from dstreams.state.aggregates import TIME
+from dstreams.state.event_time.frame_times import TimeColumn
+from dstreams.state.event_time.records import Arrivals, Match
+
+Prepare = Callable[[pl.DataFrame], pl.LazyFrame]
+
+
+def timed_frames(
+    prepare: Prepare, time: TimeColumn, watermark: int, flow: Flow
+) -> Iterator[pl.DataFrame]:
+    """The frames after their query, with the column `TIME`."""
+    for source in frame_values.coarser(flow.rows()):
+        frame = prepare(source).with_columns(time.micros().alias(TIME)).collect()
+        if not (frame[TIME] >= watermark).fill_null(False).all():
+            raise TimestampError(
+                f"{time.name!r} was changed after withWatermark, and is now missing or behind the "
+                "watermark. Compute the event time before withWatermark."
+            )
+        if frame.height:
+            yield frame
+
+
+class FrameRecords:
+    def __init__(self, schema: pl.Schema, time: TimeColumn, keys: Sequence[str]) -> None:
+        frame_values.check_keys(schema, keys)
+        self._schema, self._time, self._keys = schema, time, keys
+        self.key_types = [frame_values.stored_type(schema[key]) for key in keys]
+        columns = (f"{name} as {frame_values.stored_type(dtype)}" for name, dtype in schema.items())
+        self.layout = f"[{', '.join(columns)}]"
+
+    def scatter(
+        self, watermark: int, prepare: Prepare, partitioner: Partitioner, index: int, flow: Flow
+    ) -> Chunks:
+        for frame in timed_frames(prepare, self._time, watermark, flow):
+            yield frame_values.addressed(frame, self._keys, partitioner)
+
+    def receive(self, flow: Flow) -> Iterator[Arrivals]:
+        for frame in flow.rows():
+            keys = frame_values.python_keys(frame.select(self._keys))
+            yield Arrivals(keys, frame[TIME].to_list(), frame.drop(TIME))
+
+    def only(self, arrivals: Arrivals, is_kept: Sequence[bool]) -> Iterable[Any]:
+        return [arrivals.records.filter(pl.Series(is_kept, dtype=pl.Boolean))]
+
+    def values(self, arrivals: Arrivals) -> Sequence[Any]:
+        return list(zip(*map(frame_values.plain, arrivals.records), strict=True))
+
+    def joined(self, right: "FrameRecords", matches: Sequence[Match]) -> list[pl.DataFrame]:
+        nulls = (None,) * len(right._schema)
+        lefts = self._frame([match[2] for match in matches])
+        rights = right._frame([match[3] or nulls for match in matches]).drop(right._keys)
+        names = {name: f"{name}_right" for name in rights.columns if name in self._schema}
+        return [lefts.hstack(rights.rename(names))]
+
+    def _frame(self, rows: list[tuple[Any, ...]]) -> pl.DataFrame:
+        columns = [[row[i] for row in rows] for i in range(len(self._schema))]
+        return frame_values.frame_of(columns, self._schema)

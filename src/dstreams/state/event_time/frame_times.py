@@ -1,0 +1,63 @@
+"""The column of a frame that holds its event time."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from dstreams.state.event_time.times import EARLIEST, LATEST, NANOSECONDS, Form
+
+
+@dataclass(frozen=True)
+class TimeColumn:
+    name: str
+    dtype: pl.DataType
+    unit: str
+
+    @classmethod
+    def find(cls, schema: pl.Schema, name: str, unit: str) -> "TimeColumn":
+        if name not in schema:
+            raise ValueError(
+                f"The event time needs the column {name!r}, and there is only {list(schema)}."
+            )
+        dtype = schema[name]
+        if not (dtype.is_numeric() or isinstance(dtype, pl.Datetime | pl.Date)):
+            raise TypeError(
+                f"The event time {name!r} is of type {dtype}. Make it a Datetime, or a number "
+                "since the epoch, in the schema or with mapFrames."
+            )
+        return cls(name, dtype, unit)
+
+    @property
+    def form(self) -> Form:
+        if self.dtype.is_numeric():
+            return "number"
+        return "aware" if getattr(self.dtype, "time_zone", None) else "naive"
+
+    def micros(self) -> pl.Expr:
+        """Null where the time is missing or unreadable."""
+        values, nanoseconds = pl.col(self.name), NANOSECONDS[self.unit]
+        if isinstance(self.dtype, pl.Datetime):
+            nanoseconds = NANOSECONDS[self.dtype.time_unit]
+        elif isinstance(self.dtype, pl.Date):
+            nanoseconds = 86_400 * NANOSECONDS["s"]
+        elif not self.dtype.is_integer():
+            values, nanoseconds = (values.cast(pl.Float64) * (nanoseconds / 1000)).round(), 1000
+        whole = values.to_physical().cast(pl.Int64, strict=False)
+        if nanoseconds == 1:
+            return whole // 1000
+        scale = nanoseconds // 1000
+        return pl.when(whole.is_between(EARLIEST // scale, LATEST // scale)).then(whole * scale)
+
+    def written(self, micros: pl.Expr, grain: int) -> pl.Expr:
+        """As the column writes times. `grain` divides all that was added to its own."""
+        if isinstance(self.dtype, pl.Datetime):
+            return micros.cast(pl.Datetime("us", self.dtype.time_zone)).cast(self.dtype)
+        if isinstance(self.dtype, pl.Date):
+            return micros.cast(pl.Datetime("us"))
+        scale = NANOSECONDS[self.unit] // 1000
+        if not scale:
+            return micros * 1000
+        if self.dtype.is_integer() and not grain % scale:
+            return micros // scale
+        # Polars would multiply by the reciprocal of a constant, which is off in the last digit.
+        return micros / (micros * 0 + scale)

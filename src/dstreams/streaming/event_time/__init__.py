@@ -1,0 +1,1 @@
+"""Event time on the driver: watermarks, and the streams that have one."""

@@ -1,0 +1,59 @@
+"""Tells the on-time rows of frames from the late and the unreadable ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from dstreams.engine.blocks import BlockWriter
+from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.rejects import Rejects, handle_failure
+from dstreams.pipeline.sites import Site
+from dstreams.state.event_time.frame_times import TimeColumn
+from dstreams.state.event_time.times import NEVER, unreadable
+from dstreams.state.frame_values import coarser
+from dstreams.streaming.event_time.sorting import LATE, ON_TIME, Sighting
+from dstreams.streaming.frames import Query
+
+
+@dataclass
+class FrameSorter:
+    query: Query
+    time: TimeColumn
+    site: Site
+
+    def sort(
+        self, flow: Flow, watermark: int, writer: BlockWriter, rejects: Rejects | None
+    ) -> Iterator[Sighting]:
+        for source in coarser(flow.rows()):
+            frame = self.query(source).collect()
+            times = self._times(frame)
+            if rejects:
+                rejects.seen += frame.height
+            if times.has_nulls():
+                self._reject(frame.filter(times.is_null()), rejects)
+            is_late = times < watermark
+            if late := int(is_late.sum()):
+                writer.add([frame.filter(is_late)], LATE)
+                yield Sighting(late)
+            if late or times.has_nulls():
+                frame, times = frame.filter(~is_late), times.filter(~is_late)
+            if frame.height:
+                writer.add([frame], ON_TIME)
+                oldest, newest = times[times.arg_min() or 0], times[times.arg_max() or 0]
+                yield Sighting(0, oldest, newest, tuple(times.tail(3)), self.time.form)
+
+    def newest_until(self, ceiling: int, flow: Flow) -> int:
+        times = (self._times(frame) for frame in flow.rows())
+        return max((t for one in times for t in one.filter(one <= ceiling).top_k(1)), default=NEVER)
+
+    def _times(self, frame: pl.DataFrame) -> pl.Series:
+        return frame.select(self.time.micros()).to_series()
+
+    def _reject(self, rows: pl.DataFrame, rejects: Rejects | None) -> None:
+        name = self.time.name
+        # Python has no datetime for a time that is out of range.
+        for row in rows.with_columns(pl.col(name).to_physical()).iter_rows(named=True):
+            error = unreadable(row[name], self.time.unit)
+            if not handle_failure(error, self.site, rejects, row):
+                raise error

@@ -1,0 +1,83 @@
+"""How far event time has come. A lane is a partition of one of the stream's sources."""
+
+from collections.abc import Collection, Mapping
+from statistics import median_low
+from typing import NamedTuple
+
+import msgspec
+
+from dstreams.state.event_time.times import NEVER, Form
+from dstreams.streaming.event_time.sorting import Sighting
+
+
+class Policy(NamedTuple):
+    """The settings of a watermark, in microseconds."""
+
+    delay: int
+    idle: int | None
+    max_jump: int
+    max_ahead: int
+
+
+class Progress(msgspec.Struct):
+    """What the checkpoint holds of a watermark. docs/checkpoints.md specifies it."""
+
+    watermark: int = NEVER
+    newest: int = NEVER
+    # The times of the last two records.
+    recent: tuple[int, ...] = ()
+    # The lanes that hold the watermark: how far each has come, or else `newest` when it was found.
+    reached: dict[str, int] = {}
+    unstarted: dict[str, int] = {}
+    # How long no record has come, in batch time.
+    silence: int = 0
+    late: int = 0
+    form: Form | None = None
+
+    def ceilings(self, seen: list[Sighting], policy: Policy, now: int) -> list[int]:
+        """For each of these, the latest time in it that may move the watermark.
+
+        One record alone cannot move the middle one of the last three.
+        """
+        last_times = [time for sighting in seen for time in sighting.tail]
+        if not last_times:
+            return [NEVER] * len(seen)
+        earlier = (*self.recent[:1], *self.recent) or (min(last_times),) * 2
+        middles = (median_low((*earlier, *sighting.tail)[-3:]) for sighting in seen)
+        return [min(middle + policy.max_jump, now + policy.max_ahead) for middle in middles]
+
+    def advance(
+        self,
+        seen: Mapping[str | None, Sighting],
+        lagging: Collection[str],
+        delay: int,
+        is_live: bool,
+    ) -> None:
+        """Take in a batch. Under None are the records whose lanes are not known."""
+        # A lane that has just delivered is not idle yet, even if that was all that it had.
+        active = [lane for lane, one in seen.items() if lane and one.newest > NEVER and is_live]
+        reached, unstarted = {}, {}
+        for lane in (*lagging, *active):
+            if lane in seen or lane in self.reached:
+                newest = seen[lane].newest if lane in seen else NEVER
+                reached[lane] = max(newest, self.reached.get(lane, NEVER))
+            else:
+                # Records that were read before the lane had any could not have waited for it.
+                unstarted[lane] = self.unstarted.get(lane, self.newest)
+        self.reached, self.unstarted = reached, unstarted
+        for sighting in seen.values():
+            self.newest = max(self.newest, sighting.newest)
+            self.recent = (*self.recent, *sighting.tail)[-2:]
+            self.late += sighting.late
+            self.form = self.form or sighting.form
+        self.move_to(min([self.newest, *reached.values(), *unstarted.values()]) - delay)
+
+    def move_to(self, time: int) -> None:
+        self.watermark = max(self.watermark, time)
+
+    def lanes_ahead(self, seen: Mapping[str | None, Sighting]) -> list[str]:
+        """Those that the slowest would not reach with another such batch, the nearest first."""
+        slowest, *others = sorted(self.reached, key=self.reached.__getitem__) or [""]
+        last = seen.get(slowest, Sighting())
+        stride = max(0, last.newest - last.oldest)
+        return [lane for lane in others if self.reached[lane] > self.reached[slowest] + stride]

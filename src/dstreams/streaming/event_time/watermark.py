@@ -1,0 +1,135 @@
+"""The template of `withWatermark`."""
+
+import logging
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from dstreams.checkpoint.parts import Saved
+from dstreams.durations import Duration
+from dstreams.rdd.context import SparkContext
+from dstreams.rdd.dataset import RDD
+from dstreams.state.event_time.times import NANOSECONDS, NEVER, Mark, microseconds
+from dstreams.streaming.event_time.lanes import Lanes
+from dstreams.streaming.event_time.progress import Policy, Progress
+from dstreams.streaming.event_time.sorting import ON_TIME, Sighting, SortedBatch, Sorter
+from dstreams.streaming.graph import Batch, Template
+
+MAX_JUMP = timedelta(days=1)
+MAX_AHEAD = timedelta(minutes=10)
+
+_log = logging.getLogger("dstreams")
+
+
+def policy(delay: Duration, idle: Duration | None, max_jump: Duration, ahead: Duration) -> Policy:
+    return Policy(
+        microseconds(delay, "The delay", least=0),
+        None if idle is None else microseconds(idle, "idle"),
+        microseconds(max_jump, "maxJump"),
+        microseconds(ahead, "maxAhead", least=0),
+    )
+
+
+class Watermark(Template):
+    """Makes a `SortedBatch`, and so knows the next watermark before any operator runs."""
+
+    kind = "withWatermark"
+
+    def __init__(
+        self,
+        parent: Template,
+        prepare: Callable[[Any], tuple[RDD, Sorter]],
+        time_of: Any,
+        unit: str,
+        policy: Policy,
+        name: str | None,
+    ) -> None:
+        if unit not in NANOSECONDS:
+            raise ValueError(f"The unit is {unit!r}. It must be one of {list(NANOSECONDS)}.")
+        super().__init__(parent.graph, [parent], parent.slide)
+        self.name, self.traits, self.policy = name, (time_of,), policy
+        self.progress = Progress()
+        self.mark = Mark(unit=unit)
+        # For each operator below, from a time to the first one that nothing open at it takes in.
+        self.reaches: list[Callable[[int], int]] = []
+        # The watermarks of the streams that this one is joined with.
+        self.peers: list[Watermark] = []
+        self._prepare = prepare
+        self._lanes = Lanes(parent)
+        for template in self._lanes.inputs:
+            template.watchers.append(self)
+
+    def make(self, batch: Batch, *inputs: Any) -> SortedBatch | None:
+        if inputs[0] is None:
+            return None
+        progress, before = self.progress, self.progress.watermark
+        records, sorter = self._prepare(inputs[0])
+        lanes = self._lanes.of_partitions(batch, records)
+        sorted_batch = SortedBatch(records, sorter, before)
+        seen = self._by_lane(batch, sorted_batch, sorter, lanes)
+        progress.advance(seen, self._lanes.lagging(batch), self.policy.delay, not batch.is_draining)
+        self._lanes.balance(progress.lanes_ahead(seen))
+        self._run_on_if_idle(is_silent=not (seen or self._lanes.have_backlog(batch)))
+        form = progress.form or "number"
+        self.mark = Mark(before, progress.watermark, batch.is_final, self.mark.unit, form)
+        if batch.is_final:
+            # Or a job that resumes could open a window again, and emit it twice.
+            for reach in self.reaches if progress.newest > NEVER else ():
+                progress.move_to(reach(progress.newest))
+        if late := sum(sighting.late for sighting in seen.values()):
+            _log.warning(
+                "%s left out %s behind its watermark of %s (%s in all). Allow a longer delay, or "
+                "read them from lateRecords().",
+                self.site,
+                "1 late record" if late == 1 else f"{late:,} late records",
+                *(self.mark.time(before), f"{progress.late:,}"),
+            )
+        return sorted_batch
+
+    def save(self) -> Saved:
+        return Saved([], msgspec.to_builtins(self.progress))
+
+    def restore(self, saved: Saved, context: SparkContext) -> None:
+        self.progress = progress = msgspec.convert(saved.notes, Progress)
+        self.mark = self.mark._replace(after=progress.watermark, form=progress.form or "number")
+
+    def _by_lane(
+        self, batch: Batch, records: SortedBatch, sorter: Sorter, lanes: list[str | None]
+    ) -> dict[str | None, Sighting]:
+        """The times of each lane that has records. `newest` leaves out any that are doubtful."""
+        seen: dict[str | None, Sighting] = {}
+        for lane, sighting in zip(lanes, records.sightings, strict=True):
+            if sighting.tail or sighting.late:
+                seen.setdefault(lane, Sighting()).add(sighting)
+        now = max(1000 * batch.time, time.time_ns() // 1000)
+        ceilings = self.progress.ceilings(list(seen.values()), self.policy, now)
+        for (lane, sighting), ceiling in zip(seen.items(), ceilings, strict=True):
+            if sighting.newest <= ceiling:
+                continue
+            _log.warning(
+                "%s keeps a record of %s, but does not move its watermark there: that is over "
+                "maxJump after the records around it, or over maxAhead after the clock. A time "
+                "with no zone counts as UTC.",
+                *(self.site, Mark(form="aware").time(sighting.newest)),
+            )
+            indexes = [index for index, its_lane in enumerate(lanes) if its_lane == lane]
+            find = partial(sorter.newest_until, ceiling)
+            sighting.newest = max(records.records(ON_TIME)._summaries(find, indexes))
+            # A stream whose clock is ahead throughout is followed at the pace of ours.
+            if min(latest := (*self.progress.recent, *sighting.tail)[-3:]) > now and latest[2:]:
+                sighting.newest = max(sighting.newest, now)
+        return seen
+
+    def _run_on_if_idle(self, is_silent: bool) -> None:
+        progress, (delay, idle, *_) = self.progress, self.policy
+        # By batches that ran, since a job that is down cannot tell that its input is silent.
+        progress.silence = progress.silence + 1000 * self.slide if is_silent else 0
+        if idle is not None and progress.silence >= idle:
+            if progress.newest > NEVER:
+                progress.move_to(progress.newest + progress.silence - delay)
+            for peer in self.peers:
+                progress.move_to(peer.mark.after)

@@ -1,0 +1,244 @@
+"""Every operator against its model, on rows and frames, through stops, crashes and new workers."""
+
+import contextlib
+import tempfile
+from operator import add, itemgetter
+
+import pytest
+from event_time import naive
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from restart.lives import Crash, life
+
+from dstreams import StateSpec, agg, windows
+
+SCHEMA = {"k": str, "t": int, "v": int}
+# Far from the times of the batches, and with windows on both sides of 0 in other tests.
+BASE = 1000
+AGGREGATES = {
+    "n": agg.count(),
+    "present": agg.count("v"),
+    "total": agg.sum("v"),
+    "least": agg.min("v"),
+    "most": agg.max("v"),
+    "mean": agg.mean("v"),
+    "first": agg.first("v"),
+    "last": agg.last("v"),
+}
+
+
+@st.composite
+def streams(draw, count, base=-10):
+    """Batches of records whose times drift forward in disorder."""
+    record = st.tuples(
+        st.sampled_from(["a", "a", "b", "c", None]),
+        st.integers(-8, 8),
+        st.one_of(st.none(), st.integers(-3, 9)),
+    )
+    batches, now = [], base
+    for _ in range(count):
+        now += draw(st.sampled_from([0, 1, 3, 5, 20]))
+        drawn = draw(st.lists(record, min_size=draw(st.sampled_from([0, 3])), max_size=8))
+        batches.append([{"k": k, "t": now + t, "v": v} for k, t, v in drawn])
+    return batches
+
+
+BATCHES = 6
+delays = st.sampled_from([0, 2, 7, 30])
+# Each life but the last: how many batches it commits, whether it crashes then, and its partitions.
+histories = st.tuples(
+    st.lists(st.tuples(st.integers(1, 2), st.booleans(), st.integers(1, 3)), max_size=2),
+    st.integers(1, 3),
+)
+
+
+def run(build, inputs, history, master="inline"):
+    """The output of each batch, and of the final drain, of each stream that `build` returns."""
+    lives, last_partitions = history
+    seen = {}
+    with tempfile.TemporaryDirectory() as folder:
+        now = 0
+        for count, crashes, partitions in [*lives, (None, False, last_partitions)]:
+            with life(folder, now, master=master, partitions=partitions) as job:
+                outputs = build(*map(job.queue, inputs))
+                for number, stream in enumerate(outputs):
+                    stream.foreachRDD(keeper(seen.setdefault(number, {})))
+                if count is None:
+                    job.ssc.drain(final=True)
+                    continue
+                now += count
+                outputs[0].foreachRDD(crasher(now + 1))
+                with contextlib.suppress(Crash):
+                    job.run(count + crashes)
+    return [list(batches.values()) for batches in seen.values()]
+
+
+def keeper(batches):
+    def keep(time, rdd):
+        records = in_order(rdd.collect())
+        # A batch that runs again after a crash gives the same.
+        assert batches.setdefault(time.timestamp(), records) == records
+
+    return keep
+
+
+def crasher(second):
+    def crash(time, rdd):
+        if time.timestamp() == second:
+            raise Crash
+
+    return crash
+
+
+def in_order(records):
+    return sorted(records, key=repr)
+
+
+def expect(outputs, model):
+    for output in outputs:
+        assert output == [in_order(batch) for batch in model]
+
+
+def on_both(operator, delay):
+    """A `build` that applies the operator to the inputs as rows, and as frames."""
+
+    def build(*inputs):
+        rows = operator(*(one.withWatermark(itemgetter("t"), delay) for one in inputs))
+        frames = operator(*(one.toFrames(SCHEMA).withWatermark("t", delay) for one in inputs))
+        return [rows, frames.rows()]
+
+    return build
+
+
+SHAPES = {
+    "tumbling": (windows.tumbling(5), naive.fixed_windows(5, 5, 0)),
+    "offset": (windows.tumbling(7, offset=-2), naive.fixed_windows(7, 7, -2)),
+    "sliding": (windows.sliding(6, 2), naive.fixed_windows(6, 2, 0)),
+    "uneven": (windows.sliding(10, 4, offset=1), naive.fixed_windows(10, 4, 1)),
+    "session": (windows.session(3), naive.sessions(3)),
+}
+
+
+def check_windows(kind, mode, batches, delay, history, master="inline"):
+    window, shape = SHAPES[kind]
+    build = on_both(lambda s: s.windowAggregate(window, "k", mode=mode, **AGGREGATES), delay)
+    expect(run(build, [batches], history, master), naive.windows(batches, delay, shape, mode))
+
+
+@pytest.mark.parametrize("mode", ["final", "update"])
+@pytest.mark.parametrize("kind", SHAPES)
+@settings(max_examples=8)
+@given(streams(BATCHES), delays, histories)
+def test_windows(kind, mode, batches, delay, history):
+    check_windows(kind, mode, batches, delay, history)
+
+
+@pytest.mark.parametrize("kind", ["sliding", "session"])
+def test_windows_on_worker_processes(kind):
+    batches = [
+        [{"k": f"key{i % 7}", "t": 6 * n + i * i % 11, "v": i} for i in range(30)] for n in range(5)
+    ]
+    check_windows(kind, "final", batches, 3, ([(2, True, 2)], 2), master="local[2]")
+
+
+@settings(max_examples=12)
+@given(st.sampled_from(list(SHAPES)), streams(BATCHES), delays, histories)
+def test_a_fold_that_changes_its_result_in_place(kind, batches, delay, history):
+    window, shape = SHAPES[kind]
+
+    def append(records, record):
+        records.append(record)
+        return records
+
+    def extend(records, more):
+        records += more
+        return records
+
+    def build(stream):
+        folded = stream.withWatermark("t", delay).windowAggregate(
+            window,
+            lambda record: record["k"],
+            all=agg.fold([], append, extend),
+            total=agg.fold(0, lambda total, record: total + (record["v"] or 0), add),
+        )
+        return [folded.map(lambda w: (w["key"], w["window_end"], len(w["all"]), w["total"]))]
+
+    fields = itemgetter("k", "window_end", "n", "total")
+    model = naive.windows(batches, delay, shape, "final")
+    expect(run(build, [batches], history), [list(map(fields, batch)) for batch in model])
+
+
+@settings(max_examples=10)
+@given(streams(BATCHES), delays, histories)
+def test_late_records(batches, delay, history):
+    build = on_both(lambda stream: stream.lateRecords(), delay)
+    expect(run(build, [batches], history), naive.late(batches, delay))
+
+
+@settings(max_examples=15)
+@given(st.sampled_from([["k"], ["k", "v"], None]), streams(BATCHES), delays, histories)
+def test_dropping_duplicates(by, batches, delay, history):
+    batches = [batch + batch[:1] + batches[0][:1] for batch in batches]
+    build = on_both(lambda stream: stream.dropDuplicates(by), delay)
+    model = naive.without_duplicates(batches, delay, itemgetter(*by or SCHEMA))
+    expect(run(build, [batches], history), model)
+
+
+@pytest.mark.parametrize("how", ["inner", "left"])
+@settings(max_examples=12)
+@given(
+    st.sampled_from([(0, 0), (0, 5), (-4, 4), (3, 20), (-9, -2)]),
+    *(streams(BATCHES), streams(BATCHES), delays, histories),
+)
+def test_joins(how, bound, lefts, rights, delay, history):
+    def as_row(a, b):
+        return {**a, "t_right": b and b["t"], "v_right": b and b["v"]}
+
+    def build(*inputs):
+        rows, frames = on_both(lambda a, b: a.joinWithin(b, bound, "k", how), delay)(*inputs)
+        return [rows.map(lambda joined: as_row(*joined[1])), frames]
+
+    model = naive.joined(lefts, rights, delay, *bound, how)
+    expect(run(build, [lefts, rights], history), [[as_row(*p) for p in batch] for batch in model])
+
+
+def set_timers(key, value, state):
+    if state.isTimingOut():
+        return "timeout", key, state.get()
+    state.update((state.getOption() or 0) + 1)
+    if value is None:
+        state.cancelTimer("alarm")
+    elif value >= 0:
+        state.setEventTimer(state.eventTime() + value, "alarm")
+    else:
+        state.setBatchTimer(state.batchTime() - value, "reminder")
+    return "record", key, state.eventTime(), state.watermark(), int(state.batchTime())
+
+
+def ring(key, name, state):
+    return name, key, state.get(), state.eventTime()
+
+
+@settings(max_examples=30)
+@given(streams(BATCHES, BASE), delays, st.sampled_from([4, 25]), histories)
+def test_timers_and_timeouts(batches, delay, timeout, history):
+    def build(stream):
+        spec = StateSpec.function(set_timers).onTimer(ring).timeout(timeout, eventTime=True)
+        return [stream.withWatermark("t", delay).map(itemgetter("k", "v")).mapWithState(spec)]
+
+    expect(run(build, [batches], history), naive.timers(batches, delay, timeout))
+
+
+@settings(max_examples=8)
+@given(streams(BATCHES), streams(BATCHES), delays, histories)
+def test_windows_of_a_join_of_distinct_records(lefts, rights, delay, history):
+    def build(left, right):
+        left, right = (s.toFrames(SCHEMA).withWatermark("t", delay) for s in (left, right))
+        pairs = left.dropDuplicates().joinWithin(right, (-2, 6), "k", "left")
+        return [pairs.windowAggregate(windows.tumbling(5), "k", n=agg.count()).rows()]
+
+    distinct = naive.without_duplicates(lefts, delay, itemgetter(*SCHEMA))[:-1]
+    pairs = [a for batch in naive.joined(distinct, rights, delay, -2, 6, "left") for a, _ in batch]
+    model = [(*window, len(all)) for window, all in SHAPES["tumbling"][1][0](pairs).items()]
+    (output,) = run(build, [lefts, rights], history)
+    assert in_order(tuple(row.values()) for batch in output for row in batch) == in_order(model)
