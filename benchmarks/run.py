@@ -17,12 +17,13 @@ sys.path.insert(1, str(Path(__file__).resolve().with_name("jobs")))
 import expected
 import results
 from engines import DEFAULT_ENGINES, DSTREAMS, PEERS, Unavailable, python_of
+from event_time import event_time_workloads
 from protocol import WORKERS
 from results import Outcome, Outcomes
 from trial import BENCHMARKS, Failed, run_trial
 from workloads import all_workloads
 
-WORKLOADS = tuple(all_workloads(Path(), 1))
+WORKLOADS = (*all_workloads(Path(), 1), *event_time_workloads(Path(), 1))
 ENGINES = (DSTREAMS, *PEERS)
 
 
@@ -102,7 +103,7 @@ def main(
     """
     home = home.resolve()
     chosen = choices(engines, ENGINES, "--engines")
-    workloads = all_workloads(home / "inputs", scale)
+    workloads = all_workloads(home / "inputs", scale) | event_time_workloads(home / "inputs", scale)
     comparisons = [
         comparison
         for name in choices(only, WORKLOADS, "--only")

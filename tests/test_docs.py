@@ -14,10 +14,11 @@ def programs(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-def dstreams(folder, *arguments):
+def dstreams(folder, *arguments, warning=None):
     command = [sys.executable, "-m", "dstreams", *arguments]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=100)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0, done.stderr
+    assert warning in done.stderr if warning else not done.stderr
     return done.stdout
 
 
@@ -29,11 +30,19 @@ def test_the_readmes_counts_go_on_after_a_restart(tmp_path):
         assert expected in dstreams(tmp_path, "run", "--drain", "job.py").splitlines()
 
 
-@pytest.mark.parametrize("program", programs("docs/streams.md"), ids=["state", "frames", "clock"])
+@pytest.mark.parametrize(
+    "program",
+    [
+        pytest.param(program, id=f"{page}-{number}")
+        for page in ("streams", "event-time")
+        for number, program in enumerate(programs(f"docs/{page}.md"))
+    ],
+)
 def test_the_guide(tmp_path, program):
     (tmp_path / "job.py").write_text(program)
     expected = program.rpartition("# ")[2].strip()
-    assert expected in dstreams(tmp_path, "run", "job.py").splitlines()
+    warning = "left out 1 late record" if "lateRecords" in program else None
+    assert expected in dstreams(tmp_path, "run", "job.py", warning=warning).splitlines()
 
 
 def test_the_demo_reports_hits_visits_and_pages(tmp_path):

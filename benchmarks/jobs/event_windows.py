@@ -1,0 +1,39 @@
+"""What the event-time jobs have in common on every engine. Times are in milliseconds."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from protocol import Digest, Settings, digest_of
+
+DELAY = 10_000
+GAP = 30_000
+# The size and the slide of the jobs that count views by campaign. "sessions" counts by user.
+FIXED = {"ads-tumbling": (10_000, 10_000), "ads-sliding": (60_000, 10_000)}
+
+# In the open-windows job, each batch opens and closes this many.
+TURNOVER = 1000
+
+
+def cut_off(settings: Settings) -> int:
+    """Engines differ on the windows at the very end of the input, so only earlier ones count."""
+    with settings.files[-1].open("rb") as file:
+        file.seek(max(0, settings.files[-1].stat().st_size - 1000))
+        return json.loads(file.readlines()[-1])["event_time"] - 2 * DELAY
+
+
+def closed_digest(windows: Iterable[tuple[Any, int, int, int]], settings: Settings) -> Digest:
+    """Of (key, start, end, count)."""
+    last_end = cut_off(settings)
+    return digest_of(window for window in windows if window[2] <= last_end)
+
+
+def open_window_batches(settings: Settings) -> list[list[int]]:
+    """Each number is a record's key, and also its time. The first batch opens every window."""
+    batches = [list(range(settings.keys))]
+    with open(settings.input) as file:
+        for closed in range(TURNOVER, settings.batches * TURNOVER, TURNOVER):
+            drawn = [closed + int(key[1:]) for key in (next(file) + next(file)).split()]
+            newest = closed + settings.keys
+            batches.append([*drawn[TURNOVER:], *range(newest - TURNOVER, newest)])
+    return batches

@@ -1,0 +1,178 @@
+"""How times are read and written, and what becomes of bad and doubtful ones."""
+
+import time
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+import polars as pl
+import pytest
+from event_time.helpers import collect, counts, filled, timed
+from restart.lives import published
+from support.streams import Job
+
+from dstreams import StreamingContext, agg, sinks, windows
+from dstreams.errors import TimestampError
+
+TOKYO = ZoneInfo("Asia/Tokyo")
+NOON = datetime(2024, 5, 1, 12)
+UTC_NOON = NOON.replace(tzinfo=UTC)
+EPOCH_NOON = int(UTC_NOON.timestamp())
+SECOND = timedelta(seconds=1)
+
+
+def drained(sc, batches, build, final=True):
+    ssc = StreamingContext(sc, 1)
+    records = collect(build(ssc.queueStream(batches)))
+    ssc.drain(final=final)
+    return records
+
+
+def as_frames(dtype, delay=0, **options):
+    return lambda times: times.toFrames({"t": dtype}).withWatermark("t", delay, **options)
+
+
+@pytest.fixture
+def elsewhere(monkeypatch):
+    monkeypatch.setenv("TZ", "America/St_Johns")
+    time.tzset()
+    yield
+    monkeypatch.undo()
+    time.tzset()
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "unit", "start"),
+    [
+        (EPOCH_NOON + 7, pl.Int64, "s", EPOCH_NOON),
+        (EPOCH_NOON + 7, pl.UInt32, "s", EPOCH_NOON),
+        (EPOCH_NOON + 3599.999, pl.Float64, "s", EPOCH_NOON),
+        (Decimal("-0.5"), pl.Decimal(10, 1), "s", -3600),
+        (EPOCH_NOON * 10**3 + 7, pl.Int64, "ms", EPOCH_NOON * 10**3),
+        (EPOCH_NOON * 10**6 + 7, pl.Int64, "us", EPOCH_NOON * 10**6),
+        ((EPOCH_NOON + 3600) * 10**9 - 1, pl.Int64, "ns", EPOCH_NOON * 10**9),
+        (NOON + SECOND, pl.Datetime("ms"), "s", NOON),
+        (NOON + SECOND, pl.Datetime("ns"), "ms", NOON),
+        ((UTC_NOON + SECOND).astimezone(TOKYO), pl.Datetime("us", "Asia/Tokyo"), "s", UTC_NOON),
+        (date(2024, 5, 1), pl.Date, "s", datetime(2024, 5, 1)),
+        ("2024-05-01 12:00:07", None, "s", NOON),
+        ("2024-05-01T14:00:07+02:00", None, "s", UTC_NOON),
+    ],
+)
+def test_bounds_are_written_as_the_times_are(inline, elsewhere, value, dtype, unit, start):
+    assert drained(inline, [[value]], lambda s: counts(timed(s, unit=unit), 3600)) == [(start, 1)]
+    if dtype:
+        build = as_frames(dtype, unit=unit)
+        assert drained(inline, [[value]], lambda s: counts(build(s), 3600)) == [(start, 1)]
+
+
+@pytest.mark.parametrize("build", [timed, as_frames(float)])
+def test_windows_of_fractions_of_a_second(inline, build):
+    times = [[EPOCH_NOON + tenths / 10 for tenths in range(10)], [0.3]]
+    expected = [(time, 1) for time in times[0]]
+    assert drained(inline, times, lambda s: counts(build(s), 0.1)) == expected
+
+
+def test_a_naive_time_is_in_utc(inline, elsewhere):
+    times = [[NOON, UTC_NOON.astimezone(TOKYO), EPOCH_NOON]]
+    assert drained(inline, times, lambda s: counts(timed(s))) == [(NOON, 3)]
+
+
+@pytest.mark.parametrize(
+    ("value", "build", "message"),
+    [
+        (None, timed, "is missing"),
+        ("yesterday", timed, "'yesterday' is no event time"),
+        ("1700010112", timed, "is no event time"),
+        (True, timed, "True is no event time"),
+        (float("nan"), timed, "nan is no event time"),
+        (1_700_000_000_000, timed, 'unit="ms"'),
+        (None, as_frames(int), "is missing"),
+        (None, as_frames(datetime), "is missing"),
+        (float("inf"), as_frames(float), "inf is no event time"),
+        (1_700_000_000_000, as_frames(int), 'unit="ms"'),
+        (2**62, as_frames(int), "outside the years"),
+    ],
+)
+def test_a_bad_time_stops_the_job(inline, value, build, message):
+    with pytest.raises(TimestampError, match=message) as caught:
+        drained(inline, [[value]], lambda s: counts(build(s)))
+    assert "Raised by withWatermark at" in caught.value.__notes__[0]
+
+
+@pytest.mark.parametrize("build", [timed, as_frames(float)])
+def test_or_is_a_dead_letter_once(inline, tmp_path, build):
+    ssc = StreamingContext(inline, 1)
+    ssc.deadLetters(sinks.Files(tmp_path, "json"))
+    stream = build(ssc.queueStream([[1, None, float("nan"), 2]]))
+    tens, fives = collect(counts(stream)), collect(counts(stream, 5))
+    ssc.drain(final=True)
+    assert tens == fives == [(0, 2)]
+    (letters,) = published(tmp_path)
+    assert ["TimestampError" in letter["error"] for letter in letters] == [True, True]
+
+
+def test_a_record_with_no_key_or_no_value_is_a_dead_letter(inline, tmp_path):
+    ssc = StreamingContext(inline, 1)
+    ssc.deadLetters(sinks.Files(tmp_path, "json"))
+    good = {"t": 1, "k": "a", "v": 2}
+    stream = ssc.queueStream([[good, {"t": 1, "v": 2}, {"t": 1, "k": "a"}, {**good, "k": []}]])
+    sums = stream.withWatermark("t", 0).windowAggregate(windows.session(5), "k", v=agg.sum("v"))
+    closed = collect(sums)
+    ssc.drain(final=True)
+    assert closed == [{"k": "a", "window_start": 1, "window_end": 6, "v": 2}]
+    assert len(published(tmp_path)[0]) == 3
+
+
+@pytest.mark.parametrize("build", [timed, as_frames(int)])
+@pytest.mark.parametrize("far", [10**9, 10**11], ids=["decades on", "after the clock"])
+@pytest.mark.parametrize(
+    "batches",
+    [
+        lambda far: [[1, 2], [3, far, 4], [5, 20]],
+        lambda far: [[1, 2, 3], [far], [4], [5, 20]],
+        lambda far: [[1, far], [2, 3, 4, 5, 20]],
+        lambda far: [[far, 1], [2, 3, 4, 5, 20]],
+    ],
+    ids=["among others", "alone", "last of the first", "first of all"],
+)
+def test_one_time_far_ahead_makes_nothing_late(inline, warnings, build, far, batches):
+    closed = drained(inline, batches(far), lambda s: counts(build(s)))
+    assert closed == [(0, 5), (20, 1), (far, 1)]
+    (warning,) = warnings()
+    assert "does not move its watermark" in warning
+
+
+def test_the_very_first_time_cannot_pass_the_clock(inline):
+    closed = drained(inline, [[10**11], [1, 2]], lambda s: counts(timed(s)))
+    assert closed == [(0, 2), (10**11, 1)]
+
+
+def test_an_hour_ahead_of_a_live_stream_is_too_far(inline):
+    now = int(time.time()) // 10 * 10
+    batches = [[now], [now + 3600], [now + 1]]
+    assert drained(inline, batches, lambda s: counts(timed(s))) == [(now, 2), (now + 3600, 1)]
+
+
+def test_a_real_jump_is_followed_from_its_second_record(inline):
+    with Job(inline) as job:
+        seen = job.watch(counts(timed(job.queue([[1, 2], [10**9], [10**9 + 1]]))))
+        job.run(4)
+    assert filled(seen) == {3: [(0, 2)]}
+
+
+def test_a_longer_jump_can_be_allowed(inline, warnings):
+    def build(times):
+        return counts(timed(times, maxJump=10**9))
+
+    assert drained(inline, [[1, 2], [10**9]], build, final=False) == [(0, 2)]
+    assert warnings() == []
+
+
+def test_a_stream_that_is_ahead_throughout_follows_the_clock(inline):
+    now = time.time()
+    with Job(inline) as job:
+        stream = timed(job.queue([[now + 7200 + i for i in range(3)]]))
+        job.watch(stream)
+        job.run(1)
+    assert now <= stream.watermark() + 0.001 < now + 600
