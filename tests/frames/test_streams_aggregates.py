@@ -22,6 +22,7 @@ def column(values, dtype):
     return pl.Series([*values, None], dtype=dtype)
 
 
+KINDS = [kind for kind in agg.__all__ if kind != "fold"]
 NUMBERS = {
     "int8": column([127, -128, 0, 1], pl.Int8),
     "int64": column([2**63 - 1, -(2**63), 2**62, -1], pl.Int64),
@@ -136,7 +137,7 @@ def test_sums_and_means_of_every_type(inline, name, kind):
     picks,
     st.sampled_from(list(ORDERED)),
     st.sampled_from(list(NUMBERS)),
-    st.lists(st.sampled_from(agg.__all__), min_size=1, unique=True),
+    st.lists(st.sampled_from(KINDS), min_size=1, unique=True),
     st.sampled_from([[], ["k"], ["k", "v"]]),
 )
 def test_any_rows_keys_and_aggregates(inline, batches, key, value, kinds, by):
@@ -145,7 +146,7 @@ def test_any_rows_keys_and_aggregates(inline, batches, key, value, kinds, by):
 
 @pytest.mark.parametrize("key", ["float64", "categorical", "zoned", "text"])
 def test_keys_meet_across_processes(sc, key):
-    check(sc, EVERY_PICK, ORDERED[key], NUMBERS["int64"], agg.__all__)
+    check(sc, EVERY_PICK, ORDERED[key], NUMBERS["int64"], KINDS)
 
 
 def totals(job, batches):

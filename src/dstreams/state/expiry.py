@@ -7,6 +7,9 @@ from itertools import compress, filterfalse, repeat
 from operator import lt
 from typing import Any
 
+# Keys with stamps that are close share the turn of the earliest, which is quicker than one each.
+_KEYS_A_TURN = 64
+
 
 class Expiry:
     """Touching a key only restamps it. It moves in the queue when its old turn comes."""
@@ -25,7 +28,10 @@ class Expiry:
             self._latest = max(self._latest, max(stamps))
             # An earlier stamp cannot wait for the old turn.
             is_earlier = map(lt, stamps, map(self.stamps.get, keys, repeat(math.inf)))
-            self._queue_each(compress(zip(keys, stamps, strict=True), is_earlier))
+            order = sorted(compress(range(len(keys)), is_earlier), key=stamps.__getitem__)
+            for start in range(0, len(order), _KEYS_A_TURN):
+                together = order[start : start + _KEYS_A_TURN]
+                self._queue(stamps[together[0]], map(keys.__getitem__, together))
         self.stamps.update(zip(keys, stamps, strict=True))
 
     def clear(self) -> None:
@@ -50,15 +56,6 @@ class Expiry:
             else:
                 self._queue(stamp, [key])
         return idle
-
-    def _queue_each(self, stamped: Iterable[tuple[Any, int]]) -> None:
-        queued = self._queued
-        for key, stamp in stamped:
-            if stamp in queued:
-                queued[stamp].append(key)
-            else:
-                queued[stamp] = [key]
-                heapq.heappush(self._turns, stamp)
 
     def _queue(self, turn: int, keys: Iterable[Any]) -> None:
         if turn not in self._queued:

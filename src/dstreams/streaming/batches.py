@@ -107,7 +107,7 @@ class Batches:
         timetable = self.timetable
         elapsed = timetable.next - timetable.zero
         known = self._replayed or Plan(timetable.next, {}, {}, self._is_draining, is_final)
-        facts = self.inputs.lagging(plans, known.lagging), known.draining, known.final
+        facts = self.inputs.lagging(known.lagging), known.draining, known.final
         batch = Batch(self._context, self._run, timetable.next, elapsed, plans, *facts)
         amounts = self.inputs.measure(plans)
         lateness = max(0, self._now() - timetable.due_at)

@@ -23,6 +23,8 @@ class Inputs:
         self._announcer = announcer
         self._started: list[Source] = []
         self._running: list[Source] = []
+        # Those that had no input when they were last asked.
+        self._dry: set[Source] = set()
         self._remembered: deque[tuple[int, Plans]] = deque()
 
     def start(self, surroundings: Surroundings, saved: Mapping[Template, Saved]) -> None:
@@ -45,19 +47,20 @@ class Inputs:
             except Exception as error:
                 self._announce("onReceiverError", source, str(error))
                 raise
+        self._dry = {source for source in self._running if plans[source] is None}
         return plans
 
     def replay(self, logged: Mapping[str, Any]) -> Plans:
         plans = {t.source: logged.get(t.identity.key) for t in self._templates}
         return {s: None if plan is None else s.replay(plan) for s, plan in plans.items()}
 
-    def lagging(self, plans: Plans, logged: Mapping[str, list[str]]) -> dict[Source, list[str]]:
+    def lagging(self, logged: Mapping[str, list[str]]) -> dict[Source, list[str]]:
         """What a replay has `logged` stands, so that it closes the same windows."""
         lagging = {}
         for template in self._watched:
             source = template.source
             if (names := logged.get(template.identity.key, source.lagging())) is None:
-                names = [] if plans[source] is None else [""]
+                names = [] if source in self._dry else [""]
             lagging[source] = list(names)
         return lagging
 

@@ -1,6 +1,6 @@
 """Plans the ranges of offsets that each batch reads."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from dstreams.rdd.dataset import RDD
@@ -45,6 +45,8 @@ class KafkaSource(Source):
         # Where a drain ends.
         self._last: Offsets | None = None
         self._is_stopped = False
+        self._lagging: list[Place] = []
+        self._ahead: Sequence[str] = ()
 
     def start(self, surroundings: Surroundings, position: Any) -> None:
         self._context = surroundings.context
@@ -53,6 +55,7 @@ class KafkaSource(Source):
             self._next.update(((topic, partition), at) for partition, at in enumerate(offsets))
         self._directory.call(self._find_partitions)
         self._beginning.check([place for place in self._next if place[0] in self._topics])
+        self._lagging = self._places
         # A crash may have kept the group from hearing of the last batch.
         self._report({place: self._next[place] for place in self._places})
         if surroundings.is_draining:
@@ -65,11 +68,13 @@ class KafkaSource(Source):
         self._report({})
         waiting = {p: end - self._next[p] for p, end in latest.items() if end > self._next[p]}
         if not waiting:
+            self._lagging = []
             return None
         self._sizes.sample(self._next, waiting)
         allowed = {p: min(n, self._most_per_partition or n) for p, n in waiting.items()}
         most = sum(allowed.values()) * limit.bytes // self._sizes.bytes_of(allowed)
-        taken = shares(allowed, max(1, min(most, limit.records or most)))
+        taken = self._divide(allowed, max(1, min(most, limit.records or most)))
+        self._lagging = [place for place, count in waiting.items() if taken[place] < count]
         plan = [self._range(p, taken.get(p, 0), waiting.get(p, 0)) for p in self._places]
         self._next.update(_ends(plan))
         return plan
@@ -94,6 +99,15 @@ class KafkaSource(Source):
         counts = {(one.topic, one.partition): one.end - one.start for one in plan}
         return Amount(self._sizes.bytes_of(counts), sum(counts.values()))
 
+    def partitions(self, plan: list[Range] | None) -> list[str]:
+        return [_name(one[:2]) for one in plan or self._places]
+
+    def lagging(self) -> list[str]:
+        return list(map(_name, self._lagging))
+
+    def balance(self, ahead: Sequence[str]) -> None:
+        self._ahead = ahead
+
     def acknowledge(self, plan: list[Range]) -> None:
         self._report(_ends(plan))
 
@@ -103,6 +117,16 @@ class KafkaSource(Source):
     @property
     def _places(self) -> list[Place]:
         return sorted(p for p in self._next if p[0] in self._topics and self._beginning.includes(p))
+
+    def _divide(self, allowed: Offsets, most: int) -> Offsets:
+        others = {_name(place): place for place in allowed}
+        ahead = [others.pop(name) for name in self._ahead if name in others]
+        taken = shares({place: allowed[place] for place in others.values()}, most)
+        most -= sum(taken.values())
+        for place in ahead:
+            taken[place] = min(allowed[place], most)
+            most -= taken[place]
+        return taken
 
     def _report(self, reached: Offsets) -> None:
         if self._group:
@@ -147,6 +171,10 @@ class KafkaSource(Source):
         if self._last is not None:
             return {place: min(end, self._last.get(place, 0)) for place, end in latest.items()}
         return latest
+
+
+def _name(place: Place) -> str:
+    return f"{place[0]}/{place[1]}"
 
 
 def _ends(plan: list[Range]) -> Offsets:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import groupby, pairwise
 from typing import Any
 
 from dstreams.rdd.dataset import RDD
@@ -26,6 +27,8 @@ class RedisStreams(Source):
             raise ValueError(f"start is {start!r}. Use {' or '.join(map(repr, _STARTS))}.")
         self._server = RedisServer(url, "A Redis stream")
         self._start, self._skips_lost, self._convert = start, skips_lost, convert
+        # Only under a watermark.
+        self._ahead: Sequence[str] | None = None
         self.description = f"{sorted(self._streams)} in {self._server.name}"
 
     def start(self, surroundings: Surroundings, position: Any) -> None:
@@ -47,8 +50,8 @@ class RedisStreams(Source):
         size, count = limit
         # Taking turns at being first, so that no stream's backlog starves another.
         self._cursors.append(self._cursors.pop(0))
-        for cursor in self._cursors:
-            for page in cursor.advance(Amount(size, count)):
+        for cursor, sharers in self._turns():
+            for page in cursor.advance(Amount(-(-size // sharers), count and -(-count // sharers))):
                 pages.append(page)
                 size, count = size - page.size, count and count - page.entries
         return (pages, self.position()) if pages else None
@@ -59,13 +62,17 @@ class RedisStreams(Source):
         return [Page(*page) for page in plan[0]], plan[1]
 
     def read(self, plan: Any) -> RDD:
-        pages: Sequence[Page] = plan[0] if plan else ()
-        count = min(len(pages), self._surroundings.context.defaultParallelism)
-        pieces = [
-            pages[len(pages) * n // count : len(pages) * (n + 1) // count] for n in range(count)
-        ]
         read = partial(read_pages, self._server, self._skips_lost, self._convert)
-        return self._surroundings.rdd(read, pieces)
+        return self._surroundings.rdd(read, self._pieces(plan))
+
+    def partitions(self, plan: Any) -> list[str]:
+        return [piece[0].stream for piece in self._pieces(plan)]
+
+    def lagging(self) -> list[str]:
+        return [cursor.stream for cursor in self._cursors if not cursor.is_at_end]
+
+    def balance(self, ahead: Sequence[str]) -> None:
+        self._ahead = ahead
 
     def position(self) -> Any:
         return {cursor.stream: (cursor.last, cursor.passed) for cursor in self._cursors}
@@ -76,3 +83,21 @@ class RedisStreams(Source):
     def stop(self) -> None:
         self._is_stopped = True
         self._server.close()
+
+    def _turns(self) -> list[tuple[Cursor, int]]:
+        """Each cursor, and how many share what is left of the limit when its turn comes."""
+        if self._ahead is None:
+            return [(cursor, 1) for cursor in self._cursors]
+        others = {cursor.stream: cursor for cursor in self._cursors}
+        ahead = [(others.pop(name), 1) for name in self._ahead if name in others]
+        return [*zip(others.values(), range(len(others), 0, -1), strict=True), *ahead]
+
+    def _pieces(self, plan: Any) -> list[list[Page]]:
+        """Under a watermark, each has the pages of one stream."""
+        pieces = []
+        for _, run in groupby(plan[0] if plan else (), lambda p: self._ahead is None or p.stream):
+            pages = list(run)
+            count = min(len(pages), self._surroundings.context.defaultParallelism)
+            ends = [len(pages) * n // count for n in range(count + 1)]
+            pieces += [pages[start:end] for start, end in pairwise(ends)]
+        return pieces

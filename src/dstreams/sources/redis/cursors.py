@@ -66,6 +66,7 @@ class Cursor:
         self.passed: int | None = None
         self._end: _Survey | None = None
         self._entry_size: int | None = None
+        self.is_at_end = False
 
     def move_to_end(self) -> None:
         survey = self._survey(0)
@@ -77,6 +78,7 @@ class Cursor:
     def advance(self, limit: Amount) -> Iterator[Page]:
         """Move past the pages that fit the limit."""
         size, count = limit
+        self.is_at_end = False
         while size > 0 and count != 0:
             fitting = _FIRST_PAGE_ENTRIES
             if self._entry_size:
@@ -87,6 +89,7 @@ class Cursor:
                 continue
             page = Page(self.stream, self.last, survey.last, survey.entries, survey.size)
             self._pass(survey, is_at_end=survey.entries < wanted)
+            self.is_at_end = page.entries < wanted or self.last == survey.newest
             if page.entries:
                 self._entry_size = page.size // page.entries
                 size, count = size - page.size, count and count - page.entries

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from dstreams.engine.memory import collector_paused
 from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
@@ -52,6 +53,7 @@ class PaneWindows:
             yield totals.results(windows.sort(END), self.mark)
         self._store(task, table, panes, due)
 
+    @collector_paused()
     def _ids(self, panes: pl.DataFrame) -> list[tuple[Any, int]]:
         return list(zip(self.totals.python_keys(panes), panes[START].to_list(), strict=True))
 
@@ -97,6 +99,7 @@ class PaneWindows:
             groups = part.lazy().with_columns(ends).explode(END).group_by(*totals.keys, END)
             yield totals.collect(groups.agg(*totals.merges, pl.col(CHANGED).any()))
 
+    @collector_paused()
     def _store(self, task: Task, table: Table, panes: pl.DataFrame, due: list[Any]) -> None:
         shape, closing, start = self.shape, self.mark.closing, pl.col(START)
         stamp = (

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from dstreams.engine.memory import collector_paused
 from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
@@ -57,6 +58,7 @@ class SessionWindows:
         bounds = pl.Series(START, starts, pl.Int64), pl.Series(END, ends, pl.Int64)
         return self.totals.frame(keys, parts).with_columns(bounds)
 
+    @collector_paused()
     def _store(self, task: Task, table: Table, open: pl.DataFrame, known: dict[Any, None]) -> None:
         totals = self.totals
         sessions = zip(open[START].to_list(), open[END].to_list(), *totals.parts(open), strict=True)

@@ -75,9 +75,12 @@ class Progress(msgspec.Struct):
     def move_to(self, time: int) -> None:
         self.watermark = max(self.watermark, time)
 
-    def lanes_ahead(self, seen: Mapping[str | None, Sighting]) -> list[str]:
+    def lanes_ahead(
+        self, seen: Mapping[str | None, Sighting], lagging: Collection[str]
+    ) -> list[str]:
         """Those that the slowest would not reach with another such batch, the nearest first."""
-        slowest, *others = sorted(self.reached, key=self.reached.__getitem__) or [""]
+        begun = [lane for lane in lagging if lane in self.reached]
+        slowest, *others = sorted(begun, key=self.reached.__getitem__) or [""]
         last = seen.get(slowest, Sighting())
         stride = max(0, last.newest - last.oldest)
         return [lane for lane in others if self.reached[lane] > self.reached[slowest] + stride]

@@ -71,8 +71,9 @@ class Watermark(Template):
         lanes = self._lanes.of_partitions(batch, records)
         sorted_batch = SortedBatch(records, sorter, before)
         seen = self._by_lane(batch, sorted_batch, sorter, lanes)
-        progress.advance(seen, self._lanes.lagging(batch), self.policy.delay, not batch.is_draining)
-        self._lanes.balance(progress.lanes_ahead(seen))
+        lagging = self._lanes.lagging(batch)
+        progress.advance(seen, lagging, self.policy.delay, not batch.is_draining)
+        self._lanes.balance(progress.lanes_ahead(seen, lagging))
         self._run_on_if_idle(is_silent=not (seen or self._lanes.have_backlog(batch)))
         form = progress.form or "number"
         self.mark = Mark(before, progress.watermark, batch.is_final, self.mark.unit, form)
