@@ -78,9 +78,12 @@ class Progress(msgspec.Struct):
     def lanes_ahead(
         self, seen: Mapping[str | None, Sighting], lagging: Collection[str]
     ) -> list[str]:
-        """Those that the slowest would not reach with another such batch, the nearest first."""
-        begun = [lane for lane in lagging if lane in self.reached]
-        slowest, *others = sorted(begun, key=self.reached.__getitem__) or [""]
-        last = seen.get(slowest, Sighting())
-        stride = max(0, last.newest - last.oldest)
-        return [lane for lane in others if self.reached[lane] > self.reached[slowest] + stride]
+        """Those that the slowest would be nearer to if it had the next batch to itself.
+
+        The nearest come first.
+        """
+        reached = self.reached
+        begun = sorted((lane for lane in lagging if lane in reached), key=reached.__getitem__)
+        strides = [one.newest - one.oldest for one in seen.values() if one.newest > NEVER]
+        margin = min(strides, default=0) // 2
+        return [lane for lane in begun if reached[lane] > reached[begun[0]] + margin]
