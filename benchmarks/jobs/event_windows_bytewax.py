@@ -20,8 +20,8 @@ from visits_bytewax import EPOCH, Lanes, free_loopback_addresses
 
 ZERO = datetime.fromtimestamp(0, UTC)
 MILLISECOND = timedelta(milliseconds=1)
-# Its watermark is for each key, so a campaign must wait out the drift between the two readers.
-DRIFT = timedelta(minutes=20)
+# Its watermark is for each key, so a campaign must wait out any drift between the two readers.
+DRIFT = timedelta(hours=2)
 
 
 class Kept(DynamicSink, StatelessSinkPartition):

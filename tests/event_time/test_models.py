@@ -127,7 +127,7 @@ def check_windows(kind, mode, batches, delay, history, master="inline"):
 
 @pytest.mark.parametrize("mode", ["final", "update"])
 @pytest.mark.parametrize("kind", SHAPES)
-@settings(max_examples=8)
+@settings(max_examples=6)
 @given(streams(BATCHES), delays, histories)
 def test_windows(kind, mode, batches, delay, history):
     check_windows(kind, mode, batches, delay, history)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
+from dstreams.engine.memory import collector_paused
 from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
@@ -43,6 +44,10 @@ class JoinWithin:
     timeout = 0
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
+        with collector_paused():
+            yield from self._join(task, table, inputs)
+
+    def _join(self, task: Task, table: Table, inputs: tuple[Flow, ...]) -> Chunks:
         changed: Slots = {}
         matches: list[Match] = []
         for side, flow in enumerate(inputs):

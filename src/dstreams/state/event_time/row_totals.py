@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from dstreams.engine.hashing import Partitioner, deal
+from dstreams.engine.memory import collector_paused
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.loops import Chunks
 from dstreams.state.aggregates import TIME, Aggregate, describe, in_stored_order
@@ -100,6 +101,7 @@ class RowTotals:
     def frame(self, keys: Sequence[Any], parts: Sequence[Sequence[Any]]) -> pl.DataFrame:
         return pl.DataFrame({_KEY: self._indexes(keys), _PART: self._hold(parts[0])})
 
+    @collector_paused()
     def results(self, windows: pl.DataFrame, mark: Mark) -> Iterable[Any]:
         columns = self._key.columns(self.python_keys(windows))
         for name, bound in (("window_start", START), ("window_end", END)):
