@@ -6,10 +6,12 @@ from pathlib import Path
 
 import expected
 import inputs
+import style_inputs
 from engines import DSTREAMS
 from protocol import Settings
 
 DRAIN = ("-m", "dstreams", "run", "--drain")
+STRUCTURED = "Spark Structured Streaming"
 
 # dstreams snapshots when its log is at most three times its state, so this holds a whole cycle.
 UPDATES_PER_KEY = 3.5
@@ -75,8 +77,9 @@ def all_workloads(root: Path, scale: float) -> dict[str, list[Comparison]]:
     return {
         "wordcount": unchanged_job(wordcount, target=5),
         "ads": unchanged_job(ads, target=2),
-        "wordcount-frames": frames(wordcount),
-        "ads-frames": frames(ads),
+        "wordcount-structured": against_structured(wordcount),
+        "ads-structured": against_structured(ads),
+        **{name: style(name, root, events) for name in style_inputs.LINES},
         "visits": visits(replace(ads, name="visits", model=expected.user_visits)),
         "big-state": big_state(root, math.ceil(1_000_000 * scale)),
         "small-batch": small_batch(root),
@@ -87,20 +90,32 @@ def on_spark(case: Case, label: str) -> Case:
     return replace(case, label=label, engine="spark", launcher=())
 
 
+def script_case(job: FileJob, files_per_batch: int, script: str = "dstream_jobs.py") -> Case:
+    case = job.case(f"{job.name}, {files_per_batch} files a batch", script, files_per_batch)
+    return replace(case, label="dstreams, PySpark script", launcher=DRAIN)
+
+
 def unchanged_job(job: FileJob, target: float) -> list[Comparison]:
-    ours = job.case(f"{job.name}, PySpark script", "dstream_jobs.py", files_per_batch=4)
-    ours = replace(ours, launcher=DRAIN)
+    ours = script_case(job, 4)
     return [Comparison(ours, on_spark(ours, "PySpark DStreams"), target)]
 
 
-def frames(job: FileJob) -> list[Comparison]:
+def style(name: str, root: Path, lines: int) -> list[Comparison]:
+    job = FileJob(
+        name, style_inputs.input_of(name, root, lines), style_inputs.model, lines, "lines"
+    )
+    ours = script_case(job, 4, "styles_dstreams.py")
+    return [Comparison(ours, replace(on_spark(ours, STRUCTURED), script="styles_spark.py"), 2)]
+
+
+def against_structured(job: FileJob) -> list[Comparison]:
     comparisons = []
-    for files, target in ((4, 3), (10, 2.5)):
-        ours = job.case(f"{job.name}, frames, {files} files a batch", "frames_dstreams.py", files)
-        spark = replace(
-            ours, label="Spark Structured Streaming", engine="spark", script="frames_spark.py"
-        )
-        comparisons.append(Comparison(ours, spark, target))
+    for files, frames_target, script_target in ((4, 3, 3), (10, 2.5, 2)):
+        script = script_case(job, files)
+        frames = replace(script, label="dstreams, frames", script="frames_dstreams.py", launcher=())
+        spark = replace(on_spark(script, STRUCTURED), script="frames_spark.py")
+        comparisons.append(Comparison(frames, spark, frames_target))
+        comparisons.append(Comparison(script, spark, script_target))
     # These have no batches to leave out, so they are timed on all input, and set no target.
     ours, amount = comparisons[0].subject, inputs.FILES * job.records_per_file
     for engine, label in (("flink", "Flink SQL"), ("pathway", "Pathway")):

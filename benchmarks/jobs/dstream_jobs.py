@@ -8,26 +8,22 @@ from typing import Any
 from protocol import BATCH_SECONDS, MASTER, WORKERS, Settings, checkpoint_folder
 from pyspark import SparkContext
 from pyspark.streaming import DStream, StreamingContext
-from timing import measure
+from timing import lines_in_batches, measure
 
 
 def running_sum(values: list[int], total: int | None) -> int:
     return sum(values, total or 0)
 
 
-def lines(ssc: StreamingContext, settings: Settings) -> DStream:
-    files, step = [str(file) for file in settings.files], settings.files_per_batch
-    groups = [",".join(files[start : start + step]) for start in range(0, len(files), step)]
-    return ssc.queueStream([ssc.sparkContext.textFile(group, WORKERS) for group in groups])
-
-
 def wordcount(ssc: StreamingContext, settings: Settings) -> DStream:
-    return lines(ssc, settings).flatMap(lambda line: line.split(" ")).map(lambda word: (word, 1))
+    words = lines_in_batches(ssc, settings).flatMap(lambda line: line.split(" "))
+    return words.map(lambda word: (word, 1))
 
 
 def ads(ssc: StreamingContext, settings: Settings) -> DStream:
     campaign_of = ssc.sparkContext.broadcast(settings.campaigns())
-    views = lines(ssc, settings).map(json.loads).filter(lambda e: e["event_type"] == "view")
+    events = lines_in_batches(ssc, settings).map(json.loads)
+    views = events.filter(lambda e: e["event_type"] == "view")
     return views.map(lambda e: ((campaign_of.value[e["ad_id"]], e["event_time"] // 10_000), 1))
 
 

@@ -1,5 +1,7 @@
 """Word count and ads in Spark Structured Streaming, timed on a second pass over the input."""
 
+from collections.abc import Callable
+
 from protocol import Settings, checkpoint_folder, digest_of, report
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -27,11 +29,11 @@ def drain(counts: DataFrame, checkpoint: str) -> StreamingQuery:
     return query
 
 
-def main() -> None:
+def main(*jobs: Callable[[SparkSession, DataStreamReader, Settings], DataFrame]) -> None:
     settings = Settings.from_command_line()
     spark = SparkSession.builder.config(*RAW_FILES).getOrCreate()
     reader = spark.readStream.option("maxFilesPerTrigger", settings.files_per_batch)
-    counts = {"wordcount": wordcount, "ads": ads}[settings.job](spark, reader, settings)
+    counts = {job.__name__: job for job in jobs}[settings.job](spark, reader, settings)
     drain(counts, checkpoint_folder() + "-warm-up")
     timed = drain(counts, checkpoint_folder()).recentProgress[settings.warm_up_batches :]
     if len(timed) != settings.timed_batches:
@@ -44,4 +46,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(wordcount, ads)

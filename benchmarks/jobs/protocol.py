@@ -48,6 +48,11 @@ def checkpoint_folder() -> str:
     return str(Path("checkpoint").resolve())
 
 
+def flatten(pair: tuple[Any, Any]) -> list[Any]:
+    """A key and its value as one row."""
+    return [part for side in pair for part in (side if isinstance(side, tuple) else [side])]
+
+
 def digest_of(rows: Iterable[Iterable[Any]]) -> Digest:
     """The number of rows and a checksum that does not depend on their order."""
     count = checksum = 0

@@ -4,13 +4,14 @@ import sys
 import time
 from typing import Any
 
-from protocol import BATCH_SECONDS, Digest, Settings, combine, digest_of, report
-from pyspark.streaming import StreamingContext
+from protocol import BATCH_SECONDS, WORKERS, Digest, Settings, combine, digest_of, flatten, report
+from pyspark.streaming import DStream, StreamingContext
 
 
-def flatten(pair: tuple[Any, Any]) -> tuple[Any, ...]:
-    key, value = pair
-    return (*key, value) if isinstance(key, tuple) else pair
+def lines_in_batches(ssc: StreamingContext, settings: Settings) -> DStream:
+    files, step = [str(file) for file in settings.files], settings.files_per_batch
+    groups = [",".join(files[start : start + step]) for start in range(0, len(files), step)]
+    return ssc.queueStream([ssc.sparkContext.textFile(group, WORKERS) for group in groups])
 
 
 def request_batch() -> None:
