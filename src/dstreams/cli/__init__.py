@@ -13,24 +13,43 @@ app = typer.Typer(
 )
 
 
-@app.command(context_settings={"allow_interspersed_args": False})
+_SCRIPT_COMMAND = {"allow_interspersed_args": False}
+Script = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="The job.")]
+Arguments = Annotated[list[str] | None, typer.Argument(help="Passed on to the script.")]
+Master = Annotated[
+    str | None, typer.Option(help="local[N], local[*] or inline. Overrides the script's.")
+]
+Settings = Annotated[
+    list[str] | None, typer.Option(metavar="KEY=VALUE", help="A setting. May be repeated.")
+]
+
+
+@app.command(context_settings=_SCRIPT_COMMAND)
 def run(
-    script: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="The job to run.")],
-    args: Annotated[list[str] | None, typer.Argument(help="Passed on to the script.")] = None,
-    master: Annotated[
-        str | None, typer.Option(help="local[N], local[*] or inline. Overrides the script's.")
-    ] = None,
+    script: Script,
+    args: Arguments = None,
+    master: Master = None,
     drain: Annotated[
         bool, typer.Option("--drain", help="Process the input that exists now, then stop.")
     ] = False,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on from the job's checkpoint, if it has one.")
     ] = False,
-    conf: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A setting. May be repeated.")
-    ] = None,
+    conf: Settings = None,
 ) -> None:
     """Run a script, with `pyspark` imports resolving to dstreams."""
+    _run(script, args, master, conf, drain=drain, resume=resume)
+
+
+@app.command(context_settings=_SCRIPT_COMMAND)
+def explain(
+    script: Script, args: Arguments = None, master: Master = None, conf: Settings = None
+) -> None:
+    """Show a script's stages and which steps are lifted. It runs until it would start a stream."""
+    _run(script, args, master, conf, explain=True)
+
+
+def _run(script: Path, args: Arguments, master: Master, conf: Settings, **flags: bool) -> None:
     from dstreams.cli.script import run_script
     from dstreams.rdd import conf as settings
 
@@ -42,10 +61,7 @@ def run(
     settings.defaults.setdefault("spark.app.name", script.name)
     if master:
         settings.overrides["spark.master"] = master
-    if drain:
-        settings.overrides["dstreams.drain"] = "true"
-    if resume:
-        settings.overrides["dstreams.resume"] = "true"
+    settings.overrides.update((f"dstreams.{flag}", "true") for flag in flags if flags[flag])
     raise typer.Exit(run_script(script, args or []))
 
 

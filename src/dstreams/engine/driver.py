@@ -49,11 +49,12 @@ class Backend(Protocol):
 
 class Driver:
     def __init__(
-        self, backend: Backend, max_attempts: int, accumulate: Callable[[bytes], None]
+        self, backend: Backend, max_attempts: int, accumulate: Callable[[bytes], None], lift: str
     ) -> None:
         self.packer = Packer(script_is_shared=not backend.settings.own_process)
         self._backend = backend
         self._accumulate = accumulate
+        self._lift = lift
         self._scheduler = Scheduler(backend.workers, max_attempts)
         self._outboxes = [Outbox() for _ in range(backend.workers)]
         self._names = (
@@ -168,6 +169,7 @@ class Driver:
             stage.sink,
             self.packer.script_classes,
             stage.rejects is not None,
+            self._lift,
         )
         message = (identity, *self._outboxes[launch.worker].wrap(work))
         self._backend.send(launch.worker, pickle.dumps(message, PROTOCOL))

@@ -34,7 +34,7 @@ class CombinePartly:
     combiner: Combiner
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
-        return Flow(self._chunks(task, inputs[0], Link(self.combiner, task.new_rejects())))
+        return Flow(self._chunks(task, inputs[0], task.link(self.combiner)))
 
     def _chunks(self, task: Task, flow: Flow, combiner: Link) -> Chunks:
         table: dict[Any, Any] = {}

@@ -30,6 +30,7 @@ class Aligned(Recipe):
 
     def __init__(self, parents: Sequence[Node], code: Code) -> None:
         self.parents = parents
+        self.kind = type(code)
         self._code = code
 
     def operator(self, index: int) -> Code:

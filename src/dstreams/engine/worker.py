@@ -12,7 +12,7 @@ from dstreams.engine.program import Instruction
 from dstreams.engine.task import RejectsByStep, Settings, Sink, Task, Written, current_task
 from dstreams.engine.warm_blocks import WarmBlocks
 from dstreams.pipeline.flow import Flow
-from dstreams.pipeline.loops import MAX_STEPS, Link
+from dstreams.pipeline.loops import MAX_STEPS, Lifting
 from dstreams.pipeline.sites import blame_by_frames
 from dstreams.pipeline.steps import Step
 from dstreams.storage.leases import remove
@@ -28,6 +28,8 @@ class Work(NamedTuple):
     sink: Sink | Blob
     script_classes: dict[str, Blob]
     collects_rejects: bool
+    # The setting `dstreams.lift`: true, false or always.
+    lift: str
 
 
 class Done(NamedTuple):
@@ -84,6 +86,7 @@ def _run(task: Task, work: Work) -> Done:
         if "." not in name:
             setattr(sys.modules["__main__"], name, blob.shared)
     task.rejects = {} if work.collects_rejects else None
+    task.lifting = Lifting(work.lift != "false", work.lift == "always", task.settings.memory_limit)
     flow = _evaluate(task, work.instructions)
     written = _unpacked(work.sink).write(task, flow)
     for finish in reversed(task.finishers):
@@ -102,7 +105,7 @@ def _evaluate(task: Task, instructions: list[Instruction]) -> Flow:
         depth = max((depth for _, depth in stack[start:]), default=0)
         if isinstance(code, Step):
             flow, depth = inputs[0], depth + 1 / MAX_STEPS
-            flow.add(Link(code, task.new_rejects()))
+            flow.add(task.link(code))
         else:
             flow, depth = code.run(task, partition, inputs), depth + 1
         if depth > _MAX_DEPTH:

@@ -1,12 +1,15 @@
 """The records of a partition on their way through a task."""
 
+import operator
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from itertools import chain, islice
 from typing import Any
 
-from dstreams.pipeline import loops
+from dstreams.pipeline.lifting import runs
 from dstreams.pipeline.loops import Chunks, Link
 from dstreams.pipeline.sites import Site
+from dstreams.pipeline.steps import Combiner, PairWithOne, counted_once
 
 _LAZY_CHUNK_ROWS = 512
 
@@ -70,14 +73,11 @@ class Flow:
         return flow
 
     def add(self, step: Link) -> None:
-        if len(self._steps) == loops.MAX_STEPS:
-            self._uncut = self.rows()
-            self._chunks, self._steps = _lazy_chunks(self._uncut), []
         self._steps.append(step)
 
     def rows(self) -> Iterator[Any]:
         if self._steps:
-            return loops.rows(self._whole(), self._steps)
+            return runs.rows(self._whole(), self._steps)
         return chain.from_iterable(self._chunks) if self._uncut is None else self._uncut
 
     def chunks(self) -> Chunks:
@@ -86,6 +86,14 @@ class Flow:
 
     def count(self) -> int:
         return sum(len(c if isinstance(c, Sized) else list(c)) for c in self.chunks())
+
+    def count_values(self, site: Site) -> dict[Any, int]:
+        if not self._steps:
+            return Counter(self.rows())
+        counts: dict[Any, int] = {}
+        self.add(Link(PairWithOne(counted_once, site)))
+        deque(self.combine(Link(Combiner(None, operator.add, site)), counts), maxlen=0)
+        return counts
 
     def portions(self, portion: Portion) -> Iterator[list[Any] | Columns]:
         """The records in lists of at most `portion.count`. Columns stay columns."""
@@ -115,7 +123,7 @@ class Flow:
     def combine(
         self, combiner: Link, table: dict[Any, Any], is_full: Callable[[], bool] | None = None
     ) -> Iterator[None]:
-        return loops.combine(self._whole(), [*self._steps, combiner], table, is_full)
+        return runs.combine(self._whole(), [*self._steps, combiner], table, is_full)
 
     def _whole(self) -> Chunks:
         """Chunks of any length, for a reader that needs no bound on it."""

@@ -7,7 +7,7 @@ handlers in it cost nothing until a function raises, and find the step by the li
 import functools
 import operator
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from dstreams.pipeline.steps import Combiner, Step
 Chunks = Iterable[Iterable[Any]]
 Lines = tuple[str, ...]
 # A chunk, the iterator over it, and the records to take from that now.
-_Stretch = tuple[Iterable[Any], Iterator[Any], Iterator[Any]]
+Stretch = tuple[Iterable[Any], Iterator[Any], Iterator[Any]]
 
 # Python allows 20 nested blocks in a function, and any step may open two.
 MAX_STEPS = 7
@@ -28,24 +28,41 @@ _FILE_NAME = "<dstreams loop>"
 _NEVER_REJECTED = "  # never a dead letter"
 
 
+class Lifting(NamedTuple):
+    """The setting `dstreams.lift`, and the worker's memory limit."""
+
+    is_on: bool = False
+    # Whether to lift even where it does not pay.
+    is_forced: bool = False
+    memory_limit: int = 0
+
+
 class Link(NamedTuple):
     """A step or a combiner in a task. Without `rejects`, a failure ends the task."""
 
     step: Any
     rejects: Rejects | None = None
+    lifting: Lifting = Lifting()
 
 
-def rows(chunks: Chunks, links: Sequence[Link]) -> Iterator[Any]:
+def rows(stretches: Iterable[Stretch], links: Sequence[Link]) -> Iterator[Any]:
+    if not links:
+        return chain.from_iterable(stretch for _, _, stretch in stretches)
+    stretches, links = _up_to_last(MAX_STEPS, stretches, links)
     steps: list[Step] = [link.step for link in links]
     parts = (*(step.lines for step in steps), ("yield {row}",))
     loop = _compile(parts, (), (), links[0].rejects is not None)
-    return loop(_whole(chunks), links, *(step.function for step in steps), None)
+    return loop(stretches, links, *(step.function for step in steps), None)
 
 
 def combine(
-    chunks: Chunks, links: Sequence[Link], table: dict[Any, Any], is_full: Callable[[], bool] | None
+    stretches: Iterable[Stretch],
+    links: Sequence[Link],
+    table: dict[Any, Any],
+    is_full: Callable[[], bool] | None,
 ) -> Iterator[None]:
     """Fold pairs into `table` by the last link, pausing whenever `is_full` says to empty it."""
+    stretches, links = _up_to_last(MAX_STEPS + 1, stretches, links)
     steps: list[Step] = [link.step for link in links[:-1]]
     combiner: Combiner = links[-1].step
     later = "held + value" if combiner.add is operator.add else "{f}(held, value)"
@@ -65,21 +82,40 @@ def combine(
         links[0].rejects is not None,
     )
     functions = [*(step.function for step in steps), combiner.add, combiner.create]
-    stretches = _brief(chunks) if is_full else _whole(chunks)
     return loop(stretches, links, *functions, table, table.get, object(), is_full or bool)
 
 
-def _whole(chunks: Chunks) -> Iterator[_Stretch]:
+def through(
+    loop: Callable[[Iterable[Stretch]], Iterator[Any]], stretches: Iterable[Stretch]
+) -> Iterator[Stretch]:
+    """What a loop makes of each stretch. A later loop can still tell which record it came from."""
+    for stretch in stretches:
+        yield stretch[0], stretch[1], loop([stretch])
+
+
+def _up_to_last(
+    count: int, stretches: Iterable[Stretch], links: Sequence[Link]
+) -> tuple[Iterable[Stretch], Sequence[Link]]:
+    """Leave at most `count` links, and give the earlier ones loops of their own."""
+    while len(links) > count:
+        stretches = through(functools.partial(rows, links=links[:MAX_STEPS]), stretches)
+        links = links[MAX_STEPS:]
+    return stretches, links
+
+
+def whole(chunks: Chunks) -> Iterator[Stretch]:
     for chunk in chunks:
         remaining = iter(chunk)
         yield chunk, remaining, remaining
 
 
-def _brief(chunks: Chunks) -> Iterator[_Stretch]:
+def brief(chunks: Chunks) -> Iterator[Stretch]:
     """Stretches that take about a millisecond, since one record may make any amount of data."""
     count = 1
     for chunk in chunks:
         remaining = iter(chunk)
+        if isinstance(chunk, Sized) and not len(chunk):
+            yield chunk, remaining, remaining
         for first in remaining:
             start = time.perf_counter()
             yield chunk, remaining, chain((first,), islice(remaining, count - 1))
@@ -94,7 +130,8 @@ def _compile(
     """With `is_counted`, the loop tells each link's `rejects` how many records have reached it."""
     names = ", ".join([*(f"f{number}" for number in range(len(parts))), *arguments])
     source = [f"def loop(stretches, links, {names}):"]
-    source.append(f" {' = '.join(f'seen{number}' for number in range(len(parts)))} = 0")
+    reset = f"{' = '.join(f'seen{number}' for number in range(len(parts)))} = 0"
+    source.append(" " + reset)
     source += [" for chunk, remaining, stretch in stretches:", "  for row0 in stretch:", "   try:"]
     # For each line of a part: the part's number, and the indentation of the handler around it.
     owners: dict[int, tuple[int, int]] = {}
@@ -117,7 +154,7 @@ def _compile(
     for handler in range(depth - 1, 2, -2):
         source.append(" " * handler + "except Exception as error:")
         source.append(" " * handler + f" if not is_handled(error, {handler}, locals()): raise")
-    source += [f"  tally(links, {', '.join(counters)})"][:is_counted]
+    source += [f"  tally(links, {', '.join(counters)}); {reset}"][:is_counted]
     source += ["  " + line for line in after_stretch]
 
     def is_handled(error: Exception, handler: int, variables: dict[str, Any]) -> bool:
@@ -134,13 +171,13 @@ def _compile(
         rejects = None if source[line - 1].endswith(_NEVER_REJECTED) else rejects
         return handle_failure(error, step.site, rejects, variables[f"row{number}"], origin)
 
-    scope: dict[str, Any] = {"is_handled": is_handled, "tally": _tally}
+    scope: dict[str, Any] = {"is_handled": is_handled, "tally": tally}
     exec(compile("\n".join(source), _FILE_NAME, "exec"), scope)
     loop: Callable[..., Iterator[Any]] = scope["loop"]
     return loop
 
 
-def _tally(links: Sequence[Link], *counts: int) -> None:
+def tally(links: Sequence[Link], *counts: int) -> None:
     for link, count in zip(links, counts, strict=False):
         if link.rejects is not None:
-            link.rejects.seen = count
+            link.rejects.seen += count

@@ -20,6 +20,16 @@ class Map(Step):
     lines = ("{out} = {f}({row})",)
 
 
+class PairWithOne(Map):
+    """Its function is `counted_once`."""
+
+    lines = ("{out} = {row}, 1",)
+
+
+def counted_once(record: Any) -> tuple[Any, int]:
+    return record, 1
+
+
 class Filter(Step):
     lines = ("if not {f}({row}): continue", "{out} = {row}")
 

@@ -121,7 +121,7 @@ class Actions(Sampling):
 
     def countByValue(self) -> dict[Any, int]:
         totals: Counter[Any] = Counter()
-        for counts in self._summaries(partial(_of_rows, Counter)):
+        for counts in self._summaries(partial(Flow.count_values, site=calling_site())):
             totals.update(counts)
         return defaultdict(int, totals)
 

@@ -11,6 +11,8 @@ class Broadcast:
     """Made by `SparkContext.broadcast`. The workers' copies go when the driver drops it."""
 
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
+    # Tells lifting that reading this has no effect, and always gives the same object.
+    _constant_attributes = ("value",)
 
     def __init__(self, blob: Blob) -> None:
         self._blob: Blob | None = blob

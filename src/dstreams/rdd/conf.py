@@ -104,7 +104,13 @@ def list_setting(conf: SparkConf, key: str) -> list[str]:
 
 
 def flag_setting(conf: SparkConf, key: str, default: bool = False) -> bool:
-    text = (conf.get(key) or str(default)).strip().lower()
-    if text not in ("true", "false"):
-        raise ValueError(f"{key} is {text!r}. Set it to true or false.")
-    return text == "true"
+    choices = ("true", "false") if default else ("false", "true")
+    return choice_setting(conf, key, *choices) == "true"
+
+
+def choice_setting(conf: SparkConf, key: str, default: str, *others: str) -> str:
+    text = (conf.get(key) or default).strip().lower()
+    if text != default and text not in others:
+        choices = " or ".join(sorted((default, *others), reverse=True))
+        raise ValueError(f"{key} is {text!r}. Set it to {choices}.")
+    return text

@@ -85,6 +85,7 @@ class SparkContext(ContextFiles, JvmOnlyContext):
         self._conf.set("spark.app.id", self.applicationId)
         self._shuffle_partitions = settings.count_setting(self._conf, "spark.default.parallelism")
         self._checkpoint_folder: str | None = None
+        self._explained = set() if settings.flag_setting(self._conf, "dstreams.explain") else None
         # What to tell a user whose program ends with no error and with work left undone.
         self._remark_at_exit: Callable[[], str | None] = lambda: None
         # What must end before the workers do, such as a running StreamingContext. If it cannot
@@ -114,6 +115,7 @@ class SparkContext(ContextFiles, JvmOnlyContext):
         conf, master = self._conf, Master.parse(self.master)
         memory = settings.size_setting(conf, "spark.python.worker.memory", "512m")
         attempts = master.max_attempts or settings.count_setting(conf, "spark.task.maxFailures")
+        lift = settings.choice_setting(conf, "dstreams.lift", "true", "false", "always")
         root = local_path((conf.get("spark.local.dir") or tempfile.gettempdir()).split(",")[0])
         os.makedirs(root, exist_ok=True)
         self._scratch = tempfile.mkdtemp(prefix="dstreams-", dir=root)
@@ -122,7 +124,7 @@ class SparkContext(ContextFiles, JvmOnlyContext):
         backend = master.start(self._scratch, memory, {**self.environment, ROOT_VARIABLE: files})
         self._tracker = StatusTracker(backend.workers)
         self._workers = backend.workers
-        self._driver = Driver(backend, attempts or _DEFAULT_ATTEMPTS, apply_updates)
+        self._driver = Driver(backend, attempts or _DEFAULT_ATTEMPTS, apply_updates, lift)
 
     def _apply_settings(self, modules: Iterable[str]) -> None:
         if level := self._conf.get("spark.log.level"):

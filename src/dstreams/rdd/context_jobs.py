@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from dstreams.engine.explanation import explain
 from dstreams.engine.lineage import Stage
 from dstreams.rdd.context_inputs import ContextInputs
 from dstreams.rdd.dataset import RDD
@@ -89,9 +90,17 @@ class ContextJobs(ContextInputs):
     def _set_tags(self, tags: set[str]) -> None:
         self.setLocalProperty(_TAGS, ",".join(sorted(tags)) or None)
 
+    # Under `dstreams explain`, the plans that have been printed.
+    _explained: set[str] | None = None
+
     def _complete(self, stages: Sequence[Stage]) -> None:
         """Run one job."""
         properties = this_thread.properties
+        if self._explained is not None:
+            plan = explain(self._driver, [stage.node for stage in stages if stage.node])
+            if plan not in self._explained:
+                self._explained.add(plan)
+                print(plan, end="\n\n")
         with self._tracker._tracking(stages, properties.get(_GROUP)):
             patiently(lambda: self._driver.complete(stages, properties))
 

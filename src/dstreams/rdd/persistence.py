@@ -3,6 +3,7 @@
 import os
 from typing import Self
 
+from dstreams.engine.explanation import explain
 from dstreams.engine.lineage import Node, Outputs, Stage
 from dstreams.engine.operators import Store
 from dstreams.engine.recipes import Stored
@@ -85,6 +86,10 @@ class Persistence(Base):
                 narrow = [(parent, depth, False) for parent in node.recipe.parents]
                 pending += reversed(narrow + wide)
         return "\n".join(lines).encode()
+
+    def explain(self) -> None:
+        """Print the stages, which of their steps are lifted, and why each other is not."""
+        print(explain(self.ctx._driver, [self._node]))
 
     def _store(self, sink: Store) -> Stage:
         if self._checkpoint is None:

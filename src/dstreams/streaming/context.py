@@ -1,6 +1,7 @@
 """The entry point of a streaming job."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -23,6 +24,7 @@ from dstreams.streaming.batches import Batches
 from dstreams.streaming.clocks import Clock, SystemClock
 from dstreams.streaming.dead_letters import DeadLetters
 from dstreams.streaming.dstream import DStream
+from dstreams.streaming.explanation import explain_streams
 from dstreams.streaming.graph import Graph, Input, Template
 from dstreams.streaming.job import StreamingJob
 from dstreams.streaming.kafka_inputs import KafkaInputs
@@ -245,7 +247,11 @@ class StreamingContext(KafkaInputs, RedisInputs):
                     "The SparkContext is stopped. Create a new one, or keep it alive with "
                     "ssc.stop(stopSparkContext=False)."
                 )
-            self._graph.in_use()
+            outputs = [template for template in self._graph.in_use() if template.is_output]
+            if self._sc._explained is not None:
+                self._sc._explained, self._is_stopped = None, True
+                print(explain_streams(self._sc, outputs))
+                sys.exit()
             run = self._open_run()
             try:
                 announcer = Announcer(self._listeners)

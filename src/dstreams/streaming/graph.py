@@ -1,6 +1,6 @@
 """The graph of templates. At each batch time, every template that an output needs makes its RDD."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
@@ -52,6 +52,7 @@ class Template:
     """A node of the graph. It makes an RDD at each multiple of `slide`, and None in between."""
 
     is_output = False
+    is_cached = False
     # Set by templates that carry data from one batch to the next.
     kind: str | None = None
     name: str | None = None
@@ -115,6 +116,9 @@ def shared_slide(parents: Sequence[Template]) -> int:
 class Derived(Template):
     """Calls `function(batch, *inputs)` whenever the parents, which slide together, have inputs."""
 
+    # Whether the function makes an RDD of RDDs, and keeps nothing.
+    takes_rdds = False
+
     def __init__(self, parents: Sequence[Template], function: Callable[..., Any]) -> None:
         super().__init__(parents[0].graph, parents, shared_slide(parents))
         self.function = function
@@ -147,6 +151,14 @@ class Graph:
         if self.is_fixed:
             raise RuntimeError(f"The StreamingContext has been started. Call {change} before that.")
 
+    def leading_to(self, ends: Iterable[Template]) -> list[Template]:
+        """These templates and what they need, each after its parents."""
+        needed = set(ends)
+        for template in reversed(self._templates):
+            if template in needed:
+                needed.update(template.parents)
+        return [template for template in self._templates if template in needed]
+
     def in_use(self) -> list[Template]:
         """The outputs and what they need, each after its parents, and the outputs last."""
         outputs = [template for template in self._templates if template.is_output]
@@ -154,11 +166,7 @@ class Graph:
             raise ValueError(
                 "No stream has an output. Call pprint(), foreachRDD() or saveTo() on one."
             )
-        needed = {parent for output in outputs for parent in output.parents}
-        for template in reversed(self._templates):
-            if template in needed:
-                needed.update(template.parents)
-        templates = [template for template in self._templates if template in needed]
+        templates = self.leading_to(parent for output in outputs for parent in output.parents)
         for template in templates:
             template.is_in_use = True
         names = [template.name for template in templates if template.name is not None]

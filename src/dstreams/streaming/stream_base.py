@@ -16,6 +16,7 @@ from dstreams.rdd.dataset import RDD
 from dstreams.rdd.storage_level import StorageLevel
 from dstreams.sinks.contract import Sink
 from dstreams.sinks.text_files import text_files_sink
+from dstreams.streaming.explanation import explain_streams
 from dstreams.streaming.graph import Batch, Derived, Output, Template
 from dstreams.streaming.saving import SinkOutput
 
@@ -81,7 +82,7 @@ class StreamBase:
     def persist(self, storageLevel: StorageLevel) -> Self:
         self._template.graph.check_open("cache() or persist()")
         self._template.afterwards.append(lambda batch, rdd: rdd.persist(storageLevel))
-        self.is_cached = True
+        self.is_cached = self._template.is_cached = True
         return self
 
     def checkpoint(self, interval: Duration) -> Self:
@@ -105,6 +106,10 @@ class StreamBase:
         made = self._template.made.copy()
         return [rdd for time, rdd in made.items() if first - self._template.slide < time <= last]
 
+    def explain(self) -> None:
+        """Print a batch's stages, which of their steps are lifted, and why each other is not."""
+        print(explain_streams(self._ssc.sparkContext, [self._template]))
+
     def _derive(
         self, function: Callable[..., RDD | None], others: Sequence["StreamBase"] = ()
     ) -> "DStream":
@@ -114,7 +119,9 @@ class StreamBase:
                     f"Expected a DStream, not {type(other).__name__}. To combine a stream with an "
                     "RDD, use transform(lambda rdd: rdd.join(other))."
                 )
-        return self._ssc._stream(Derived([s._template for s in (self, *others)], function))
+        template = Derived([stream._template for stream in (self, *others)], function)
+        template.takes_rdds = True
+        return self._ssc._stream(template)
 
     def _each(self, method: Callable[..., RDD], *arguments: Any) -> "DStream":
         """Call an RDD method on each batch."""

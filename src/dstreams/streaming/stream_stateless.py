@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from dstreams.engine.hashing import portable_hash
+from dstreams.pipeline.steps import PairWithOne, counted_once
 from dstreams.rdd.base import checked_count, checked_function
 from dstreams.rdd.dataset import RDD
 from dstreams.rdd.pairs import Binary, KeyHash, Unary
@@ -59,7 +60,7 @@ class Stateless(StreamBase):
         return self.map(under_one_key).reduceByKey(func, 1)._each(RDD.values)
 
     def countByValue(self) -> "DStream":
-        return self.map(counted_once).reduceByKey(operator.add)
+        return self._each(RDD._step, PairWithOne, counted_once, False).reduceByKey(operator.add)
 
     def reduceByKey(self, func: Binary, numPartitions: int | None = None) -> "DStream":
         return self._each(RDD.reduceByKey, checked_function(func), self._partitions(numPartitions))
@@ -102,7 +103,3 @@ class Stateless(StreamBase):
 
 def under_one_key(record: Any) -> tuple[None, Any]:
     return None, record
-
-
-def counted_once(record: Any) -> tuple[Any, int]:
-    return record, 1

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from dstreams.durations import Duration
 from dstreams.engine.hashing import Partitioner
+from dstreams.pipeline.steps import counted_once
 from dstreams.rdd.base import checked_function
 from dstreams.rdd.dataset import RDD
 from dstreams.rdd.pairs import Binary
 from dstreams.rdd.result_iterable import ResultIterable
 from dstreams.state.updating import SlideWindow
 from dstreams.streaming.stateful import Tables
-from dstreams.streaming.stream_stateless import Stateless, counted_once, under_one_key
+from dstreams.streaming.stream_stateless import Stateless, under_one_key
 from dstreams.streaming.windows import MergingWindow, SubtractingWindow, Window
 
 if TYPE_CHECKING:

@@ -1,0 +1,108 @@
+"""Describes the stages of some lineage, and what lifting does in each."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dstreams.engine.blocks import read_blocks
+from dstreams.engine.closures import Blob
+from dstreams.engine.driver import Driver
+from dstreams.engine.grouping import CombinePartly
+from dstreams.engine.lineage import Node, Stage
+from dstreams.engine.operators import Store
+from dstreams.engine.recipes import Aligned, Given, Union
+from dstreams.engine.task import Task
+from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.steps import Step
+
+
+def explain(driver: Driver, ends: Sequence[Node]) -> str:
+    stages = _stages(ends)
+    runs = list(dict.fromkeys(run for nodes in stages for run in _runs(nodes)))
+    remarks: dict[Node, dict[str, None]] = {}
+    for run, said in zip(runs, _judged(driver, runs), strict=True):
+        for node, verdict in zip(run, said, strict=True):
+            remarks.setdefault(node, {})[verdict] = None
+    numbers = {nodes[-1]: number for number, nodes in enumerate(stages, 1)}
+    lines = []
+    for number, nodes in enumerate(stages, 1):
+        read = sorted({numbers[s.node] for n in nodes for s in n.recipe.stages if s.node})
+        lines.append(f"Stage {number}" + f", after {', '.join(map(str, read))}" * bool(read))
+        for node in nodes:
+            operator, file, line = node.site
+            said = [*remarks.get(node, ()), *["cached"] * (node.cache is not None)]
+            label = f"  {operator} at {os.path.basename(file)}:{line}"
+            # One operator may be several nodes.
+            if lines[-1] == label:
+                lines.pop()
+            if (text := f"{label:<40}  {'; '.join(said)}".rstrip()) != lines[-1]:
+                lines.append(text)
+    return "\n".join(lines)
+
+
+def _in_order(ends: Iterable[Node], inputs: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    """The nodes and what they are made from, each after its inputs."""
+    ordered: dict[Node, None] = {}
+    opened: set[Node] = set()
+    pending = list(ends)[::-1]
+    while pending:
+        if pending[-1] in opened:
+            ordered[pending.pop()] = None
+        else:
+            opened.add(pending[-1])
+            pending += [node for node in inputs(pending[-1]) if node not in opened][::-1]
+    return list(ordered)
+
+
+def _stages(ends: Sequence[Node]) -> list[list[Node]]:
+    def narrow(end: Node) -> list[Node]:
+        return _in_order([end], lambda node: node.recipe.parents)
+
+    def wide(end: Node) -> list[Node]:
+        return [stage.node for node in narrow(end) for stage in node.recipe.stages if stage.node]
+
+    return list(map(narrow, _in_order(ends, wide)))
+
+
+def _runs(nodes: list[Node]) -> Iterator[tuple[Node, ...]]:
+    """The steps that a task fuses. A union passes a partition on as it is, with its open steps."""
+    open_runs: dict[Node, list[tuple[Node, ...]]] = {}
+    for node in nodes:
+        arriving = list(dict.fromkeys(r for p in node.recipe.parents for r in open_runs[p]))
+        kind = node.recipe.kind if isinstance(node.recipe, Aligned) else type(node.recipe)
+        if issubclass(kind, Step | CombinePartly):
+            arriving = [(*run, node) for run in arriving]
+        is_open = issubclass(kind, Step | Union) and node.cache is None and node is not nodes[-1]
+        open_runs[node] = arriving if is_open else [()]
+        if not is_open:
+            yield from filter(None, arriving)
+
+
+@dataclass
+class _Judge:
+    """Only a worker can unpickle the functions, and it sees them as a task would."""
+
+    runs: list[list[Blob]]
+
+    def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        from dstreams.pipeline.lifting.verdicts import verdicts
+
+        def steps(blobs: list[Blob]) -> list[Any]:
+            return [getattr(code, "combiner", code) for code in map(Blob.load, blobs)]
+
+        return Flow([[verdicts(steps(blobs), task.lifting) for blobs in self.runs]])
+
+
+def _judged(driver: Driver, runs: list[tuple[Node, ...]]) -> list[list[str]]:
+    if not runs:
+        return []
+
+    def packed(node: Node) -> Any:
+        code = node.recipe.operator(0)
+        return code if isinstance(code, Blob) else driver.packer.pack(code, node.site)
+
+    judge = _Judge([list(map(packed, run)) for run in runs])
+    stage = Stage(Node(Given(lambda: [judge]), runs[0][0].site), Store())
+    driver.complete([stage], {})
+    return [said for chunk in read_blocks(stage.values[0]) for said in chunk]

@@ -1,0 +1,97 @@
+"""A function's instructions, with the differences between versions of Python taken out."""
+
+import dis
+import functools
+import inspect
+import sys
+from types import CodeType
+from typing import Any, NamedTuple
+
+IS_KNOWN_PYTHON = sys.implementation.name == "cpython" and sys.version_info < (3, 14)
+
+_SAME_AS = {
+    "JUMP_FORWARD": "JUMP",
+    "LOAD_FAST_CHECK": "LOAD_FAST",
+    "RERAISE": "RAISE_VARARGS",
+    "LOAD_ASSERTION_ERROR": "RAISE_VARARGS",
+    "POP_EXCEPT": "POP_TOP",
+    **dict.fromkeys(("RESUME", "PRECALL", "COPY_FREE_VARS", "EXTENDED_ARG"), "NOP"),
+}
+_UNARY = {"UNARY_NEGATIVE": "-", "UNARY_POSITIVE": "+", "UNARY_INVERT": "~", "UNARY_NOT": "not"}
+_CONVERSIONS = (None, str, repr, ascii)
+_NOT_ORDINARY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+class Instruction(NamedTuple):
+    # One instruction of Python's may come to several operations.
+    operations: list[tuple[str, Any]]
+    line: int
+    following: int
+    # The offset of the `except` or `finally` around it, and how much of the stack that keeps.
+    handler: tuple[int, int] | None
+
+
+def is_ordinary(code: CodeType) -> bool:
+    return not code.co_flags & _NOT_ORDINARY
+
+
+@functools.lru_cache(maxsize=256)
+def instructions_of(code: CodeType) -> dict[int, Instruction]:
+    """By their offsets."""
+    listing = dis.Bytecode(code)
+    # Those with `lasti` only clean up after another handler.
+    handlers = [entry for entry in listing.exception_entries if not entry.lasti]  # type: ignore[attr-defined]
+    raw = list(listing)
+    found = {}
+    for one, following in zip(raw, [*(later.offset for later in raw[1:]), -1], strict=True):
+        around = ((h.target, h.depth) for h in handlers if h.start <= one.offset < h.end)
+        line = (one.positions and one.positions.lineno) or code.co_firstlineno
+        found[one.offset] = Instruction(_operations(one, code), line, following, next(around, None))
+    return found
+
+
+def _operations(instruction: dis.Instruction, code: CodeType) -> list[tuple[str, Any]]:
+    name = instruction.opname.replace("_FORWARD_IF", "_IF")
+    number, value = instruction.arg or 0, instruction.argval
+    match name:
+        case "LOAD_GLOBAL":
+            return [(name, value), *[("PUSH_NULL", None)][: number & 1]]
+        case "LOAD_ATTR" if sys.version_info >= (3, 12) and number & 1:
+            return [("LOAD_METHOD", value)]
+        case "LOAD_FAST_LOAD_FAST" | "STORE_FAST_LOAD_FAST" | "STORE_FAST_STORE_FAST":
+            first, _, second = name.partition("_FAST_")
+            return [(f"{first}_FAST", value[0]), (second, value[1])]
+        case "RETURN_CONST":
+            return [("LOAD_CONST", value), ("RETURN_VALUE", None)]
+        case "KW_NAMES":
+            return [(name, code.co_consts[number])]
+        case "BINARY_OP":
+            symbol = instruction.argrepr
+            return [("IN_PLACE", symbol[:-1]) if symbol.endswith("=") else ("BINARY", symbol)]
+        case "COMPARE_OP":
+            return [("BINARY", value)]
+        case "IS_OP" | "CONTAINS_OP":
+            return [("BINARY", "is" if name == "IS_OP" else "in"), *[("UNARY", "not")][:number]]
+        case "CALL_INTRINSIC_1" if instruction.argrepr == "INTRINSIC_UNARY_POSITIVE":
+            return [("UNARY", "+")]
+        case "BINARY_SLICE":
+            return [("BUILD_SLICE", 2), ("BINARY_SUBSCR", None)]
+        case "POP_JUMP_IF_TRUE" | "POP_JUMP_IF_FALSE":
+            return [("JUMP_IF", (name.endswith("TRUE"), value))]
+        case "POP_JUMP_IF_NONE" | "POP_JUMP_IF_NOT_NONE":
+            return [("LOAD_CONST", None), ("BINARY", "is"), ("JUMP_IF", ("NOT" not in name, value))]
+        case "JUMP_IF_TRUE_OR_POP" | "JUMP_IF_FALSE_OR_POP":
+            return [("COPY", 1), ("JUMP_IF", ("TRUE" in name, value)), ("POP_TOP", None)]
+        case "JUMP_BACKWARD" | "JUMP_BACKWARD_NO_INTERRUPT":
+            return [("JUMP", value)]
+        case "FORMAT_VALUE":
+            spec = [] if number & 4 else [("LOAD_CONST", "")]
+            conversion = [("SWAP", 2), ("CONVERT", _CONVERSIONS[number & 3]), ("SWAP", 2)]
+            return [*spec, *conversion, ("FORMAT_WITH_SPEC", None)]
+        case "FORMAT_SIMPLE":
+            return [("LOAD_CONST", ""), ("FORMAT_WITH_SPEC", None)]
+        case "CONVERT_VALUE":
+            return [("CONVERT", _CONVERSIONS[number])]
+        case "TO_BOOL":
+            return [("UNARY", "not"), ("UNARY", "not")]
+    return [("UNARY", _UNARY[name]) if name in _UNARY else (_SAME_AS.get(name, name), value)]

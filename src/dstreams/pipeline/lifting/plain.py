@@ -1,0 +1,86 @@
+"""Plain data: values of built-in types, on which no operation runs a user's code."""
+
+import collections
+import datetime
+import re
+import types
+from typing import Any
+
+SCALARS = frozenset({str, int, float, bool, type(None), bytes})
+CONTAINERS = frozenset(
+    {tuple, list, dict, str, set, frozenset, bytes, collections.Counter, collections.OrderedDict}
+)
+_OTHER_VALUES = frozenset(
+    {complex, range, re.Pattern, datetime.date, datetime.timedelta, datetime.timezone}
+)
+_TUPLE_FIELD = type(vars(collections.namedtuple("Probe", "field"))["field"])
+_TUPLE_BEHAVIOUR = ("__getitem__", "__iter__", "__len__", "__contains__", "__getattribute__")
+
+
+def is_plain(value: Any, mutable: bool = True) -> bool:
+    kind = type(value)
+    if kind in SCALARS or kind in _OTHER_VALUES:
+        return True
+    if kind is tuple or kind is frozenset or (mutable and (kind is list or kind is set)):
+        return SCALARS.issuperset(map(type, value)) or all(is_plain(v, mutable) for v in value)
+    if kind is dict:
+        return mutable and is_plain(list(value)) and is_plain(list(value.values()))
+    if kind is datetime.datetime:
+        return is_plain(value.tzinfo)
+    return kind is type and (value in SCALARS or value in CONTAINERS)
+
+
+def is_constant(value: Any) -> bool:
+    try:
+        return is_plain(value, mutable=False)
+    except RecursionError:
+        return False
+
+
+def is_container_class(kind: type) -> bool:
+    """Whether length, truth and items can be asked for without running a user's code."""
+    return kind in CONTAINERS or kind in SCALARS or behaves_as_tuple(kind)
+
+
+def behaves_as_tuple(kind: type) -> bool:
+    return (
+        issubclass(kind, tuple)
+        and all(getattr(kind, name) is getattr(tuple, name) for name in _TUPLE_BEHAVIOUR)
+        and not any(hasattr(kind, name) for name in ("__bool__", "__getattr__", "get"))
+    )
+
+
+def class_attribute(kind: type, name: str) -> tuple[Any, Any]:
+    """The namespace of the class that defines an attribute, and its value there."""
+    for base in kind.__mro__:
+        if name in vars(base):
+            return vars(base), vars(base)[name]
+    return None, None
+
+
+def has_usual_lookup(kind: type) -> bool:
+    lookup = class_attribute(kind, "__getattribute__")[1]
+    is_builtin = type(lookup) is types.WrapperDescriptorType
+    return is_builtin and lookup.__objclass__ in (object, tuple, types.SimpleNamespace)
+
+
+def is_readable(kind: type, name: str) -> bool:
+    """Whether an attribute of this class's instances is stored, rather than computed."""
+    if kind is datetime.datetime or kind in _OTHER_VALUES:
+        return True
+    if not has_usual_lookup(kind) or hasattr(kind, "__getattr__"):
+        return False
+    found = class_attribute(kind, name)[1]
+    return type(found) in (_TUPLE_FIELD, types.MemberDescriptorType) or type(found) in SCALARS
+
+
+def namedtuple_fields(kind: type) -> tuple[str, ...] | None:
+    """The fields of a class that is a namedtuple and does nothing more when it is called."""
+    fields = getattr(kind, "_fields", None)
+    if type(kind) is not type or not fields or not behaves_as_tuple(kind):
+        return None
+    # namedtuple generates this function in a namespace of its own.
+    is_generated = "_tuple_new" in getattr(kind.__new__, "__globals__", ())
+    is_stored = all(type(class_attribute(kind, name)[1]) is _TUPLE_FIELD for name in fields)
+    has_init = class_attribute(kind, "__init__")[0] != vars(object)
+    return tuple(fields) if is_generated and is_stored and not has_init else None

@@ -1,0 +1,56 @@
+"""The lineage of a batch that has no records, to explain a job that has not run."""
+
+import time
+from collections.abc import Sequence
+
+from dstreams.checkpoint.run import Run
+from dstreams.engine.explanation import explain
+from dstreams.engine.lineage import Node, Recipe, Stage
+from dstreams.engine.operators import ReadBlocks, Store
+from dstreams.pipeline.sites import on_behalf_of
+from dstreams.rdd.context import SparkContext
+from dstreams.rdd.dataset import RDD
+from dstreams.streaming.graph import Batch, Derived, Template
+
+
+class _Nothing(Recipe):
+    """Stands in for what a template would make of some nodes, in their stage or after it."""
+
+    def __init__(self, parents: Sequence[Node], stored: Sequence[Node]) -> None:
+        self.parents = parents
+        self.stages = [Stage(node, Store()) for node in stored]
+
+    def count(self) -> int:
+        return 1
+
+    def needs(self, index: int) -> list[tuple[Node, int]]:
+        return []
+
+    def operator(self, index: int) -> ReadBlocks:
+        return ReadBlocks([])
+
+
+def explain_streams(context: SparkContext, ends: Sequence[Template]) -> str:
+    """Functions given to `transform` are called once, with an empty RDD. Outputs are not."""
+    batch = Batch(context, Run(context._scratch), round(time.time() * 1000), 0, {})
+    made: dict[Template, RDD] = {}
+    for template in ends[0].graph.leading_to(ends):
+        made[template] = _rdd_of(template, batch, [made[parent] for parent in template.parents])
+    return explain(context._driver, [made[end]._node for end in ends])
+
+
+def _rdd_of(template: Template, batch: Batch, inputs: list[RDD]) -> RDD:
+    site = template.site
+    rdd: RDD | None = None
+    if isinstance(template, Derived) and template.takes_rdds:
+        try:
+            rdd = on_behalf_of(site, template.function, batch, *inputs)
+        except Exception as error:
+            failure = f"{site.operator}, which raised {type(error).__name__} on an empty batch,"
+            site = site._replace(operator=failure)
+    if rdd is None:
+        nodes = [parent._frozen() for parent in inputs]
+        is_narrow = isinstance(template, Derived) or template.is_output
+        recipe = _Nothing(nodes, []) if is_narrow else _Nothing([], nodes)
+        rdd = RDD(batch.context, Node(recipe, site))
+    return rdd.cache() if template.is_cached else rdd

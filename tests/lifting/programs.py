@@ -1,0 +1,304 @@
+"""Generates pipelines of functions, as source, and awkward records for them."""
+
+import json
+import random
+
+WORDS = ["a", "b", "ab", "Hello", "WORLD", "#tag", "x-y", "k=v", "$1", "a.b", "7"]
+ODD_WORDS = [
+    *("", " ", " a ", "a  b", "\t", "a\x1cb", "a\x85", "\xa0", "a\u2003b", "\u200b", "\x00", "\n"),
+    *("ß", "İ", "ǅ", "ΑΣ", "ſ", "é", "e\u0301", "😀", "\ud800", "\ua7c1", "\U00010570"),
+]
+INTEGERS = [0, 1, 2, 3, 7, 10, 255, 1000, -1, -2, -7]
+ODD_INTEGERS = [2**31, 2**53 + 1, 2**62, 2**63 - 1, -(2**63), 2**63, 2**64 + 1, -(10**30)]
+ODD_NUMERALS = ["+5", "-0", "007", " 5", "5 ", "1_0", "٣", "", "-", "1.0", "1e3", "0x1", "0" * 4400]
+FLOATS = [0.0, 0.1, 0.2, 0.3, 1.0, 1.5, -2.5, 1e16, 3.3, -0.0, 1e-3]
+ODD_FLOATS = ["nan", "inf", "-inf", "1e308", "5e-324", "1e400", ".5", "5.", "1_0.5", "1,5", "1"]
+ODD_JSON = [
+    *("null", "true", "false", "1.0", "NaN", "-Infinity", "1e999", "-0", "[]", "{}", '"1"', "[1,]"),
+    *('"\\ud800"', '"\\u00e9"', '"\x01"', '"\\q"', "01", "tru", "1" * 30, "1" * 5000, '{"n":"x"}'),
+    *(
+        "[" * 1200 + "]" * 1200,
+        "[" * 400 + "]" * 400,
+        '"' + "x" * 700 + '"',
+        '"' + "1" * 5000 + '"',
+    ),
+]
+
+PRELUDE = """
+import json, math, operator, re
+from collections import namedtuple
+from functools import partial
+Point = namedtuple("Point", "x y")
+TABLE = {"a": 1, "b": 2, "ab": 3, "Hello": 2**62, 1: 10, "": 0.5}
+NAMES = {0: "zero", 1: "one", 2: "two", 3: "three", "a": "A"}
+STOP = {"a", "WORLD", "", 1}
+LIST = ["a", 2, "7", 1.5]
+FIELD, LIMIT, HALF, PREFIXES = "s", 3, 0.5, ("a", "#")
+PATTERN = re.compile(r"[a-z]+")
+def clamp(value, low=0, *, high=100):
+    if value < low:
+        return low
+    return high if value > high else value
+def tidy(text):
+    text = text.strip()
+    return text.lower()
+def number_or_none(text):
+    try:
+        return int(text)
+    except ValueError:
+        return None
+"""
+
+# In a template, {s}, {i}, {f}, {b}, {l} and {x} stand for text, an integer, a float, a condition, a
+# list of texts and anything.
+TEMPLATES = {
+    "s": [
+        *("{s}.strip()", "{s}.lower()", "{s}.upper()", "{s}.lstrip('a#')", "{s}.rstrip()"),
+        *("{s}.replace('a', '$0')", "{s}.replace('', '-')", "{s}.replace('.', '')", "{s}.title()"),
+        *("{s}[:2]", "{s}[1:]", "{s}[-2:]", "{s}[1:-1]", "{s}[::-1]", "{s}[3:1]", "{s}[:0]"),
+        *("{s}[0]", "{s}[{i}:]", "({s} + {s})", "str({i})", "str({x})", "{l}[0]", "{l}[-1]"),
+        *("{l}[1]", "'-'.join({l})", "({s} if {b} else {s})", "({s} or {s})", "tidy({s})"),
+        *("NAMES.get({i}, '?')", "NAMES[{i} % 4]", "('%s/%d' % ({s}, {i}))", "str.upper({s})"),
+        *("{s}.partition('=')[0]", "max({s}, {s})", "PATTERN.sub('_', {s})", "'{{}}'.format({x})"),
+    ],
+    "i": [
+        *("({i} + {i})", "({i} - {i})", "({i} * {i})", "({i} // {i})", "({i} % {i})", "(-{i})"),
+        *("({i} // 3)", "({i} % -4)", "({i} & 6)", "({i} >> 1)", "({i} ** 2)", "(~{i})", "(+{i})"),
+        *("len({s})", "len({l})", "int({f})", "abs({i})", "min({i}, {i})", "max({i}, LIMIT)"),
+        *("({i} if {b} else {i})", "({i} and {i})", "TABLE.get({s}, 0)", "TABLE[{s}]", "int({b})"),
+        *("clamp({i})", "clamp({i}, 2, high=5)", "({b} + 1)", "round({f})", "{s}.count('a')"),
+        *("operator.mul({i}, 2)", "Point({i}, {s}).x"),
+        *("(number_or_none({s}) or 0)", "math.floor({f})", "({i}, {i})[1]", "{s}.find('b')"),
+    ],
+    "f": [
+        *("({f} + {f})", "({f} * {i})", "({i} - {f})", "({f} / {f})", "({i} / {i})", "({f} / 3)"),
+        *("({i} / 10)", "({f} // 2)", "({f} % 1.5)", "float({i})", "abs({f})", "round({f}, 1)"),
+        *("({f} if {b} else {f})", "({f} * HALF)", "min({f}, {f})", "(-{f})", "({f} * 1e300)"),
+    ],
+    "b": [
+        *("({s} == {s})", "({s} < {s})", "({i} > {i})", "({i} != {i})", "({f} <= {f})", "{s}"),
+        *("({i} == {f})", "({f} > {i})", "(0 <= {i} < 10)", "({x} == {x})", "(not {x})", "{i}"),
+        *("({b} and {b})", "({b} or {b})", "({s} in STOP)", "({x} not in STOP)", "('a' in {s})"),
+        *("({s} in {s})", "({s} in ('a', 'b'))", "({x} in LIST)", "({s} in TABLE)", "bool({l})"),
+        *("{s}.startswith('a')", "{s}.startswith(PREFIXES)", "{s}.endswith('b')", "{s}.isdigit()"),
+        *("({x} is None)", "({x} is not True)", "('a' in {l})", "isinstance({x}, (int, str))"),
+        *("({f} == 0)", "(len({l}) > 1)", "(not not {s})", "({i} in {{1, 2, 3}})", "({b} == 1)"),
+    ],
+    "l": [
+        *("{s}.split()", "{s}.split(' ')", "{s}.split('-')", "{s}.split('a', 1)", "[{s}, {s}]"),
+        *("{s}.split(None, 1)", "{s}.split('ab')", "{s}.split(sep='=')", "{l}[1:]", "sorted({l})"),
+        *("([{s}] if {b} else [])", "PATTERN.findall({s})", "{s}.rsplit(' ', 1)"),
+    ],
+}
+CONSTANTS = {"s": ["'a'", "'x y'", "''"], "i": ["1", "2", "-3", "0"], "f": ["0.1", "2.0"]}
+
+# For each kind of input: its first function, and how to get at each kind of value in the result.
+INPUTS = {
+    "text": ("lambda r: r", {"s": ["r"], "l": ["r.split()", "r.split(' ')"]}),
+    "csv": (
+        "lambda r: r.split(',')",
+        {"s": ["r[0]", "r[3]", "r[-1]"], "i": ["int(r[1])"], "f": ["float(r[2])"], "l": ["r"]},
+    ),
+    "json": (
+        "json.loads",
+        {
+            "s": ["r['s']", "r[FIELD]", "r.get('t', 'none')", "r['in']['s']"],
+            "i": ["r['n']", "r['in']['n']", "r.get('in', {}).get('n', 0)", "r.get('m', 5)"],
+            "f": ["r['f']"],
+            "b": ["('t' in r)", "(r.get('in') is None)", "r.get('t')"],
+            "l": ["r['l']"],
+        },
+    ),
+    "tuple": ("lambda r: r", {"s": ["r[0]"], "i": ["r[1]"], "f": ["r[2]"], "b": ["r[3]"]}),
+}
+REDUCERS = {
+    1: [
+        *("operator.add", "lambda a, b: a + b", "lambda a, b: b + a", "max", "min"),
+        *("lambda a, b: max(b, a)", "lambda a, b: a if a > b else b", "lambda a, b: b"),
+        *("lambda a, b: b if a >= b else a", "lambda a, b: a", "lambda a, b: a - b"),
+    ],
+    2: [
+        "lambda a, b: (a[0] + b[0], a[1] + b[1])",
+        "lambda a, b: (min(a[0], b[0]), max(a[1], b[1]))",
+        "lambda a, b: (max(a[0], b[0]), b[1] + a[1])",
+        "lambda a, b: (a[1] + b[0], a[0] + b[1])",
+        "max",
+    ],
+}
+FOLDS = [
+    ("partial(fold, (0, 0))", "fold", "lambda t, v: (t[0] + v, t[1] + 1)"),
+    ("lambda v: (v, 1)", "fold", "lambda t, v: (t[0] + v, t[1] + 1)"),
+    ("partial(fold, 0.0)", "fold", "lambda t, v: max(t, v)"),
+    ("lambda v: v * 2", "fold", "lambda t, v: t + v"),
+]
+
+
+class Program:
+    """`steps` are (kind, name of a function) pairs. `source` defines the names."""
+
+    def __init__(self, rng):
+        self._rng = rng
+        self.input = rng.choice(["text", "csv", "csv", "json", "tuple"])
+        first, self._atoms = INPUTS[self.input]
+        self._lines, self.steps = [], []
+        self._add("Map", first)
+        self._is_looping = False
+        for _ in range(rng.choice([0, 0, 1, 1, 2, 3])):
+            rng.choice([self._filter, self._filter, self._reshape, self._flatten])()
+        if rng.random() < 0.6:
+            self._combine()
+        else:
+            self._add(rng.choice(["Map", "KeyBy"]), self._function("({x}, {x})"))
+        self.source = "\n".join(self._lines)
+
+    def _add(self, kind, function):
+        name = f"step{len(self.steps)}"
+        is_def = function.startswith("def ")
+        self._lines.append(function.replace("NAME", name, 1) if is_def else f"{name} = {function}")
+        self.steps.append((kind, name))
+
+    def _filter(self):
+        self._add("Filter", self._function("{b}"))
+
+    def _reshape(self):
+        shapes = [
+            ("({s}, {i}, {f})", {"s": ["r[0]"], "i": ["r[1]", "r[-2]"], "f": ["r[2]"]}),
+            ("{{'s': {s}, 'n': {i}}}", {"s": ["r['s']", "r.get('z', '')"], "i": ["r['n']"]}),
+            ("Point({s}, y={f})", {"s": ["r.x", "r[0]"], "f": ["r.y"]}),
+            ("{s}", {"s": ["r"]}),
+        ]
+        template, atoms = self._rng.choice(shapes)
+        self._add("Map", self._function(template))
+        self._atoms = atoms
+
+    def _flatten(self):
+        if self._is_looping:
+            return
+        self._is_looping = True
+        if self._rng.random() < 0.7:
+            self._add("FlatMap", self._function("{l}"))
+            self._atoms = {"s": ["r"]}
+        else:
+            self._add("Map", self._function("({i}, {s})"))
+            self._atoms = {"s": ["r"]}
+            self._add("FlatMapValues", self._function("{l}"))
+            self._atoms = {"s": ["r[1]"], "i": ["r[0]"]}
+
+    def _combine(self):
+        rng = self._rng
+        key = rng.choice(["{s}", "{s}", "{i}", "({s}, {i})", "({b}, ({s}, None))", "{x}"])
+        value = rng.choice(
+            ["1", "{i}", "{i}", "{f}", "{f}", "{s}", "({i}, 1)", "({f}, {i})", "None"]
+        )
+        self._add("Map", self._function(f"({key}, {value})"))
+        if value == "{i}" and rng.random() < 0.3:
+            self._atoms = {"i": ["r"]}
+            self._add("MapValues", self._function("{i}"))
+        if value[0] == "{" and rng.random() < 0.25:
+            create, add, fold = rng.choice(FOLDS)
+            self._lines.append(f"fold = {fold}\ncombiner = {create}, {add}")
+        else:
+            reducer = rng.choice(REDUCERS[2 if value[0] == "(" else 1])
+            reducer = "lambda a, b: a" if value == "None" else reducer
+            self._lines.append(f"combiner = None, {reducer}")
+        self.steps.append(("Combiner", "combiner"))
+
+    def _function(self, template):
+        rng = self._rng
+        if rng.random() < 0.7:
+            return f"lambda r: {self._filled(template, 0)}"
+        outer, lines = self._atoms, ["def NAME(r):"]
+        self._atoms = {kind: list(atoms) for kind, atoms in outer.items()}
+        for number in range(rng.randint(1, 3)):
+            statement, kinds = rng.choice(
+                [
+                    ("v = {s}", "s"),
+                    ("v = {i}\n    v += {i}", "i"),
+                    ("v, w = {s}, {f}", "sf"),
+                    ("v, w = ({s} + ' z').split(' ', 1)", "ss"),
+                    ("if {b}:\n        v = {i}\n    else:\n        v = 0", "i"),
+                    ("if {b}:\n        return " + template, ""),
+                    ("try:\n        v = {i}\n    except Exception:\n        v = -1", "i"),
+                    ("if {i} > 999:\n        raise ValueError({s})", ""),
+                    ("t, n = {s}, {i}\n    v = f'{{t}}:{{n}}'", "s"),
+                    ("t, n = {s}, {f}\n    v = f'{{t!r:>4}} {{n:.1f}}'", "s"),
+                ]
+            )
+            for name, _ in zip("vw", kinds, strict=False):
+                statement = statement.replace(f"{name} ", f"{name}{number} ")
+            lines.append("    " + self._filled(statement.replace("v,", f"v{number},"), 1))
+            for name, kind in zip("vw", kinds, strict=False):
+                self._atoms.setdefault(kind, []).append(f"{name}{number}")
+        lines.append(f"    return {self._filled(template, 1)}")
+        self._atoms = outer
+        return "\n".join(lines)
+
+    def _filled(self, template, depth):
+        return template.format_map(_Each(lambda kind: self._expression(kind, depth)))
+
+    def _expression(self, kind, depth):
+        rng = self._rng
+        kind = rng.choice("ssiifbl") if kind == "x" else kind
+        if rng.random() < 0.45 + 0.25 * depth:
+            if kind in self._atoms and rng.random() < 0.85:
+                return rng.choice(self._atoms[kind])
+            if kind in CONSTANTS and (kind in self._atoms or depth > 2):
+                return rng.choice(CONSTANTS[kind])
+        return self._filled(rng.choice(TEMPLATES[kind]), depth + 1)
+
+
+class _Each:
+    def __init__(self, make):
+        self._make = make
+
+    def __getitem__(self, kind):
+        return self._make(kind)
+
+
+def records(rng, kind):
+    """A few records. Most sets are clean, so that lifted code gets to the end of them."""
+    oddness = rng.choice([0, 0, 0.02, 0.1, 0.4])
+
+    def pick(usual, odd):
+        return rng.choice(odd if rng.random() < oddness else usual)
+
+    def word():
+        return pick(WORDS, ODD_WORDS)
+
+    def text():
+        return " ".join(word() for _ in range(rng.randint(1, 3)))
+
+    def csv():
+        numeral = pick(INTEGERS, ODD_INTEGERS + ODD_NUMERALS)
+        fields = [word(), str(numeral), str(pick(FLOATS, ODD_FLOATS)), text()]
+        return ",".join(fields[: pick([4], [0, 2, 3])])
+
+    def document(fields):
+        fields = [(name, pick([value], ODD_JSON)) for name, value in fields if pick([1], [0, 1, 1])]
+        fields += pick([[]], [fields[:1], [("n", "2")], [("\\u0073", '"z"')]])
+        return "{" + ", ".join(f'"{name}":{value}' for name, value in fields) + "}"
+
+    def json_line():
+        number = str(pick(INTEGERS, ODD_INTEGERS))
+        inner = document([("n", str(rng.choice(INTEGERS))), ("s", json.dumps(word()))])
+        fields = [("s", json.dumps(text(), ensure_ascii=rng.random() < 0.5)), ("n", number)]
+        fields += [("f", str(rng.choice(FLOATS))), ("in", inner), ("unused", "0")]
+        fields += [("l", json.dumps(text().split(" "))), ("t", '"b"')][: rng.randint(1, 2)]
+        line = document(fields)
+        data = line.encode(errors="surrogatepass")
+        odd = ["", line[:-1], line + "x", f" {line}\r", "\ufeff" + line, "null", "[1]", data]
+        return pick([line], [*odd, data.replace(b"unused", b"\xff"), None])
+
+    def mixed_tuple():
+        number = pick(INTEGERS, [*ODD_INTEGERS, True, False, 1.0, None])
+        real = pick(FLOATS, [float("nan"), float("inf"), 1, 1e308])
+        return pick([tuple], [list])(
+            [pick([text()], [b"a b", None]), number, real, rng.random() < 0.5]
+        )
+
+    make = {"text": text, "csv": csv, "json": json_line, "tuple": mixed_tuple}[kind]
+    return [make() for _ in range(rng.choice([1, 2, 4, 8, 16]))]
+
+
+def program(seed):
+    return Program(random.Random(seed))
