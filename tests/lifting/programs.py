@@ -100,7 +100,7 @@ INPUTS = {
         {"s": ["r[0]", "r[3]", "r[-1]"], "i": ["int(r[1])"], "f": ["float(r[2])"], "l": ["r"]},
     ),
     "json": (
-        "json.loads",
+        "lambda r: json.loads(r)",
         {
             "s": ["r['s']", "r[FIELD]", "r.get('t', 'none')", "r['in']['s']"],
             "i": ["r['n']", "r['in']['n']", "r.get('in', {}).get('n', 0)", "r.get('m', 5)"],
@@ -140,7 +140,8 @@ class Program:
         self._rng = rng
         self.input = rng.choice(["text", "csv", "csv", "json", "tuple"])
         first, self._atoms = INPUTS[self.input]
-        self._lines, self.steps = [], []
+        # The compiler treats a name differently if it has seen the import.
+        self._lines, self.steps = rng.choice([[], ["import json, math, operator"]]), []
         self._add("Map", first)
         self._is_looping = False
         for _ in range(rng.choice([0, 0, 1, 1, 2, 3])):

@@ -55,7 +55,7 @@ def _operations(instruction: dis.Instruction, code: CodeType) -> list[tuple[str,
     number, value = instruction.arg or 0, instruction.argval
     match name:
         case "LOAD_GLOBAL":
-            return [(name, value), *[("PUSH_NULL", None)][: number & 1]]
+            return [*[("PUSH_NULL", None)][: number & 1], (name, value)]
         case "LOAD_ATTR" if sys.version_info >= (3, 12) and number & 1:
             return [("LOAD_METHOD", value)]
         case "LOAD_FAST_LOAD_FAST" | "STORE_FAST_LOAD_FAST" | "STORE_FAST_STORE_FAST":
