@@ -18,6 +18,7 @@ from dstreams.pipeline.lifting.plans import Patience, Plan
 from dstreams.pipeline.loops import Lifting, Link
 from dstreams.pipeline.rejects import Rejects, traced
 from dstreams.pipeline.sites import Site
+from dstreams.storage.lines import TextBlock
 
 EXAMPLES_PER_PROGRAM = 20
 FORCED = Lifting(is_on=True, is_forced=True, memory_limit=1 << 30)
@@ -60,6 +61,11 @@ def outcome(pipeline, parts, lifting, keeps_letters):
     except Exception as raised:
         error = type(raised), str(raised), getattr(raised, "__notes__", None), raised.__context__
     return repr((results, table, error or [link.rejects for link in links]))
+
+
+def as_block(lines):
+    """As if read from a file. Half a surrogate pair becomes invalid UTF-8."""
+    return TextBlock("\n".join(map(str, lines)).encode(errors="surrogatepass"))
 
 
 class Witness:
@@ -106,6 +112,8 @@ def _compare_program(seed, seen, witness):
     for _ in range(EXAMPLES_PER_PROGRAM):
         count = rng.choice([1, 1, 2])
         parts = [[records(rng, generated.input)] for _ in range(count)]
+        if generated.input != "tuple" and rng.random() < 0.5:
+            parts = [[as_block(lines)] for [lines] in parts]
         keeps_letters = rng.random() < 0.5
         expected = outcome(pipeline, parts, Lifting(), keeps_letters)
         witness.has_fallen_back = witness.has_used_polars = False

@@ -7,11 +7,11 @@ handlers in it cost nothing until a function raises, and find the step by the li
 import functools
 import operator
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from dstreams.pipeline.rejects import Rejects, Traced, handle_failure
+from dstreams.pipeline.rejects import Rejects, handle_failure
 from dstreams.pipeline.steps import Combiner, Step
 
 Chunks = Iterable[Iterable[Any]]
@@ -114,7 +114,7 @@ def brief(chunks: Chunks) -> Iterator[Stretch]:
     count = 1
     for chunk in chunks:
         remaining = iter(chunk)
-        if isinstance(chunk, Sized) and not len(chunk):
+        if not chunk:
             yield chunk, remaining, remaining
         for first in remaining:
             start = time.perf_counter()
@@ -165,7 +165,7 @@ def _compile(
         if handler != owner or number == len(links):
             return False
         chunk, origin = variables["chunk"], None
-        if isinstance(chunk, Traced):
+        if getattr(chunk, "origin", None):
             origin = chunk.origin(len(chunk) - operator.length_hint(variables["remaining"]) - 1)
         step, rejects = links[number]
         rejects = None if source[line - 1].endswith(_NEVER_REJECTED) else rejects

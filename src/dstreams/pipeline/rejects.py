@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from dstreams.pipeline.sites import Site
+from dstreams.storage.lines import TextBlock
 
 
 class Traced(list[Any]):
@@ -15,14 +16,14 @@ class Traced(list[Any]):
     origin: Callable[[int], str]
 
 
-def traced(chunks: Iterable[Any], origin: Callable[[int], str]) -> Iterator[Traced]:
+def traced(chunks: Iterable[Any], origin: Callable[[int], str]) -> Iterator[Iterable[Any]]:
     """`origin` is given a record's index among all the chunks, and only if the record fails."""
     start = 0
     for chunk in chunks:
-        records = Traced(chunk)
+        records = chunk if isinstance(chunk, TextBlock) else Traced(chunk)
         records.origin = partial(_shifted, origin, start)
-        start += len(records)
         yield records
+        start += len(records)
 
 
 def _shifted(origin: Callable[[int], str], start: int, index: int) -> str:

@@ -36,7 +36,7 @@ class Lines:
     def record_end(self, path: str, start: int, limit: int) -> int:
         return last_line_end(path, start, limit)
 
-    def read(self, span: Span) -> Iterator[list[str]]:
+    def read(self, span: Span) -> Iterator[Iterable[str]]:
         return traced(read_lines(span), line_namer(span))
 
 

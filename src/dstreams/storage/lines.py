@@ -4,7 +4,7 @@ import codecs
 import contextlib
 import importlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 from dstreams.errors import InputError
@@ -87,14 +87,36 @@ def read_blocks(span: Span, size: int) -> Iterator[bytes]:
         yield rest
 
 
-def read_lines(span: Span, decode: bool = True) -> Iterator[list[Any]]:
+class TextBlock:
+    """A chunk of lines that are not made into strings until it is iterated."""
+
+    # Names the place of the line at an index, if the reader has been asked to know that.
+    origin: Callable[[int], str] | None = None
+
+    def __init__(self, block: bytes) -> None:
+        # Each line is followed by LF.
+        self.data = with_lf_endings(block if block.endswith((b"\n", b"\r")) else block + b"\n")
+        self._length = 0
+
+    def __iter__(self) -> Iterator[str]:
+        # Not splitlines(), which also breaks text at form feeds and Unicode separators.
+        lines = self.data.decode(errors="replace").split("\n")
+        lines.pop()
+        self._length = len(lines)
+        return iter(lines)
+
+    def __len__(self) -> int:
+        self._length = self._length or self.data.count(b"\n")
+        return self._length
+
+    def __bool__(self) -> bool:
+        return True
+
+
+def read_lines(span: Span, decode: bool = True) -> Iterator[Iterable[Any]]:
     """Yield the span's lines in chunks. Invalid UTF-8 decodes to U+FFFD, as in Spark."""
     for block in read_blocks(span, _ROW_BLOCK_BYTES):
-        if decode:
-            # Not splitlines(), which also breaks text at form feeds and Unicode separators.
-            yield with_lf_endings(block).decode(errors="replace").removesuffix("\n").split("\n")
-        else:
-            yield block.splitlines()
+        yield TextBlock(block) if decode else block.splitlines()
 
 
 def with_lf_endings(block: bytes) -> bytes:

@@ -7,16 +7,19 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from dstreams.pipeline.lifting.captures import Found
-from dstreams.pipeline.loops import Lifting
+from dstreams.pipeline.loops import Chunks, Lifting
+from dstreams.storage.lines import TextBlock
 
 if TYPE_CHECKING:
     from dstreams.pipeline.lifting.plans import Plan
 
 # Each operation on Polars has a fixed cost, which this much time in the loop makes up for.
-_LEAST_SECONDS = 0.004
+_LEAST_SECONDS = 0.01
 # Importing Polars takes about 0.2 s, and is put off until the loop has spent half of that.
 _SECONDS_BEFORE_IMPORT = 0.1
-# Its columns take up to twenty times the room of the text.
+# One timing on a busy machine says little.
+_MOST_SLOWDOWN = 1.1
+# Columns take up to twenty times the room of the text.
 _SHARE_OF_MEMORY = 64
 _MOST_BYTES = 8 << 20
 _SAMPLES = 8
@@ -32,90 +35,79 @@ class Batcher:
     ) -> None:
         self._plan, self._slots, self._table, self._tally = plan, slots, table, tally
 
-    def leftovers(self, chunks: Iterable[Any], lifting: Lifting) -> Iterator[Iterable[Any]]:
+    def leftovers(self, chunks: Chunks, lifting: Lifting) -> Chunks:
         """Combine what Polars can. Yield the other chunks, which must be combined at once."""
         plan, is_forced = self._plan, lifting.is_forced
-        size = min(_MOST_BYTES, lifting.memory_limit // _SHARE_OF_MEMORY)
-        for batch in _batches(chunks, lambda: size if is_forced or self._is_ready() else 0):
-            if not _is_listed(batch[0]):
-                yield from batch
-                continue
-            length = sum(map(len, batch))
-            if (is_forced or self._is_worth_trying(length)) and self._combine(batch, length):
+        most = min(_MOST_BYTES, lifting.memory_limit // _SHARE_OF_MEMORY)
+        for batch, size in _batches(chunks, lambda: most if is_forced or self._is_ready() else 0):
+            if size and (is_forced or self._is_worth_trying(size)) and self._combine(batch, size):
                 # The reader looks at the size of the table after each chunk.
                 yield ()
                 continue
-            start = time.thread_time()
+            start = time.process_time()
             yield from batch
-            seconds = time.thread_time() - start
-            plan.loop_seconds += seconds
-            plan.loop_records += length
+            if size:
+                plan.loop_seconds += time.process_time() - start
+                plan.loop_bytes += size
 
     def _is_ready(self) -> bool:
         spent = self._plan.loop_seconds
         return spent > (_LEAST_SECONDS if "polars" in sys.modules else _SECONDS_BEFORE_IMPORT)
 
-    def _is_worth_trying(self, length: int) -> bool:
-        is_long = self._is_ready() and self._seconds_in_loop(length) > _LEAST_SECONDS
+    def _is_worth_trying(self, size: int) -> bool:
+        is_long = self._is_ready() and self._seconds_in_loop(size) > _LEAST_SECONDS
         return is_long and self._plan.vector_patience.takes_chance()
 
-    def _seconds_in_loop(self, length: int) -> float:
-        return length * self._plan.loop_seconds / max(1, self._plan.loop_records)
+    def _seconds_in_loop(self, size: int) -> float:
+        return size * self._plan.loop_seconds / max(1, self._plan.loop_bytes)
 
-    def _combine(self, batch: list[list[Any]], length: int) -> bool:
-        from dstreams.pipeline.lifting.columns import column_of
+    def _combine(self, batch: list[Any], size: int) -> bool:
         from dstreams.pipeline.lifting.vector import Vectorized
 
         plan, start = self._plan, time.process_time()
         assert plan.folds
         attempt = Vectorized(plan.translation, plan.folds, self._slots)
         try:
-            attempt.combine(column_of(list(chain.from_iterable(batch))), length, self._table)
+            attempt.combine(batch, self._table)
         except Exception:
             plan.vector_patience.note(False)
             return False
         self._tally(*(attempt.seen[step] for step in range(plan.translation.steps)))
-        plan.vector_patience.note(time.process_time() - start < self._seconds_in_loop(length))
+        seconds = time.process_time() - start
+        plan.vector_patience.note(seconds < _MOST_SLOWDOWN * self._seconds_in_loop(size))
         return True
 
 
-def _is_listed(chunk: Any) -> bool:
-    """Whether the chunk will stay as it is while later ones are read."""
-    return (
-        isinstance(chunk, list)
-        and bool(chunk)
-        and isinstance(chunk[0], str | bytes | tuple | int | float)
-    )
-
-
-def _batches(chunks: Iterable[Any], size: Callable[[], int]) -> Iterator[list[Any]]:
+def _batches(chunks: Chunks, most: Callable[[], int]) -> Iterator[tuple[list[Any], int]]:
+    """Each with its size. A chunk that cannot wait comes alone, with a size of 0."""
     batch: list[Any] = []
-    room = size()
-    remaining = iter(chunks)
-    while True:
-        try:
-            chunk = next(remaining, None)
-        except Exception:
-            # A record that came earlier may have an error of its own, which is the one to raise.
-            yield from [batch][: len(batch)]
-            raise
-        if batch and not _is_listed(chunk):
-            yield batch
-            batch, room = [], size()
-        if chunk is None:
-            return
-        batch.append(chunk)
-        room -= _estimated_bytes(chunk) if _is_listed(chunk) else room
-        if room <= 0:
-            yield batch
-            batch, room = [], size()
+    total = 0
+    try:
+        for chunk in chunks:
+            size = _size(chunk)
+            if batch and not size:
+                yield batch, total
+                batch, total = [], 0
+            batch.append(chunk)
+            total += size
+            if not size or total >= most():
+                yield batch, total
+                batch, total = [], 0
+    except Exception:
+        # An earlier record may have an error of its own, which is the one to raise.
+        yield batch, total
+        raise
+    if batch:
+        yield batch, total
 
 
-def _estimated_bytes(chunk: list[Any]) -> int:
+def _size(chunk: Iterable[Any]) -> int:
+    """About how many bytes a chunk has, or 0 if it may change while later ones are read."""
+    if isinstance(chunk, TextBlock):
+        return len(chunk.data)
+    if not (isinstance(chunk, list) and chunk and isinstance(chunk[0], str | bytes | tuple | int)):
+        return 0
     sample = chunk[:: 1 + len(chunk) // _SAMPLES]
-    parts = chain.from_iterable(r if isinstance(r, tuple) else [r] for r in sample)
-    return (
-        len(chunk)
-        * sum(len(p) + 8 if isinstance(p, str | bytes) else 16 for p in parts)
-        // len(sample)
-    )
+    parts = chain.from_iterable(tuple.__iter__(r) if isinstance(r, tuple) else [r] for r in sample)
+    sizes = (len(part) if type(part) in (str, bytes) else 0 for part in parts)
+    return len(chunk) * (16 + sum(sizes) // len(sample))

@@ -1,9 +1,13 @@
 """A node's values for many records at once."""
 
+import functools
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import polars as pl
+
+from dstreams.storage.lines import TextBlock
 
 # Integers stay below this, so that none is the one whose negation overflows.
 INTEGER_LIMIT = 1 << 63
@@ -27,8 +31,8 @@ class Pieces:
 
     # Lists, or else structs whose fields are null past the last piece.
     pieces: pl.Series
-    # Those that are left after filters. Moving lists about costs more than moving one piece.
-    rows: pl.Series | None = None
+    # Put off until a piece is needed, since moving whole lists about costs more.
+    selections: tuple[pl.Series, ...] = ()
 
     def lengths(self) -> pl.Series:
         if self.pieces.dtype == pl.List:
@@ -56,7 +60,7 @@ class Pieces:
         return left.struct.unnest().select(pl.concat_list(pl.all()).list.drop_nulls()).to_series()
 
     def _left(self, whole: pl.Series) -> pl.Series:
-        return whole if self.rows is None else whole.gather(self.rows)
+        return functools.reduce(_taken, self.selections, whole)
 
 
 # A series has one of `TYPES`, no nulls and only finite floats. A list holds any other values.
@@ -71,6 +75,16 @@ def column_of(values: list[Any]) -> pl.Series | list[Any]:
         except (Unfit, OverflowError, TypeError, ValueError):
             pass  # Such as a big integer or half a surrogate pair.
     return values
+
+
+def column_of_chunks(chunks: list[Any]) -> pl.Series | list[Any]:
+    if all(isinstance(chunk, TextBlock) for chunk in chunks):
+        # Not read_lines, which takes text that begins like a compressed file for one.
+        data = b"".join(chunk.data for chunk in chunks)
+        text = pl.Series([data]).cast(pl.String, strict=False)
+        if not text.has_nulls():
+            return text.str.split("\n").explode(empty_as_null=False)[:-1]
+    return column_of(list(chain.from_iterable(chunks)))
 
 
 def checked(series: pl.Series) -> pl.Series:
@@ -114,10 +128,16 @@ def values_of(column: Column, length: int) -> list[Any]:
 
 
 def take(column: Column, rows: pl.Series) -> Column:
+    """`rows` is a mask, or indexes."""
     if isinstance(column, Same):
         return column
+    if isinstance(column, pl.Series):
+        return _taken(column, rows)
     if isinstance(column, Pieces):
-        return Pieces(column.pieces, rows if column.rows is None else column.rows.gather(rows))
-    if isinstance(column, list):
-        return column_of(list(map(column.__getitem__, rows.to_list())))
-    return column.gather(rows)
+        return Pieces(column.pieces, (*column.selections, rows))
+    indexes = rows.arg_true() if rows.dtype == pl.Boolean else rows
+    return column_of(list(map(column.__getitem__, indexes.to_list())))
+
+
+def _taken(series: pl.Series, rows: pl.Series) -> pl.Series:
+    return series.filter(rows) if rows.dtype == pl.Boolean else series.gather(rows)

@@ -25,6 +25,7 @@ WHITESPACE = (
     " \t\n\v\f\r\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007"
     "\u2008\u2009\u200a\u2028\u2029\u202f\u205f\u3000"
 )
+_FIRST_BYTES = frozenset(space.encode()[0] for space in WHITESPACE[1:])
 _COMPARISONS = frozenset({"<", "<=", "==", "!=", ">", ">="})
 _EXACT_AS_FLOAT = 1 << 53
 _MOST_DIGITS = 18
@@ -177,18 +178,23 @@ def _split(texts: pl.Series, separator: Any = None, most: Any = -1) -> Column | 
     if type(most) is not int or most > _MOST_SPLITS:
         return None
     if separator is None:
-        if not _has_single_spaces(texts):
-            return Pieces(texts.str.extract_all(f"[^{WHITESPACE}]+")) if most < 0 else None
-        separator = " "
+        return _words(texts, most)
     if not _are_texts([separator]):
         return None
     return Pieces(texts.str.split(separator) if most < 0 else texts.str.splitn(separator, most + 1))
 
 
-def _has_single_spaces(texts: pl.Series) -> bool:
-    """Whether words have one space between them and nothing around them. One search is quickest."""
-    whole = " " + texts.str.join(" ") + " "
-    return not whole.str.contains_any(["  ", *WHITESPACE[1:]]).any()
+def _words(texts: pl.Series, most: int) -> Column | None:
+    """Splitting at spaces is much quicker, and the same if words have one between them."""
+    joined = texts.str.join(" ")
+    data: bytes = joined.cast(pl.Binary).item()
+    # A search for one byte is many times as quick as any other.
+    first_bytes = {byte for byte in _FIRST_BYTES if byte in data}
+    suspects = [space for space in WHITESPACE[1:] if space.encode()[0] in first_bytes]
+    has_odd_ends = data[:1] in b" " or data[-1:] == b" "
+    if not (has_odd_ends or joined.str.contains("|".join(["  ", *suspects])).item()):
+        return _split(texts, " ", most)
+    return Pieces(texts.str.extract_all(f"[^{WHITESPACE}]+")) if most < 0 else None
 
 
 def _text_slice(texts: pl.Series, start: Any, stop: Any, step: Any) -> Column | None:

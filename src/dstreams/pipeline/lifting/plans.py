@@ -56,7 +56,7 @@ class Plan:
         self._works_on_text = bool(ops & {"method", "slice"})
         self.loop_patience, self.vector_patience = Patience(), Patience()
         # What the loop has done of the records that Polars might have.
-        self.loop_records, self.loop_seconds = 0, 0.0
+        self.loop_bytes, self.loop_seconds = 0, 0.0
         self.loop = functools.cache(self._loop)
 
     def suits_polars(self, lifting: Lifting) -> bool:

@@ -143,7 +143,7 @@ def _functions(step: Any) -> tuple[Any, ...]:
 def _first_with_records(chunks: Iterator[Iterable[Any]]) -> list[Iterable[Any]]:
     for chunk in chunks:
         if isinstance(chunk, Sized):
-            if len(chunk):
+            if chunk:
                 return [chunk]
         else:
             remaining = iter(chunk)

@@ -19,6 +19,7 @@ from dstreams.pipeline.lifting.columns import (
     Same,
     Unfit,
     column_of,
+    column_of_chunks,
     series_of,
     take,
     type_of,
@@ -48,7 +49,7 @@ class _Rows:
     """Some of the records, or of the items that they make, with the values computed for them."""
 
     def __init__(self, length: int, parent: "_Rows | None", find: Callable[[], pl.Series] | None):
-        """`find` gives the row of the parent that each one comes from. Without it, its own."""
+        """`find` gives a mask of the parent's rows, or their indexes. Without it, they are all."""
         self.length = length
         self.columns: dict[int, Column] = {}
         self.is_of_items = False
@@ -83,8 +84,9 @@ class Vectorized:
         self._translation, self._folds, self._slots = translation, folds, slots
         self.seen: Counter[int] = Counter()
 
-    def combine(self, records: Column, length: int, table: dict[Any, Any]) -> None:
-        rows = _Rows(length, None, None)
+    def combine(self, chunks: list[Any], table: dict[Any, Any]) -> None:
+        records = column_of_chunks(chunks)
+        rows = _Rows(len(records), None, None)
         rows.columns[RECORD] = records
         add_to_table(list(self._descend(self._translation.tree, rows)), table)
 
@@ -104,7 +106,7 @@ class Vectorized:
                 count = int(is_true.sum())
                 for way, mask, length in (yes, is_true, count), (no, ~is_true, rows.length - count):
                     if length:
-                        find = mask.arg_true if length < rows.length else None
+                        find = mask.clone if length < rows.length else None
                         yield from self._descend(way, _Rows(length, rows, find))
             case Combine(key, held):
                 yield self._contribution(key, self._folds[held], rows)
