@@ -4,13 +4,17 @@ For a long run: python tests/lifting/compare.py --examples 1000000 --seed 1
 """
 
 import argparse
+import copy
 import random
+import sys
 import warnings
-from collections import Counter, deque
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
-from programs import PRELUDE, program, records
-
+from dstreams.engine.grouping import CombineFully, CombinePartly
+from dstreams.engine.memory import Budget
 from dstreams.pipeline import loops, steps
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.lifting.batching import Batcher
@@ -20,8 +24,14 @@ from dstreams.pipeline.rejects import Rejects, traced
 from dstreams.pipeline.sites import Site
 from dstreams.storage.lines import TextBlock
 
+if __name__ == "__main__":
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from lifting.programs import PRELUDE, program, records
+
 EXAMPLES_PER_PROGRAM = 20
-FORCED = Lifting(is_on=True, is_forced=True, memory_limit=1 << 30)
+# With so little memory, each chunk is a batch of its own.
+FORCED = Lifting(is_on=True, is_forced=True, memory_limit=0)
 
 
 def steps_of(generated):
@@ -44,23 +54,30 @@ PRELUDE_CODE = compile(PRELUDE, "prelude.py", "exec")
 def outcome(pipeline, parts, lifting, keeps_letters):
     """As text, which tells 1 from True and 1.0, and 0.0 from -0.0, and finds NaN equal to itself.
 
-    Each of the parts is a flow of its own. A combiner keeps its table from one to the next.
+    Each of the parts is a partition. A combiner's results go through a shuffle.
     """
-    results, table, error = [], {}, None
+    results, error = [], None
     links = [Link(step, Rejects() if keeps_letters else None, lifting) for step in pipeline]
     is_combining = isinstance(pipeline[-1], steps.Combiner)
+    task = SimpleNamespace(link=lambda _: links[-1], budget=lambda: Budget(1 << 40, bool))
     try:
         for chunks in parts:
             flow = Flow(traced(chunks, "line {}".format))
             for link in links[: len(links) - is_combining]:
                 flow.add(link)
             if is_combining:
-                deque(flow.combine(links[-1], table, bool), maxlen=0)
+                combined = CombinePartly(pipeline[-1]).run(task, 0, [flow])
+                results += map(copy.copy, combined.chunks())
             else:
                 results.extend(flow.rows())
+        if is_combining and pipeline[-1].create is None:
+            results = list(CombineFully(pipeline[-1]).run(task, 0, [Flow(results)]).rows())
+        elif is_combining:
+            results = list(map(list, results))
     except Exception as raised:
         error = type(raised), str(raised), getattr(raised, "__notes__", None), raised.__context__
-    return repr((results, table, error or [link.rejects for link in links]))
+    shown = None if error and is_combining else results
+    return repr((shown, error or [link.rejects for link in links]))
 
 
 def as_block(lines):
@@ -75,12 +92,12 @@ class Witness:
         self.has_fallen_back = self.has_used_polars = False
 
     def watching(self, loop):
-        def noted(stretches):
+        def noted(stretches, links):
             for stretch in stretches:
-                self.has_fallen_back = True
+                self.has_fallen_back |= any(link.lifting.is_on for link in links)
                 yield stretch
 
-        return lambda stretches, *rest, **named: loop(noted(stretches), *rest, **named)
+        return lambda stretches, links, *rest: loop(noted(stretches, links), links, *rest)
 
     def watching_polars(self, combine):
         def watched(*arguments):
@@ -110,10 +127,9 @@ def _compare_program(seed, seen, witness):
     refusal = Plan(pipeline).translation.refusal
     assert refusal is None or "too many branches" in str(refusal), f"{refusal}\n{generated.source}"
     for _ in range(EXAMPLES_PER_PROGRAM):
-        count = rng.choice([1, 1, 2])
-        parts = [[records(rng, generated.input)] for _ in range(count)]
-        if generated.input != "tuple" and rng.random() < 0.5:
-            parts = [[as_block(lines)] for [lines] in parts]
+        shape = as_block if generated.input != "tuple" and rng.random() < 0.5 else list
+        sizes = rng.choice([[1], [1], [1], [2], [1, 1]])
+        parts = [[shape(records(rng, generated.input)) for _ in range(size)] for size in sizes]
         keeps_letters = rng.random() < 0.5
         expected = outcome(pipeline, parts, Lifting(), keeps_letters)
         witness.has_fallen_back = witness.has_used_polars = False

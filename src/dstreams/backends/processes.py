@@ -80,6 +80,11 @@ class ProcessBackend:
             # Sets and dicts of text then iterate alike when a partition is recomputed.
             "PYTHONHASHSEED": "0",
             "POLARS_MAX_THREADS": str(max(1, available_cores() // workers)),
+            # Each batch frees large buffers and then needs them again. Handing them back to the
+            # system at once, as Polars' allocator and glibc would, costs a sixth of the time.
+            "_RJEM_MALLOC_CONF": "oversize_threshold:0",
+            "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+            "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
             **os.environ,
             **environment,
         }

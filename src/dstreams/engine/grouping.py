@@ -15,6 +15,7 @@ from dstreams.engine.shuffle import scatter
 from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Columns, Flow
 from dstreams.pipeline.loops import Chunks, Link
+from dstreams.pipeline.packed import Packed
 from dstreams.pipeline.sites import Site
 from dstreams.pipeline.steps import Combiner
 
@@ -39,10 +40,13 @@ class CombinePartly:
     def _chunks(self, task: Task, flow: Flow, combiner: Link) -> Chunks:
         table: dict[Any, Any] = {}
         budget = task.budget()
-        for _ in flow.combine(combiner, table, budget.is_spent):
-            yield from _drain(table)
-            budget.renew()
-        yield from _drain(table)
+        # Packed pairs are merged as they were combined, which is right only without `create`.
+        packed: list[Packed] | None = None if self.combiner.create else []
+        for _ in flow.combine(combiner, table, budget.is_spent, packed):
+            if table:
+                yield from _drain(table)
+                budget.renew()
+        yield from packed or _drain(table)
 
 
 @dataclass
@@ -52,7 +56,13 @@ class CombineFully:
     combiner: Combiner
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
-        return Flow(self._chunks(task, iter(inputs[0].columns(self.combiner.site)), 0))
+        return Flow(self._merged(task, inputs[0]))
+
+    def _merged(self, task: Task, flow: Flow) -> Chunks:
+        if packed := flow.as_one_packed():
+            yield Columns(*packed.lists())
+        else:
+            yield from self._chunks(task, flow.columns(self.combiner.site), 0)
 
     def _chunks(self, task: Task, chunks: Iterator[Any], depth: int) -> Chunks:
         table: dict[Any, Any] = {}

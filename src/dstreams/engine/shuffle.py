@@ -19,15 +19,23 @@ def scatter(
     site: Site,
 ) -> Written:
     """Write pairs for the readers that `place` picks for their keys, keeping their order."""
+
+    def places_of(keys: Sequence[Any]) -> list[int]:
+        try:
+            return place(keys)
+        except Exception as error:
+            site.blame(error)
+            raise
+
+    if packed := flow.as_one_packed():
+        for reader, part in ({0: packed} if readers == 1 else packed.divided(places_of)).items():
+            writer.add(part, reader)
+        return writer.finish()
     for pairs in flow.columns(site, writer.portion):
         if readers == 1:
             size = writer.add(pairs)
         else:
-            try:
-                places = place(pairs.keys)
-            except Exception as error:
-                site.blame(error)
-                raise
+            places = places_of(pairs.keys)
             keys, values = deal(pairs.keys, places, readers), deal(pairs.values, places, readers)
             size = sum(
                 writer.add(Columns(keys[r], values[r]), r) for r in range(readers) if keys[r]

@@ -8,6 +8,7 @@ from typing import Any
 
 from dstreams.pipeline.lifting import runs
 from dstreams.pipeline.loops import Chunks, Link
+from dstreams.pipeline.packed import Packed
 from dstreams.pipeline.sites import Site
 from dstreams.pipeline.steps import Combiner, PairWithOne, counted_once
 
@@ -114,6 +115,8 @@ class Flow:
             for chunk in self._whole():
                 if type(chunk) is Columns:
                     yield chunk
+                elif isinstance(chunk, Packed):
+                    yield Columns(*chunk.lists())
                 else:
                     yield from Flow([chunk]).columns(site, Portion(count=_LAZY_CHUNK_ROWS))
             return
@@ -121,9 +124,33 @@ class Flow:
             yield part if isinstance(part, Columns) else _as_columns(part, site)
 
     def combine(
-        self, combiner: Link, table: dict[Any, Any], is_full: Callable[[], bool] | None = None
+        self,
+        combiner: Link,
+        table: dict[Any, Any],
+        is_full: Callable[[], bool] | None = None,
+        packed: list[Packed] | None = None,
     ) -> Iterator[None]:
-        return runs.combine(self._whole(), [*self._steps, combiner], table, is_full)
+        """Fold pairs into `table`, pausing whenever `is_full` says to empty it.
+
+        If the table ends up empty, the pairs may have been put in `packed` instead.
+        """
+        return runs.combine(self._whole(), [*self._steps, combiner], table, is_full, packed)
+
+    def as_one_packed(self) -> Packed | None:
+        """All the pairs, if they are packed and combine as such. If not, the flow is still whole."""
+        if self._steps or self._uncut is not None:
+            return None
+        chunks = iter(self._chunks)
+        taken = list(islice(chunks, 1))
+        if taken and isinstance(first := taken[0], Packed):
+            for chunk in chunks:
+                if not (isinstance(chunk, Packed) and first.absorb(chunk)):
+                    taken.append(chunk)
+                    break
+            else:
+                return first
+        self._chunks = chain(taken, chunks)
+        return None
 
     def _whole(self) -> Chunks:
         """Chunks of any length, for a reader that needs no bound on it."""

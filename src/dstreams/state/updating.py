@@ -1,8 +1,8 @@
 """Rules whose output is the whole table. They log only the keys whose state changes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 from dstreams.engine.task import Task
@@ -32,11 +32,10 @@ class UpdateStateByKey:
                     arrived[key].append(value)
                 else:
                     arrived[key] = [value]
-        fresh = [(key, None) for key in arrived if key not in stored]
         keys, states, removed = [], [], []
         take = arrived.pop
         try:
-            for key, old in chain(stored.items(), fresh):
+            for key, old in chain(stored.items(), _unclaimed(arrived)):
                 values = take(key, None) or []
                 new = function(values, loads(old) if type(old) is bytes else old)
                 if new is None:
@@ -52,6 +51,11 @@ class UpdateStateByKey:
             raise
         table.change(task, keys, states, removed)
         yield from ()
+
+
+def _unclaimed(arrived: dict[Any, Any]) -> Iterator[tuple[Any, None]]:
+    """A generator, so that it looks only once the stored keys have taken their values."""
+    yield from zip(list(arrived), repeat(None))
 
 
 @dataclass

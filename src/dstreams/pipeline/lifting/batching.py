@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from dstreams.pipeline.lifting.captures import Found
 from dstreams.pipeline.loops import Chunks, Lifting
+from dstreams.pipeline.packed import Packed
 from dstreams.storage.lines import TextBlock
 
 if TYPE_CHECKING:
     from dstreams.pipeline.lifting.plans import Plan
+    from dstreams.pipeline.lifting.totals import Totals
 
 # Each operation on Polars has a fixed cost, which this much time in the loop makes up for.
 _LEAST_SECONDS = 0.01
@@ -30,10 +32,13 @@ class Batcher:
         self,
         plan: "Plan",
         slots: Sequence[Found],
-        table: dict[Any, Any],
         tally: Callable[..., None],
+        table: dict[Any, Any],
+        packed: list[Packed] | None,
     ) -> None:
-        self._plan, self._slots, self._table, self._tally = plan, slots, table, tally
+        """While the table is empty, totals go in `packed` instead, if that is given."""
+        self._plan, self._slots, self._tally = plan, slots, tally
+        self._table, self._packed = table, packed
 
     def leftovers(self, chunks: Chunks, lifting: Lifting) -> Chunks:
         """Combine what Polars can. Yield the other chunks, which must be combined at once."""
@@ -44,6 +49,7 @@ class Batcher:
                 # The reader looks at the size of the table after each chunk.
                 yield ()
                 continue
+            self._unpack()
             start = time.process_time()
             yield from batch
             if size:
@@ -68,7 +74,8 @@ class Batcher:
         assert plan.folds
         attempt = Vectorized(plan.translation, plan.folds, self._slots)
         try:
-            attempt.combine(batch, self._table)
+            if outcome := attempt.totals(batch):
+                self._add(*outcome)
         except Exception:
             plan.vector_patience.note(False)
             return False
@@ -76,6 +83,18 @@ class Batcher:
         seconds = time.process_time() - start
         plan.vector_patience.note(seconds < _MOST_SLOWDOWN * self._seconds_in_loop(size))
         return True
+
+    def _add(self, totals: "Totals", starts: Sequence[Any]) -> None:
+        may_pack = self._packed is not None and not self._table and totals.is_final
+        if may_pack and self._packed == []:
+            self._packed.append(totals)
+        elif not (may_pack and self._packed and self._packed[0].absorb(totals)):
+            self._unpack()
+            totals.add_to(self._table, starts)
+
+    def _unpack(self) -> None:
+        if self._packed:
+            self._table.update(self._packed.pop())
 
 
 def _batches(chunks: Chunks, most: Callable[[], int]) -> Iterator[tuple[list[Any], int]]:

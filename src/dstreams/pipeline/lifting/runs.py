@@ -10,6 +10,7 @@ from dstreams.pipeline import loops
 from dstreams.pipeline.lifting.batching import Batcher
 from dstreams.pipeline.lifting.captures import Found, signature
 from dstreams.pipeline.loops import Chunks, Lifting, Link, Stretch
+from dstreams.pipeline.packed import Packed
 from dstreams.pipeline.steps import Combiner
 
 if TYPE_CHECKING:
@@ -26,14 +27,17 @@ _plans: OrderedDict[Any, list["Plan"]] = OrderedDict()
 
 
 def rows(chunks: Chunks, links: Sequence[Link]) -> Iterator[Any]:
-    return _Run(links, None, None).over(chunks)
+    return _Run(links, None, None, None).over(chunks)
 
 
 def combine(
-    chunks: Chunks, links: Sequence[Link], table: dict[Any, Any], is_full: Callable[[], bool] | None
+    chunks: Chunks,
+    links: Sequence[Link],
+    table: dict[Any, Any],
+    is_full: Callable[[], bool] | None,
+    packed: list[Packed] | None,
 ) -> Iterator[None]:
-    """Fold pairs into `table` by the last link, pausing whenever `is_full` says to empty it."""
-    return _Run(links, table, is_full).over(chunks)
+    return _Run(links, table, is_full, packed).over(chunks)
 
 
 class _Run:
@@ -42,8 +46,9 @@ class _Run:
         links: Sequence[Link],
         table: dict[Any, Any] | None,
         is_full: Callable[[], bool] | None,
+        packed: list[Packed] | None,
     ) -> None:
-        self._links, self._table, self._is_full = links, table, is_full
+        self._links, self._table, self._is_full, self._packed = links, table, is_full, packed
         self._steps = [link.step for link in links]
         self._lifting: Lifting = links[0].lifting
         self._cut = loops.brief if is_full else loops.whole
@@ -75,7 +80,7 @@ class _Run:
         plan, slots = bound or self._new_plan(key)
         tally = partial(loops.tally, self._links)
         if self._table is not None and plan.suits_polars(self._lifting):
-            batcher = Batcher(plan, slots, self._table, tally)
+            batcher = Batcher(plan, slots, tally, self._table, self._packed)
             chunks = batcher.leftovers(chunks, self._lifting)
         stretches = self._cut(chunks)
         pays = self._lifting.is_forced or (plan.gain > 0 and plan.loop_patience.takes_chance())

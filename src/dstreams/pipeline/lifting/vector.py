@@ -7,7 +7,7 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -39,7 +39,7 @@ from dstreams.pipeline.lifting.form import (
     Node,
     Stop,
 )
-from dstreams.pipeline.lifting.totals import Contribution, add_to_table
+from dstreams.pipeline.lifting.totals import Layout, Totals
 from dstreams.pipeline.lifting.translation import Translation
 
 _function_of = functools.lru_cache(maxsize=1024)(function_of)
@@ -75,8 +75,17 @@ class _Rows:
         return take(column, self._find()) if self._find and type(column) is not Same else column
 
 
+class _Arrival(NamedTuple):
+    """The rows that reach the combiner by one path."""
+
+    layout: Layout
+    frame: pl.DataFrame
+    starts: list[Same | None]
+    rows: _Rows
+
+
 class Vectorized:
-    """One attempt at a batch of records. It raises, and leaves the table alone, or does it all."""
+    """One attempt at a batch of records. It raises unless it can do them all."""
 
     def __init__(
         self, translation: Translation, folds: dict[Node, Folds], slots: Sequence[Found]
@@ -84,13 +93,23 @@ class Vectorized:
         self._translation, self._folds, self._slots = translation, folds, slots
         self.seen: Counter[int] = Counter()
 
-    def combine(self, chunks: list[Any], table: dict[Any, Any]) -> None:
+    def totals(self, chunks: list[Any]) -> tuple[Totals, list[Same | None]] | None:
+        """The totals and what each part starts from, unless every record is filtered out."""
         records = column_of_chunks(chunks)
         rows = _Rows(len(records), None, None)
         rows.columns[RECORD] = records
-        add_to_table(list(self._descend(self._translation.tree, rows)), table)
+        arrivals = list(self._descend(self._translation.tree, rows))
+        if not arrivals:
+            return None
+        layout, frame, starts, _ = arrivals[0]
+        if len({repr((a.layout, a.frame.schema, a.starts)) for a in arrivals}) > 1:
+            raise Unfit
+        if len(arrivals) > 1:
+            frames = (a.frame.with_columns(position=a.rows.positions()) for a in arrivals)
+            frame = functools.reduce(lambda a, b: a.merge_sorted(b, "position"), frames)
+        return Totals.of_rows(layout, frame), starts
 
-    def _descend(self, block: Block, rows: _Rows) -> Iterator[Contribution]:
+    def _descend(self, block: Block, rows: _Rows) -> Iterator[_Arrival]:
         for statement in block.statements:
             if isinstance(statement, Enter):
                 self.seen[statement.step] += rows.length
@@ -109,7 +128,7 @@ class Vectorized:
                         find = mask.clone if length < rows.length else None
                         yield from self._descend(way, _Rows(length, rows, find))
             case Combine(key, held):
-                yield self._contribution(key, self._folds[held], rows)
+                yield self._arrival(key, self._folds[held], rows)
             case ending if ending is not Stop.DROP:
                 raise Unfit
 
@@ -136,25 +155,30 @@ class Vectorized:
         inner.columns[each.item.number], inner.is_of_items = items, True
         return inner
 
-    def _contribution(self, key: Node, folds: Folds, rows: _Rows) -> Contribution:
+    def _arrival(self, key: Node, folds: Folds, rows: _Rows) -> _Arrival:
         # The two sides of the fork reuse one another's numbers.
         first, later = (_Rows(rows.length, rows, None) for _ in range(2))
         for checks, side in (folds.first_checks, first), (folds.later_checks, later):
             for node in checks:
                 self._value(node, side)
+        columns: dict[str, pl.Series] = {}
+        for place, part in enumerate(folds.parts):
+            terms = columns[str(place)] = series_of(self._value(part.term, later), rows.length)
+            if part.breaks_ties_otherwise and type_of(terms) is float:
+                raise Unfit
         starts = [part.start and self._value(part.start, first) for part in folds.parts]
-        return Contribution(
-            self._key(key, rows),
-            [series_of(self._value(part.term, later), rows.length) for part in folds.parts],
-            [start if isinstance(start, Same) else None for start in starts],
-            folds,
-            rows.positions,
-        )
+        kinds = tuple(part.kind for part in folds.parts)
+        layout = Layout(self._key(key, rows, columns), kinds, folds.is_tuple)
+        fixed = [start if isinstance(start, Same) else None for start in starts]
+        return _Arrival(layout, pl.DataFrame(columns), fixed, rows)
 
-    def _key(self, key: Node, rows: _Rows) -> Any:
+    def _key(self, key: Node, rows: _Rows, columns: dict[str, pl.Series]) -> Any:
+        """Add the key's columns, and return their names in the shape of the key."""
         if key.op == "tuple" and key.args:
-            return tuple(self._key(part, rows) for part in key.args)
-        return series_of(self._value(key, rows), rows.length)
+            return tuple(self._key(part, rows, columns) for part in key.args)
+        name = f"key{len(columns)}"
+        columns[name] = series_of(self._value(key, rows), rows.length)
+        return name
 
     def _value(self, node: Node, rows: _Rows) -> Column:
         if node.op == "const":

@@ -1,0 +1,70 @@
+"""`explain()` and `dstreams explain`."""
+
+import json
+import re
+import subprocess
+import sys
+from operator import add
+from pathlib import Path
+
+from support.streams import Job, add_to_state
+
+from dstreams import StateSpec
+
+GUIDE = (Path(__file__).parents[2] / "docs/lifting.md").read_text()
+
+
+def test_an_rdd_shows_how_far_lifting_goes(sc, said):
+    names = sc.broadcast({1: "a"})
+    parsed = sc.parallelize([]).map(json.loads).map(lambda e: names.value[e["id"]])
+    assert said(parsed.map(print).filter(bool))[1:] == [
+        ("map", "lifted: inlined, with a faster JSON reader"),
+        ("map", "not lifted: it calls `print`, which may have side effects"),
+        ("filter", "not lifted: an earlier step is not"),
+    ]
+
+
+def test_a_cache_ends_a_run_of_steps_and_a_union_does_not(inline, said):
+    words = inline.parallelize([]).flatMap(lambda line: line.split())
+    pairs = (words + words).map(lambda word: (word, 1))
+    assert {remark for _, remark in said(pairs.reduceByKey(add))} == {"", "lifted: Polars"}
+    assert ("map", "lifted: inlined; cached") in said(pairs.cache().reduceByKey(add))
+
+
+def test_explaining_does_not_fix_what_a_function_sees(inline, said):
+    factor = 1
+    rdd = inline.parallelize([1]).map(lambda x: x * factor)
+    said(rdd)
+    factor = 2
+    assert rdd.collect() == [2]
+
+
+def test_a_stream_is_explained_through_state_windows_and_transforms(inline, said):
+    with Job(inline) as job:
+        pairs = job.queue([['["a", 1]']]).transform(lambda rdd: rdd.map(json.loads))
+        totals = pairs.mapWithState(StateSpec.function(add_to_state)).window(2)
+        lines = said(totals.transform(lambda rdd: rdd.map(lambda _, n=rdd.first(): n)))
+        assert ("map", "lifted: inlined, with a faster JSON reader") in lines
+        assert {"queueStream", "mapWithState", "window", "transform,"} <= dict(lines).keys()
+        seen = job.watch(totals)
+        job.run(1)
+    assert seen == {1: [("a", 1)]}
+
+
+def explained(folder, source):
+    (folder / "job.py").write_text(source)
+    command = [sys.executable, "-m", "dstreams", "explain", "job.py"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=100)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def test_the_command_prints_what_the_guide_says_and_starts_nothing(tmp_path):
+    source, printed = re.search(r"```python\n(.*?)```.*?```text\n(.*?)```", GUIDE, re.S).groups()
+    assert explained(tmp_path, source) == printed
+    assert [path.name for path in tmp_path.iterdir()] == ["job.py"]
+
+
+def test_the_command_explains_each_action_of_a_batch_script(tmp_path):
+    source = "from pyspark import SparkContext\nprint(SparkContext().range(3).map(lambda x: (x, 1)).count())"
+    assert re.search(r"map at job.py:2 +lifted: inlined\n.*\n\n3\n", explained(tmp_path, source))

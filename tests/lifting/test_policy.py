@@ -1,0 +1,81 @@
+"""When lifting is used by default, and when it is not."""
+
+import json
+from collections import Counter
+from operator import add
+
+import pytest
+
+from dstreams import SparkConf, SparkContext
+from dstreams.pipeline.lifting import batching
+from dstreams.pipeline.lifting.vector import Vectorized
+
+LINES = [json.dumps({"n": n}) for n in range(20_000)]
+
+
+def number(line):
+    return json.loads(line)["n"]
+
+
+def test_a_small_task_is_not_analysed(inline, calls):
+    assert inline.parallelize(LINES[:100], 1).map(number).sum() == sum(range(100))
+    assert (calls["translate"], calls["number"]) == (0, 100)
+
+
+def test_a_large_task_is_lifted_and_analysed_once(inline, calls):
+    for _ in range(3):
+        assert inline.parallelize(LINES, 2).map(number).sum() == sum(range(20_000))
+    assert calls["translate"] == 1
+    assert calls["number"] <= 2048
+
+
+def test_only_the_odd_records_fall_back(inline, calls):
+    lines = ['{"n": 1, "x": NaN}' if n % 100 == 0 else '{"n": 1}' for n in range(20_000)]
+    rdd = inline.parallelize(lines, 1).map(number)
+    rdd.count()
+    calls.clear()
+    assert rdd.sum() == 20_000
+    assert calls["number"] == 200
+
+
+def test_a_stage_that_keeps_falling_back_stops_trying(inline, calls):
+    rdd = inline.parallelize(['{"n": 1, "x": NaN}'] * 30_000, 1).map(number)
+    assert [rdd.sum() for _ in range(8)] == [30_000] * 8
+    assert calls["give_up"] == 3
+    assert calls["fall_back"] < 0.05 * calls["number"]
+
+
+def test_one_setting_turns_it_off(calls):
+    with SparkContext("inline", conf=SparkConf().set("dstreams.lift", "false")) as sc:
+        sc.parallelize(LINES, 1).map(number).count()
+    assert calls["number"] == len(LINES)
+
+
+def test_a_wrong_setting_names_the_choices():
+    with pytest.raises(ValueError, match="true or false or always"):
+        SparkContext("inline", conf=SparkConf().set("dstreams.lift", "yes"))
+
+
+def test_polars_and_the_loop_share_a_partition(inline, tmp_path, monkeypatch):
+    """A number that is too big for Polars is in one batch. Keys keep their order."""
+    monkeypatch.setattr(batching, "_MOST_BYTES", 200_000)
+    monkeypatch.setattr(batching, "_LEAST_SECONDS", 0)
+    monkeypatch.setattr(batching, "_MOST_SLOWDOWN", float("inf"))
+    rows = [(f"k{n * n % 9973}", 10**30 if n == 100_000 else n) for n in range(200_000)]
+    (tmp_path / "rows").write_text("".join(f"{key},{n}\n" for key, n in rows))
+    attempts, combine = Counter(), Vectorized.totals
+
+    def counted(*arguments):
+        attempts["begun"] += 1
+        totals = combine(*arguments)
+        attempts["done"] += 1
+        return totals
+
+    monkeypatch.setattr(Vectorized, "totals", counted)
+    fields = inline.textFile(str(tmp_path / "rows"), 1).map(lambda line: line.split(","))
+    totals = fields.map(lambda f: (f[0], int(f[1]))).reduceByKey(add, 1).collect()
+    expected = Counter()
+    for key, n in rows:
+        expected[key] += n
+    assert totals == list(expected.items())
+    assert attempts["begun"] > attempts["done"] >= 2
