@@ -75,7 +75,8 @@ def outcome(pipeline, parts, lifting, keeps_letters):
         elif is_combining:
             results = list(map(list, results))
     except Exception as raised:
-        error = type(raised), str(raised), getattr(raised, "__notes__", None), raised.__context__
+        # Every error that a user's function raises has a note, so no other passes unseen.
+        error = type(raised), str(raised), raised.__notes__, raised.__context__
     shown = None if error and is_combining else results
     return repr((shown, error or [link.rejects for link in links]))
 

@@ -167,7 +167,7 @@ def _compile(
         chunk, origin = variables["chunk"], None
         if getattr(chunk, "origin", None):
             origin = chunk.origin(len(chunk) - operator.length_hint(variables["remaining"]) - 1)
-        step, rejects = links[number]
+        step, rejects, _ = links[number]
         rejects = None if source[line - 1].endswith(_NEVER_REJECTED) else rejects
         return handle_failure(error, step.site, rejects, variables[f"row{number}"], origin)
 

@@ -69,7 +69,7 @@ def _known(trace: Trace, callee: Node, args: Sequence[Node], named: Named) -> No
         if function is bool and len(args) == 1:
             return trace.node("call", trace.container(*args), detail=Call(bool), plain=True)
         if function is json.loads and len(args) == 1:
-            return trace.evaluate("json", trace.plain(*args))
+            return trace.evaluate("json", *args)
     if function in FUNCTIONS:
         arguments = map(trace.plain, (*args, *named.values()))
         return trace.evaluate("call", *arguments, detail=Call(function, tuple(named)))

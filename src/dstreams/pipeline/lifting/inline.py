@@ -27,7 +27,7 @@ from dstreams.pipeline.lifting.translation import Translation
 Loop = Callable[..., Iterator[Any]]
 
 # A record that falls back adds to a debt, and every record pays off one.
-_MOST_DEBT = 4000
+_MOST_UNPAID_RECORDS = 256
 
 _GUARD_FAILS = {
     Guard.PLAIN: "type({0}) not in scalars and not is_plain({0})",
@@ -42,6 +42,7 @@ def loop(stretches, fall_back, slots, tally, table, is_full, give_up, {constants
  {opening}
  {reset}
  for chunk, remaining, stretch in stretches:
+  line_type = bytes if getattr(chunk, "gives_bytes", False) else str
   for record in stretch:
    if debt: debt -= 1
    try:
@@ -75,7 +76,7 @@ def write_loop(translation: Translation, debt: int, is_counted: bool) -> Loop:
         opening="; ".join(writer.opening),
         body="\n".join(writer.lines),
         debt=debt,
-        most_debt=_MOST_DEBT,
+        most_debt=_MOST_UNPAID_RECORDS * debt,
         tally=f"tally({', '.join(counters)})" if is_counted else "",
         reset=" = ".join([*counters, "0"]) if is_counted else "",
         pause="if is_full(): yield" if is_combining else "",

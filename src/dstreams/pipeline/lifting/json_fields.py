@@ -52,7 +52,8 @@ class JsonUses:
         """The lines that give a node's value to `name`, if it decodes or reads a struct."""
         if node.op == "json":
             short, other = map(constants.name, _decoders(self._documents[node.number]))
-            is_short = f"type({args[0]}) is str and len({args[0]}) <= {_SHORT_TEXT}"
+            kind = "line_type" if node.args[0].op == "record" else "str"
+            is_short = f"type({args[0]}) is {kind} and len({args[0]}) <= {_SHORT_TEXT}"
             return [f"{name} = {short}({args[0]}) if {is_short} else {other}({args[0]})"]
         if (key := _field_sought_by(node)) is not None and (owner := self._struct(node.args[1])):
             return [f"{name} = {args[1]}.{owner.attribute(key)} is not missing"]
@@ -94,6 +95,13 @@ class JsonUses:
     def _use_whole(self, node: Node) -> None:
         if shape := self._shape(node):
             shape.is_used_whole = True
+
+
+def is_only_decoded(tree: Block) -> bool:
+    """Whether the tree does nothing with a record but give it to `json.loads`."""
+    nodes = {node for root in (*tree.roots(), *tree.evaluated()) for node in root.walk()}
+    users = {node.op for node in nodes if any(arg.op == "record" for arg in node.args)}
+    return users == {"json"} and all(root.op != "record" for root in tree.roots())
 
 
 def _field_read_by(node: Node) -> str | None:
@@ -141,7 +149,9 @@ def _decoders(shape: Shape) -> tuple[Callable[[str], Any], Callable[[Any], Any]]
         if type(text) is bytes:
             # Other encodings that `json.loads` detects are not JSON when read as UTF-8.
             text = text.decode()
-        if type(text) is not str or (len(text) > _SHORT_TEXT and _may_pass_a_limit(text)):
+        if type(text) is not str:
+            raise TypeError
+        if len(text) > _SHORT_TEXT and _may_pass_a_limit(text):
             return msgspec.convert(json.loads(text), shape.struct or Any)
         return decode(text)
 

@@ -7,6 +7,7 @@ from typing import Any
 from dstreams.pipeline.lifting import inline
 from dstreams.pipeline.lifting.folds import Folds, folds_of
 from dstreams.pipeline.lifting.form import Block, Branch, Combine, Node
+from dstreams.pipeline.lifting.json_fields import is_only_decoded
 from dstreams.pipeline.lifting.translation import translate
 from dstreams.pipeline.loops import Lifting
 
@@ -38,6 +39,7 @@ class Plan:
         tree = translation.tree
         ops = {node.op for node in tree.evaluated()}
         self.reads_json = "json" in ops
+        self.takes_bytes = self.reads_json and is_only_decoded(tree)
         combines = [block.ending for block in tree.blocks() if isinstance(block.ending, Combine)]
         # What inlining saves on a record that goes all the way.
         self.gain = (

@@ -12,6 +12,7 @@ from dstreams.pipeline.lifting.captures import Found, signature
 from dstreams.pipeline.loops import Chunks, Lifting, Link, Stretch
 from dstreams.pipeline.packed import Packed
 from dstreams.pipeline.steps import Combiner
+from dstreams.storage.lines import TextBlock
 
 if TYPE_CHECKING:
     from dstreams.pipeline.lifting.plans import Plan
@@ -82,11 +83,13 @@ class _Run:
         if self._table is not None and plan.suits_polars(self._lifting):
             batcher = Batcher(plan, slots, tally, self._table, self._packed)
             chunks = batcher.leftovers(chunks, self._lifting)
-        stretches = self._cut(chunks)
         pays = self._lifting.is_forced or (plan.gain > 0 and plan.loop_patience.takes_chance())
         if plan.translation.steps and pays:
+            stretches = self._cut(map(_as_bytes, chunks) if plan.takes_bytes else chunks)
             yield self._inlined(plan, slots, stretches)
-        yield self._plain(0, stretches)
+            yield self._plain(0, map(_as_text, stretches))
+        else:
+            yield self._plain(0, self._cut(chunks))
 
     def _inlined(
         self, plan: "Plan", slots: Sequence[Found], stretches: Iterator[Stretch]
@@ -97,6 +100,7 @@ class _Run:
         gave_up = False
 
         def fall_back(start: int, stretch: Stretch) -> Iterator[Any]:
+            stretch = stretch if start else _as_text(stretch)
             if is_whole:
                 return self._plain(start, [stretch])
             return loops.rows([stretch], links[start:count])
@@ -139,6 +143,19 @@ class _Run:
         slots = plan.translation.captures.bind(self._steps)
         assert slots is not None
         return plan, slots
+
+
+def _as_bytes(chunk: Iterable[Any]) -> Iterable[Any]:
+    if isinstance(chunk, TextBlock):
+        chunk.gives_bytes = True
+    return chunk
+
+
+def _as_text(stretch: Stretch) -> Stretch:
+    chunk, remaining, records = stretch
+    if isinstance(chunk, TextBlock) and chunk.gives_bytes:
+        return chunk, remaining, (line[:-1].decode() for line in records)
+    return stretch
 
 
 def _functions(step: Any) -> tuple[Any, ...]:
