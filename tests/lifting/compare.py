@@ -17,8 +17,8 @@ from dstreams.engine.grouping import CombineFully, CombinePartly
 from dstreams.engine.memory import Budget
 from dstreams.pipeline import loops, steps
 from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.lifting import plans
 from dstreams.pipeline.lifting.batching import Batcher
-from dstreams.pipeline.lifting.plans import Patience, Plan
 from dstreams.pipeline.loops import Lifting, Link
 from dstreams.pipeline.rejects import Rejects, traced
 from dstreams.pipeline.sites import Site
@@ -115,7 +115,7 @@ def compare(seed, examples):
         mock.patch.object(loops, "rows", witness.watching(loops.rows)),
         mock.patch.object(loops, "combine", witness.watching(loops.combine)),
         mock.patch.object(Batcher, "_combine", witness.watching_polars(Batcher._combine)),
-        mock.patch.object(Patience, "takes_chance", lambda _: True),
+        mock.patch.object(plans, "_LONGEST_PAUSE", 0),
     ):
         for number in range(examples // EXAMPLES_PER_PROGRAM):
             _compare_program(f"{seed}/{number}", seen, witness)
@@ -125,7 +125,7 @@ def compare(seed, examples):
 def _compare_program(seed, seen, witness):
     generated, rng = program(seed), random.Random(seed)
     pipeline = steps_of(generated)
-    refusal = Plan(pipeline).translation.refusal
+    refusal = plans.Plan(pipeline).translation.refusal
     assert refusal is None or "too many branches" in str(refusal), f"{refusal}\n{generated.source}"
     for _ in range(EXAMPLES_PER_PROGRAM):
         shape = as_block if generated.input != "tuple" and rng.random() < 0.5 else list

@@ -43,7 +43,7 @@ def test_a_stream_is_explained_through_state_windows_and_transforms(inline, said
     with Job(inline) as job:
         pairs = job.queue([['["a", 1]']]).transform(lambda rdd: rdd.map(json.loads))
         totals = pairs.mapWithState(StateSpec.function(add_to_state)).window(2)
-        lines = said(totals.transform(lambda rdd: rdd.map(lambda _, n=rdd.first(): n)))
+        lines = said(totals.transform(lambda rdd: inline.parallelize([rdd.first()])))
         assert ("map", "lifted: inlined, with a faster JSON reader") in lines
         assert {"queueStream", "mapWithState", "window", "transform,"} <= dict(lines).keys()
         seen = job.watch(totals)
@@ -66,5 +66,5 @@ def test_the_command_prints_what_the_guide_says_and_starts_nothing(tmp_path):
 
 
 def test_the_command_explains_each_action_of_a_batch_script(tmp_path):
-    source = "from pyspark import SparkContext\nprint(SparkContext().range(3).map(lambda x: (x, 1)).count())"
+    source = "import pyspark\nprint(pyspark.SparkContext().range(3).map(lambda x: (x, 1)).count())"
     assert re.search(r"map at job.py:2 +lifted: inlined\n.*\n\n3\n", explained(tmp_path, source))

@@ -137,7 +137,7 @@ class Flow:
         return runs.combine(self._whole(), [*self._steps, combiner], table, is_full, packed)
 
     def as_one_packed(self) -> Packed | None:
-        """All the pairs, if they are packed and combine as such. If not, the flow is still whole."""
+        """All the pairs, if they are packed and combine as such. If not, no pair is taken."""
         if self._steps or self._uncut is not None:
             return None
         chunks = iter(self._chunks)

@@ -40,7 +40,7 @@ class Batcher:
         self._plan, self._slots, self._tally = plan, slots, tally
         self._table, self._packed = table, packed
 
-    def leftovers(self, chunks: Chunks, lifting: Lifting) -> Chunks:
+    def leftovers(self, chunks: Chunks, lifting: Lifting) -> Iterator[Iterable[Any]]:
         """Combine what Polars can. Yield the other chunks, which must be combined at once."""
         plan, is_forced = self._plan, lifting.is_forced
         most = min(_MOST_BYTES, lifting.memory_limit // _SHARE_OF_MEMORY)

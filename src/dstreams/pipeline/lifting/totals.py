@@ -182,4 +182,4 @@ def _flattened(key: Any) -> Iterator[str]:
 def _keys(key: Any, groups: pl.DataFrame) -> list[Any]:
     if isinstance(key, tuple):
         return list(zip(*(_keys(part, groups) for part in key), strict=True))
-    return groups[key].to_list()
+    return groups.get_column(key).to_list()
