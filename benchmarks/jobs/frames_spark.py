@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from protocol import Settings, checkpoint_folder, digest_of, report
+from protocol import Settings, checkpoint_folder, digest_of, flatten, report
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.streaming import DataStreamReader, StreamingQuery
@@ -39,9 +39,9 @@ def main(*jobs: Callable[[SparkSession, DataStreamReader, Settings], DataFrame])
     if len(timed) != settings.timed_batches:
         raise SystemExit(f"Expected {settings.timed_batches} timed batches, not {len(timed)}.")
     # Reading the state store afterwards spares Spark a sink that does any work.
-    totals = spark.read.format("statestore").load(checkpoint_folder()).select("key.*", "value.*")
+    totals = spark.read.format("statestore").load(checkpoint_folder()).select("key", "value")
     seconds = sum(batch["durationMs"]["triggerExecution"] for batch in timed) / 1000
-    report(seconds, digest_of(totals.collect()))
+    report(seconds, digest_of(map(flatten, totals.collect())))
     spark.stop()
 
 

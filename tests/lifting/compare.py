@@ -29,7 +29,9 @@ if __name__ == "__main__":
 
 from lifting.programs import PRELUDE, program, records
 
-EXAMPLES_PER_PROGRAM = 20
+EXAMPLES_PER_PROGRAM = 40
+# In the other examples, the loop gets the records that Polars would have taken.
+POLARS_SHARE = 0.3
 # With so little memory, each chunk is a batch of its own.
 FORCED = Lifting(is_on=True, is_forced=True, memory_limit=0)
 
@@ -90,7 +92,7 @@ class Witness:
     """Sees whether records reach the user's functions, and whether Polars takes any."""
 
     def __init__(self):
-        self.has_fallen_back = self.has_used_polars = False
+        self.has_fallen_back = self.has_used_polars = self.allows_polars = False
 
     def watching(self, loop):
         def noted(stretches, links):
@@ -102,7 +104,7 @@ class Witness:
 
     def watching_polars(self, combine):
         def watched(*arguments):
-            self.has_used_polars |= (has_worked := combine(*arguments))
+            self.has_used_polars |= (has_worked := self.allows_polars and combine(*arguments))
             return has_worked
 
         return watched
@@ -134,6 +136,7 @@ def _compare_program(seed, seen, witness):
         keeps_letters = rng.random() < 0.5
         expected = outcome(pipeline, parts, Lifting(), keeps_letters)
         witness.has_fallen_back = witness.has_used_polars = False
+        witness.allows_polars = rng.random() < POLARS_SHARE
         got = outcome(pipeline, parts, FORCED, keeps_letters)
         assert got == expected, f"{seed}\n{generated.source}\n{parts!r:.2000}\n{expected}\n{got}"
         is_lifted = not witness.has_fallen_back

@@ -8,10 +8,10 @@ from dstreams.pipeline.lifting.kernels import WHITESPACE
 
 
 def test_lifted_runs_match_plain_ones():
-    ways = compare("quick", 6000)
-    assert ways["inlined"] > 2000
-    assert ways["polars"] > 900
-    assert ways["fell back"] > 1000
+    ways = compare("quick", 10_000)
+    assert ways["inlined"] > 4000
+    assert ways["polars"] > 400
+    assert ways["fell back"] > 2000
 
 
 def test_polars_is_told_the_whitespace_of_this_python():
