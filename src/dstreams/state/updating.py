@@ -1,12 +1,12 @@
 """Rules whose output is the whole table. They log only the keys whose state changes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any
 
 from dstreams.engine.task import Task
-from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.flow import Columns, Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.sites import Site
 from dstreams.state.table import Table
@@ -25,13 +25,7 @@ class UpdateStateByKey:
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
         function, stored = self.function, table.stored
-        arrived: dict[Any, list[Any]] = {}
-        for chunk in inputs[0].columns(self.site):
-            for key, value in chunk:
-                if key in arrived:
-                    arrived[key].append(value)
-                else:
-                    arrived[key] = [value]
+        arrived = _values_by_key(inputs[0].columns(self.site))
         keys, states, removed = [], [], []
         take = arrived.pop
         try:
@@ -51,6 +45,23 @@ class UpdateStateByKey:
             raise
         table.change(task, keys, states, removed)
         yield from ()
+
+
+def _values_by_key(chunks: Iterable[Columns]) -> dict[Any, list[Any]]:
+    arrived: dict[Any, list[Any]] = {}
+    for chunk in chunks:
+        if not arrived:
+            # After a reduction, one chunk has each key once.
+            arrived = dict(zip(chunk.keys, [[value] for value in chunk.values], strict=True))
+            if len(arrived) == len(chunk):
+                continue
+            arrived = {}
+        for key, value in chunk:
+            if key in arrived:
+                arrived[key].append(value)
+            else:
+                arrived[key] = [value]
+    return arrived
 
 
 def _unclaimed(arrived: dict[Any, Any]) -> Iterator[tuple[Any, None]]:
