@@ -3,12 +3,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench compiled
 
 demo: $(VENV)/.installed
 	$(BIN)/dstreams demo $(ARGS)
 
-test: $(VENV)/.installed-dev
+test: $(VENV)/.installed-dev compiled
 	$(BIN)/pytest $(ARGS)
 
 lint: $(VENV)/.installed-dev
@@ -17,8 +17,12 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.installed
+bench: compiled
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+# Under PYTHONDONTWRITEBYTECODE, every worker would otherwise compile the package again.
+compiled: $(VENV)/.installed
+	$(BIN)/python -m compileall -q src
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

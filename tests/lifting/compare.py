@@ -14,7 +14,6 @@ from types import SimpleNamespace
 from unittest import mock
 
 from dstreams.engine.grouping import CombineFully, CombinePartly
-from dstreams.engine.memory import Budget
 from dstreams.pipeline import loops, steps
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.lifting import plans
@@ -29,9 +28,6 @@ if __name__ == "__main__":
 
 from lifting.programs import PRELUDE, program, records
 
-EXAMPLES_PER_PROGRAM = 40
-# In the other examples, the loop gets the records that Polars would have taken.
-POLARS_SHARE = 0.3
 # With so little memory, each chunk is a batch of its own.
 FORCED = Lifting(is_on=True, is_forced=True, memory_limit=0)
 
@@ -61,7 +57,7 @@ def outcome(pipeline, parts, lifting, keeps_letters):
     results, error = [], None
     links = [Link(step, Rejects() if keeps_letters else None, lifting) for step in pipeline]
     is_combining = isinstance(pipeline[-1], steps.Combiner)
-    task = SimpleNamespace(link=lambda _: links[-1], budget=lambda: Budget(1 << 40, bool))
+    task = SimpleNamespace(link=lambda _: links[-1], budget=lambda: SimpleNamespace(is_spent=bool))
     try:
         for chunks in parts:
             flow = Flow(traced(chunks, "line {}".format))
@@ -110,8 +106,12 @@ class Witness:
         return watched
 
 
-def compare(seed, examples):
-    """Return how the examples were run. Raise at the first whose outcomes differ."""
+def compare(seed, examples, per_pipeline=40, polars_share=0.3):
+    """Return how the examples were run. Raise at the first whose outcomes differ.
+
+    An example is a pipeline with one or two chunks of records. Polars may try a share of them, and
+    in the others the loop gets what it would have taken.
+    """
     seen, witness = Counter(), Witness()
     with (
         mock.patch.object(loops, "rows", witness.watching(loops.rows)),
@@ -119,24 +119,24 @@ def compare(seed, examples):
         mock.patch.object(Batcher, "_combine", witness.watching_polars(Batcher._combine)),
         mock.patch.object(plans, "_LONGEST_PAUSE", 0),
     ):
-        for number in range(examples // EXAMPLES_PER_PROGRAM):
-            _compare_program(f"{seed}/{number}", seen, witness)
+        for number in range(examples // per_pipeline):
+            _compare_program(f"{seed}/{number}", seen, witness, per_pipeline, polars_share)
     return seen
 
 
-def _compare_program(seed, seen, witness):
+def _compare_program(seed, seen, witness, examples, polars_share):
     generated, rng = program(seed), random.Random(seed)
     pipeline = steps_of(generated)
     refusal = plans.Plan(pipeline).translation.refusal
     assert refusal is None or "too many branches" in str(refusal), f"{refusal}\n{generated.source}"
-    for _ in range(EXAMPLES_PER_PROGRAM):
+    for _ in range(examples):
         shape = as_block if generated.input != "tuple" and rng.random() < 0.5 else list
         sizes = rng.choice([[1], [1], [1], [2], [1, 1]])
         parts = [[shape(records(rng, generated.input)) for _ in range(size)] for size in sizes]
         keeps_letters = rng.random() < 0.5
         expected = outcome(pipeline, parts, Lifting(), keeps_letters)
         witness.has_fallen_back = witness.has_used_polars = False
-        witness.allows_polars = rng.random() < POLARS_SHARE
+        witness.allows_polars = rng.random() < polars_share
         got = outcome(pipeline, parts, FORCED, keeps_letters)
         assert got == expected, f"{seed}\n{generated.source}\n{parts!r:.2000}\n{expected}\n{got}"
         is_lifted = not witness.has_fallen_back
@@ -147,5 +147,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--examples", type=int, default=20_000)
     parser.add_argument("--seed", default="0")
-    options = parser.parse_args()
-    print(dict(compare(options.seed, options.examples)))
+    parser.add_argument("--per-pipeline", type=int, default=40)
+    parser.add_argument("--polars-share", type=float, default=0.3)
+    print(dict(compare(**vars(parser.parse_args()))))

@@ -8,7 +8,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 from dstreams.engine.blocks import Block, BlockWriter
 from dstreams.engine.closures import Blob, Packer
@@ -20,11 +20,13 @@ from dstreams.engine.task import Operator, Task, Written
 from dstreams.pipeline.flow import Columns, Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.sites import Site, calling_site
-from dstreams.rdd.context import SparkContext
-from dstreams.rdd.dataset import RDD
 from dstreams.state.log import Changes, Place, Version
 from dstreams.state.table import Table
 from dstreams.state.values import freeze_all
+
+# Workers import this module, and a new one starts sooner without the RDD API.
+if TYPE_CHECKING:
+    from dstreams.rdd.dataset import RDD
 
 
 class Rule(Protocol):
@@ -80,7 +82,7 @@ class KeyedState:
     """The driver's side of one stateful operator."""
 
     def __init__(
-        self, partitioner: Partitioner, place: Place, initial: RDD | None, restored: Stage | None
+        self, partitioner: Partitioner, place: Place, initial: "RDD | None", restored: Stage | None
     ) -> None:
         self._partitioner = partitioner
         self._shelf = _Shelf(Blob(pickle.dumps({})), place)
@@ -88,13 +90,13 @@ class KeyedState:
         self._latest = restored
         self._is_restored = restored is not None
 
-    def advance(self, rule: Rule, time: int, inputs: Sequence[RDD], keep_emitted: bool) -> Stage:
+    def advance(self, rule: Rule, time: int, inputs: Sequence["RDD"], keep_emitted: bool) -> Stage:
         """The stage that applies one batch. Each input must be placed by this partitioner."""
         context, previous = inputs[0].ctx, self._latest
         seeds, seeding = self._initial, _seed_initial
-        if previous and self._is_restored and not self._load(context, previous):
+        if previous and self._is_restored and not self._load(inputs[0], previous):
             entries = _AtHome(previous, partial(_Read, self._shelf, Table.entries))
-            seeds, seeding, previous = RDD(context, Node(entries, previous.site)), _seed_moved, None
+            seeds, seeding, previous = inputs[0]._from(entries), _seed_moved, None
         if seeds:
             inputs = [seeds._partitioned(self._partitioner), *inputs]
         options = self._shelf, time, seeds and seeding, keep_emitted
@@ -113,12 +115,12 @@ class KeyedState:
     def emitted(self, stage: Stage) -> Node:
         return Node(_Emitted(stage), stage.site)
 
-    def _load(self, context: SparkContext, restored: Stage) -> bool:
+    def _load(self, like: "RDD", restored: Stage) -> bool:
         """Bring stored tables into their workers. Return False if keys must move instead."""
         if restored.count != self._partitioner.numPartitions:
             return False
         recipe = _AtHome(restored, partial(_Restore, self._shelf, self._partitioner))
-        return all(RDD(context, Node(recipe, restored.site)).collect())
+        return all(like._from(recipe).collect())
 
 
 def _seed_initial(seeds: Columns, stamp: int | None) -> Changes:
