@@ -113,3 +113,27 @@ def test_a_programs_own_handler_is_left_alone():
             assert signal.getsignal(signal.SIGTERM) is print
     finally:
         assert signal.signal(signal.SIGTERM, signal.SIG_DFL) is print
+
+
+@pytest.mark.parametrize(
+    "wait", ["ssc.start(); say(); ssc.awaitTermination()", "sc.range(1).foreach(sleep)"]
+)
+def test_ctrl_c_ends_a_wait_after_polars_has_added_its_handler(launch, wait):
+    source = f"""
+        import threading, time
+        import dstreams
+
+        def say():
+            threading.Timer(0.2, print, ["waiting"], {{"flush": True}}).start()
+
+        sleep = lambda number: (say(), time.sleep(600))
+        sc = dstreams.SparkContext("local[1]")
+        ssc = dstreams.StreamingContext(sc, 0.05)
+        ssc.queueStream([]).foreachRDD(lambda rdd: None)
+        import polars
+        {wait}
+    """
+    program = launch(source, how="run")
+    program.expect("waiting")
+    os.kill(program.process.pid, signal.SIGINT)
+    assert program.finish() == 128 + signal.SIGINT

@@ -22,6 +22,10 @@ from dstreams.errors import JobError
 from dstreams.storage.leases import lease, remove
 from dstreams.storage.pickles import PROTOCOL
 
+# A timeout that never comes. Once Polars is imported, Ctrl-C ends only a wait that has a timeout,
+# since its handler has the system restart the others.
+INTERRUPTIBLY = 1e9
+
 
 class Lost(NamedTuple):
     cause: str
@@ -80,7 +84,7 @@ class Driver:
                     raise JobError("The SparkContext is stopped. Create a new one.")
                 self._outcomes[job] = outcome
                 self._request(lambda: self._scheduler.submit(job))
-            error = outcome.get()
+            error = outcome.get(timeout=INTERRUPTIBLY)
         except BaseException:
             self._request(lambda: self._scheduler.cancel(job, JobError("The job was interrupted.")))
             raise

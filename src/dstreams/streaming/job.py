@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Callable
 
+from dstreams.engine.driver import INTERRUPTIBLY
 from dstreams.engine.failures import keep_users_frames
 from dstreams.rdd.signals import signals_held
 from dstreams.services.outages import giving_up_when
@@ -68,7 +69,7 @@ class StreamingJob:
     def wait(self, timeout: float | None) -> bool:
         self._waiters += 1
         try:
-            has_ended = self.ended.wait(timeout)
+            has_ended = self.ended.wait(INTERRUPTIBLY if timeout is None else timeout)
         finally:
             self._waiters -= 1
         self.raise_error()
