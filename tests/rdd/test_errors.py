@@ -99,6 +99,18 @@ def test_an_error_with_its_own_constructor_keeps_its_class(sc):
         sc.range(1).foreach(refuse)
 
 
+@pytest.mark.parametrize(
+    ("fail", "kind", "message"),
+    [
+        (lambda _: b"\xff".decode(), UnicodeDecodeError, "can't decode byte 0xff"),
+        (lambda _: compile("(", "text", "eval"), SyntaxError, "was never closed"),
+    ],
+)
+def test_a_built_in_error_with_fields_of_its_own_keeps_its_text(sc, fail, kind, message):
+    with pytest.raises(kind, match=message):
+        sc.range(1).foreach(fail)
+
+
 def test_an_error_that_cannot_be_pickled_arrives_as_text(sc):
     def refuse(record):
         raise ValueError("held", threading.Lock())

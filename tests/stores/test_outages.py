@@ -138,6 +138,7 @@ def test_a_wrong_password_is_an_error_and_no_password_is_shown_or_stored(
     accepted = run_script(tmp_path, JOB)
     assert (refused.returncode, accepted.returncode) == (1, 0)
     assert "password" in refused.stderr
+    assert "contextlib" not in refused.stderr
     assert "s3cret" not in f"{refused}{accepted}{stored}"
     assert redis.get("a") if kind == "redis" else postgres_support.query(url, "TABLE t")
 

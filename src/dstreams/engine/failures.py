@@ -1,5 +1,6 @@
 """Carries an error from a task to the driver, with the user's frames and none of ours."""
 
+import contextlib
 import os
 import pickle
 import traceback
@@ -12,6 +13,8 @@ from dstreams.storage.pickles import dumps
 
 _SCREEN_LINES = 25
 _NO_COLUMNS = -1
+# A context manager of ours also leaves frames of contextlib.
+_OURS = (PACKAGE_FOLDER, "<dstreams", contextlib.__file__)
 _COMPILED = (".pyx", ".pxi")
 
 
@@ -25,6 +28,9 @@ class Failure(NamedTuple):
         except Exception:
             return JobError(f"A task raised an error that cannot be pickled:\n{self.text}")
         for link in _chain(error):
+            if isinstance(link, UnicodeError | SyntaxError) and type(link).__module__ == "builtins":
+                # tblib skips the constructor, which fills the fields that their text is made of.
+                link.__init__(*link.args)  # type: ignore[misc]
             # The rebuilt frames have made-up code, whose columns would underline the wrong words.
             frames = list(traceback.walk_tb(link.__traceback__))
             link.__traceback__ = None
@@ -63,7 +69,7 @@ def keep_users_frames(error: BaseException) -> None:
         entries = []
         entry = link.__traceback__
         while entry:
-            if not entry.tb_frame.f_code.co_filename.startswith((PACKAGE_FOLDER, "<dstreams")):
+            if not entry.tb_frame.f_code.co_filename.startswith(_OURS):
                 entries.append(entry)
             entry = entry.tb_next
         if entries or isinstance(link, DStreamsError) or hasattr(link, "__notes__"):
