@@ -174,6 +174,7 @@ def test_a_batch_that_is_older_than_the_marks_is_not_sent_blindly(inline, kafka,
     [
         ({}, ("big", bytes(1_000_000)), "key b'big' has 1,000,003 bytes.*message.max.bytes"),
         ({}, object(), "JSON cannot hold"),
+        ({}, ("k", "\ud800"), "lone surrogate"),
         ({}, KafkaRecord("k", "v", timestamp=1.5), "not whole milliseconds"),
         ({}, KafkaRecord("k", "v", ["h"]), r"not \(name, value\) pairs"),
         ({"key": "id"}, {"ip": 1}, r"needs the column 'id', and a record has \['ip'\]"),
@@ -184,6 +185,15 @@ def test_a_record_that_cannot_be_sent_stops_its_batch(inline, kafka, options, re
     with pytest.raises((SchemaError, TypeError), match=message) as caught:
         save(inline, sinks.Kafka(kafka.address, "unused", **options), [record])
     assert "was not committed" in " ".join(caught.value.__notes__)
+
+
+@pytest.mark.parametrize(
+    "records",
+    [[(b"k", b"v"), (None, b"a\nb")], [KafkaRecord(b"k", None, [("h", b"1")], 5)]],
+)
+def test_a_refused_batch_gives_a_dead_letter_for_each_message(records):
+    sink = sinks.Kafka("127.0.0.1:1", "unused")
+    assert list(chain(*map(sink.unstage, sink.stage(None, iter(records))))) == records
 
 
 def test_the_largest_message_that_is_let_through_is_sent(inline, kafka, topic):

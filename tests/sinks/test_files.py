@@ -4,7 +4,9 @@ import csv
 import json
 from collections import namedtuple
 from datetime import date, datetime
+from types import MappingProxyType
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -12,6 +14,7 @@ from restart.lives import published
 from support.streams import Job
 
 from dstreams import agg, sinks
+from dstreams.compat.sql.row import Row
 from dstreams.errors import SchemaError
 
 AWKWARD = [
@@ -101,6 +104,20 @@ def test_json_of_python_values(save, tmp_path):
     save(rows, "jsonl", partitions=4)
     big = {"big": 2**70, "on": "2024-01-02", "1": [2]}
     assert published(tmp_path) == [[{"page": "a", "n": 1}, big, ["k", [0, 1]], "\udc80"]]
+
+
+def test_json_of_numpy_values_other_mappings_and_rows(save, tmp_path):
+    values = {"text": np.str_("ab"), "n": np.int32(1), "map": MappingProxyType({"a": 1})}
+    save([values, Row(a=1, b=2), Row(1, 2)], "json")
+    assert published(tmp_path) == [
+        [{"text": "ab", "n": 1, "map": {"a": 1}}, {"a": 1, "b": 2}, [1, 2]]
+    ]
+
+
+@pytest.mark.parametrize("frames", [None, {"raw": pl.Binary, "list": pl.List(pl.Binary)}])
+def test_bytes_in_json_become_base64(save, tmp_path, frames):
+    save([{"raw": b"\xff", "list": [b"a", None]}], "json", frames)
+    assert published(tmp_path) == [[{"raw": "/w==", "list": ["YQ==", None]}]]
 
 
 def test_a_lone_surrogate_does_not_change_how_its_neighbours_are_written(save, tmp_path):

@@ -6,9 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+import msgspec
+
 from dstreams.errors import SchemaError
 from dstreams.pipeline.flow import Flow
 from dstreams.rdd.saving import text_blocks
+from dstreams.sinks.cells import plain
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,8 +31,6 @@ def write_text(file: BinaryIO, records: Iterator[Any]) -> None:
 
 
 def write_json(file: BinaryIO, records: Iterator[Any]) -> None:
-    import msgspec
-
     encoder = msgspec.json.Encoder(enc_hook=_as_json)
 
     def encode_alone(row: Any) -> bytes:
@@ -39,14 +40,36 @@ def write_json(file: BinaryIO, records: Iterator[Any]) -> None:
             return json.dumps(msgspec.to_builtins(row, enc_hook=_as_json, str_keys=True)).encode()
 
     for rows in in_lists(records):
-        named = [row._asdict() if hasattr(row, "_asdict") else row for row in rows]
+        are_plain = set(map(type, rows)) <= {dict, tuple, list}
+        named = rows if are_plain else list(map(_as_dict_if_named, rows))
         try:
             file.write(encoder.encode_lines(named))
         except UnicodeEncodeError:
             file.writelines(encode_alone(row) + b"\n" for row in named)
 
 
+def write_json_frame(file: BinaryIO, frame: "pl.DataFrame") -> None:
+    import polars as pl
+
+    from dstreams.pipeline.frame_schema import scalar_types
+
+    if any(scalar == pl.Binary for dtype in frame.dtypes for scalar in scalar_types(dtype)):
+        write_json(file, frame.iter_rows(named=True))  # Polars cannot write bytes as JSON.
+    else:
+        frame.write_ndjson(buffer := io.BytesIO())
+        file.write(buffer.getbuffer())
+
+
+def _as_dict_if_named(row: Any) -> Any:
+    is_named = hasattr(row, "_asdict") or (hasattr(row, "asDict") and hasattr(row, "__fields__"))
+    return with_names(row, None) if is_named else row
+
+
 def _as_json(value: Any) -> Any:
+    if type(simple := plain(value)) is not type(value):
+        return simple
+    if isinstance(value, Mapping):
+        return dict(value)
     if hasattr(value, "__iter__"):
         return list(value)
     raise TypeError(f"JSON cannot hold a {type(value).__name__}. Map it to a dict or a string.")

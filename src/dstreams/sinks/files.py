@@ -84,7 +84,8 @@ class Files(FolderSink):
         elif self._format == "parquet":
             encodings.write_parquet(file, frames)
         elif self._format == "json":
-            file.writelines(frame.write_ndjson().encode() for frame in frames)
+            for frame in frames:
+                encodings.write_json_frame(file, frame)
         else:
             rows = (f.to_series().to_list() if f.width == 1 else f.rows() for f in frames)
             encodings.write_text(file, chain.from_iterable(rows))

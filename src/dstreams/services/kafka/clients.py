@@ -101,7 +101,7 @@ class Faults:
     def __init__(self, name: str) -> None:
         self._name = name
         self._refusal: str | None = None
-        self._cause = "no answer"
+        self._cause = "no answer, as when the port or security.protocol is wrong"
         self._is_down = False
 
     def __call__(self, error: KafkaError) -> None:

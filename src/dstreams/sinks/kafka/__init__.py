@@ -7,7 +7,7 @@ from dstreams.durations import Duration, milliseconds
 from dstreams.rdd.dataset import RDD
 from dstreams.services.kafka.settings import Brokers, Config, checked_topic, client_config
 from dstreams.sinks.contract import Delivery, Sink
-from dstreams.sinks.kafka.messages import Encoder
+from dstreams.sinks.kafka.messages import Encoder, Parcel
 
 _WEEK_SECONDS = 7 * 24 * 3600
 _QUEUE_BYTES = 64 << 20
@@ -50,6 +50,9 @@ class Kafka(Sink):
         # Encoded now, so that a record that cannot be sent stops its batch before the commit.
         # As plain tuples, so that a checkpoint names no class.
         return map(tuple, self._encoder.parcels(records))
+
+    def unstage(self, staged: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+        return Parcel(*staged).records()
 
     def publish(self, delivery: Delivery, staged: RDD) -> None:
         from dstreams.sinks.kafka.lanes import publish

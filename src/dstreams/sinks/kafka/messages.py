@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from dstreams.errors import SchemaError
 from dstreams.pipeline.flow import Portion
 from dstreams.services.kafka.record import KafkaRecord
-from dstreams.sinks.encodings import with_names
-from dstreams.sinks.kafka.payloads import Payloads, as_json, as_list, encoded, total_size
+from dstreams.sinks.encodings import with_names, write_json_frame
+from dstreams.sinks.kafka.payloads import Payloads, as_list, encoded, total_size
 from dstreams.sinks.tables import column_names, has_names
 
 if TYPE_CHECKING:
@@ -34,6 +34,15 @@ class Parcel(NamedTuple):
     # Both or neither. A timestamp of 0 stands for the moment of sending.
     timestamps: list[int] | None = None
     headers: list[Headers] | None = None
+
+    def records(self) -> Iterator[tuple[Any, ...]]:
+        """Pairs of a key and a value, or if there are headers or timestamps, `KafkaRecord`s."""
+        keys, values = as_list(self.keys), as_list(self.values)
+        if self.headers and self.timestamps:
+            return map(
+                KafkaRecord, keys, values, self.headers, (t or None for t in self.timestamps)
+            )
+        return zip(keys, values, strict=True)
 
 
 class Encoder:
@@ -103,14 +112,7 @@ class Encoder:
 
 
 def _objects(frame: "pl.DataFrame") -> Payloads:
-    import polars as pl
-
-    from dstreams.pipeline.frame_schema import scalar_types
-
-    if any(scalar == pl.Binary for dtype in frame.dtypes for scalar in scalar_types(dtype)):
-        return as_json(frame.to_dicts())  # Polars cannot write bytes as JSON.
-    buffer = io.BytesIO()
-    frame.write_ndjson(buffer)
+    write_json_frame(buffer := io.BytesIO(), frame)
     return buffer.getvalue()
 
 

@@ -8,6 +8,7 @@ import io
 from contextlib import suppress
 from typing import Any
 
+from dstreams.sinks.cells import check_unicode
 from dstreams.sinks.encodings import write_json
 
 # Each line ends in a line feed.
@@ -19,6 +20,14 @@ _SENT_AS_THEY_ARE = (str, bytes, bytearray, memoryview, type(None))
 
 def encoded(values: list[Any]) -> Payloads:
     """Text as UTF-8, bytes and None as they are, and anything else as JSON."""
+    try:
+        return _encoded(values)
+    except UnicodeEncodeError:
+        check_unicode([value for value in values if isinstance(value, str)])
+        raise
+
+
+def _encoded(values: list[Any]) -> Payloads:
     with suppress(TypeError):
         text = "\n".join(values)
         if text.count("\n") == len(values) - 1:
