@@ -132,7 +132,12 @@ def destination(request, name):
     return request.getfixturevalue(name.partition("-")[0])
 
 
-@pytest.mark.parametrize("kind", ["rows", "frames"])
+# Frames are staged in the same form as rows, so one of each family of sinks is enough.
+WITH_FRAMES = ["files", "postgresql-append", "redis_keys-increment", "kafka_topic"]
+KILLED = [(name, "rows") for name in DESTINATIONS] + [(name, "frames") for name in WITH_FRAMES]
+
+
+@pytest.mark.parametrize(("name", "kind"), KILLED)
 def test_kills_before_during_and_after_publishing_leave_each_record_once(
     destination, tmp_path, kind
 ):

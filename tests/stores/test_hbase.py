@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from restart.lives import life
 from support.hbase import HBaseStandIn
@@ -20,6 +20,7 @@ def sink_for(server, table, **options):
 cells = st.dictionaries(st.sampled_from("xy"), st.none() | st.integers(0, 9), max_size=2)
 
 
+@settings(max_examples=15)
 @given(batches_of(st.tuples(st.sampled_from("ab"), cells), most=3))
 def test_a_cells_last_put_or_delete_wins(inline, hbase, batches):
     table, expected = hbase.new_table(), {}

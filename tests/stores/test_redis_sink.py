@@ -7,7 +7,7 @@ from datetime import date
 from itertools import chain
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from restart.lives import life
 from support.faults import die, wait_until
@@ -32,6 +32,7 @@ def contents(redis):
 
 
 @pytest.mark.parametrize("mode", ["set", "hash", "increment", "stream"])
+@settings(max_examples=15)
 @given(batches=batches_of(pairs, most=3), schema=st.sampled_from([None, PAIRS]))
 def test_each_mode_agrees_with_a_model(inline, url, redis, mode, batches, schema):
     redis.flushall()

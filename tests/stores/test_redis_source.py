@@ -156,7 +156,7 @@ def test_a_stream_that_was_deleted_is_an_error(feed, count):
 
 def test_a_key_of_another_type_is_an_error(feed):
     feed.redis.set("s", "text")
-    with pytest.raises(ServiceError, match="WRONGTYPE"):
+    with pytest.raises(ServiceError, match="s is a string, not a stream"):
         feed.read()
 
 

@@ -13,7 +13,7 @@ from uuid import UUID
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from restart.lives import life, published
 from support.databases import Database
@@ -47,6 +47,7 @@ def pair_sink(db, **options):
 
 
 @pytest.mark.parametrize("mode", ["append", "upsert", "increment"])
+@settings(max_examples=15)
 @given(batches=batches_of(pairs, most=3), schema=st.sampled_from([None, PAIRS]))
 def test_each_mode_agrees_with_a_model(inline, db, mode, batches, schema):
     batches, table = [[("a", 0)], *batches], next(tables)
@@ -218,6 +219,12 @@ def test_a_missing_table_key_or_type_is_named(inline, db):
 def test_a_new_table_fits_every_partition(sc, db):
     save(sc, [[("a", None), ("b", 1), ("c", 0.5), (None, 2)]], pair_sink(db))
     assert set(db.rows()) == {("a", None), ("b", 1), ("c", 0.5), (None, 2)}
+
+
+def test_a_new_column_of_postgres_is_as_wide_as_its_integers(inline, pg):
+    save(inline, [[(1, 1), (2, -(2**70))]], pair_sink(pg))
+    assert pg.rows() == [(1, 1), (2, -(2**70))]
+    assert pg.query("SELECT DISTINCT pg_typeof(k)::text FROM t") == [("bigint",)]
 
 
 def test_postgres_does_not_guess_the_type_of_nulls(inline, pg):

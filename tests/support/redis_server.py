@@ -16,8 +16,10 @@ class RedisServer(Server):
         self.port, bus = free_ports(2)
         self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}/0"
         command = ["redis-server", "--bind", "127.0.0.1", "--port", self.port, "--dir", folder]
-        # With the append-only file, what it has acknowledged survives a kill.
+        # With the append-only file, what it has acknowledged survives a kill. By default, a slow
+        # fsync would put off the writes.
         command += ["--requirepass", PASSWORD, "--save", "", "--appendonly", "yes"]
+        command += ["--appendfsync", "no"]
         command += ["--cluster-enabled", "yes", "--cluster-port", bus] if cluster else []
         super().__init__(command, folder / "log", self._answers)
 

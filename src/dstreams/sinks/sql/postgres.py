@@ -11,7 +11,7 @@ import msgspec
 
 from dstreams.errors import SchemaError
 from dstreams.services.passwords import checked_url, passwords_in_url, public_url
-from dstreams.sinks.cells import as_json, check_unicode, unfit
+from dstreams.sinks.cells import INT64, as_json, check_unicode, unfit
 from dstreams.sinks.contract import Delivery
 from dstreams.sinks.sql import database
 from dstreams.sinks.sql.column_types import Types
@@ -126,7 +126,7 @@ class Postgres(Database["Connection[Any]"]):
 
     def create(self, target: Target, blocks: Iterable[Block]) -> None:
         with self._transaction(target) as db:
-            _create(db, self.creation(target, blocks))
+            _create(db, self.creation(target, map(self._widened, blocks)))
 
     def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
         table, progress = quoted(*target.path), quoted(*target.path[:-1], database.PROGRESS_TABLE)
@@ -142,6 +142,17 @@ class Postgres(Database["Connection[Any]"]):
             claim = database.CLAIM.format(table=progress, values="$1, $2, $3, $4")
             if db.execute(claim, delivery).rowcount:
                 self._insert(db, target, blocks)
+
+    def _widened(self, block: Block) -> Block:
+        """Only a new table needs to know which integers are too large for a bigint."""
+        names, types, payload = block
+        table, widened = Table(names, self.decode(payload)), []
+        for index, found in enumerate(types):
+            is_wide = "integer" in found and any(
+                type(value) is int and value not in INT64 for value in table.column(index)
+            )
+            widened.append(found | {"wide integer"} if is_wide else found)
+        return names, widened, payload
 
     @contextlib.contextmanager
     def _transaction(self, target: Target) -> Iterator["Connection[Any]"]:

@@ -22,6 +22,10 @@ _FIRST_PAGE_ENTRIES = 16
 # Measures a page on the server, so that its entries travel only to a worker.
 _SURVEY = """
 if redis.call('EXISTS', KEYS[1]) == 0 then return {0, 0, '0-0', '0-0', 0, 0, '0-0'} end
+local kind = redis.call('TYPE', KEYS[1]).ok
+if kind ~= 'stream' then
+    return redis.error_reply('WRONGTYPE ' .. KEYS[1] .. ' is a ' .. kind .. ', not a stream.')
+end
 local reply, info = redis.call('XINFO', 'STREAM', KEYS[1]), {}
 for index = 1, #reply, 2 do info[reply[index]] = reply[index + 1] end
 local page = redis.call('XRANGE', KEYS[1], '(' .. ARGV[1], ARGV[2], 'COUNT', ARGV[3]) or {}
