@@ -59,7 +59,13 @@ TEMPLATES = {
         *("{s}[0]", "{s}[{i}:]", "({s} + {s})", "str({i})", "str({x})", "{l}[0]", "{l}[-1]"),
         *("{l}[1]", "'-'.join({l})", "({s} if {b} else {s})", "({s} or {s})", "tidy({s})"),
         *("NAMES.get({i}, '?')", "NAMES[{i} % 4]", "('%s/%d' % ({s}, {i}))", "str.upper({s})"),
-        *("{s}.partition('=')[0]", "max({s}, {s})", "PATTERN.sub('_', {s})", "'{{}}'.format({x})"),
+        *(
+            "({s} + '\\ud800')",
+            "{s}.partition('=')[0]",
+            "max({s}, {s})",
+            "PATTERN.sub('_', {s})",
+            "'{{}}'.format({x})",
+        ),
     ],
     "i": [
         *("({i} + {i})", "({i} - {i})", "({i} * {i})", "({i} // {i})", "({i} % {i})", "(-{i})"),
@@ -82,7 +88,14 @@ TEMPLATES = {
         *("({s} in {s})", "({s} in ('a', 'b'))", "({x} in LIST)", "({s} in TABLE)", "bool({l})"),
         *("{s}.startswith('a')", "{s}.startswith(PREFIXES)", "{s}.endswith('b')", "{s}.isdigit()"),
         *("({x} is None)", "({x} is not True)", "('a' in {l})", "isinstance({x}, (int, str))"),
-        *("({f} == 0)", "(len({l}) > 1)", "(not not {s})", "({i} in {{1, 2, 3}})", "({b} == 1)"),
+        *(
+            "({s} in TABLE.keys())",
+            "({f} == 0)",
+            "(len({l}) > 1)",
+            "(not not {s})",
+            "({i} in {{1, 2, 3}})",
+            "({b} == 1)",
+        ),
     ],
     "l": [
         *("{s}.split()", "{s}.split(' ')", "{s}.split('-')", "{s}.split('a', 1)", "[{s}, {s}]"),
@@ -115,13 +128,19 @@ REDUCERS = {
     1: [
         *("operator.add", "lambda a, b: a + b", "lambda a, b: b + a", "max", "min"),
         *("lambda a, b: max(b, a)", "lambda a, b: a if a > b else b", "lambda a, b: b"),
-        *("lambda a, b: b if a >= b else a", "lambda a, b: a", "lambda a, b: a - b"),
+        *(
+            "lambda a, b: b if a >= b else a",
+            "lambda a, b: a",
+            "lambda a, b: a - b",
+            "lambda a, b: a + 1",
+        ),
     ],
     2: [
         "lambda a, b: (a[0] + b[0], a[1] + b[1])",
         "lambda a, b: (min(a[0], b[0]), max(a[1], b[1]))",
         "lambda a, b: (max(a[0], b[0]), b[1] + a[1])",
         "lambda a, b: (a[1] + b[0], a[0] + b[1])",
+        "lambda a, b: (a[0] + b[0], a[1] + 1)",
         "max",
     ],
 }

@@ -7,7 +7,8 @@ import traceback
 from collections import Counter, defaultdict, namedtuple
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
+from functools import partial, reduce
+from unittest import mock
 
 import pytest
 
@@ -87,7 +88,7 @@ def test_functions_with_side_effects_are_not_lifted(lifted, said):
         (extended, "in place"),
         (lambda x: seen.add(x), "calls `.add()`"),
         (lambda x: x.pop(), "calls `.pop()`"),
-        (lambda x: groups[x], "`groups`, which is a defaultdict"),
+        (lambda x: groups[x], "the defaultdict `groups`"),
         (lambda x: datetime.now(), "calls `datetime.now`"),
     ]:
         remark = said(lifted.parallelize([]).map(function))[-1][1]
@@ -144,6 +145,45 @@ def test_a_modules_variable_is_read_as_it_changes(lifted, effects):
     assert rdd.map(lambda x: x * json.effects_of_test).collect() == [1, 4, 9]
 
 
+def test_a_function_that_is_replaced_in_mid_task_is_noticed(lifted, effects):
+    def convert(x):
+        return int(x)
+
+    json.effects_of_test = convert
+    by_name = eval("lambda x: effects_of_test(x)", vars(json))
+    by_name.__module__, by_name.__qualname__ = "json", "by_name"
+
+    def switch(rows):
+        for row in rows:
+            yield row
+            json.effects_of_test = float
+
+    with mock.patch.object(json, "by_name", by_name, create=True):
+        converted = lifted.parallelize(["1", "2"], 1).mapPartitions(switch).map(by_name).collect()
+    assert repr(converted) == "[1, 2.0]"
+
+
+@pytest.mark.parametrize(
+    "merge",
+    [lambda a, b: (a[0] + b[0], a[1] + 1), lambda a, b: (min(a[0], b[1]), max(a[1], b[0]))],
+)
+@pytest.mark.parametrize("value", [lambda n: (n, 1), lambda n: (n, n)])
+def test_a_combiner_that_is_not_associative_merges_as_it_would(lifted, merge, value):
+    parts = [["1", "5"], ["0", "7"]]
+    rdd = lifted.parallelize([*parts[0], *parts[1]], 2).map(lambda text: (0, value(int(text))))
+    partials = [reduce(merge, (value(int(text)) for text in part)) for part in parts]
+    assert rdd.reduceByKey(merge).collect() == [(0, merge(*partials))]
+
+
+def test_a_value_that_no_record_needs_cannot_fail_the_job(lifted):
+    class Unloadable:
+        def __reduce__(self):
+            return int, ("x",)
+
+    unused = lifted.broadcast(Unloadable())
+    assert lifted.parallelize([1]).map(lambda x: x or unused.value).collect() == [1]
+
+
 @dataclass
 class Reading:
     sensor: str
@@ -155,11 +195,14 @@ class Reading:
 
 def test_kinds_of_callable_and_of_record(lifted, said):
     table, pattern = lifted.broadcast({"a": 1}), re.compile("[a-z]")
+    sizes = defaultdict(int)
     for function, record in [
         (str.upper, "a"),
         ("-".join, ["a", "b"]),
         ({"a": 1}.get, "a"),
         (pattern.findall, "a1b"),
+        (lambda text: re.search("B", text, re.I).start(), "ab"),
+        (lambda key: sizes.get(key, 0), "a"),
         (operator.itemgetter(1, 0), (1, 2)),
         (operator.attrgetter("sensor"), Reading("s")),
         (operator.methodcaller("split", ","), "a,b"),

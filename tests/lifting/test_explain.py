@@ -18,8 +18,8 @@ def test_an_rdd_shows_how_far_lifting_goes(sc, said):
     names = sc.broadcast({1: "a"})
     parsed = sc.parallelize([]).map(json.loads).map(lambda e: names.value[e["id"]])
     assert said(parsed.map(print).filter(bool))[1:] == [
-        ("map", "lifted: inlined, with a faster JSON reader"),
-        ("map", "not lifted: it calls `print`, which may have side effects"),
+        *[("map", "lifted: inlined, with a faster JSON reader")] * 2,
+        ("map", "not lifted: it calls `print`, which is not known to be pure"),
         ("filter", "not lifted: an earlier step is not"),
     ]
 

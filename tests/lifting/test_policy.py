@@ -79,3 +79,18 @@ def test_polars_and_the_loop_share_a_partition(inline, tmp_path, monkeypatch):
         expected[key] += n
     assert totals == list(expected.items())
     assert attempts["begun"] > attempts["done"] >= 2
+
+
+def test_a_large_container_is_never_walked_for_a_record(inline, calls):
+    words = inline.broadcast({"en": set(range(5000)), "all": list(range(5000))})
+    rdd = inline.parallelize(range(10_000), 1)
+    assert rdd.filter(lambda n: n in words.value["en"] or n in words.value.keys()).count() == 5000  # noqa: SIM118
+    assert rdd.map(lambda n: words.value["all"].index(n % 2)).sum() == 5000
+    pairs = rdd.map(lambda n: (0, [(n, n)])).reduceByKey(lambda a, b: a + b)
+    assert len(pairs.first()[1]) == 10_000
+    assert calls["is_plain"] + calls["is_small_and_plain"] < 2000
+
+
+def test_items_of_any_number_are_not_made_all_at_once(lifted, said):
+    ranges = lifted.parallelize([]).flatMap(lambda line: range(int(line.strip())))
+    assert ("flatMap", "lifted: inlined") in said(ranges.map(lambda n: (n, 1)).reduceByKey(add))

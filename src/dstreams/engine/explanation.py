@@ -19,11 +19,12 @@ from dstreams.pipeline.steps import Step
 
 def explain(driver: Driver, ends: Sequence[Node]) -> str:
     stages = _stages(ends)
-    runs = list(dict.fromkeys(run for nodes in stages for run in _runs(nodes)))
-    remarks: dict[Node, dict[str, None]] = {}
-    for run, said in zip(runs, _judged(driver, runs), strict=True):
+    runs = list(dict.fromkeys((nodes[-1], run) for nodes in stages for run in _runs(nodes)))
+    # By the end of a stage, and a node in it.
+    remarks: dict[tuple[Node, Node], dict[str, None]] = {}
+    for (end, run), said in zip(runs, _judged(driver, [run for _, run in runs]), strict=True):
         for node, verdict in zip(run, said, strict=True):
-            remarks.setdefault(node, {})[verdict] = None
+            remarks.setdefault((end, node), {})[verdict] = None
     numbers = {nodes[-1]: number for number, nodes in enumerate(stages, 1)}
     lines = []
     for number, nodes in enumerate(stages, 1):
@@ -31,13 +32,13 @@ def explain(driver: Driver, ends: Sequence[Node]) -> str:
         lines.append(f"Stage {number}" + f", after {', '.join(map(str, read))}" * bool(read))
         for node in nodes:
             operator, file, line = node.site
-            said = [*remarks.get(node, ()), *["cached"] * (node.cache is not None)]
+            said = [*remarks.get((nodes[-1], node), ()), *["cached"] * (node.cache is not None)]
             label = f"  {operator} at {os.path.basename(file)}:{line}"
             # One operator may be several nodes.
             if lines[-1] == label:
                 lines.pop()
-            if (text := f"{label:<40}  {'; '.join(said)}".rstrip()) != lines[-1]:
-                lines.append(text)
+            if said or not lines[-1].startswith(label + " "):
+                lines.append(f"{label:<40}  {'; '.join(said)}".rstrip())
     return "\n".join(lines)
 
 

@@ -36,14 +36,14 @@ class Budget:
             return False
         if self._ceiling is None:
             if _SPILL_AT - _LEAST_ROOM < used / self._limit < 1:
-                _return_free_memory()
+                return_free_memory()
                 used = _resident_bytes()
             self._ceiling = max(_SPILL_AT * self._limit, used + _LEAST_ROOM * self._limit)
         return used > self._ceiling
 
     def renew(self) -> None:
         """Start again, after letting go of what was held."""
-        _return_free_memory()
+        return_free_memory()
         self._ceiling = None
 
 
@@ -77,7 +77,7 @@ def _this_process() -> Any:
     return psutil.Process()
 
 
-def _return_free_memory() -> None:
+def return_free_memory() -> None:
     # glibc keeps freed memory, which would then look used. Other allocators lack this call.
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)

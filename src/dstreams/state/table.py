@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import filterfalse, islice, repeat
 from typing import Any
 
-from dstreams.engine.memory import hide_from_collector
+from dstreams.engine.memory import hide_from_collector, return_free_memory
 from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Columns
 from dstreams.state.expiry import Expiry
@@ -110,3 +110,4 @@ class Table:
                 table.clear()
                 table.update(entries)
             self._most_keys = len(self.stored)
+            return_free_memory()

@@ -7,6 +7,7 @@ from dstreams.checkpoint.run import Run
 from dstreams.engine.explanation import explain
 from dstreams.engine.lineage import Node, Recipe, Stage
 from dstreams.engine.operators import ReadBlocks, Store
+from dstreams.engine.recipes import Union
 from dstreams.pipeline.sites import on_behalf_of
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.dataset import RDD
@@ -48,6 +49,9 @@ def _rdd_of(template: Template, batch: Batch, inputs: list[RDD]) -> RDD:
         except Exception as error:
             failure = f"{site.operator}, which raised {type(error).__name__} on an empty batch,"
             site = site._replace(operator=failure)
+    if rdd is not None and rdd in inputs:
+        # It may add steps only when there are records.
+        rdd = RDD(batch.context, Node(Union([rdd._node]), site))
     if rdd is None:
         nodes = [parent._frozen() for parent in inputs]
         is_narrow = isinstance(template, Derived) or template.is_output

@@ -15,6 +15,7 @@ _SAME_AS = {
     "RERAISE": "RAISE_VARARGS",
     "LOAD_ASSERTION_ERROR": "RAISE_VARARGS",
     "POP_EXCEPT": "POP_TOP",
+    **{f"POP_JUMP_BACKWARD_IF_{test}": "WHILE" for test in ("TRUE", "FALSE", "NONE", "NOT_NONE")},
     **dict.fromkeys(("RESUME", "PRECALL", "COPY_FREE_VARS", "EXTENDED_ARG"), "NOP"),
 }
 _UNARY = {"UNARY_NEGATIVE": "-", "UNARY_POSITIVE": "+", "UNARY_INVERT": "~", "UNARY_NOT": "not"}

@@ -41,7 +41,7 @@ def call(
         return call(trace, interpret, part("func"), [*given, *args], preset | named)
     if kind in captures.GETTERS and len(args) == 1 and not named:
         return _getter(trace, function, args[0])
-    if kind is types.BuiltinFunctionType and captures.is_bound(function):
+    if issubclass(kind, types.BuiltinFunctionType) and captures.is_bound(function):
         return method(trace, part("__self__"), function.__name__, args, named)
     if kind is types.MethodDescriptorType and function.__objclass__ is str and args:
         trace.guard(args[0], Guard.TEXT)
@@ -50,7 +50,7 @@ def call(
         return known
     if kind is types.FunctionType:
         return interpret(callee, args, named)
-    raise Unliftable(f"calls `{name}`, which may have side effects")
+    raise Unliftable(f"calls `{name}`, which is not known to be pure")
 
 
 def method(trace: Trace, owner: Node, name: str, args: Sequence[Node], named: Named) -> Node:

@@ -4,6 +4,7 @@ Each task unpickles its own copy of a function. So a translation keeps no value,
 each and what it took for granted there. A later task follows those ways, and checks.
 """
 
+import builtins
 import functools
 import operator
 import types
@@ -53,7 +54,7 @@ class Captures:
             for lookup in self.lookups:
                 slots.append(follow(lookup, steps, slots))
             holds = all(o(slots[s].value) == seen for s, o, seen in self._assumptions.values())
-        except (LookupError, AttributeError, TypeError):
+        except Exception:
             return None
         return slots if holds else None
 
@@ -63,6 +64,14 @@ MISSING = Found(types.SimpleNamespace())
 
 def follow(lookup: Lookup, steps: Sequence[Any], slots: Sequence[Found]) -> Found:
     return lookup.find(steps if lookup.owner is None else slots[lookup.owner].value, lookup.key)
+
+
+def may_change(find: Any, found: Found) -> bool:
+    """Whether to check for each record. Nothing rebinds an import or a builtin in mid-task."""
+    if not is_code(found.value):
+        return True
+    is_own = find in (of_global, of_cell) and found.holder is not vars(builtins)
+    return is_own and type(found.value) is not types.ModuleType
 
 
 def is_unchanged(lookup: Lookup, found: Found) -> bool:
@@ -76,7 +85,7 @@ def signature(value: Any) -> object:
     if kind is types.FunctionType:
         defaults = len(value.__defaults__ or ()), tuple(value.__kwdefaults__ or ())
         return value.__code__, value.__code__.co_filename, defaults
-    if kind is types.BuiltinFunctionType and is_bound(value):
+    if issubclass(kind, types.BuiltinFunctionType) and is_bound(value):
         return type(value.__self__), value.__name__
     if kind is functools.partial:
         return kind, len(value.args), tuple(value.keywords)

@@ -71,7 +71,7 @@ def folds_of(combine: Combine) -> Folds | None:
 
 def _fold(result: Node, initial: Node, place: int | None) -> Fold | None:
     if _is_held(result, place):
-        return Fold("first", initial) if initial.op == "const" else None
+        return Fold("first", initial) if initial.op in ("const", "given") else None
     kind = _kind(result)
     if kind is None:
         return (

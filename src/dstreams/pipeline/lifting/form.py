@@ -16,6 +16,7 @@
 | `attribute` | the owner | the name |
 | `method` | the owner, then the arguments | a `Call` of a name |
 | `call` | the arguments | a `Call` of a function |
+| `given` | a part of the value that a combiner is given | its position |
 | `json` | the text | |
 | `concat` | pieces of text | |
 | `guard` | the value | a `Guard` |
@@ -81,6 +82,7 @@ class Guard(enum.Enum):
     PLAIN = "plain through and through"
     CONTAINER = "a built-in container, or else plain"
     IMMUTABLE = "left as it is by an operator such as +="
+    SEARCHABLE = "a dict, a set or text, or else plain"
     TEXT = "a str"
 
 

@@ -29,10 +29,13 @@ Loop = Callable[..., Iterator[Any]]
 # A record that falls back adds to a debt, and every record pays off one.
 _MOST_UNPAID_RECORDS = 256
 
+# A value of any but the usual classes takes a call to check, which adds to the debt as well.
+_UNUSUAL = " and ((debt := debt + check_debt) > most_debt or not is_small_and_plain({0}%s))"
 _GUARD_FAILS = {
-    Guard.PLAIN: "type({0}) not in scalars and not is_plain({0})",
+    Guard.PLAIN: "type({0}) not in scalars" + _UNUSUAL % "",
+    Guard.IMMUTABLE: "type({0}) not in scalars" + _UNUSUAL % ", False",
+    Guard.SEARCHABLE: "type({0}) not in searchable" + _UNUSUAL % "",
     Guard.CONTAINER: "type({0}) not in containers and not is_container(containers, {0})",
-    Guard.IMMUTABLE: "type({0}) not in scalars and not is_constant({0})",
     Guard.TEXT: "type({0}) is not str",
 }
 
@@ -55,7 +58,7 @@ def loop(stretches, fall_back, slots, tally, table, is_full, give_up, {constants
     if item_keys: rest = zip(repeat(*item_keys), rest)
     yield from fall_back(item_step, (chunk, remaining, rest))
    debt += {debt}
-   if debt > {most_debt}:
+   if debt > most_debt:
     give_up()
     yield from fall_back(0, (chunk, remaining, stretch))
   {tally}
@@ -68,6 +71,7 @@ def write_loop(translation: Translation, debt: int, is_counted: bool) -> Loop:
     """With `is_counted`, the loop tells `tally` how many records have reached each step."""
     writer = _Writer(translation, is_counted)
     writer.block(translation.tree, [], ())
+    writer.constants.values.update(check_debt=debt // 8, most_debt=_MOST_UNPAID_RECORDS * debt)
     counters = [f"seen{step}" for step in range(translation.steps)]
     is_combining = any(isinstance(block.ending, Combine) for block in translation.tree.blocks())
     source = _LOOP.format(
@@ -76,7 +80,6 @@ def write_loop(translation: Translation, debt: int, is_counted: bool) -> Loop:
         opening="; ".join(writer.opening),
         body="\n".join(writer.lines),
         debt=debt,
-        most_debt=_MOST_UNPAID_RECORDS * debt,
         tally=f"tally({', '.join(counters)})" if is_counted else "",
         reset=" = ".join([*counters, "0"]) if is_counted else "",
         pause="if is_full(): yield" if is_combining else "",
@@ -90,7 +93,7 @@ def write_loop(translation: Translation, debt: int, is_counted: bool) -> Loop:
 def _is_container(known: set[type], value: Any) -> bool:
     if plain.is_container_class(type(value)):
         known.add(type(value))
-    return type(value) in known or plain.is_plain(value)
+    return type(value) in known or plain.is_small_and_plain(value)
 
 
 def _is_readable(name: str, known: set[type], value: Any) -> bool:
@@ -105,8 +108,8 @@ class _Writer:
         self._json = json_fields.JsonUses(translation.tree)
         self._is_counted = is_counted
         self.constants = Constants(
-            **{f.__name__: f for f in (type, len, str, chain, repeat, plain.is_plain)},
-            is_constant=plain.is_constant,
+            **{f.__name__: f for f in (type, len, str, chain, repeat, plain.is_small_and_plain)},
+            searchable=plain.SEARCHABLE,
             is_container=_is_container,
             scalars=plain.SCALARS,
             containers=plain.CONTAINERS,
@@ -183,6 +186,8 @@ class _Writer:
             return self.constants.name(node.detail)
         if node.op == "captured":
             return self._slot(node.detail)
+        if node.op == "given":
+            return self._name(node.args[0])
         if node.op == "part":
             return f"{self._name(node.args[0])}_{node.detail}"
         name = f"v{node.number}"

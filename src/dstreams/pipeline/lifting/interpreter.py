@@ -13,7 +13,7 @@ from dstreams.pipeline.lifting.trace import PathEnds, Trace
 _DEEPEST_CALL = 12
 _LOOP = "has a loop, a comprehension or an inner function"
 _WHAT_IT_DOES = {
-    **dict.fromkeys(("GET_ITER", "MAKE_FUNCTION", "MAKE_CELL", "LOAD_CLOSURE"), _LOOP),
+    **dict.fromkeys(("GET_ITER", "MAKE_FUNCTION", "MAKE_CELL", "LOAD_CLOSURE", "WHILE"), _LOOP),
     **dict.fromkeys(("STORE_GLOBAL", "STORE_DEREF"), "assigns to a variable outside itself"),
     **dict.fromkeys(("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_ATTR"), "changes a value in place"),
     **dict.fromkeys(("CALL_FUNCTION_EX", "UNPACK_EX", "LIST_APPEND"), "unpacks with `*`"),
@@ -53,7 +53,7 @@ def _interpret(
     except Unliftable as refusal:
         if depth and _is_in_library(code.co_filename):
             name = trace.name_of(function)
-            raise Unliftable(f"calls `{name}`, which may have side effects") from None
+            raise Unliftable(f"calls `{name}`, which is not known to be pure") from None
         refusal.place = refusal.place or (code.co_filename, frame.line)
         raise
 
@@ -221,9 +221,7 @@ class _Frame:
                 )
             case "BUILD_STRING":
                 return trace.evaluate("concat", *self._pop_many(value))
-        raise Unliftable(
-            _WHAT_IT_DOES.get(name, f"uses a part of Python that is not lifted ({name})")
-        )
+        raise Unliftable(_WHAT_IT_DOES.get(name, "uses syntax that is not lifted"))
 
     def _call(self, count: int) -> Node:
         args, keywords = self._pop_many(count), self._keywords

@@ -3,6 +3,7 @@
 Each returns None for any other case, which Python then computes.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ WHITESPACE = (
     "\u2008\u2009\u200a\u2028\u2029\u202f\u205f\u3000"
 )
 _FIRST_BYTES = frozenset(space.encode()[0] for space in WHITESPACE[1:])
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _COMPARISONS = frozenset({"<", "<=", "==", "!=", ">", ">="})
 _EXACT_AS_FLOAT = 1 << 53
 _MOST_DIGITS = 18
@@ -114,7 +116,7 @@ def _fits(symbol: str, left: Any, right: Any) -> bool:
 def _joined(texts: Sequence[Column], length: int) -> Column | None:
     if any(type_of(text) is not str for text in texts):
         return None
-    parts = (pl.lit(t.value) if isinstance(t, Same) else pl.lit(t) for t in texts)
+    parts = (pl.lit(series_of(text, length)) for text in texts)
     return pl.select(pl.concat_str(parts)).to_series()
 
 
@@ -171,7 +173,8 @@ def _text_method(name: str, texts: pl.Series, args: list[Any]) -> Column | None:
 
 
 def _are_texts(args: list[Any]) -> bool:
-    return all(type(arg) is str and arg for arg in args)
+    """Half a surrogate pair would not get into Polars as it is."""
+    return all(type(arg) is str and arg and not _SURROGATE.search(arg) for arg in args)
 
 
 def _split(texts: pl.Series, separator: Any = None, most: Any = -1) -> Column | None:

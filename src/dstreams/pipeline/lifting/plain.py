@@ -10,8 +10,12 @@ SCALARS = frozenset({str, int, float, bool, type(None), bytes})
 CONTAINERS = frozenset(
     {tuple, list, dict, str, set, frozenset, bytes, collections.Counter, collections.OrderedDict}
 )
+# Searching these does not compare with each item.
+SEARCHABLE = CONTAINERS - {tuple, list} | {type({}.keys()), collections.defaultdict}
+# A check of more than this would cost more than lifting gains.
+MOST_CHECKED_ITEMS = 16
 _OTHER_VALUES = frozenset(
-    {complex, range, re.Pattern, datetime.date, datetime.timedelta, datetime.timezone}
+    {complex, range, re.Pattern, datetime.date, datetime.timedelta, datetime.timezone, re.RegexFlag}
 )
 _TUPLE_FIELD = type(vars(collections.namedtuple("Probe", "field"))["field"])
 _TUPLE_BEHAVIOUR = ("__getitem__", "__iter__", "__len__", "__contains__", "__getattribute__")
@@ -28,6 +32,17 @@ def is_plain(value: Any, mutable: bool = True) -> bool:
     if kind is datetime.datetime:
         return is_plain(value.tzinfo)
     return kind is type and (value in SCALARS or value in CONTAINERS)
+
+
+def is_small_and_plain(value: Any, mutable: bool = True) -> bool:
+    """For the values of each record. It does not look at many items, nor at items of items."""
+    kind = type(value)
+    if kind in (tuple, list, dict, set, frozenset):
+        if len(value) > MOST_CHECKED_ITEMS or not (mutable or kind in (tuple, frozenset)):
+            return False
+        items = [*value, *value.values()] if kind is dict else value
+        return SCALARS.issuperset(map(type, items))
+    return is_plain(value, mutable)
 
 
 def is_constant(value: Any) -> bool:

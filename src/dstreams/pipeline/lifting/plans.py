@@ -6,7 +6,7 @@ from typing import Any
 
 from dstreams.pipeline.lifting import inline
 from dstreams.pipeline.lifting.folds import Folds, folds_of
-from dstreams.pipeline.lifting.form import Block, Branch, Combine, Node
+from dstreams.pipeline.lifting.form import Block, Branch, Combine, Each, Node
 from dstreams.pipeline.lifting.json_fields import is_only_decoded
 from dstreams.pipeline.lifting.translation import translate
 from dstreams.pipeline.loops import Lifting
@@ -51,7 +51,8 @@ class Plan:
         )
         # By each combiner's `held`. None unless Polars can take the records all the way.
         self.folds: dict[Node, Folds] | None = None
-        if combines and not self.reads_json:
+        loops = [s for block in tree.blocks() for s in block.statements if isinstance(s, Each)]
+        if combines and not self.reads_json and all(map(_is_over_split, loops)):
             known = {combine.held: folds for combine in combines if (folds := folds_of(combine))}
             self.folds = known if len(known) == len(combines) else None
         # Other records take longer to turn into columns than to combine.
@@ -68,6 +69,10 @@ class Plan:
     def _loop(self, is_counted: bool) -> inline.Loop:
         debt = 1 + min(100, _FALLBACK // max(1, self.gain))
         return inline.write_loop(self.translation, debt, is_counted)
+
+
+def _is_over_split(each: Each) -> bool:
+    return each.items.op == "method" and each.items.detail.target == "split"
 
 
 def _most_guards(block: Block) -> int:

@@ -17,7 +17,13 @@ from dstreams.pipeline.lifting.form import (
     Stop,
     Unliftable,
 )
-from dstreams.pipeline.lifting.plain import CONTAINERS, is_constant, is_plain
+from dstreams.pipeline.lifting.plain import (
+    CONTAINERS,
+    SEARCHABLE,
+    is_constant,
+    is_plain,
+    is_small_and_plain,
+)
 from dstreams.pipeline.lifting.vocabulary import METHODS, REPEATABLE_METHODS, SPLITS
 
 _MOST_NODES = 1500
@@ -47,8 +53,8 @@ class Slots:
 
     def find(self, lookup: Lookup, name: str) -> int:
         if lookup not in self._slot_of:
-            self._slot_of[lookup] = slot = len(self.found)
             self.found.append(captures.follow(lookup, self._steps, self.found))
+            self._slot_of[lookup] = slot = len(self.found) - 1
             self.names.append(name)
             self.captures.lookups.append(lookup)
             self.captures.assume(slot, captures.signature, self.found[slot].value)
@@ -102,8 +108,10 @@ class Trace:
         slot = self._slots.find(Lookup(owner.detail if owner else None, find, key), name)
         found = self._slots.found[slot]
         if found is captures.MISSING:
-            raise Unliftable(f"uses `{name}`, which is computed or not defined")
-        if found.holder is not None and not captures.is_code(found.value):
+            raise Unliftable(
+                f"uses `{name}`, which is not a variable or an attribute of the object itself"
+            )
+        if found.holder is not None and captures.may_change(find, found):
             self._once("unchanged", detail=slot)
         return self._shared.setdefault(slot, self.node("captured", detail=slot))
 
@@ -129,7 +137,7 @@ class Trace:
             for element in node.args:
                 self.plain(element)
         elif not self.is_plain(node):
-            if node.op == "captured" and type(self.value_of(node)) not in CONTAINERS:
+            if node.op == "captured" and not self.assume(node, is_small_and_plain):
                 raise self._foreign(node)
             self.guard(node, Guard.PLAIN)
         return node
@@ -145,7 +153,7 @@ class Trace:
 
     def guard(self, node: Node, guard: Guard) -> None:
         self._once("guard", node, detail=guard)
-        if guard is not Guard.CONTAINER:
+        if guard not in (Guard.CONTAINER, Guard.SEARCHABLE):
             self._plain.add(node.number)
 
     def truth(self, node: Node, join: Callable[..., Ending]) -> bool:
@@ -228,16 +236,25 @@ class Trace:
 
     def is_data(self, captured: Node) -> bool:
         value = self.value_of(captured)
-        return not captures.is_code(value) and (
-            type(value) in CONTAINERS or self.is_plain(captured)
-        )
+        is_container = type(value) in CONTAINERS or type(value) in SEARCHABLE
+        return not captures.is_code(value) and (is_container or self.is_plain(captured))
+
+    def given(self, value: Node, position: int | None = None) -> Node:
+        """A combiner's value, with parts that cannot be taken for one another or for constants."""
+        if value.op == "tuple" and position is None:
+            return self.node("tuple", *map(self.given, value.args, range(len(value.args))))
+        if value.op in DISPLAYS:
+            return value
+        return self.node("given", value, detail=position, plain=self.is_plain(value))
 
     def method(self, owner: Node, call: Call, *arguments: Node) -> Node:
         name = call.target
         if name not in METHODS:
-            raise Unliftable(f"calls `.{name}()`, which may have side effects")
+            raise Unliftable(f"calls `.{name}()`, which is not known to be pure")
         if name == "get" and len(arguments) in (1, 2) and not call.keywords:
             return self._get(owner, self._pinned(arguments[0]), *arguments[1:])
+        if name == "keys" and not (arguments or self.is_plain(owner)):
+            return self.evaluate("method", self._mapping(owner), detail=call, plain=False)
         args = (self.plain(owner), *map(self.plain, arguments))
         if name in REPEATABLE_METHODS:
             return self._once("method", *args, detail=call)
@@ -260,7 +277,7 @@ class Trace:
         if owner.op == "dict" and key.op == "const":
             found: Node = _elements(owner).get(key.detail, *default) or self.const(None)
             return found
-        args = self.container(owner), self.plain(key), *default
+        args = self._mapping(owner), self.plain(key), *default
         is_plain = all(map(self.is_plain, args))
         return self.evaluate("method", *args, detail=Call("get"), plain=is_plain)
 
@@ -279,11 +296,20 @@ class Trace:
         if owner.op == "dict" and item.op == "const":
             return self.const(item.detail in owner.detail)
         # A sequence compares the item with each of its own. Only a captured one is checked once.
-        if owner.op != "captured":
+        if owner.op in DISPLAYS:
             self.plain(owner)
-        elif type(self.value_of(owner)) in (list, tuple) and not self.assume(owner, is_plain):
+        elif owner.op != "captured":
+            if not self.is_plain(owner):
+                self.guard(owner, Guard.SEARCHABLE)
+        elif type(self.value_of(owner)) not in SEARCHABLE and not self.assume(owner, is_plain):
             raise self._foreign(owner)
-        return self.evaluate("operator", self.plain(item), self.container(owner), detail="in")
+        searched = self._originals.get(owner.number, owner)
+        return self.evaluate("operator", self.plain(item), searched, detail="in")
+
+    def _mapping(self, owner: Node) -> Node:
+        """Like `container`, for methods that do not fill a defaultdict."""
+        is_known = owner.op == "captured" and type(self.value_of(owner)) in SEARCHABLE
+        return owner if is_known else self.container(owner)
 
     def _pinned(self, node: Node) -> Node:
         """A short captured text as a constant, since it may name a field."""
@@ -298,7 +324,9 @@ class Trace:
 
     def _foreign(self, captured: Node) -> Unliftable:
         kind = type(self.value_of(captured)).__name__
-        return Unliftable(f"computes with `{self.name_of(captured)}`, which is a {kind}")
+        return Unliftable(
+            f"computes with the {kind} `{self.name_of(captured)}` in a way that is not lifted"
+        )
 
 
 def check_names(*names: str) -> None:

@@ -47,10 +47,11 @@ def translate(steps: Sequence[Any]) -> Translation:
         try:
             tree = explorer.explore([], 0)
         except Unliftable as error:
-            count, refusal = explorer.step, error.with_traceback(None)
-            refusal.__context__ = None
-        except RecursionError:
-            count, refusal = explorer.step, Unliftable("nests values too deeply")
+            count, refusal = explorer.step, Unliftable(str(error))
+            refusal.place = error.place
+        except Exception as error:
+            # Such as a broadcast that cannot be loaded, which no record may ever need.
+            count, refusal = explorer.step, Unliftable(f"cannot be read ({type(error).__name__})")
         else:
             return Translation(count, tree, slots.captures, explorer.calls, refusal)
 
@@ -108,7 +109,7 @@ class _Explorer:
                 return self._each(trace, call("function", row), None)
             case kinds.Combiner():
                 key, value = trace.unpack(row, 2)
-                held = trace.node("held")
+                value, held = trace.given(value), trace.node("held")
                 if not trace.fork(partial(Combine, key, held)):
                     return call("add", held, value)
                 return call("create", value) if step.create else value
@@ -120,7 +121,7 @@ class _Explorer:
 
     def _call(self, trace: Trace, step: Any, field: str, *args: Node) -> Node:
         function = getattr(step, field)
-        name = getattr(function, "__name__", type(function).__name__)
+        name = (function if captures.is_code(function) else type(function)).__name__
         callee = trace.capture(None, captures.of_step, (self.step, field), name)
         return interpreter.call(trace, callee, args, {})
 

@@ -4,9 +4,10 @@ So an operation only ever sees the records that Python would give it.
 """
 
 import functools
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, repeat
+from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -41,6 +42,10 @@ from dstreams.pipeline.lifting.form import (
 )
 from dstreams.pipeline.lifting.totals import Layout, Totals
 from dstreams.pipeline.lifting.translation import Translation
+
+# Python's results for a batch are all held at once, so their size is watched as they come.
+_MOST_RESULT_BYTES = 64 << 20
+_PART_VALUES, _SAMPLED = 256, 16
 
 _function_of = functools.lru_cache(maxsize=1024)(function_of)
 
@@ -140,12 +145,10 @@ class Vectorized:
 
     def _items(self, each: Each, rows: _Rows) -> _Rows:
         source = self._value(each.items, rows)
-        items: Column
-        if isinstance(source, Pieces):
-            lengths, items = source.lengths(), source.lists().explode(empty_as_null=False)
-        else:
-            groups = values_of(source, rows.length)
-            lengths, items = pl.Series(map(len, groups)), column_of([*chain.from_iterable(groups)])
+        # The pieces of a text take room in proportion to it. Other items may take any amount.
+        if not isinstance(source, Pieces):
+            raise Unfit
+        lengths, items = source.lengths(), source.lists().explode(empty_as_null=False)
 
         def owners() -> pl.Series:
             numbers = pl.int_range(rows.length).repeat_by(pl.lit(lengths))
@@ -185,6 +188,8 @@ class Vectorized:
             return Same(node.detail)
         if node.op == "captured":
             return Same(self._slots[node.detail].value)
+        if node.op == "given":
+            return self._value(node.args[0], rows)
         column = rows.known(node.number)
         if column is None:
             args = [self._value(argument, rows) for argument in node.args]
@@ -210,7 +215,7 @@ class Vectorized:
             lookup = self._translation.captures.lookups[guard.detail]
             return captures.is_unchanged(lookup, self._slots[guard.detail])
         if isinstance(column, Pieces):
-            return guard.detail in (Guard.PLAIN, Guard.CONTAINER)
+            return guard.detail in (Guard.PLAIN, Guard.CONTAINER, Guard.SEARCHABLE)
         values = [*column] if isinstance(column, Same) else column
         if isinstance(values, pl.Series):
             return guard.op == "guard" and (guard.detail != Guard.TEXT or type_of(values) is str)
@@ -221,8 +226,10 @@ class Vectorized:
             return kinds == {str}
         if guard.detail is Guard.CONTAINER and all(map(plain.is_container_class, kinds)):
             return True
-        check = plain.is_constant if guard.detail is Guard.IMMUTABLE else plain.is_plain
-        return kinds <= plain.SCALARS or all(map(check, values))
+        if guard.detail is Guard.SEARCHABLE and kinds <= plain.SEARCHABLE:
+            return True
+        may_be_mutable = repeat(guard.detail is not Guard.IMMUTABLE)
+        return kinds <= plain.SCALARS or all(map(plain.is_small_and_plain, values, may_be_mutable))
 
 
 _ITEM = Node(0, "getitem", (Node(0, "record"), Node(0, "const")))
@@ -248,7 +255,13 @@ def _in_python(function: Callable[..., Any], args: list[Column], length: int) ->
 
     def apply(replaced: Callable[[Column], list[Any]]) -> list[Any]:
         columns = (repeat(arg.value) if isinstance(arg, Same) else replaced(arg) for arg in args)
-        return list(map(function, *columns))
+        pending, results, size = map(function, *columns), [], 0
+        while part := list(islice(pending, _PART_VALUES)):
+            results += part
+            size += sum(map(sys.getsizeof, part[::_SAMPLED])) * _SAMPLED
+            if size > _MOST_RESULT_BYTES:
+                raise Unfit
+        return results
 
     if len(varying) == 1 and isinstance(one := varying[0], pl.Series) and type_of(one) is not float:
         distinct = one.unique()

@@ -18,7 +18,7 @@ def verdicts(steps: Sequence[Any], lifting: Lifting) -> list[str]:
     elif plan.gain > 0 or lifting.is_forced:
         said = ["lifted: inlined" + (", with a faster JSON reader" * plan.reads_json)] * count
     else:
-        said = ["not lifted: calling it is as quick"] * count
+        said = ["called as it is, which is as quick"] * count
     if refusal:
         place = ""
         if refusal.place and not refusal.place[0].startswith("<frozen"):

@@ -41,8 +41,9 @@ FUNCTIONS = frozenset(
     {
         *(abs, all, any, ascii, bin, bool, chr, divmod, float, format, frozenset, hex, int),
         *(isinstance, len, list, max, min, ord, pow, range, repr, round, set, sorted, str, sum),
-        *(tuple, dict),
-        *(re.findall, re.fullmatch, re.match, re.search, re.split, re.sub),
+        *(tuple, dict, bytes, bytes.decode),
+        *(operator.abs, operator.concat, operator.contains, operator.truth),
+        *(re.compile, re.findall, re.fullmatch, re.match, re.search, re.split, re.sub),
         *(datetime.date, datetime.datetime, datetime.timedelta, datetime.date.fromisoformat),
         *(datetime.datetime.fromisoformat, datetime.datetime.fromtimestamp),
         *(datetime.datetime.strptime, json.dumps),
@@ -60,6 +61,7 @@ METHODS = frozenset(
         *(name for name in dir(str) if name[0] != "_"),
         *("decode", "hex", "get", "keys", "values", "items", "is_integer", "bit_length"),
         *("findall", "fullmatch", "match", "search", "sub", "group", "groups", "groupdict"),
+        *("start", "end", "span"),
         *("date", "time", "strftime", "isoformat", "timestamp", "weekday", "total_seconds"),
     }
 )
