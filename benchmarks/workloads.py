@@ -80,6 +80,7 @@ def all_workloads(root: Path, scale: float) -> dict[str, list[Comparison]]:
         "wordcount-structured": against_structured(wordcount),
         "ads-structured": against_structured(ads),
         **{name: style(name, root, events) for name in style_inputs.LINES},
+        "unlifted": unlifted(wordcount),
         "visits": visits(replace(ads, name="visits", model=expected.user_visits)),
         "big-state": big_state(root, math.ceil(1_000_000 * scale)),
         "small-batch": small_batch(root),
@@ -106,6 +107,16 @@ def style(name: str, root: Path, lines: int) -> list[Comparison]:
     )
     ours = script_case(job, 4, "styles_dstreams.py")
     return [Comparison(ours, replace(on_spark(ours, STRUCTURED), script="styles_spark.py"), 2)]
+
+
+def unlifted(job: FileJob) -> list[Comparison]:
+    def case(kind: str, lift: str) -> Case:
+        script = script_case(job, 4, "unlifted.py")
+        settings = replace(script.settings, job=f"{kind} {lift}")
+        return replace(script, job=kind, label=f"dstreams.lift={lift}", settings=settings)
+
+    kinds = ("refused", "falling-back")
+    return [Comparison(case(kind, "true"), case(kind, "false"), 0.95) for kind in kinds]
 
 
 def against_structured(job: FileJob) -> list[Comparison]:
