@@ -169,10 +169,29 @@ def test_a_longer_jump_can_be_allowed(inline, warnings):
     assert warnings() == []
 
 
-def test_a_stream_that_is_ahead_throughout_follows_the_clock(inline):
+@pytest.mark.parametrize("build", [timed, as_frames(int)])
+def test_days_in_any_order_are_no_jump(inline, warnings, build):
+    days = [86_400 * day for day in (4, 5, 3, 0, 1, 2)]
+    closed = drained(inline, [days], lambda s: counts(build(s)), final=False)
+    assert (closed, warnings()) == ([(day, 1) for day in sorted(days)[:-1]], [])
+    assert drained(inline, [[10**9, *days]], lambda s: counts(build(s)), final=False) == closed
+
+
+@pytest.mark.parametrize("batches", [[[1, 2, *[10**11] * 3]], [[1, 2], [10**11] * 3]])
+def test_a_burst_far_ahead_makes_no_backlog_late(inline, batches):
+    assert drained(inline, [*batches, [3]], lambda s: counts(timed(s))) == [(0, 3), (10**11, 3)]
+
+
+def test_a_stream_that_begins_ahead_of_the_clock_is_followed(inline):
+    start = int(time.time()) // 10 * 10 + 9 * 3600
+    batches = [[start], [start + 1, start + 2], [10**11], [start + 10]]
+    assert drained(inline, batches, lambda s: counts(timed(s)), final=False) == [(start, 3)]
+
+
+def test_a_stream_that_goes_ahead_for_good_follows_the_clock(inline):
     now = time.time()
     with Job(inline) as job:
-        stream = timed(job.queue([[now + 7200 + i for i in range(3)]]))
+        stream = timed(job.queue([[now - 100], [now + 7200, now + 7201], [now + 7202]]))
         job.watch(stream)
-        job.run(1)
+        job.run(3)
     assert now <= stream.watermark() + 0.001 < now + 600

@@ -10,7 +10,7 @@ from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.rejects import Rejects, handle_failure
 from dstreams.pipeline.sites import Site
 from dstreams.state.event_time.frame_times import TimeColumn
-from dstreams.state.event_time.times import NEVER, unreadable
+from dstreams.state.event_time.times import unreadable
 from dstreams.state.frame_values import coarser
 from dstreams.streaming.event_time.sorting import LATE, ON_TIME, Sighting
 from dstreams.streaming.frames import Query
@@ -43,9 +43,13 @@ class FrameSorter:
                 oldest, newest = times[times.arg_min() or 0], times[times.arg_max() or 0]
                 yield Sighting(0, oldest, newest, tuple(times.tail(3)), self.time.form)
 
-    def newest_until(self, ceiling: int, flow: Flow) -> int:
-        times = (self._times(frame) for frame in flow.rows())
-        return max((t for one in times for t in one.filter(one <= ceiling).top_k(1)), default=NEVER)
+    def outline(self, step: int, bound: int, flow: Flow) -> list[int]:
+        time, outline = pl.col("time"), []
+        for frame in flow.rows():
+            times = self._times(frame).to_frame("time").filter(time <= bound)
+            steps = times.group_by(step=time // step).agg(first=time.min(), last=time.max())
+            outline += [*steps["first"], *steps["last"]]
+        return outline
 
     def _times(self, frame: pl.DataFrame) -> pl.Series:
         return frame.select(self.time.micros()).to_series()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from dstreams.state.event_time.times import NEVER, Form
+from dstreams.state.event_time.times import FOREVER, NEVER, Form
 from dstreams.streaming.event_time.sorting import Sighting
 
 
@@ -33,18 +33,22 @@ class Progress(msgspec.Struct):
     silence: int = 0
     late: int = 0
     form: Form | None = None
+    # Whether the stream began ahead of the clock, which then says nothing of its times.
+    is_ahead: bool = False
 
-    def ceilings(self, seen: list[Sighting], policy: Policy, now: int) -> list[int]:
-        """For each of these, the latest time in it that may move the watermark.
+    def clock_bound(self, seen: list[Sighting], bound: int) -> int:
+        """`bound`, unless the stream has had three records or more and all were after it."""
+        if self.newest == NEVER and len(self.recent) + sum(len(one.tail) for one in seen) >= 3:
+            self.is_ahead |= min([*self.recent, *(one.oldest for one in seen)]) > bound
+        return FOREVER if self.is_ahead else bound
 
-        One record alone cannot move the middle one of the last three.
-        """
+    def middles(self, seen: list[Sighting]) -> list[int]:
+        """For each of these, the middle one of the last three times, which no one record moves."""
         last_times = [time for sighting in seen for time in sighting.tail]
         if not last_times:
             return [NEVER] * len(seen)
         earlier = (*self.recent[:1], *self.recent) or (min(last_times),) * 2
-        middles = (median_low((*earlier, *sighting.tail)[-3:]) for sighting in seen)
-        return [min(middle + policy.max_jump, now + policy.max_ahead) for middle in middles]
+        return [median_low((*earlier, *sighting.tail)[-3:]) for sighting in seen]
 
     def advance(
         self,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, groupby
 from typing import Any, NamedTuple, Protocol
 
 from dstreams.engine.blocks import Block, BlockWriter
@@ -45,8 +45,8 @@ class Sorter(Protocol):
     ) -> Iterator[Sighting]:
         """Add the records to the writer, for the readers `ON_TIME` and `LATE`."""
 
-    def newest_until(self, ceiling: int, flow: Flow) -> int:
-        """Of the records that it added as `ON_TIME`."""
+    def outline(self, step: int, bound: int, flow: Flow) -> list[int]:
+        """The first and last time in each `step` up to `bound`, of what it added as `ON_TIME`."""
 
 
 class _Sorted(NamedTuple):
@@ -115,8 +115,10 @@ class RowSorter:
             oldest, newest = min(times, default=FOREVER), max(times, default=NEVER)
             yield Sighting(len(pairs) - len(times), oldest, newest, tuple(times[-3:]), self.form)
 
-    def newest_until(self, ceiling: int, flow: Flow) -> int:
-        return max((time for time, _ in flow.rows() if time <= ceiling), default=NEVER)
+    def outline(self, step: int, bound: int, flow: Flow) -> list[int]:
+        times = sorted(time for time, _ in flow.rows() if time <= bound)
+        steps = (list(its_times) for _, its_times in groupby(times, step.__rfloordiv__))
+        return [time for its_times in steps for time in (its_times[0], its_times[-1])]
 
 
 def _only(items: Sequence[Any], is_kept: list[bool]) -> list[Any]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -106,24 +107,32 @@ class Watermark(Template):
         for lane, sighting in zip(lanes, records.sightings, strict=True):
             if sighting.tail or sighting.late:
                 seen.setdefault(lane, Sighting()).add(sighting)
+        progress, sightings, jump = self.progress, list(seen.values()), self.policy.max_jump
         now = max(1000 * batch.time, time.time_ns() // 1000)
-        ceilings = self.progress.ceilings(list(seen.values()), self.policy, now)
-        for (lane, sighting), ceiling in zip(seen.items(), ceilings, strict=True):
-            if sighting.newest <= ceiling:
+        bound = progress.clock_bound(sightings, now + self.policy.max_ahead)
+        for (lane, sighting), middle in zip(seen.items(), progress.middles(sightings), strict=True):
+            if (newest := sighting.newest) <= min(middle + jump, bound):
                 continue
-            _log.warning(
-                "%s keeps a record of %s, but does not move its watermark there: that is over "
-                "maxJump after the records around it, or over maxAhead after the clock. A time "
-                "with no zone counts as UTC.",
-                *(self.site, Mark(form="aware").time(sighting.newest)),
-            )
             indexes = [index for index, its_lane in enumerate(lanes) if its_lane == lane]
-            find = partial(sorter.newest_until, ceiling)
-            sighting.newest = max(records.records(ON_TIME)._summaries(find, indexes))
-            # A stream whose clock is ahead throughout is followed at the pace of ours.
-            if min(latest := (*self.progress.recent, *sighting.tail)[-3:]) > now and latest[2:]:
+            outline = partial(sorter.outline, jump, bound)
+            times = chain.from_iterable(records.records(ON_TIME)._summaries(outline, indexes))
+            sighting.newest = _reached(middle, sorted(times), jump)
+            # A lane that has gone ahead of the clock for good is followed at the clock's pace.
+            if min([sighting.oldest, *progress.recent]) > now and progress.recent[1:]:
                 sighting.newest = max(sighting.newest, now)
+            if sighting.newest < newest:
+                self._warn_of(newest, is_after_clock=newest > bound)
         return seen
+
+    def _warn_of(self, doubtful: int, is_after_clock: bool) -> None:
+        _log.warning(
+            "%s keeps a record of %s, but does not move its watermark there: that is over %s",
+            *(self.site, Mark(form="aware").time(doubtful)),
+            "maxAhead after the clock. If its time is right, raise maxAhead. A time with no zone "
+            "counts as UTC."
+            if is_after_clock
+            else "maxJump after the records around it. If its time is right, raise maxJump.",
+        )
 
     def _run_on_if_idle(self, is_silent: bool) -> None:
         progress, (delay, idle, *_) = self.progress, self.policy
@@ -134,3 +143,13 @@ class Watermark(Template):
                 progress.move_to(progress.newest + progress.silence - delay)
             for peer in self.peers:
                 progress.move_to(peer.mark.after)
+
+
+def _reached(start: int, times: list[int], jump: int) -> int:
+    """The last of these sorted times that steps of up to `jump` lead to from `start`."""
+    reached = NEVER
+    for later in times:
+        if later > max(start, reached) + jump:
+            break
+        reached = later
+    return reached
