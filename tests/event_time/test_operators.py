@@ -246,7 +246,7 @@ def in_state(call):
         (lambda s: timed(s).joinWithin(timed(s), 1), TypeError, r"\(key, value\) pairs"),
         (lambda s: counts(s.toFrames({"u": int}).withWatermark("t", 0)), ValueError, "only ..u"),
         (
-            lambda s: counts(s.map(str).toFrames({"t": str}).withWatermark("t", 0)),
+            lambda s: counts(s.map(bool).toFrames({"t": bool}).withWatermark("t", 0)),
             *(TypeError, "Make it a Datetime"),
         ),
         (

@@ -55,7 +55,7 @@ def elsewhere(monkeypatch):
         (NOON + SECOND, pl.Datetime("ns"), "ms", NOON),
         ((UTC_NOON + SECOND).astimezone(TOKYO), pl.Datetime("us", "Asia/Tokyo"), "s", UTC_NOON),
         (date(2024, 5, 1), pl.Date, "s", datetime(2024, 5, 1)),
-        ("2024-05-01 12:00:07", None, "s", NOON),
+        ("2024-05-01 12:00:07", pl.String, "s", NOON),
         ("2024-05-01T14:00:07+02:00", None, "s", UTC_NOON),
     ],
 )
@@ -73,6 +73,25 @@ def test_windows_of_fractions_of_a_second(inline, build):
     assert drained(inline, times, lambda s: counts(build(s), 0.1)) == expected
 
 
+def test_frames_read_text_as_rows_do(inline, tmp_path):
+    clocks = ["12:00:01", "12:00:02.5", "12:00:03.123456789", "12:04", "12:00:60", "25:00:00"]
+    zones = ["", "Z", "+05:30", "-0200", "+01", "+99:00", "+01:75", " UTC"]
+    texts = [f"2024-05-01{gap}{clock}{zone}" for gap in "T " for clock in clocks for zone in zones]
+    texts += ["2024-05-01", "2024-02-30T12:00:00", "24-05-01T12:00:00", "9999-05-01T12:00:00", ""]
+    ssc = StreamingContext(inline, 1)
+    ssc.deadLetters(sinks.Files(tmp_path, "json"))
+    stream = ssc.queueStream([texts])
+    rows, frames = (collect(counts(build(stream), 0.001)) for build in (timed, as_frames(str)))
+    ssc.drain(final=True)
+    assert rows == frames
+    assert (NOON + 3.123 * SECOND, 4) in rows
+
+
+def test_a_name_is_no_field_of_a_line(inline):
+    with pytest.raises(TypeError, match="A str has no field 't'. Map each record to a dict"):
+        drained(inline, [['{"t": 1}']], lambda s: s.withWatermark("t", 0))
+
+
 def test_a_naive_time_is_in_utc(inline, elsewhere):
     times = [[NOON, UTC_NOON.astimezone(TOKYO), EPOCH_NOON]]
     assert drained(inline, times, lambda s: counts(timed(s))) == [(NOON, 3)]
@@ -87,6 +106,9 @@ def test_a_naive_time_is_in_utc(inline, elsewhere):
         (True, timed, "True is no event time"),
         (float("nan"), timed, "nan is no event time"),
         (1_700_000_000_000, timed, 'unit="ms"'),
+        ({"u": 1}, lambda s: s.withWatermark("t", 0), "no field 't'"),
+        ("yesterday", as_frames(str), "'yesterday' is no event time"),
+        (None, as_frames(str), "is missing"),
         (None, as_frames(int), "is missing"),
         (None, as_frames(datetime), "is missing"),
         (float("inf"), as_frames(float), "inf is no event time"),

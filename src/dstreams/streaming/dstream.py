@@ -9,7 +9,7 @@ from dstreams.engine.hashing import Partitioner
 from dstreams.pipeline.sites import calling_site
 from dstreams.rdd.base import checked_function
 from dstreams.rdd.dataset import RDD
-from dstreams.state.event_time.row_records import field
+from dstreams.state.event_time.row_records import time_field
 from dstreams.state.event_time.timed_mapping import TimedMapWithState
 from dstreams.state.event_time.times import Mark
 from dstreams.state.mapping import NO_WATERMARK, MapWithState
@@ -72,7 +72,7 @@ class DStream(Windowed, Untimed):
         """
         from dstreams.streaming.event_time.rows import with_watermark
 
-        time_of = partial(field, eventTime) if isinstance(eventTime, str) else eventTime
+        time_of = partial(time_field, eventTime) if isinstance(eventTime, str) else eventTime
         settings = policy(delay, idle, maxJump, maxAhead)
         return with_watermark(self, checked_function(time_of), unit, settings, name)
 

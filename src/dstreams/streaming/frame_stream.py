@@ -95,7 +95,7 @@ class FrameStream(Untimed):
         maxAhead: Duration = MAX_AHEAD,
         name: str | None = None,
     ) -> "TimedFrameStream":
-        """Like `DStream.withWatermark`, with the event time in a datetime or numeric column."""
+        """Like `DStream.withWatermark`, with the event time in a column."""
         from dstreams.streaming.event_time.frames import with_watermark
 
         return with_watermark(self, eventTime, unit, policy(delay, idle, maxJump, maxAhead), name)

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
+from dstreams.errors import TimestampError
 from dstreams.pipeline.flow import Columns, Flow
 from dstreams.pipeline.sites import Site
 from dstreams.state.event_time.records import Arrivals, Match
@@ -19,7 +20,19 @@ def itself(value: Any) -> Any:
 def field(name: str, record: Any) -> Any:
     if type(record) is dict or isinstance(record, Mapping):
         return record[name]
+    if type(record) in (str, bytes, tuple, list):
+        raise TypeError(
+            f"A {type(record).__name__} has no field {name!r}. Map each record to a dict first, "
+            "or give a function of the record in place of the name."
+        )
     return getattr(record, name)
+
+
+def time_field(name: str, record: Any) -> Any:
+    try:
+        return record[name] if type(record) is dict else field(name, record)
+    except (KeyError, AttributeError):
+        raise TimestampError(f"The event time is missing: there is no field {name!r}.") from None
 
 
 def whole(record: Any) -> Any:
