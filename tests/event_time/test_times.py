@@ -88,7 +88,7 @@ def test_frames_read_text_as_rows_do(inline, tmp_path):
 
 
 def test_a_name_is_no_field_of_a_line(inline):
-    with pytest.raises(TypeError, match="A str has no field 't'. Map each record to a dict"):
+    with pytest.raises(TypeError, match="A str has no field 't'"):
         drained(inline, [['{"t": 1}']], lambda s: s.withWatermark("t", 0))
 
 
@@ -138,12 +138,23 @@ def test_a_record_with_no_key_or_no_value_is_a_dead_letter(inline, tmp_path):
     ssc = StreamingContext(inline, 1)
     ssc.deadLetters(sinks.Files(tmp_path, "json"))
     good = {"t": 1, "k": "a", "v": 2}
-    stream = ssc.queueStream([[good, {"t": 1, "v": 2}, {"t": 1, "k": "a"}, {**good, "k": []}]])
+    bad = [{"t": 1, "v": 2}, {"t": 1, "k": "a"}, {**good, "k": []}, {**good, "v": "2"}]
+    stream = ssc.queueStream([[good, *bad], *([record] for record in bad)])
     sums = stream.withWatermark("t", 0).windowAggregate(windows.session(5), "k", v=agg.sum("v"))
     closed = collect(sums)
     ssc.drain(final=True)
     assert closed == [{"k": "a", "window_start": 1, "window_end": 6, "v": 2}]
-    assert len(published(tmp_path)[0]) == 3
+    assert sum(map(len, published(tmp_path))) == 2 * len(bad)
+
+
+def test_durations_add_up(inline):
+    def build(records):
+        results = {"sum": agg.sum("d"), "mean": agg.mean("d")}
+        return records.withWatermark("t", 0).windowAggregate(windows.tumbling(9), **results)
+
+    batches = [[{"t": 1, "d": duration}] for duration in (None, SECOND, 3 * SECOND, None)]
+    (window,) = drained(inline, batches, build)
+    assert (window["sum"], window["mean"]) == (4 * SECOND, 2 * SECOND)
 
 
 @pytest.mark.parametrize("build", [timed, as_frames(int)])

@@ -2,59 +2,103 @@
 
 import copy
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date, timedelta
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from dstreams.state.aggregates import Aggregate
 from dstreams.state.event_time.row_records import field, itself
 
+# Where `+` would fail, or join them.
+NOT_SUMMABLE = (str, bytes, list, tuple, dict, set, date)
+_NUMBERS = frozenset({int, float})
+
+
+class Groups(NamedTuple):
+    """The values and times of some records, with those of each group side by side."""
+
+    values: list[Any]
+    times: Callable[[], list[int]]
+    slices: list[slice]
+
+    def of(self, column: Sequence[Any]) -> Iterator[Any]:
+        return map(column.__getitem__, self.slices)
+
 
 class RowAggregate(NamedTuple):
-    value_of: Callable[[Any], Any]
-    # From the values of some records, and their times, to a partial result.
-    of_rows: Callable[[list[Any], Sequence[int]], Any]
+    # The field that it takes, if it takes one by name.
+    name: str | None
+    # None if it takes the whole record.
+    value_of: Callable[[Any], Any] | None
+    # The partial result of each group.
+    of_groups: Callable[[Groups], Iterable[Any]]
     merge: Callable[[Any, Any], Any]
     finish: Callable[[Any], Any] = itself
+    adds: bool = False
 
 
 def for_rows(aggregate: Aggregate) -> RowAggregate:
     column = aggregate.column
     if aggregate.folding:
         zero, add, merge = aggregate.folding
-        return RowAggregate(itself, partial(_fold, zero, add), merge)
+        return RowAggregate(None, None, partial(_folds, zero, add), merge)
     if column is None:
-        return RowAggregate(_one, _count, operator.add)
+        return RowAggregate(None, None, _sizes, operator.add)
     if not (isinstance(column, str) or callable(column)):
         raise TypeError(
             f"On a DStream, agg.{aggregate.kind} takes the name of a field or a function of the "
             f"record, not {type(column).__name__}."
         )
-    value_of = partial(field, column) if isinstance(column, str) else column
-    return RowAggregate(value_of, *_FUNCTIONS[aggregate.kind])
+    if isinstance(column, str):
+        return RowAggregate(column, partial(field, column), *_FUNCTIONS[aggregate.kind])
+    return RowAggregate(None, column, *_FUNCTIONS[aggregate.kind])
 
 
-def _one(record: Any) -> int:
-    return 1
+def _folds(zero: Any, add: Callable[[Any, Any], Any], groups: Groups) -> Iterable[Any]:
+    return [reduce(add, records, copy.deepcopy(zero)) for records in groups.of(groups.values)]
 
 
-def _fold(zero: Any, add: Callable[[Any, Any], Any], records: list[Any], _: Any) -> Any:
-    return reduce(add, records, copy.deepcopy(zero))
+def _sizes(groups: Groups) -> Iterable[int]:
+    return map(len, groups.of(groups.values))
+
+
+def _are_numbers(values: Sequence[Any]) -> bool:
+    return _NUMBERS.issuperset(map(type, values))
 
 
 def _present(values: Sequence[Any]) -> list[Any]:
     return [value for value in values if value is not None]
 
 
-def _count(values: list[Any], _: Any) -> int:
-    return len(_present(values))
+def _counts(groups: Groups) -> Iterable[int]:
+    if _are_numbers(groups.values):
+        return _sizes(groups)
+    return map(len, map(_present, groups.of(groups.values)))
 
 
-def _sum(values: list[Any], _: Any) -> Any:
-    return sum(_present(values))
+def _sums(groups: Groups) -> Iterable[Any]:
+    return map(sum if _are_numbers(groups.values) else _sum, groups.of(groups.values))
 
 
-def _extreme(pick: Callable[..., Any], values: Sequence[Any], _: Any = None) -> Any:
+def _sum(values: Sequence[Any]) -> Any:
+    return reduce(_plus, _present(values), 0)
+
+
+def _plus(left: Any, right: Any) -> Any:
+    # The sum of nothing is 0, which cannot be added to a timedelta.
+    if isinstance(left, timedelta) or isinstance(right, timedelta):
+        return (left or timedelta()) + (right or timedelta())
+    return left + right
+
+
+def _extremes(pick: Callable[..., Any], groups: Groups) -> Iterable[Any]:
+    values = groups.values
+    is_ordered = _are_numbers(values) and all(map(operator.eq, values, values))
+    return map(pick if is_ordered else partial(_extreme, pick), groups.of(values))
+
+
+def _extreme(pick: Callable[..., Any], values: Sequence[Any]) -> Any:
     present = _present(values)
     # No NaN compares with anything, so it is the result only if there is nothing else.
     return pick([value for value in present if value == value] or present, default=None)
@@ -64,13 +108,12 @@ def _extreme_of_two(pick: Callable[..., Any], left: Any, right: Any) -> Any:
     return _extreme(pick, (left, right))
 
 
-def _sum_and_count(values: list[Any], _: Any) -> tuple[Any, int]:
-    present = _present(values)
-    return sum(present), len(present)
+def _sums_and_counts(groups: Groups) -> Iterable[tuple[Any, int]]:
+    return zip(_sums(groups), _counts(groups), strict=True)
 
 
 def _add_pairs(left: tuple[Any, int], right: tuple[Any, int]) -> tuple[Any, int]:
-    return left[0] + right[0], left[1] + right[1]
+    return _plus(left[0], right[0]), left[1] + right[1]
 
 
 def _mean(total: tuple[Any, int]) -> Any:
@@ -80,12 +123,16 @@ def _mean(total: tuple[Any, int]) -> Any:
 _time, _value = operator.itemgetter(0), operator.itemgetter(1)
 
 
-def _first(values: list[Any], times: Sequence[int]) -> Any:
-    return min(zip(times, values, strict=True), key=_time)
+def _timed(groups: Groups) -> Iterator[list[tuple[int, Any]]]:
+    return groups.of(list(zip(groups.times(), groups.values, strict=True)))
 
 
-def _last(values: list[Any], times: Sequence[int]) -> Any:
-    return max(zip(reversed(times), reversed(values), strict=True), key=_time)
+def _firsts(groups: Groups) -> Iterable[Any]:
+    return map(partial(min, key=_time), _timed(groups))
+
+
+def _lasts(groups: Groups) -> Iterable[Any]:
+    return map(partial(max, key=_time), map(reversed, _timed(groups)))
 
 
 def _earlier(left: Any, right: Any) -> Any:
@@ -97,11 +144,11 @@ def _later(left: Any, right: Any) -> Any:
 
 
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
-    "count": (_count, operator.add),
-    "sum": (_sum, operator.add),
-    "min": (partial(_extreme, min), partial(_extreme_of_two, min)),
-    "max": (partial(_extreme, max), partial(_extreme_of_two, max)),
-    "mean": (_sum_and_count, _add_pairs, _mean),
-    "first": (_first, _earlier, _value),
-    "last": (_last, _later, _value),
+    "count": (_counts, operator.add),
+    "sum": (_sums, _plus, itself, True),
+    "min": (partial(_extremes, min), partial(_extreme_of_two, min)),
+    "max": (partial(_extremes, max), partial(_extreme_of_two, max)),
+    "mean": (_sums_and_counts, _add_pairs, _mean, True),
+    "first": (_firsts, _earlier, _value),
+    "last": (_lasts, _later, _value),
 }

@@ -51,6 +51,7 @@ class Key:
         self.names = ["key"] if callable(by) else [by] if isinstance(by, str) else list(by)
         if not all(isinstance(name, str) for name in self.names):
             raise TypeError(f"A key is the names of fields, or one function. It cannot be {by!r}.")
+        self.are_fields = not callable(by)
         if callable(by):
             self._get = by
         elif len(self.names) == 1:

@@ -5,8 +5,9 @@ has a copy of its own of this object, and so of the lists.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
-from itertools import count, filterfalse
+from functools import partial, reduce
+from itertools import count, filterfalse, repeat
+from operator import itemgetter
 from typing import Any
 
 import polars as pl
@@ -15,12 +16,15 @@ from dstreams.engine.hashing import Partitioner, deal
 from dstreams.engine.memory import collector_paused
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.loops import Chunks
+from dstreams.pipeline.rejects import Rejects
+from dstreams.pipeline.sites import Site
 from dstreams.state.aggregates import TIME, Aggregate, describe, in_stored_order
-from dstreams.state.event_time.row_aggregates import for_rows
-from dstreams.state.event_time.row_records import Key
+from dstreams.state.event_time.row_aggregates import Groups, for_rows
+from dstreams.state.event_time.row_columns import RowColumns
+from dstreams.state.event_time.row_records import Key, itself
 from dstreams.state.event_time.shapes import END, START, Shape
 from dstreams.state.event_time.times import Mark
-from dstreams.state.values import freeze_all, thaw, thaw_all
+from dstreams.state.values import freeze_all, thaw_all
 
 _KEY, _PART = "key", "part"
 _ROWS_AT_ONCE = 1 << 15
@@ -35,6 +39,7 @@ class RowTotals:
         self._shape, self._key = shape, key
         in_order = in_stored_order(aggregates)
         self._aggregates = [for_rows(aggregate) for _, aggregate in in_order]
+        self._columns = RowColumns(key, self._aggregates)
         stored = [name for name, _ in in_order]
         self._outputs = [(name, stored.index(name)) for name in aggregates]
         self.layout = f"{describe(aggregates)} by {key.names}, as rows"
@@ -42,49 +47,38 @@ class RowTotals:
         # Frozen, since a pane is merged into many windows by functions that may change it.
         self._results: list[Any] = []
 
-    def values_of(self, record: Any) -> list[Any]:
-        """The key, and then what each aggregate takes."""
-        values = [self._key.of(record)]
-        for aggregate in self._aggregates:
-            values.append(aggregate.value_of(record))
-        return values
+    def scatter(
+        self, partitioner: Partitioner, site: Site, rejects: Rejects | None, index: int, flow: Flow
+    ) -> Chunks:
+        """The map side, given (time, record) pairs."""
+        pairs = flow.columns(site, Portion(count=_ROWS_AT_ONCE))
+        while True:
+            with collector_paused():
+                held: list[list[Any]] = [[] for _ in range(2 + len(self._aggregates))]
+                for timed in pairs:
+                    for column, more in zip(held, self._columns.of(timed, site, rejects)):  # noqa: B905
+                        column += more
+                    if len(held[0]) >= _ROWS_AT_ONCE:
+                        break
+                if not held[0]:
+                    return
+                addressed = self._summarise(partitioner, *held)
+            yield addressed
 
-    def scatter(self, partitioner: Partitioner, index: int, flow: Flow) -> Chunks:
-        """The map side, given each time with its `values_of`."""
-        for portion in flow.portions(Portion(count=_ROWS_AT_ONCE)):
-            self._index_of_key.clear()
-            times = [time for time, _ in portion]
-            keys, *columns = zip(*[values for _, values in portion], strict=True)
-            rows = pl.LazyFrame({_KEY: self._indexes(keys), TIME: times}).with_row_index(_PART)
-            spans = rows.with_columns(self._shape.spans(pl.col(TIME)))
-            groups = self._shape.group(spans, self.keys, pl.col(_PART, TIME)).collect()
-            members, member_times = groups[_PART].to_list(), groups[TIME].to_list()
-            results = [
-                list(map(a.of_rows, [[column[i] for i in rows] for rows in members], member_times))
-                for a, column in zip(self._aggregates, columns, strict=True)
-            ]
-            group_keys = self.python_keys(groups)
-            places, readers = partitioner.place(group_keys), partitioner.numPartitions
-            bounds = {n: groups[n].to_list() for n in (START, END) if n in groups.columns}
-            frozen = freeze_all(list(zip(*results, strict=True)))
-            piles = (deal(one, places, readers) for one in (group_keys, frozen, *bounds.values()))
-            yield [
-                (reader, [(its_keys, its_results, dict(zip(bounds, its_bounds, strict=True)))])
-                for reader, (its_keys, its_results, *its_bounds) in enumerate(zip(*piles))  # noqa: B905
-                if its_keys
-            ]
-
+    @collector_paused()
     def collect(self, groups: pl.LazyFrame) -> pl.DataFrame:
-        frame, held = groups.collect(), self._results
+        frame = groups.collect()
         is_merged = frame[_PART].list.len() > 1
-        merged = [
-            reduce(self._merge, [thaw(held[index]) for index in indexes])
-            for indexes in frame[_PART].filter(is_merged).to_list()
-        ]
-        parts = (
-            frame[_PART].list.first().scatter(is_merged.arg_true(), self._hold(freeze_all(merged)))
+        members, slices = _side_by_side(frame[_PART].filter(is_merged))
+        partials = thaw_all(list(map(self._results.__getitem__, members)))
+        merged = (
+            map(partial(reduce, aggregate.merge), map(column.__getitem__, slices))
+            for aggregate, column in zip(
+                self._aggregates, self._by_aggregate(partials), strict=True
+            )
         )
-        return frame.with_columns(parts)
+        indexes = self._hold(freeze_all(list(zip(*merged, strict=True))))
+        return frame.with_columns(frame[_PART].list.first().scatter(is_merged.arg_true(), indexes))
 
     def receive(self, flow: Flow) -> list[pl.DataFrame]:
         return [
@@ -107,14 +101,44 @@ class RowTotals:
         for name, bound in (("window_start", START), ("window_end", END)):
             times = {micros: mark.time(micros) for micros in windows[bound].unique().to_list()}
             columns[name] = list(map(times.__getitem__, windows[bound].to_list()))
-        results = thaw_all(self.parts(windows)[0])
+        results = self._by_aggregate(thaw_all(self.parts(windows)[0]))
         for name, index in self._outputs:
             finish = self._aggregates[index].finish
-            columns[name] = [finish(result[index]) for result in results]
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+            columns[name] = (
+                results[index] if finish is itself else list(map(finish, results[index]))
+            )
+        return list(map(dict, map(zip, repeat(list(columns)), zip(*columns.values(), strict=True))))
 
-    def _merge(self, left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple([a.merge(x, y) for a, x, y in zip(self._aggregates, left, right, strict=True)])
+    def _summarise(
+        self, partitioner: Partitioner, times: list[int], keys: list[Any], *columns: list[Any]
+    ) -> list[Any]:
+        """Each state partition's index, with its keys, partial results and bounds."""
+        self._index_of_key.clear()
+        rows = pl.LazyFrame({_KEY: self._indexes(keys), TIME: pl.Series(times, dtype=pl.Int64)})
+        spans = rows.with_row_index(_PART).with_columns(self._shape.spans(pl.col(TIME)))
+        groups = self._shape.group(spans, self.keys, pl.col(_PART)).collect()
+        members, slices = _side_by_side(groups[_PART])
+
+        def in_order(column: list[Any]) -> list[Any]:
+            return list(map(column.__getitem__, members))
+
+        results = (
+            aggregate.of_groups(Groups(in_order(column), partial(in_order, times), slices))
+            for aggregate, column in zip(self._aggregates, columns, strict=True)
+        )
+        frozen = freeze_all(list(zip(*results, strict=True)))
+        group_keys = self.python_keys(groups)
+        places, readers = partitioner.place(group_keys), partitioner.numPartitions
+        bounds = {n: groups[n].to_list() for n in (START, END) if n in groups.columns}
+        piles = (deal(one, places, readers) for one in (group_keys, frozen, *bounds.values()))
+        return [
+            (reader, [(its_keys, its_results, dict(zip(bounds, its_bounds, strict=True)))])
+            for reader, (its_keys, its_results, *its_bounds) in enumerate(zip(*piles, strict=True))
+            if its_keys
+        ]
+
+    def _by_aggregate(self, results: Sequence[Any]) -> list[list[Any]]:
+        return [list(map(itemgetter(i), results)) for i in range(len(self._aggregates))]
 
     def _indexes(self, keys: Sequence[Any]) -> pl.Series:
         known = self._index_of_key
@@ -125,3 +149,9 @@ class RowTotals:
     def _hold(self, results: Sequence[Any]) -> pl.Series:
         self._results += results
         return pl.int_range(len(self._results) - len(results), len(self._results), eager=True)
+
+
+def _side_by_side(lists: pl.Series) -> tuple[list[int], list[slice]]:
+    """The items of lists that are not empty, and where those of each list are."""
+    ends = lists.list.len().cum_sum().to_list()
+    return lists.explode().to_list(), list(map(slice, [0, *ends], ends))

@@ -1,6 +1,7 @@
 """A DStream with event time."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,7 @@ from dstreams.durations import Duration
 from dstreams.engine.hashing import Partitioner
 from dstreams.engine.operators import Apply
 from dstreams.engine.shuffle import ShuffleAddressed
+from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Columns, Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.sites import Site, calling_site
@@ -83,8 +85,7 @@ class TimedDStream(Timed, DStream):
         totals = RowTotals(window, key, windowing.aggregates)
 
         def scatter(rdd: RDD, partitioner: Partitioner) -> tuple[RowTotals, RDD]:
-            summarise = Apply(partial(totals.scatter, partitioner), calling_site())
-            partials = rdd.mapValues(totals.values_of)._then(summarise)
+            partials = rdd._then(_Rejecting(partial(totals.scatter, partitioner), calling_site()))
             return totals, partials._shuffle(ShuffleAddressed(), partitioner.numPartitions)
 
         state = windowing.stateful(self._timed, self._timing, self._partitions(None), scatter, [by])
@@ -156,6 +157,18 @@ def with_watermark(
     watermark = Watermark(stream._template, prepare, time_of, unit, policy, name)
     on_time = Derived([watermark], lambda _, batch: batch.records(ON_TIME))
     return TimedDStream(stream._ssc, on_time, Timing((watermark,)))
+
+
+@dataclass
+class _Rejecting:
+    """Like `Apply`, for a function that first takes the site and where to put its bad records."""
+
+    function: Callable[..., Chunks]
+    site: Site
+
+    def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        function = partial(self.function, self.site, task.new_rejects())
+        return Apply(function, self.site).run(task, index, inputs)
 
 
 def _keyed(key: Key | None, timed: RDD) -> RDD:
