@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections import namedtuple
+from dataclasses import dataclass
 from datetime import datetime
 from operator import add
 
@@ -241,6 +242,8 @@ def in_state(call):
         (lambda s: windows.sliding(10, 60), ValueError, "size first"),
         (lambda s: windows.sliding(86_400, 0.001), ValueError, "86,400,000 panes"),
         (lambda s: timed(s).joinWithin(s, 1), TypeError, "withWatermark"),
+        (lambda s: timed(s).joinWithin(timed(s), "id", 5), TypeError, "names of fields"),
+        (lambda s: timed(s).joinWithin(timed(s), "1 h"), TypeError, "'1 h'"),
         (lambda s: timed(s).joinWithin(timed(s), (2, 1)), ValueError, "least, most"),
         (lambda s: timed(s).joinWithin(timed(s), 1, how="full"), ValueError, "'inner' or 'left'"),
         (lambda s: timed(s).joinWithin(timed(s), 1), TypeError, r"\(key, value\) pairs"),
@@ -287,3 +290,26 @@ def test_a_job_of_rows_loads_polars_only_for_windows(tmp_path):
     """
     output = subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60)
     assert output.split()[-4:] == ["('a',", "(1,", "1))", "False"]
+
+
+@dataclass
+class Click:
+    t: int
+    pages: list
+
+
+def test_equal_dataclasses_are_duplicates(inline):
+    ssc = StreamingContext(inline, 1)
+    clicks = ssc.queueStream([[Click(1, ["/"]), Click(1, ["/"]), Click(1, [])]])
+    distinct = collect(clicks.withWatermark("t", 0).dropDuplicates())
+    ssc.drain()
+    assert sorted(click.pages for click in distinct) == [[], ["/"]]
+
+
+def test_a_join_that_waits_for_a_silent_stream_says_so_once(inline, warnings):
+    ssc = StreamingContext(inline, 30)
+    left, right = (timed(ssc.queueStream(batches)) for batches in ([[1], [2], [3], [4]], []))
+    collect(left.joinWithin(right, 5, on=str))
+    ssc.drain()
+    (warning,) = warnings()
+    assert "no record for 60 s" in warning

@@ -1,6 +1,7 @@
 """The keys and fields of Python records, and how they reach the rules that take whole records."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -41,6 +42,8 @@ def whole(record: Any) -> Any:
         return frozenset((name, whole(value)) for name, value in record.items())
     if isinstance(record, list | tuple):
         return tuple(map(whole, record))
+    if is_dataclass(record) and not isinstance(record, Hashable):
+        return tuple([whole(getattr(record, one.name)) for one in fields(record) if one.compare])
     return frozenset(record) if isinstance(record, set) else record
 
 
@@ -48,7 +51,8 @@ class Key:
     """Some fields of a record, or what a function gives for it, which is named "key"."""
 
     def __init__(self, by: By) -> None:
-        self.names = ["key"] if callable(by) else [by] if isinstance(by, str) else list(by)
+        is_many = isinstance(by, Iterable) and not isinstance(by, str)
+        self.names: list[Any] = ["key"] if callable(by) else list(by) if is_many else [by]
         if not all(isinstance(name, str) for name in self.names):
             raise TypeError(f"A key is the names of fields, or one function. It cannot be {by!r}.")
         self.are_fields = not callable(by)

@@ -68,7 +68,7 @@ class JoinBound(NamedTuple):
     def of(cls, within: Duration | Sequence[Duration], how: str) -> "JoinBound":
         if how not in ("inner", "left"):
             raise ValueError(f"how is {how!r}. It must be 'inner' or 'left'.")
-        if not isinstance(within, Sequence):
+        if isinstance(within, str) or not isinstance(within, Sequence):
             most = microseconds(within, "The bound", least=0)
             return cls(-most, most, how == "left")
         ends = [microseconds(end, "The bound", -math.inf) for end in within]

@@ -22,6 +22,7 @@ from dstreams.streaming.graph import Batch, Template
 
 MAX_JUMP = timedelta(days=1)
 MAX_AHEAD = timedelta(minutes=10)
+_NOTABLE_SILENCE = 60_000_000
 
 _log = logging.getLogger("dstreams")
 
@@ -59,6 +60,7 @@ class Watermark(Template):
         self.reaches: list[Callable[[int], int]] = []
         # The watermarks of the streams that this one is joined with.
         self.peers: list[Watermark] = []
+        self._has_told_of_wait = False
         self._prepare = prepare
         self._lanes = Lanes(parent)
         for template in self._lanes.inputs:
@@ -143,6 +145,18 @@ class Watermark(Template):
                 progress.move_to(progress.newest + progress.silence - delay)
             for peer in self.peers:
                 progress.move_to(peer.mark.after)
+        elif idle is None and progress.silence >= _NOTABLE_SILENCE:
+            self._warn_if_waited_for()
+
+    def _warn_if_waited_for(self) -> None:
+        is_behind = any(peer.mark.after > self.progress.watermark for peer in self.peers)
+        if is_behind and not self._has_told_of_wait:
+            self._has_told_of_wait = True
+            _log.warning(
+                "%s has had no record for %d s, so its join keeps all that the other stream "
+                "brings, and closes nothing. If it may fall silent, give it idle=.",
+                *(self.site, self.progress.silence // 1_000_000),
+            )
 
 
 def _reached(start: int, times: list[int], jump: int) -> int:
