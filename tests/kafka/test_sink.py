@@ -84,21 +84,11 @@ def test_a_record_keeps_its_headers_and_timestamp(inline, kafka, topic):
     assert second.timestamp()[1] > 1e12
 
 
-def test_keys_are_placed_as_by_the_java_client(inline, kafka, tmp_path):
+def test_keys_are_placed_as_by_the_java_client(inline, kafka):
     topic, keys = kafka.new_topic(7), ["", "é", *(f"key-{n}" * n for n in range(1, 30))]
     save(inline, sinks.Kafka(kafka.address, topic), [(key, "") for key in keys])
-    program = tmp_path / "Place.java"
-    program.write_text("""
-        import java.util.HexFormat;
-        import static org.apache.kafka.common.utils.Utils.*;
-        class Place {
-            public static void main(String[] keys) {
-                for (String key : keys)
-                    System.out.println(toPositive(murmur2(HexFormat.of().parseHex(key))) % 7);
-            }
-        }
-    """)
-    places = kafka.run_java(program, *(key.encode().hex() for key in keys)).split()
+    # From Utils.toPositive(Utils.murmur2(key)) % 7 in Java's client.
+    places = "2456030051422411331440630103540"
     placed = {message.key().decode(): message.partition() for message in kafka.messages(topic)}
     assert placed == dict(zip(keys, map(int, places), strict=True))
 

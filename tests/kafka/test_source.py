@@ -15,6 +15,7 @@ from support.streams import Job
 
 from dstreams import KafkaRecord, SparkConf, SparkContext, sinks
 from dstreams.errors import InputError, ServiceError
+from dstreams.sources.kafka import fetching
 from dstreams.sources.kafka.fetching import Fetcher
 from dstreams.sources.kafka.ranges import Range
 from dstreams.sources.kafka.sizes import shares
@@ -277,6 +278,21 @@ def test_a_drain_ends_at_what_existed(inline, kafka, topic):
         stream.foreachRDD(lambda rdd: kafka.send(topic, "b"))
         job.ssc.drain()
     assert list(seen.values()) == [["a"]]
+
+
+def test_a_kept_consumer_asks_for_each_further_topic_once(kafka, monkeypatch):
+    class Noting(fetching.Consumer):
+        def list_topics(self, topic, timeout):
+            asked.append(topic)
+            return super().list_topics(topic, timeout)
+
+    monkeypatch.setattr(fetching, "Consumer", Noting)
+    asked, topics = [], [kafka.new_topic(), kafka.new_topic()]
+    fetcher = Fetcher({"bootstrap.servers": kafka.address, "client.id": topics[0]})
+    for topic in topics * 2:
+        kafka.send(topic, "a")
+        assert len(list(fetcher.messages(Range(topic, 0, 0, 1), skips_lost=False))) == 1
+    assert asked == topics[1:]
 
 
 def test_a_consumer_is_kept_between_batches(inline, kafka, topic, monkeypatch):

@@ -60,7 +60,7 @@ class KafkaBroker(Server):
     """`address` is in the clear. `secure_address` takes SASL over TLS, with `secure` as config."""
 
     def __init__(self, folder, java_options=SMALL_JVM, *extra_settings):
-        self._java = java = ["java", *java_options, "-cp", class_path(POM)]
+        java = ["java", *java_options, "-cp", class_path(POM)]
         self._port, secure, control = free_ports(3)
         self.address, self.secure_address = f"127.0.0.1:{self._port}", f"127.0.0.1:{secure}"
         self.secure = {
@@ -112,10 +112,13 @@ class KafkaBroker(Server):
         """All that is committed, a partition after another."""
         settings = {"group.id": "tests", "enable.partition.eof": True, "fetch.wait.max.ms": 5}
         settings |= {"enable.auto.commit": False, "fetch.queue.backoff.ms": 5}
+        partitions = range(self.partitions(topic))
+        for partition in partitions:
+            # A transaction's markers are written a moment after its commit returns.
+            self.wait_for_transactions(topic, partition)
+        # Made last: a consumer that has stood idle waits a second before it finds a leader.
         with closing(Consumer(self.config | settings)) as consumer:
-            for partition in range(self.partitions(topic)):
-                # A transaction's markers are written a moment after its commit returns.
-                self.wait_for_transactions(topic, partition)
+            for partition in partitions:
                 consumer.assign([TopicPartition(topic, partition, 0)])
                 while not (message := consumer.poll(30)).error():
                     yield message
@@ -127,10 +130,6 @@ class KafkaBroker(Server):
     def end_offset(self, topic, partition=0, level=IsolationLevel.READ_UNCOMMITTED):
         request = {TopicPartition(topic, partition): OffsetSpec.latest()}
         return self.ask("list_offsets", request, isolation_level=level)[0].offset
-
-    def run_java(self, *arguments):
-        """With Kafka's own client on the class path."""
-        return _run(*self._java, *arguments)
 
     def wait_for_transactions(self, topic, partition=0):
         last = self.end_offset(topic, partition)
@@ -157,4 +156,4 @@ def _make_certificate(folder):
 
 
 def _run(*command):
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    subprocess.run(command, check=True, capture_output=True)

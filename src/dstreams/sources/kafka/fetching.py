@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Generator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -36,6 +37,14 @@ _FIXED = {
 class _Link(NamedTuple):
     consumer: Any
     faults: Faults
+    topics: set[str]
+
+    def look_up(self, topic: str) -> None:
+        """Left to itself, a consumer that is connected takes a second to find each new topic."""
+        if self.topics and topic not in self.topics:
+            with suppress(KafkaException):  # Fetching reports it.
+                self.consumer.list_topics(topic, 1)
+        self.topics.add(topic)
 
     def close(self) -> None:
         self.consumer.close()
@@ -45,12 +54,13 @@ class Fetcher(Cluster[_Link]):
     """A process keeps one consumer, and points it at each range in turn."""
 
     def connect(self) -> _Link:
-        return _Link(*self.client(Consumer, _DEFAULTS, _FIXED))
+        return _Link(*self.client(Consumer, _DEFAULTS, _FIXED), set())
 
     def messages(self, wanted: Range, skips_lost: bool) -> Generator[list[Message], None, None]:
         if wanted.start >= wanted.end:
             return
         with self.connection() as link:
+            link.look_up(wanted.topic)
             reading = _Reading(self, link, wanted, skips_lost)
             try:
                 while not reading.is_done:
@@ -63,7 +73,7 @@ class Fetcher(Cluster[_Link]):
 class _Reading:
     def __init__(self, fetcher: Fetcher, link: _Link, wanted: Range, skips_lost: bool) -> None:
         self._fetcher = fetcher
-        self._consumer, self._faults = link
+        self._consumer, self._faults = link.consumer, link.faults
         self._topic, self._partition, self._next, self._end = wanted[:4]
         self._skips_lost = skips_lost
         self._consumer.assign([self._place(self._next)])
