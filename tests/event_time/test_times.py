@@ -215,6 +215,13 @@ def test_a_burst_far_ahead_makes_no_backlog_late(inline, batches):
     assert drained(inline, [*batches, [3]], lambda s: counts(timed(s))) == [(0, 3), (10**11, 3)]
 
 
+@pytest.mark.parametrize("build", [timed, as_frames(int)])
+def test_one_record_in_the_wrong_zone_makes_no_backlog_late(inline, warnings, build):
+    batches = [[*range(100), 3650, *range(100, 200)], list(range(200, 300))]
+    assert drained(inline, batches, lambda s: counts(build(s), 600)) == [(0, 300), (3600, 1)]
+    assert len(warnings()) == 1
+
+
 def test_a_stream_that_begins_ahead_of_the_clock_is_followed(inline):
     start = int(time.time()) // 10 * 10 + 9 * 3600
     batches = [[start], [start + 1, start + 2], [10**11], [start + 10]]

@@ -41,7 +41,7 @@ class FrameSorter:
             if frame.height:
                 writer.add([frame], ON_TIME)
                 oldest, newest = times[times.arg_min() or 0], times[times.arg_max() or 0]
-                yield Sighting(0, oldest, newest, tuple(times.tail(3)), self.time.form)
+                yield Sighting(0, oldest, newest, tuple(times.tail(3)), self.time.form, len(times))
 
     def outline(self, step: int, bound: int, flow: Flow) -> list[int]:
         time, outline = pl.col("time"), []

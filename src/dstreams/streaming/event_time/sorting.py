@@ -29,9 +29,11 @@ class Sighting:
     # Those of the last three records.
     tail: tuple[int, ...] = ()
     form: Form | None = None
+    count: int = 0
 
     def add(self, later: "Sighting") -> None:
         self.late += later.late
+        self.count += later.count
         self.oldest, self.newest = min(self.oldest, later.oldest), max(self.newest, later.newest)
         self.tail = (*self.tail, *later.tail)[-3:]
         self.form = self.form or later.form
@@ -113,7 +115,8 @@ class RowSorter:
             size += writer.add(Columns(times, records), ON_TIME)
             writer.portion.adjust(len(pairs), size)
             oldest, newest = min(times, default=FOREVER), max(times, default=NEVER)
-            yield Sighting(len(pairs) - len(times), oldest, newest, tuple(times[-3:]), self.form)
+            late, tail = len(pairs) - len(times), tuple(times[-3:])
+            yield Sighting(late, oldest, newest, tail, self.form, len(times))
 
     def outline(self, step: int, bound: int, flow: Flow) -> list[int]:
         times = sorted(time for time, _ in flow.rows() if time <= bound)

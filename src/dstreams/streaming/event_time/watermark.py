@@ -18,6 +18,7 @@ from dstreams.state.event_time.times import NANOSECONDS, NEVER, Mark, microsecon
 from dstreams.streaming.event_time.lanes import Lanes
 from dstreams.streaming.event_time.progress import Policy, Progress
 from dstreams.streaming.event_time.sorting import ON_TIME, Sighting, SortedBatch, Sorter
+from dstreams.streaming.event_time.strays import lonely_gap, reached
 from dstreams.streaming.graph import Batch, Template
 
 MAX_JUMP = timedelta(days=1)
@@ -113,12 +114,13 @@ class Watermark(Template):
         now = max(1000 * batch.time, time.time_ns() // 1000)
         bound = progress.clock_bound(sightings, now + self.policy.max_ahead)
         for (lane, sighting), middle in zip(seen.items(), progress.middles(sightings), strict=True):
-            if (newest := sighting.newest) <= min(middle + jump, bound):
+            gap = lonely_gap(sighting, self.policy)
+            if (newest := sighting.newest) <= min(middle + gap, bound):
                 continue
             indexes = [index for index, its_lane in enumerate(lanes) if its_lane == lane]
-            outline = partial(sorter.outline, jump, bound)
+            outline = partial(sorter.outline, gap, bound)
             times = chain.from_iterable(records.records(ON_TIME)._summaries(outline, indexes))
-            sighting.newest = _reached(middle, sorted(times), jump)
+            sighting.newest = reached(middle, times, jump, gap)
             # A lane that has gone ahead of the clock for good is followed at the clock's pace.
             if min([sighting.oldest, *progress.recent]) > now and progress.recent[1:]:
                 sighting.newest = max(sighting.newest, now)
@@ -128,12 +130,12 @@ class Watermark(Template):
 
     def _warn_of(self, doubtful: int, is_after_clock: bool) -> None:
         _log.warning(
-            "%s keeps a record of %s, but does not move its watermark there: that is over %s",
+            "%s keeps a record of %s, but does not move its watermark there: that is %s",
             *(self.site, Mark(form="aware").time(doubtful)),
-            "maxAhead after the clock. If its time is right, raise maxAhead. A time with no zone "
-            "counts as UTC."
+            "over maxAhead after the clock. If its time is right, raise maxAhead. A time with no "
+            "zone counts as UTC."
             if is_after_clock
-            else "maxJump after the records around it. If its time is right, raise maxJump.",
+            else "far after the records around it. If such gaps are usual, raise maxJump.",
         )
 
     def _run_on_if_idle(self, is_silent: bool) -> None:
@@ -157,13 +159,3 @@ class Watermark(Template):
                 "brings, and closes nothing. If it may fall silent, give it idle=.",
                 *(self.site, self.progress.silence // 1_000_000),
             )
-
-
-def _reached(start: int, times: list[int], jump: int) -> int:
-    """The last of these sorted times that steps of up to `jump` lead to from `start`."""
-    reached = NEVER
-    for later in times:
-        if later > max(start, reached) + jump:
-            break
-        reached = later
-    return reached

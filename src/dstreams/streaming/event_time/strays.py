@@ -1,0 +1,34 @@
+"""Tells the times that a partition has really reached from those that are wrong."""
+
+from collections.abc import Iterable
+
+from dstreams.state.event_time.times import NEVER
+from dstreams.streaming.event_time.progress import Policy
+from dstreams.streaming.event_time.sorting import Sighting
+
+# Less than any mistake of time zone.
+_LEAST_GAP = 600_000_000
+_MEAN_GAPS = 100
+
+
+def lonely_gap(sighting: Sighting, policy: Policy) -> int:
+    """A time stands alone if no other is this close before it.
+
+    That is less than `max_jump` only if the records are dense, and went on from further back.
+    """
+    if not sighting.count or sighting.newest in sighting.tail:
+        return policy.max_jump
+    unusual = _MEAN_GAPS * (sighting.newest - sighting.oldest) // sighting.count
+    return min(policy.max_jump, max(policy.delay + _LEAST_GAP, unusual))
+
+
+def reached(start: int, outline: Iterable[int], jump: int, gap: int) -> int:
+    """The last time that steps of up to `jump` lead to from `start`, and that is not alone."""
+    last, previous = NEVER, start
+    for time in sorted(set(outline)):
+        if time > previous + jump:
+            break
+        if time <= previous + gap:
+            last = time
+        previous = max(previous, time)
+    return last
