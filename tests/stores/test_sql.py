@@ -235,7 +235,8 @@ def test_postgres_does_not_guess_the_type_of_nulls(inline, pg):
 @pytest.mark.parametrize(
     ("url", "options", "message"),
     [
-        ("mysql://me:pw@127.0.0.1/db", {}, "^mysql://127.0.0.1/db is not"),
+        ("mysql://me:pw@127.0.0.1/db", {}, r"^mysql://\.\.\. is not"),
+        ("jdbc:sqlserver://127.0.0.1;password=pw", {}, r"^jdbc:sqlserver://\.\.\. is not"),
         ("sqlite://", {}, "needs a file"),
         ("sqlite:///:memory:", {}, "needs a file"),
         ("postgresql://me:p@w@127.0.0.1/db", {}, "write @ as %40"),

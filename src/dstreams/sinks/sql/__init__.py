@@ -1,5 +1,6 @@
 """Tables of SQLite and PostgreSQL."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from operator import itemgetter
@@ -8,7 +9,6 @@ from typing import Any
 from dstreams.errors import SchemaError
 from dstreams.rdd.dataset import RDD
 from dstreams.services.extras import require
-from dstreams.services.passwords import public_url
 from dstreams.sinks.cells import unfit
 from dstreams.sinks.contract import Delivery, Sink
 from dstreams.sinks.ordered import OrderedSink
@@ -109,7 +109,8 @@ def _database_at(url: str) -> Database[Any]:
     if scheme.partition("+")[0] in ("postgres", "postgresql"):
         require("psycopg", "postgres", "sinks.Sql on PostgreSQL")
         return Postgres(f"postgresql://{rest}")
-    shown = public_url(url) if rest else "This"
+    # No more is shown, since other kinds of URL keep their passwords in other places.
+    shown = f"{scheme}://..." if rest and re.fullmatch(r"[\w+:]+", scheme) else "This"
     raise ValueError(
         f"{shown} is not the URL of a database that sinks.Sql knows. Use sqlite:///FILE or "
         "postgresql://USER:PASSWORD@HOST/DATABASE."
