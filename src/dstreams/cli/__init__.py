@@ -5,12 +5,15 @@ from typing import Annotated
 
 import typer
 
+from dstreams.cli import state
+
 app = typer.Typer(
     help="Spark Streaming's model in Python, with no JVM.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(state.app, name="state")
 
 
 _SCRIPT_COMMAND = {"allow_interspersed_args": False}

@@ -7,6 +7,7 @@ import pickle
 import queue
 import secrets
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -29,6 +30,14 @@ INTERRUPTIBLY = 1e9
 
 class Lost(NamedTuple):
     cause: str
+
+
+class Attempt(NamedTuple):
+    """A task that has ended."""
+
+    launch: Launch
+    outcome: Reply | Lost
+    seconds: float
 
 
 class Backend(Protocol):
@@ -56,7 +65,10 @@ class Driver:
         self, backend: Backend, max_attempts: int, accumulate: Callable[[bytes], None], lift: str
     ) -> None:
         self.packer = Packer(script_is_shared=not backend.settings.own_process)
+        # Called in the driver's thread, before the scheduler hears of the attempt.
+        self.watchers: list[Callable[[Attempt], None]] = []
         self._backend = backend
+        self._launched: dict[int, tuple[Launch, float]] = {}
         self._accumulate = accumulate
         self._lift = lift
         self._scheduler = Scheduler(backend.workers, max_attempts)
@@ -134,12 +146,15 @@ class Driver:
 
     def _interpret(self, worker: int, event: bytes | Lost) -> list[Command]:
         patterns = self._file_patterns.pop(worker, [])
-        if isinstance(event, Lost):
+        reply: Reply | Lost = event if isinstance(event, Lost) else pickle.loads(event)
+        if launched := self._launched.pop(worker, None):
+            for watcher in self.watchers:
+                watcher(Attempt(launched[0], reply, time.perf_counter() - launched[1]))
+        if isinstance(reply, Lost):
             self._outboxes[worker] = Outbox()
             for path in itertools.chain.from_iterable(map(glob.glob, patterns)):
                 remove(path)
-            return self._scheduler.worker_lost(worker, event.cause)
-        reply: Reply = pickle.loads(event)
+            return self._scheduler.worker_lost(worker, reply.cause)
         if isinstance(reply, Failure):
             return self._scheduler.task_failed(worker, reply.exception())
         if isinstance(reply, Missing):
@@ -176,4 +191,5 @@ class Driver:
             self._lift,
         )
         message = (identity, *self._outboxes[launch.worker].wrap(work))
+        self._launched[launch.worker] = launch, time.perf_counter()
         self._backend.send(launch.worker, pickle.dumps(message, PROTOCOL))

@@ -1,0 +1,1 @@
+"""Test a streaming job batch by batch, with no real clock and no worker process."""
