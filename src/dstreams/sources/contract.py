@@ -80,6 +80,10 @@ class Source:
         """The size of a plan, by which later limits are fitted to the job's speed."""
         return Amount(0)
 
+    def backlog(self) -> Amount | None:
+        """The input that the last plan left for later, if that is known. It is only displayed."""
+        return None
+
     def partitions(self, plan: Any) -> Sequence[str | None] | None:
         """For event time, if the source has partitions: which one each of `read(plan)` is from.
 

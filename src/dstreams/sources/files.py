@@ -131,6 +131,12 @@ class FileSource(Source):
     def measure(self, plan: Plan) -> Amount:
         return Amount(sum(piece.end - piece.span.start for piece in _restored(plan)))
 
+    def backlog(self) -> Amount:
+        unread = self._table.unread.values()
+        if (ceilings := self._drained_sizes) is None:
+            return Amount(sum(file.size - file.seen for file in unread))
+        return Amount(sum(max(0, min(f.size, ceilings.get(f.number, 0)) - f.seen) for f in unread))
+
     def read(self, plan: Plan | None) -> RDD:
         context = self.surroundings.context
         pieces = _restored(plan or ())

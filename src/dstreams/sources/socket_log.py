@@ -38,6 +38,8 @@ class SocketLog:
         self._changed = threading.Condition()
         self._room = _FIRST_ROOM
         self._is_closed = False
+        # The bytes that the last plan had no room for.
+        self.left_over = 0
         self._synced: set[Extent] = set()
         self._files: OrderedDict[int, _File] = OrderedDict()
         for number, size, checksum in position[2]:
@@ -103,6 +105,7 @@ class SocketLog:
                 self._move_past(pieces[-1])
                 room -= end - start
                 lines_left = lines_left and lines_left - lines
+            self.left_over = self._backlog()
             self._changed.notify_all()
         return pieces
 

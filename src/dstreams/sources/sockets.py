@@ -75,6 +75,9 @@ class SocketSource(Source):
     def measure(self, plan: list[Piece]) -> Amount:
         return Amount(sum(end - start for _, start, end, *_ in plan), sum(p[3] for p in plan))
 
+    def backlog(self) -> Amount:
+        return Amount(self._log.left_over)
+
     def lagging(self) -> list[str]:
         return [] if self._log.is_all_planned() else [""]
 

@@ -46,6 +46,7 @@ class KafkaSource(Source):
         self._last: Offsets | None = None
         self._is_stopped = False
         self._lagging: list[Place] = []
+        self._left_over: Offsets = {}
         self._ahead: Sequence[str] = ()
 
     def start(self, surroundings: Surroundings, position: Any) -> None:
@@ -68,13 +69,14 @@ class KafkaSource(Source):
         self._report({})
         waiting = {p: end - self._next[p] for p, end in latest.items() if end > self._next[p]}
         if not waiting:
-            self._lagging = []
+            self._lagging, self._left_over = [], {}
             return None
         self._sizes.sample(self._next, waiting)
         allowed = {p: min(n, self._most_per_partition or n) for p, n in waiting.items()}
         most = sum(allowed.values()) * limit.bytes // self._sizes.bytes_of(allowed)
         taken = self._divide(allowed, max(1, min(most, limit.records or most)))
-        self._lagging = [place for place, count in waiting.items() if taken[place] < count]
+        self._left_over = {p: count - taken[p] for p, count in waiting.items() if taken[p] < count}
+        self._lagging = list(self._left_over)
         plan = [self._range(p, taken.get(p, 0), waiting.get(p, 0)) for p in self._places]
         self._next.update(_ends(plan))
         return plan
@@ -98,6 +100,9 @@ class KafkaSource(Source):
     def measure(self, plan: list[Range]) -> Amount:
         counts = {(one.topic, one.partition): one.end - one.start for one in plan}
         return Amount(self._sizes.bytes_of(counts), sum(counts.values()))
+
+    def backlog(self) -> Amount:
+        return Amount(self._sizes.bytes_of(self._left_over), sum(self._left_over.values()))
 
     def partitions(self, plan: list[Range] | None) -> list[str]:
         return [_name(one[:2]) for one in plan or self._places]

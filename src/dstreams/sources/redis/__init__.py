@@ -80,6 +80,10 @@ class RedisStreams(Source):
     def measure(self, plan: Any) -> Amount:
         return Amount(sum(page.size for page in plan[0]), sum(page.entries for page in plan[0]))
 
+    def backlog(self) -> Amount:
+        left = [cursor.backlog for cursor in self._cursors]
+        return Amount(sum(one.bytes for one in left), sum(one.records or 0 for one in left))
+
     def stop(self) -> None:
         self._is_stopped = True
         self._server.close()

@@ -71,6 +71,13 @@ class Cursor:
         self._end: _Survey | None = None
         self._entry_size: int | None = None
         self.is_at_end = False
+        # How many entries were ever added, at the last look or up to the end of a drain.
+        self._added = 0
+
+    @property
+    def backlog(self) -> Amount:
+        entries = max(0, self._added - (self.passed or 0))
+        return Amount(entries * (self._entry_size or 0), entries)
 
     def move_to_end(self) -> None:
         survey = self._survey(0)
@@ -133,7 +140,7 @@ class Cursor:
                 "a trim or a delete, before the job read them.",
                 self._skips_lost,
             )
-        self.last, self.passed = last, passed + lost
+        self.last, self.passed, self._added = last, passed + lost, end.added
 
     def _survey(self, count: int) -> _Survey:
         end = self._end.newest if self._end else "+"
