@@ -46,6 +46,7 @@ def test_the_guide(tmp_path, program):
 
 
 def test_the_demo_reports_hits_visits_and_pages(tmp_path):
-    screen = dstreams(tmp_path, "demo", "--seconds", "3")
+    screen = dstreams(tmp_path, "demo", "--seconds", "3", warning="Dashboard: http://127.0.0.1:")
+    assert re.search(r"dashboard: http://127.0.0.1:\d+", screen)
     assert re.search(r"[1-9][\d,]* hits, [1-9][\d,]* blocked\n  visits: [1-9]", screen)
     assert re.search(r"top pages, last 10 s:\n    /\S* +[1-9]", screen)

@@ -38,10 +38,13 @@ def run(
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on from the job's checkpoint, if it has one.")
     ] = False,
+    ui: Annotated[
+        bool, typer.Option("--ui", help="Serve a dashboard, at port 4040 or the next free one.")
+    ] = False,
     conf: Settings = None,
 ) -> None:
     """Run a script, with `pyspark` imports resolving to dstreams."""
-    _run(script, args, master, conf, drain=drain, resume=resume)
+    _run(script, args, master, conf, drain=drain, resume=resume, ui=ui)
 
 
 @app.command(context_settings=_SCRIPT_COMMAND)
@@ -65,7 +68,7 @@ def _run(script: Path, args: Arguments, master: Master, conf: Settings, **flags:
     if master:
         settings.overrides["spark.master"] = master
     settings.overrides.update((f"dstreams.{flag}", "true") for flag in flags if flags[flag])
-    raise typer.Exit(run_script(script, args or []))
+    raise typer.Exit(run_script(script, args or [], flags.get("ui", False)))
 
 
 @app.command()
@@ -73,11 +76,12 @@ def demo(
     seconds: Annotated[
         float | None, typer.Option(min=0, help="Stop after this long, instead of at Ctrl-C.")
     ] = None,
+    ui: Annotated[bool, typer.Option(help="Serve the dashboard.")] = True,
 ) -> None:
     """Watch a live job: visits and top pages, from generated web logs."""
     from dstreams.cli.demo import run_demo
 
-    run_demo(seconds)
+    run_demo(seconds, ui)
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from datetime import datetime
 from operator import add, itemgetter, sub
 from pathlib import Path
 
-from dstreams import RDD, SparkContext, State, StateSpec, StreamingContext
+from dstreams import RDD, SparkConf, SparkContext, State, StateSpec, StreamingContext
 from dstreams.cli.web_logs import BLOCKED, write_logs
 
 _IDLE_SECONDS = 3
@@ -50,16 +50,22 @@ def define_job(ssc: StreamingContext, logs: Path) -> None:
             f"  top pages, last {_WINDOW_SECONDS} s:",
             *(f"    {page:14}{n:8,} {'#' * (30 * n // (top[0][1] or 1))}" for page, n in top),
         ]
+        if ssc.uiWebUrl:
+            lines.append(f"  dashboard: {ssc.uiWebUrl}")
         return ssc.sparkContext.parallelize(lines, 1)
 
     screen = ssc.transform([allowed, blocked, ended.stateSnapshots(), ended, views], report)
     screen.foreachRDD(lambda rdd: print(*rdd.collect(), "", sep="\n", flush=True))
 
 
-def run_demo(seconds: float | None) -> None:
+def run_demo(seconds: float | None, has_dashboard: bool) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     stopping = threading.Event()
-    with tempfile.TemporaryDirectory(prefix="dstreams-demo-") as folder, SparkContext() as sc:
+    conf = SparkConf().setAppName("Web logs demo").set("dstreams.ui", has_dashboard)
+    with (
+        tempfile.TemporaryDirectory(prefix="dstreams-demo-") as folder,
+        SparkContext(conf=conf) as sc,
+    ):
         logs = Path(folder, "logs")
         logs.mkdir()
         ssc = StreamingContext(sc, 1)

@@ -6,11 +6,13 @@ import logging
 import os
 import signal
 import sys
+import time
 import types
 from pathlib import Path
 from typing import NoReturn
 
 from dstreams import compat
+from dstreams.engine.driver import INTERRUPTIBLY
 from dstreams.engine.failures import describe
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.signals import Terminated
@@ -18,7 +20,7 @@ from dstreams.rdd.signals import Terminated
 _INTERRUPTED = 128 + signal.SIGINT
 
 
-def run_script(script: Path, arguments: list[str]) -> int:
+def run_script(script: Path, arguments: list[str], has_dashboard: bool) -> int:
     """Return the exit status."""
     sys.argv = [str(script), *arguments]
     sys.path[0] = str(script.resolve().parent)
@@ -40,8 +42,23 @@ def run_script(script: Path, arguments: list[str]) -> int:
         sys.last_value = error
         sys.stdout.flush()
         print(describe(error), end="", file=sys.stderr)
+        if has_dashboard and sys.stdin.isatty() and sys.stderr.isatty():
+            _keep_dashboard()
         return 1
     return 0
+
+
+def _keep_dashboard() -> None:
+    """Leave a failed job on view for the person at the terminal."""
+    from dstreams.dashboard.servers import Servers
+
+    _finish_batch()
+    if Servers.current:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with contextlib.suppress(KeyboardInterrupt):
+            url = Servers.current.page_url
+            print(f"\nThe failed job stays on view at {url}. Ctrl-C exits.", file=sys.stderr)
+            time.sleep(INTERRUPTIBLY)
 
 
 def _interrupt(number: int, frame: types.FrameType | None) -> NoReturn:

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 T = TypeVar("T")
 
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# It is in the package, but is a program like any user's.
+_DEMO = os.path.join(PACKAGE_FOLDER, "cli", "demo.py")
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 160
@@ -39,8 +41,8 @@ def calling_site() -> Site:
         if caller.f_code is on_behalf_of.__code__:
             site: Site = caller.f_locals["site"]
             return site
-        if not caller.f_code.co_filename.startswith(PACKAGE_FOLDER):
-            return Site(frame.f_code.co_name, caller.f_code.co_filename, caller.f_lineno)
+        if not (file := caller.f_code.co_filename).startswith(PACKAGE_FOLDER) or file == _DEMO:
+            return Site(frame.f_code.co_name, file, caller.f_lineno)
         frame = caller
     return Site(frame.f_code.co_name, "?", 0)
 

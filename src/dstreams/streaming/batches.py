@@ -16,11 +16,13 @@ from dstreams.streaming.graph import Batch, Graph, Template
 from dstreams.streaming.identities import identify
 from dstreams.streaming.inputs import Inputs, Plans
 from dstreams.streaming.listeners import Announcer
+from dstreams.streaming.monitoring.observer import Observer, Planned
 from dstreams.streaming.pace import Pace
 from dstreams.streaming.saving import DEAD_LETTER_SETTING, SinkOutput
 from dstreams.streaming.timetable import Timetable
 
 _NOTABLE_LEAD_MILLISECONDS = 60_000
+_COMMITTING = "the commit"
 
 _log = logging.getLogger("dstreams")
 
@@ -33,12 +35,14 @@ class Batches:
         run: Run,
         now: Callable[[], int],
         announcer: Announcer,
+        observer: Observer,
     ) -> None:
         self._context = context
         self._graph = graph
         self._run = run
         self._now = now
         self._announcer = announcer
+        self.observer = observer
         self._templates = graph.in_use()
         self._slides = {template.slide for template in self._templates}
         self._sinks = [t for t in self._templates if isinstance(t, SinkOutput)]
@@ -74,6 +78,7 @@ class Batches:
         self._publish()
         self._write_manifest(self.timetable.committed)
         run.remove_strays()
+        self.observer.opened(self._templates, run.manifest.time if run.manifest else None)
 
     def _divert_to_dead_letters(self) -> None:
         labels = (self._context._conf.get(DEAD_LETTER_SETTING) or "").split(",")
@@ -99,6 +104,7 @@ class Batches:
             self._run.close(self.inputs.logs())
 
     def plan(self) -> Plans:
+        self.observer.planning()
         if not self.timetable.is_catching_up:
             return self.inputs.plan(self._pace.limit)
         return self.inputs.replay(self._replayed.inputs if self._replayed else {})
@@ -110,15 +116,22 @@ class Batches:
         facts = self.inputs.lagging(known.lagging), known.draining, known.final
         batch = Batch(self._context, self._run, timetable.next, elapsed, plans, *facts)
         amounts = self.inputs.measure(plans)
-        lateness = max(0, self._now() - timetable.due_at)
-        self._announcer.batch_started(batch.time, lateness, [a.records or 0 for a in amounts])
+        now = self._now()
+        lateness = max(0, now - timetable.due_at)
+        delay = 0 if self._is_draining or timetable.is_catching_up else lateness
+        planned = Planned(batch.time, now, delay, amounts, self._pace.limit)
+        self.observer.started(planned)
+        records = [amount.records or 0 for amount in amounts.values()]
+        self._announcer.batch_started(batch.time, lateness, records)
         start = time.perf_counter()
         try:
-            self._commit(batch)
+            dead_letters = self._commit(batch)
         except Exception as error:
             _explain(error, batch, is_committed=timetable.committed == batch.time)
             raise
-        self._pace.observe(max((a.bytes for a in amounts), default=0), time.perf_counter() - start)
+        busiest = max((amount.bytes for amount in amounts.values()), default=0)
+        self._pace.observe(busiest, time.perf_counter() - start)
+        self.observer.committed(planned, dead_letters)
         self._announcer.batch_completed()
 
     def run_until_dry(self, is_stopping: Callable[[], bool], is_final: bool = False) -> None:
@@ -148,27 +161,33 @@ class Batches:
         unfinished = self._run.unfinished
         return unfinished if unfinished and unfinished.time == self.timetable.next else None
 
-    def _commit(self, batch: Batch) -> None:
+    def _commit(self, batch: Batch) -> list[dict[str, Any]]:
+        """Return the batch's dead letters."""
         # 1. Log the plan, so that a restart repeats this batch with the same input.
         inputs, lagging = self.inputs.by_key(batch.plans), self.inputs.by_key(batch.lagging)
         plan = Plan(batch.time, inputs, lagging, batch.is_draining, batch.is_final)
+        self.observer.doing(_COMMITTING)
         self._run.log_plan(plan, self.inputs.logs())
         # 2. Run the outputs, and then the stateful stages that none of them has read.
-        self._compute(batch)
+        dead_letters = self._compute(batch)
         # 3. Write the manifest. This is the commit.
+        self.observer.doing(_COMMITTING)
         self._write_manifest(batch.time)
         self.timetable.advance()
         # 4. Publish what the sinks have staged.
         self._publish()
         # 5. Acknowledge the input, and release what no later batch needs.
+        self.observer.doing(_COMMITTING)
         self.inputs.acknowledge(batch.time, batch.plans, self._graph.remember)
         self._release(batch)
+        return dead_letters
 
-    def _compute(self, batch: Batch) -> None:
+    def _compute(self, batch: Batch) -> list[dict[str, Any]]:
         dead_letters = self._graph.dead_letters
         with collecting_rejects(is_on=dead_letters is not None) as rejects:
             outputs = 0
             for template in self._templates:
+                self.observer.doing(template.site)
                 inputs = [parent.made.get(batch.time) for parent in template.parents]
                 if template.is_output:
                     if any(made is not None for made in inputs):
@@ -181,9 +200,12 @@ class Batches:
                         action(batch, made)
                     template.made[batch.time] = made
             if not all(stage.is_complete for stage in batch.due):
+                self.observer.doing(_COMMITTING)
                 self._context._complete(batch.due)
-        if dead_letters:
-            on_behalf_of(dead_letters.site, dead_letters.stage_letters, batch, rejects)
+        if not dead_letters:
+            return []
+        self.observer.doing(dead_letters.site)
+        return on_behalf_of(dead_letters.site, dead_letters.stage_letters, batch, rejects)
 
     def _output(self, number: int, template: Template, batch: Batch, inputs: list[Any]) -> None:
         name = str(template.site)
@@ -202,6 +224,7 @@ class Batches:
 
     def _publish(self) -> None:
         for sink in self._sinks:
+            self.observer.doing(sink.site)
             on_behalf_of(sink.site, sink.publish, self._context, self._run)
 
     def _release(self, batch: Batch) -> None:

@@ -29,6 +29,8 @@ from dstreams.streaming.graph import Graph, Input, Template
 from dstreams.streaming.job import StreamingJob
 from dstreams.streaming.kafka_inputs import KafkaInputs
 from dstreams.streaming.listeners import Announcer, StreamingListener
+from dstreams.streaming.monitoring.choice import observers_of
+from dstreams.streaming.monitoring.observer import Observer
 from dstreams.streaming.redis_inputs import RedisInputs
 from dstreams.streaming.stream_base import with_optional_time
 
@@ -57,6 +59,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
         self._resumes = False
         self._listeners: list[StreamingListener] = []
         self._job: StreamingJob | None = None
+        self._ui_url: str | None = None
         self._is_stopped = False
         self._stops_context = False
         sparkContext._remark_at_exit = self._remark_at_exit
@@ -64,6 +67,11 @@ class StreamingContext(KafkaInputs, RedisInputs):
     @property
     def sparkContext(self) -> SparkContext:
         return self._sc
+
+    @property
+    def uiWebUrl(self) -> str | None:
+        """The address of the dashboard, once a job that has `dstreams.ui` set has started."""
+        return self._ui_url
 
     @classmethod
     def getActive(cls) -> "StreamingContext | None":
@@ -247,17 +255,17 @@ class StreamingContext(KafkaInputs, RedisInputs):
                     "The SparkContext is stopped. Create a new one, or keep it alive with "
                     "ssc.stop(stopSparkContext=False)."
                 )
-            outputs = [template for template in self._graph.in_use() if template.is_output]
+            templates = self._graph.in_use()
             if self._sc._explained is not None:
                 self._sc._explained, self._is_stopped = None, True
-                print(explain_streams(self._sc, outputs))
+                print(explain_streams(self._sc, [t for t in templates if t.is_output]))
                 sys.exit()
-            run = self._open_run()
+            resumes = self._resumes or flag_setting(self._sc._conf, "dstreams.resume")
+            observer, self._ui_url = observers_of(self._sc, templates, is_draining, resumes)
             try:
-                announcer = Announcer(self._listeners)
-                batches = Batches(self._sc, self._graph, run, self._clock.now, announcer)
-            except BaseException:
-                run.close(())
+                batches = self._open_batches(resumes, observer)
+            except BaseException as error:
+                observer.ended(error)
                 raise
             self._graph.is_fixed = True
             self._job = job = StreamingJob(batches, self._after_end)
@@ -266,12 +274,20 @@ class StreamingContext(KafkaInputs, RedisInputs):
         job.open(is_draining)
         return job
 
-    def _open_run(self) -> Run:
-        must_resume = flag_setting(self._sc._conf, "dstreams.resume")
+    def _open_batches(self, resumes: bool, observer: Observer) -> Batches:
+        run = self._open_run(resumes)
+        try:
+            announcer = Announcer(self._listeners)
+            return Batches(self._sc, self._graph, run, self._clock.now, announcer, observer)
+        except BaseException:
+            run.close(())
+            raise
+
+    def _open_run(self, resumes: bool) -> Run:
         if self._checkpoint is not None:
             store = open_store(self._checkpoint, self._sc._scratch)
-            return DurableRun(store, resume=self._resumes or must_resume)
-        if must_resume:
+            return DurableRun(store, resume=resumes)
+        if resumes:
             raise ValueError("--resume needs a checkpoint. Call ssc.checkpoint(folder) in the job.")
         return Run(self._sc._scratch)
 

@@ -29,7 +29,7 @@ class DeadLetters(SinkOutput):
     def make(self, batch: Batch, *inputs: Any) -> None:
         """Nothing yet: any task of the batch may still add letters."""
 
-    def stage_letters(self, batch: Batch, rejects: RejectsByStep) -> None:
+    def stage_letters(self, batch: Batch, rejects: RejectsByStep) -> list[dict[str, Any]]:
         seen: Counter[int] = Counter()
         by_step: dict[int, list[dict[str, Any]]] = {}
         for (step, partition), found in sorted(rejects.items()):
@@ -55,6 +55,7 @@ class DeadLetters(SinkOutput):
         time = batch.datetime.isoformat()
         if stamped := [{**one, "batch": time} for letters in by_step.values() for one in letters]:
             self.stage(batch, batch.context.parallelize(stamped, 1))
+        return stamped
 
     def stage_unpublished(self, batch: Batch, sinks: list[SinkOutput]) -> None:
         """Take over the committed output that these sinks could not publish."""

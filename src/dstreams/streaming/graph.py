@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from dstreams.streaming.dead_letters import DeadLetters
 
 
+def datetime_of(time: int) -> datetime:
+    return datetime.fromtimestamp(time // 1000) + timedelta(milliseconds=time % 1000)
+
+
 @dataclass
 class Batch:
     context: SparkContext
@@ -37,7 +41,7 @@ class Batch:
 
     @property
     def datetime(self) -> datetime:
-        return datetime.fromtimestamp(self.time // 1000) + timedelta(milliseconds=self.time % 1000)
+        return datetime_of(self.time)
 
     @property
     def store(self) -> Store:

@@ -67,8 +67,11 @@ class Inputs:
     def by_key(self, values: Mapping[Source, Any]) -> dict[str, Any]:
         return {t.identity.key: values[t.source] for t in self._templates if t.source in values}
 
-    def measure(self, plans: Plans) -> list[Amount]:
-        return [Amount(0) if p is None else source.measure(p) for source, p in plans.items()]
+    def measure(self, plans: Plans) -> dict[Input, Amount]:
+        return {
+            t: Amount(0) if plans[t.source] is None else t.source.measure(plans[t.source])
+            for t in self._templates
+        }
 
     def acknowledge(self, time: int, plans: Plans, remember: int) -> None:
         self._remembered.append((time, plans))

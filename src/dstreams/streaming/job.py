@@ -112,5 +112,8 @@ class StreamingJob:
         except Exception as error:
             self.error = self.error or error
         finally:
-            self._after_end()
-            self.ended.set()
+            try:
+                batches.observer.ended(self.error)
+            finally:
+                self._after_end()
+                self.ended.set()

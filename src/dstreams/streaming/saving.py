@@ -28,6 +28,7 @@ class SinkOutput(Template):
         super().__init__(graph, parents, parents[0].slide if parents else graph.interval)
         self.kind = f"sink.{type(sink).__name__}"
         self.name = name
+        self.description = f"{type(sink).__name__} {sink.description}".strip()
         self.traits = (sink.description,)
         self._sink = sink
         self._staged: tuple[Part, Stage] | None = None

@@ -27,9 +27,12 @@ class Pane(NamedTuple):
     part: Part
 
     @property
+    def stage(self) -> Stage:
+        return self.rdd._node.recipe.stages[0]
+
+    @property
     def is_known_empty(self) -> bool:
-        stage = self.rdd._node.recipe.stages[0]
-        return stage.is_complete and not any(stage.values.values())
+        return self.stage.is_complete and not any(self.stage.values.values())
 
 
 class Window(Template):

@@ -1,0 +1,1 @@
+"""Watches a running job, for the log, the terminal and the dashboard."""

@@ -1,0 +1,48 @@
+"""The DStream graph as plain data."""
+
+from collections.abc import Sequence
+
+from dstreams.dashboard.records import ONE_NODE_OPERATORS, Stream
+from dstreams.dashboard.words import duration, place_of, shown
+from dstreams.streaming.graph import Input, Template
+from dstreams.streaming.saving import SinkOutput
+from dstreams.streaming.windows import Window
+
+
+def outline(templates: Sequence[Template]) -> list[Stream]:
+    """One call of the user's may make several templates in a row, which become one node."""
+    streams: list[Stream] = []
+    stream_of: dict[Template, Stream] = {}
+    for template in templates:
+        parents = template.parents
+        if _goes_on(template):
+            stream = stream_of[parents[0]]
+        else:
+            ids = sorted({stream_of[parent].id for parent in parents})
+            site = template.site
+            stream = Stream(len(streams), site.operator, place_of(site), "step", "", ids)
+            streams.append(stream)
+        stream_of[template] = stream
+        if template.is_output:
+            stream.role = "output"
+        elif template.kind:
+            stream.role = "source" if isinstance(template, Input) else "state"
+        details = [stream.detail, template.name, _detail(template), "cached" * template.is_cached]
+        stream.detail = shown(", ".join(map(str, filter(None, details))))
+    return streams
+
+
+def _goes_on(template: Template) -> bool:
+    site = template.site
+    is_same_site = [parent.site for parent in template.parents] == [site]
+    return is_same_site and site.operator not in ONE_NODE_OPERATORS
+
+
+def _detail(template: Template) -> str:
+    if isinstance(template, Input):
+        return template.source.description
+    if isinstance(template, SinkOutput):
+        return template.description
+    if isinstance(template, Window):
+        return f"{duration(template.length / 1000)}, every {duration(template.slide / 1000)}"
+    return ""

@@ -1,0 +1,197 @@
+"""Records a job in the history that the dashboard and the metrics are served from."""
+
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from dstreams.dashboard.history import MESSAGES_KEPT, History
+from dstreams.dashboard.records import (
+    Activity,
+    BatchFigures,
+    DeadLetter,
+    Notice,
+    WatermarkFigures,
+    WorkerTotals,
+)
+from dstreams.dashboard.servers import Servers
+from dstreams.dashboard.settings import Listening
+from dstreams.dashboard.words import fault_of, named, shown, without_folder
+from dstreams.engine.driver import Attempt, Lost
+from dstreams.engine.failures import Failure
+from dstreams.rdd.context import SparkContext
+from dstreams.rdd.status import StatusTracker
+from dstreams.sources.contract import Amount
+from dstreams.state.event_time.times import NEVER
+from dstreams.streaming.event_time.watermark import Watermark
+from dstreams.streaming.graph import Template
+from dstreams.streaming.monitoring.lifted import Lifted
+from dstreams.streaming.monitoring.observer import Observer, Planned
+from dstreams.streaming.monitoring.outline import outline
+from dstreams.streaming.monitoring.sizes import StateSizes
+from dstreams.streaming.monitoring.tracing import Trace
+
+_PLANNING = "finding new input"
+
+_log = logging.getLogger("dstreams")
+
+
+class Recorder(Observer):
+    def __init__(
+        self,
+        context: SparkContext,
+        templates: Sequence[Template],
+        is_draining: bool,
+        listening: Listening,
+    ) -> None:
+        interval = templates[0].graph.interval / 1000
+        history = History(shown(context.appName), shown(context.master), interval, is_draining)
+        history.streams = outline(templates)
+        history.workers.update((worker, WorkerTotals()) for worker in range(context._workers))
+        history.running_stages = partial(_running_stages, context.statusTracker())
+        self._history, self._driver = history, context._driver
+        self._sizes = StateSizes(templates)
+        self._watermarks = [template for template in templates if isinstance(template, Watermark)]
+        self._lifted = Lifted(self._driver)
+        # The labels of operators, as they are shown.
+        self._labels: dict[str, str] = {}
+        self._trace: Trace | None = None
+        self._figures: BatchFigures | None = None
+        self._last_planned_at: int | None = None
+        self._servers = servers = Servers(history, listening)
+        self.url = servers.page_url
+        for title, url in (("Dashboard", servers.page_url), ("Metrics", servers.metrics_url)):
+            if url:
+                print(f"{title}: {url}", file=sys.stderr, flush=True)
+        self._driver.watchers.append(self._add_attempt)
+        # Not a handler, which would keep Python from printing warnings by default.
+        _log.addFilter(self._add_notice)
+
+    def opened(self, templates: Sequence[Template], resumed_after: int | None) -> None:
+        self._labels = {t.identity.label: shown(t.identity.label) for t in templates if t.kind}
+        with self._history.lock:
+            self._history.phase = "running"
+            self._measure_operators()
+
+    def planning(self) -> None:
+        with self._history.lock:
+            self._trace = Trace(self._lifted, _PLANNING)
+            self._history.busy_since, self._history.activity = self._trace.began_at, _PLANNING
+
+    def started(self, batch: Planned) -> None:
+        history = self._history
+        backlogs = {template: template.source.backlog() for template in batch.amounts}
+        since_last = (batch.now - (self._last_planned_at or batch.now)) / 1000
+        self._last_planned_at = batch.now
+        taken, left = _total(batch.amounts.values()), _total(backlogs.values())
+        self._figures = BatchFigures(
+            number=history.committed + 1,
+            time=batch.time,
+            seconds=0,
+            delay=batch.delay / 1000,
+            span=max(since_last, history.interval),
+            bytes=batch.bytes,
+            records=taken and taken.records,
+            backlog_bytes=left and left.bytes,
+            backlog_records=left and left.records,
+            is_full=any(_reaches(amount, batch.limit) for amount in batch.amounts.values()),
+        )
+        with history.lock:
+            for template, backlog in backlogs.items():
+                totals = history.sources[self._labels[template.identity.label]]
+                totals.backlog_bytes, totals.backlog_records = backlog or (None, None)
+
+    def doing(self, activity: Activity) -> None:
+        with self._history.lock:
+            self._history.activity = activity
+            if self._trace:
+                self._trace.switch_to(activity)
+
+    def committed(self, batch: Planned, dead_letters: Sequence[dict[str, Any]]) -> None:
+        history, trace, figures = self._history, self._trace, self._figures
+        assert trace
+        assert figures
+        with history.lock:
+            self._trace = self._figures = None
+            record = trace.finish(figures)
+        self._lifted.settle()
+        with history.lock:
+            for template, amount in batch.amounts.items():
+                totals = history.sources[self._labels[template.identity.label]]
+                totals.bytes += amount.bytes
+                if amount.records is not None:
+                    totals.records = (totals.records or 0) + amount.records
+            figures.late = self._measure_operators()
+            figures.state_bytes = sum(history.state_bytes.values())
+            figures.dead_letters = len(dead_letters)
+            if history.is_draining:
+                figures.span = figures.seconds
+            for letter in dead_letters[-MESSAGES_KEPT:]:
+                texts = without_folder(letter["operator"]), letter["error"], letter["record"]
+                history.latest_letters.append(DeadLetter(batch.time, *map(shown, texts)))
+            history.add(record)
+
+    def ended(self, error: BaseException | None) -> None:
+        _log.removeFilter(self._add_notice)
+        self._driver.watchers.remove(self._add_attempt)
+        history = self._history
+        with history.lock:
+            if self._trace and self._figures:
+                self._figures.has_failed = True
+                self._figures.state_bytes = sum(history.state_bytes.values())
+                history.add(self._trace.finish(self._figures))
+            self._trace = None
+            history.end(None if error is None else fault_of(error))
+        if error is None:
+            self._servers.close()
+
+    def _measure_operators(self) -> int:
+        """Return how many records have been late since the last call."""
+        history = self._history
+        sizes = self._sizes.measure()
+        history.state_bytes = {self._labels[label]: size for label, size in sizes.items()}
+        late = -sum(figures.late for figures in history.watermarks.values())
+        for template in self._watermarks:
+            progress = template.progress
+            seconds = progress.watermark / 1e6 if progress.watermark > NEVER else None
+            figures = WatermarkFigures(named(template.site), seconds, progress.late)
+            history.watermarks[self._labels[template.identity.label]] = figures
+            late += progress.late
+        return late
+
+    def _add_attempt(self, attempt: Attempt) -> None:
+        """Called in the driver's thread."""
+        with self._history.lock:
+            worker = self._history.workers[attempt.launch.worker]
+            worker.tasks += 1
+            worker.seconds += attempt.seconds
+            worker.failures += isinstance(attempt.outcome, Failure)
+            worker.losses += isinstance(attempt.outcome, Lost)
+            if self._trace:
+                self._trace.add(attempt)
+
+    def _add_notice(self, record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            notice = Notice(round(1000 * record.created), shown(record.getMessage()))
+            with self._history.lock:
+                self._history.notices.append(notice)
+        return True
+
+
+def _total(amounts: Iterable[Amount | None]) -> Amount | None:
+    """Of those that are known. It has records only if all that have any bytes do."""
+    known = [amount for amount in amounts if amount]
+    counts = [amount.records for amount in known if amount.bytes or amount.records is not None]
+    records = sum(filter(None, counts)) if counts and None not in counts else None
+    return Amount(sum(amount.bytes for amount in known), records) if known else None
+
+
+def _reaches(amount: Amount, limit: Amount) -> bool:
+    has_most_records = limit.records is not None and (amount.records or 0) >= limit.records
+    return has_most_records or amount.bytes >= limit.bytes
+
+
+def _running_stages(tracker: StatusTracker) -> list[str]:
+    stages = map(tracker.getStageInfo, tracker.getActiveStageIds())
+    return [stage.name for stage in stages if stage]

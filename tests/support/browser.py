@@ -1,0 +1,30 @@
+"""Headless Chromium, from the programs on PATH."""
+
+import os
+import shutil
+
+from selenium import webdriver
+
+_FLAGS = (
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--window-size=1400,1000",
+)
+
+
+def chromium(profile):
+    browser, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    # Without the paths, Selenium would download both.
+    assert browser, "Install Chromium, so that `chromium` is on PATH"
+    assert driver, "Install ChromeDriver, so that `chromedriver` is on PATH"
+    options = webdriver.ChromeOptions()
+    options.binary_location = browser
+    for flag in (*_FLAGS, f"--user-data-dir={profile}", *["--no-sandbox"] * (os.geteuid() == 0)):
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    return webdriver.Chrome(options, webdriver.ChromeService(driver))
