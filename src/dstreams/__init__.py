@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from dstreams.streaming.dstream import DStream
     from dstreams.streaming.frame_stream import FrameStream
     from dstreams.streaming.listeners import StreamingListener
+    from dstreams.streaming.stored.state import StoredState
 
 __all__ = [
     "RDD",
@@ -44,6 +45,7 @@ __all__ = [
     "State",
     "StateSpec",
     "StorageLevel",
+    "StoredState",
     "StreamingContext",
     "StreamingListener",
     "TaskContext",
@@ -72,6 +74,7 @@ _HOMES = {
     "State": "state.mapping",
     "StateSpec": "state.spec",
     "StorageLevel": "rdd.storage_level",
+    "StoredState": "streaming.stored.state",
     "StreamingContext": "streaming.context",
     "StreamingListener": "streaming.listeners",
     "TaskContext": "rdd.task_context",

@@ -1,0 +1,133 @@
+"""Reads the last commit of a checkpoint whose driver may be running.
+
+The driver removes files once a newer manifest no longer lists them. So a reader first copies what
+one manifest lists. If something has gone by then, it takes the newer manifest, and copies only
+what it still lacks: committed bytes never change.
+"""
+
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from dstreams.checkpoint.archives import Archive, Vanished
+from dstreams.checkpoint.manifest import Entry, Manifest, PartEntry, Range, damaged, decode
+from dstreams.errors import CheckpointError, DamagedDataError
+from dstreams.storage.entries import Extent, read_entries
+
+_RUN = re.compile(r"run-(\d{6,})-[0-9a-f]{16}")
+_ATTEMPTS = 100
+# If a file is missing this often under the same manifest, the driver did not replace it.
+_ATTEMPTS_AT_ONE_COMMIT = 3
+
+Result = TypeVar("Result")
+
+
+class Commit(NamedTuple):
+    run: str
+    manifest: Manifest
+
+
+def parts_of(entry: Entry) -> list[PartEntry]:
+    return [msgspec.json.decode(raw, type=PartEntry) for raw in entry.parts]
+
+
+def runs_in(archive: Archive) -> list[str]:
+    """Oldest first."""
+    matches = filter(None, map(_RUN.fullmatch, archive.names()))
+    return [match[0] for match in sorted(matches, key=lambda match: (int(match[1]), match[0]))]
+
+
+def manifest_of(archive: Archive, run: str) -> Manifest | None:
+    for _ in range(_ATTEMPTS):
+        try:
+            data = archive.record(run, "manifest")
+        except Vanished:
+            continue
+        where = f"{archive.location}/{run}/manifest"
+        return None if data is None else decode(data, Manifest, where)
+    raise _too_fast(archive)
+
+
+def last_commit(archive: Archive, number: int | None = None) -> Commit:
+    """Of the run with this number, or else of the one that a restart would resume."""
+    for run in reversed(runs_in(archive)):
+        if number in (None, number_of(run)) and (manifest := manifest_of(archive, run)):
+            return Commit(run, manifest)
+    if number is not None:
+        raise CheckpointError(
+            f"{archive.location} has no commit of run {number}. See `dstreams state list`."
+        )
+    raise CheckpointError(
+        f"There is no checkpoint at {archive.location}. Give the folder or URL that the job passes "
+        "to ssc.checkpoint(), once it has started."
+    )
+
+
+def number_of(run: str) -> int:
+    return int(run.split("-")[1])
+
+
+class Copies:
+    """Ranges of a checkpoint's files, in a private folder where no driver removes them."""
+
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self._folder = tempfile.TemporaryDirectory(prefix="dstreams-state-")
+        self._run = ""
+
+    def close(self) -> None:
+        self._folder.cleanup()
+
+    def take(
+        self, number: int | None, choose: Callable[[Commit], tuple[Result, Iterable[Range]]]
+    ) -> Result:
+        """Copy the ranges that `choose` wants of the last commit, and return its other result."""
+        failures: list[Commit] = []
+        while len(failures) < _ATTEMPTS:
+            commit = last_commit(self._archive, number)
+            self._run = commit.run
+            result, ranges = choose(commit)
+            try:
+                self._copy(ranges)
+            except Vanished as missing:
+                failures.append(commit)
+                if failures.count(commit) == _ATTEMPTS_AT_ONE_COMMIT:
+                    raise damaged(f"{self._where(str(missing))} is missing or cut short") from None
+            else:
+                return result
+        raise _too_fast(self._archive)
+
+    def entries(self, ranges: Iterable[Range]) -> Iterator[bytes]:
+        for name, start, end in ranges:
+            try:
+                if start < end:
+                    yield from read_entries(Extent(self._path(name, start), 0, end - start))
+            except DamagedDataError:
+                raise damaged(f"{self._where(name)} fails its checksum") from None
+
+    def _copy(self, ranges: Iterable[Range]) -> None:
+        lacking = []
+        for name, start, end in set(ranges):
+            path = self._path(name, start)
+            start += os.path.getsize(path) if os.path.exists(path) else 0
+            if start < end:
+                lacking.append(((name, start, end), path))
+        if lacking:
+            self._archive.copy(self._run, lacking)
+
+    def _path(self, name: str, start: int) -> str:
+        return os.path.join(self._folder.name, f"{self._run}.{os.path.basename(name)}.{start}")
+
+    def _where(self, name: str) -> str:
+        return f"{self._archive.location}/{self._run}/{name}"
+
+
+def _too_fast(archive: Archive) -> CheckpointError:
+    return CheckpointError(
+        f"The job replaced the files of {archive.location} {_ATTEMPTS} times before they could be "
+        "read. Try again from a machine that is nearer to the checkpoint."
+    )

@@ -1,0 +1,99 @@
+"""What the `dstreams state` commands print and write."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from dstreams.checkpoint import pruning
+from dstreams.checkpoint.archives import Archive, open_archive
+from dstreams.checkpoint.reading import last_commit, manifest_of, number_of, parts_of, runs_in
+from dstreams.errors import DStreamsError
+from dstreams.storage.durable import open_private
+from dstreams.streaming.stored.export import export_json, export_parquet
+from dstreams.streaming.stored.state import StoredState, ranges_of, states_in
+from dstreams.streaming.stored.views import batch_moment
+
+EXPORTERS = {".parquet": export_parquet, ".json": export_json, ".jsonl": export_json}
+
+
+def print_listing(checkpoint: str, number: int | None, counts_entries: bool) -> None:
+    with contextlib.closing(open_archive(checkpoint)) as archive:
+        commit = last_commit(archive, number)
+        runs = [_describe(archive, pruning.inventory(archive, run)) for run in runs_in(archive)]
+    _print_table([["RUN", "LAST COMMIT", "SIZE", ""], *runs])
+    rows = [["NAME", "KIND", "SIZE", *["ENTRIES"] * counts_entries, "DEFINED BY"]]
+    for entry in states_in(commit):
+        identity = entry.identity
+        size = sum(end - start for _, start, end in ranges_of(parts_of(entry)))
+        rows.append([identity.label, identity.kind, _size(size), identity.site])
+        if counts_entries:
+            with StoredState(checkpoint, identity.label, run=number_of(commit.run)) as state:
+                rows[-1].insert(-1, f"{sum(1 for _ in state.items()):,}")
+    print(f"\nRun {number_of(commit.run)} holds{':' if rows[1:] else ' no state.'}")
+    _print_table(rows if rows[1:] else [])
+
+
+def write_export(checkpoint: str, name: str, run: int | None, path: Path | None) -> None:
+    with StoredState(checkpoint, name, run=run) as state:
+        if path is None:
+            export_json(state.chunks(), sys.stdout.buffer)
+            return
+        if not path.parent.is_dir():
+            raise FileNotFoundError(f"There is no folder {path.parent}. Create it first.")
+        # So that a failure leaves an earlier export as it was.
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            with open(draft, "wb", opener=open_private) as file:
+                count = EXPORTERS[path.suffix](state.chunks(), file)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    print(f"Wrote {count:,} {'entry' if count == 1 else 'entries'} to {path}.")
+
+
+def prune_runs(checkpoint: str, keep: int, is_confirmed: Callable[[], bool]) -> None:
+    with contextlib.closing(open_archive(checkpoint)) as archive:
+        if not (old := pruning.superseded(archive, keep)):
+            print("There is no earlier run to remove.")
+            return
+        print(f"To be removed from {archive.location}:")
+        _print_table([_describe(archive, one) for one in old])
+        for path in (f"{one.run}/{path}" for one in old for path in one.foreign):
+            print(f"Stays, since dstreams did not make it: {path!r}")
+        if not is_confirmed():
+            print("Nothing was removed.")
+            return
+        # The question may have been open for long.
+        still_old = {one.run for one in pruning.superseded(archive)}
+        removed = [one for one in old if one.run in still_old]
+        for one in removed:
+            pruning.remove(archive, one)
+        print(f"Removed {len(removed)} of the runs, {_size(sum(one.size for one in removed))}.")
+
+
+def _describe(archive: Archive, inventory: pruning.Inventory) -> list[str]:
+    time, remark = "none", ""
+    try:
+        if manifest := manifest_of(archive, inventory.run):
+            time = f"{batch_moment(manifest.time):%Y-%m-%d %H:%M:%S} UTC"
+            if any(e.parts and e.identity.kind.startswith("sink.") for e in manifest.entries):
+                remark = "its last output may be unpublished"
+    except DStreamsError:
+        time = "unreadable"
+    return [inventory.run, time, _size(inventory.size), remark]
+
+
+def _size(size: float) -> str:
+    for unit in ("B", "KB", "MB"):
+        if size < 1000:
+            return f"{size:.3g} {unit}"
+        size = round(size / 1000, 0 if size >= 100_000 else 2)
+    return f"{size:,.1f} GB"
+
+
+def _print_table(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

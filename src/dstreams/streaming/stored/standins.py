@@ -1,0 +1,103 @@
+"""Unpickles state whose classes are not at hand. Importing the script would start its job."""
+
+import functools
+import io
+import pickle
+from collections.abc import Hashable
+from typing import Any
+
+
+class StandIn:
+    """Holds what an instance of a missing class was pickled with."""
+
+    __slots__ = ("_arguments", "_entries", "_items", "_state")
+    _arguments: tuple[Any, ...]
+    _entries: dict[Any, Any]
+    _items: list[Any]
+    _state: Any
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> "StandIn":
+        self = super().__new__(cls)
+        self._arguments, self._entries, self._items, self._state = arguments, keywords, [], None
+        return self
+
+    def __setstate__(self, state: Any) -> None:
+        self._state = state
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._entries[key] = value
+
+    def extend(self, items: list[Any]) -> None:
+        self._items += items
+
+    def contents(self) -> Any:
+        """Its attributes by name if the pickle has their names, and otherwise its values."""
+        state = self._state
+        if type(state) is tuple and len(state) == 2 and type(state[1]) is dict:
+            # How a class with slots is pickled.
+            state = {**(state[0] or {}), **state[1]} if type(state[0] or {}) is dict else state
+        arguments = self._arguments[0] if len(self._arguments) == 1 else self._arguments or None
+        parts = [arguments, self._entries or None, self._items or None, state]
+        present = [part for part in parts if part is not None]
+        return present[0] if len(present) == 1 else present or {}
+
+    def __eq__(self, other: Any) -> bool:
+        return type(other) is type(self) and self.contents() == other.contents()
+
+    def __hash__(self) -> int:
+        return _hash_of(self.contents())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__qualname__}({self.contents()!r})"
+
+
+def _hash_of(value: Any) -> int:
+    if isinstance(value, dict):
+        return sum(map(_hash_of, value.values()))
+    if isinstance(value, list | tuple):
+        return hash(tuple(map(_hash_of, value)))
+    return hash(value) if isinstance(value, Hashable) else 0
+
+
+class _MissingClass(type):
+    def __getattr__(cls, name: str) -> Any:
+        # Some versions of Python pickle the member of an enum as an attribute of its class.
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return cls(name)
+
+
+@functools.cache
+def _stand_in(module: str, name: str) -> type:
+    return _MissingClass(name, (StandIn,), {"__module__": module, "__slots__": ()})
+
+
+class Loader:
+    """Like `pickle.loads`, with a `StandIn` for each instance of a class that cannot be found."""
+
+    def __init__(self) -> None:
+        # Remembered, since a failed import is slow.
+        classes: dict[tuple[str, str], Any] = {}
+
+        class Unpickler(pickle.Unpickler):
+            def find_class(self, module: str, name: str) -> Any:
+                if (module, name) not in classes:
+                    try:
+                        classes[module, name] = super().find_class(module, name)
+                    except (ImportError, AttributeError):
+                        classes[module, name] = _stand_in(module, name)
+                return classes[module, name]
+
+        self._classes = classes
+        self._unpickler = Unpickler
+
+    @property
+    def missing(self) -> list[str]:
+        found = self._classes.items()
+        return [".".join(name) for name, cls in found if isinstance(cls, _MissingClass)]
+
+    def loads(self, data: bytes) -> Any:
+        return self._unpickler(io.BytesIO(data)).load()
+
+    def thaw(self, stored: Any) -> Any:
+        return self.loads(stored) if type(stored) is bytes else stored
