@@ -30,7 +30,8 @@ if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
 from restart import chaos_job, chaos_model
-from restart.steps import STEPS, observe_steps
+
+from dstreams.testing.steps import STEPS, observe_steps
 
 PHASES = ["starting", "restoring", "between batches", *STEPS]
 PATIENCE_SECONDS = 60

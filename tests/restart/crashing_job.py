@@ -11,10 +11,10 @@ from operator import add, sub
 from pathlib import Path
 
 from restart.lives import life
-from restart.steps import observe_steps
 from support.faults import die
 
 from dstreams import StateSpec, sinks
+from dstreams.testing.steps import observe_steps
 
 BATCHES = ["a b c d\na a\n", "a e\nb\n?\n", "a\nf c\n"]
 

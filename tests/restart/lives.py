@@ -4,38 +4,23 @@ import contextlib
 import json
 from pathlib import Path
 
-from dstreams import ManualClock, SparkConf, SparkContext, StreamingContext
+from dstreams import SparkConf, SparkContext, StreamingContext
+from dstreams.testing import Crash, Launch
 
 
-class Life:
-    """The job from one start to its end. `seen[name][second]` is a batch of a watched stream."""
+class Life(Launch):
+    """`seen[name][second]` is a batch of a watched stream."""
 
-    def __init__(self, sc, checkpoint, at, interval):
-        self.sc = sc
-        self.clock = ManualClock(at)
-        self.ssc = StreamingContext(sc, interval, clock=self.clock)
-        if checkpoint:
-            self.ssc.checkpoint(checkpoint, resume=True)
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
         self.seen = {}
 
-    def queue(self, batches):
-        return self.ssc.queueStream([self.sc.parallelize(batch, 2) for batch in batches])
-
     def timed(self, batches):
-        """A stream that has `batches[second]` at that second, however the job got there."""
-        return self.ssc.queueStream([]).transform(
-            lambda time, _: self.sc.parallelize(batches.get(time.timestamp(), []), 2)
-        )
+        return self.generate(lambda second: batches.get(second, []))
 
     def watch(self, stream, name=None):
-        seen = self.seen[name] = {}
-        stream.foreachRDD(lambda time, rdd: seen.update({time.timestamp(): sorted(rdd.collect())}))
-        return seen
-
-    def run(self, seconds):
-        self.ssc.start()
-        if seconds:
-            self.clock.advance(seconds)
+        self.seen[name] = super().watch(stream)
+        return self.seen[name]
 
 
 @contextlib.contextmanager
@@ -43,16 +28,11 @@ def life(checkpoint, at=0, *, interval=1, master="inline", partitions=2, setting
     conf = SparkConf().setAll(dict(settings).items())
     if master == "inline":
         conf.set("spark.default.parallelism", str(partitions))
-    with SparkContext(master, conf=conf) as sc:
-        job = Life(sc, checkpoint, at, interval)
-        try:
-            yield job
-        finally:
-            job.ssc.stop(stopSparkContext=False)
-
-
-class Crash(Exception):
-    """Ends a life in the middle of a batch."""
+    with (
+        SparkContext(master, conf=conf) as sc,
+        Life(StreamingContext(sc, interval), checkpoint, at) as job,
+    ):
+        yield job
 
 
 def crash_at(stream, second):

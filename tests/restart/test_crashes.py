@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from restart import crashing_job
 from restart.lives import Crash, crash_at, life, published
-from restart.steps import STEPS
+
+from dstreams.testing.steps import STEPS
 
 COUNTS = [
     [["a", 1], ["a", 2], ["a", 3], ["b", 1], ["c", 1], ["d", 1]],

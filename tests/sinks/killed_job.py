@@ -13,10 +13,10 @@ import threading
 from pathlib import Path
 
 from restart.lives import life
-from restart.steps import observe_steps
 from support.faults import die
 
 from dstreams import sinks
+from dstreams.testing.steps import observe_steps
 
 # A number is the share of the sink's own lines of code that publishing gets to run.
 MOMENTS = ["staged", "committed", 0.15, 0.4, 0.65, 0.8, 0.95, "published"]

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from restart.lives import Crash, crash_at, life, published
+from restart.lives import published
 from sinks import killed_job
 from support.databases import Database
 from support.streams import save
 
 from dstreams import sinks
 from dstreams.sinks.text_files import text_files_sink
+from dstreams.testing import check_sink
 
 
 class Destination(NamedTuple):
@@ -148,14 +149,12 @@ def test_kills_before_during_and_after_publishing_leave_each_record_once(
     assert sorted(destination.read()) == sorted(as_pairs(chain(*killed_job.BATCHES)))
 
 
-def test_readers_see_nothing_of_a_batch_that_is_not_committed(destination, tmp_path):
-    with life(tmp_path / "checkpoint") as job:
-        records = job.queue([[{"k": "key1", "n": 1}], [{"k": "key2", "n": 2}]])
-        records.saveTo(destination.sink)
-        crash_at(records, 2)
-        with pytest.raises(Crash):
-            job.run(2)
-    assert destination.read() == [("key1", 1)]
+def test_the_check_that_other_peoples_sinks_get(destination):
+    check_sink(
+        destination.sink,
+        lambda: [{"k": k, "n": n} for k, n in destination.read()],
+        lambda n: {"k": f"key{n}", "n": n},
+    )
 
 
 @pytest.mark.parametrize("schema", [None, {"k": str, "n": int}], ids=["rows", "frames"])

@@ -2,7 +2,8 @@
 
 from hypothesis import strategies as st
 
-from dstreams import ManualClock, StreamingContext
+from dstreams import StreamingContext
+from dstreams.testing import Launch
 
 pairs = st.tuples(st.sampled_from("abcd"), st.integers(-5, 5))
 
@@ -13,48 +14,15 @@ def batches_of(records, most=12):
     return st.integers(1, most).flatmap(lambda n: st.lists(batch, min_size=n, max_size=n))
 
 
-class Job:
-    """A StreamingContext and its clock. Batch number `n` is at second `n`."""
+class Job(Launch):
+    """Batch number `n` is at second `n`."""
 
     def __init__(self, sc):
-        self.clock = ManualClock()
-        self.ssc = StreamingContext(sc, 1, clock=self.clock)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *exception):
-        self.ssc.stop(stopSparkContext=False)
+        super().__init__(StreamingContext(sc, 1))
 
     @property
     def number(self):
         return self.clock.now() // 1000
-
-    def queue(self, batches, partitions=2):
-        sc = self.ssc.sparkContext
-        return self.ssc.queueStream([sc.parallelize(batch, partitions) for batch in batches])
-
-    def generate(self, records_of, partitions=2):
-        """A stream whose batch `n` is `records_of(n)`."""
-        sc = self.ssc.sparkContext
-        return self.ssc.queueStream([]).transform(
-            lambda _: sc.parallelize(records_of(self.number), partitions)
-        )
-
-    def watch(self, stream, arrange=sorted):
-        """A dict that gains the records of each batch, under its number."""
-        seen = {}
-        stream.foreachRDD(lambda rdd: seen.update({self.number: arrange(rdd.collect())}))
-        return seen
-
-    def watch_frames(self, stream):
-        seen = {}
-        stream.foreachFrame(lambda frame: seen.update({self.number: frame}))
-        return seen
-
-    def run(self, batches):
-        self.ssc.start()
-        self.clock.advance(batches)
 
 
 def outputs(sc, batches, build, idle=0, arrange=sorted):

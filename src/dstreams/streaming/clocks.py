@@ -45,7 +45,7 @@ class ManualClock:
 
     def advance(self, duration: Duration) -> None:
         """Run the batches that fall due, in this thread, and raise what one of them raises."""
-        end = self._now + milliseconds(duration, "The step")
+        end = self._now + milliseconds(duration, "The step", least=0)
         job = self._job
         while job and not job.stopping.is_set() and job.due_at <= end:
             self._now = max(self._now, job.due_at)

@@ -1,0 +1,66 @@
+"""Finds a job's inputs and outputs by what a test calls them."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from dstreams.streaming.graph import Input, Template
+from dstreams.streaming.saving import SinkOutput
+
+# A name, a word of the description, the method that made it, or a position from 0.
+Which = str | int | None
+
+
+def description(end: Template) -> str:
+    if isinstance(end, Input):
+        return end.source.description
+    return end._sink.description if isinstance(end, SinkOutput) else ""
+
+
+class Ends:
+    """The inputs, or the outputs, in the order in which the job defined them."""
+
+    def __init__(self, what: str, templates: Sequence[Template]) -> None:
+        self.templates = templates
+        self._what = what
+        self._descriptions = list(map(description, templates))
+
+    def matching(self, which: Which) -> list[int]:
+        indexes = range(len(self.templates))
+        if not isinstance(which, str):
+            return [index for index in indexes if which in (None, index)]
+        named = [index for index in indexes if self.templates[index].name == which]
+        return named or [index for index in indexes if which in self._words(index)]
+
+    def find(self, which: Which) -> int:
+        if len(found := self.matching(which)) == 1:
+            return found[0]
+        problem = f"{'several' if found else 'no'} {self._what}s"
+        problem += "" if which is None else f" called {which!r}"
+        raise LookupError(f"The job has {problem}. Give a name or a number:\n{self}")
+
+    def key(self, index: int) -> str:
+        """The same for an end after the job is edited around it."""
+        keys = [
+            end.name or f"{end.site.operator} {text}"
+            for end, text in zip(self.templates, self._descriptions, strict=True)
+        ]
+        return f"{keys[index]} {keys[:index].count(keys[index])}"
+
+    def _words(self, index: int) -> list[str]:
+        text = self._descriptions[index]
+        if os.path.isabs(text):
+            # The rest of the path is most often that of the working folder.
+            parts = text.split(os.sep)
+            words = [*os.path.relpath(text).split(os.sep), *parts[-1:]]
+            words += (os.sep.join(parts[start:]) for start in range(len(parts)))
+        else:
+            words = [text, *re.findall(r"[\w.-]+", text.partition(" in ")[0])]
+        return [self.templates[index].site.operator, *words]
+
+    def __str__(self) -> str:
+        ends = enumerate(zip(self.templates, self._descriptions, strict=True))
+        return "\n".join(
+            f"  {index}: {f'{end.name!r}, ' if end.name else ''}{end.site} {text}".rstrip()
+            for index, (end, text) in ends
+        )
