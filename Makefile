@@ -17,8 +17,8 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: compiled
-	$(BIN)/python benchmarks/run.py $(ARGS)
+bench: $(VENV)/.installed-dev compiled
+	$(BIN)/python benchmarks/suite.py $(ARGS)
 
 # Under PYTHONDONTWRITEBYTECODE, every worker would otherwise compile the package again.
 compiled: $(VENV)/.installed

@@ -16,14 +16,21 @@ sys.path.insert(1, str(Path(__file__).resolve().with_name("jobs")))
 
 import expected
 import results
+from connectors import connector_workloads
 from engines import DEFAULT_ENGINES, DSTREAMS, PEERS, Unavailable, python_of
 from event_time import event_time_workloads
 from protocol import WORKERS
 from results import Outcome, Outcomes
 from trial import BENCHMARKS, Failed, run_trial
-from workloads import all_workloads
+from workloads import Comparison, all_workloads
 
-WORKLOADS = (*all_workloads(Path(), 1), *event_time_workloads(Path(), 1))
+
+def every_workload(root: Path, scale: float) -> dict[str, list[Comparison]]:
+    groups = all_workloads, event_time_workloads, connector_workloads
+    return {name: found for group in groups for name, found in group(root, scale).items()}
+
+
+WORKLOADS = tuple(every_workload(Path(), 1))
 ENGINES = (DSTREAMS, *PEERS)
 
 
@@ -103,7 +110,7 @@ def main(
     """
     home = home.resolve()
     chosen = choices(engines, ENGINES, "--engines")
-    workloads = all_workloads(home / "inputs", scale) | event_time_workloads(home / "inputs", scale)
+    workloads = every_workload(home / "inputs", scale)
     comparisons = [
         comparison
         for name in choices(only, WORKLOADS, "--only")

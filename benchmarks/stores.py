@@ -1,7 +1,8 @@
-"""Time each database sink beside its client's own bulk path, and check that both store the same.
+"""Time each database sink, and the Redis source, beside its client's own bulk path.
 
 Both sides begin with the records in memory. The client is one process. The sink's side is a whole
-job with a checkpoint, so it includes staging and the commit. It needs the tests' servers.
+job with a checkpoint, so it includes staging and the commit. Both must store the same.
+It needs the tests' servers.
 """
 
 import contextlib
@@ -17,11 +18,13 @@ import typer
 
 sys.path.insert(1, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from store_cases import Case, all_cases, records
+from store_cases import CHUNK, Case, all_cases, records
+from support.redis_server import RedisServer
 
 from dstreams import ManualClock, SparkContext, StreamingContext
 
 TARGET = 0.7
+KINDS = ("rows", "frames")
 
 
 def with_client(case: Case, kind: str, size: int, batches: int) -> float:
@@ -73,6 +76,48 @@ def compare(sc: SparkContext, case: Case, *load: object, runs: int) -> tuple[flo
     return statistics.median(theirs[1:]), statistics.median(ours[1:])
 
 
+def read_stream(sc: SparkContext, kind: str, size: int, runs: int) -> tuple[float, float]:
+    """The median seconds that `XRANGE` and the source take to add up a field of every entry."""
+
+    def with_range() -> int:
+        total, start = 0, "-"
+        while entries := redis.xrange("s", start, count=CHUNK):
+            total += sum(int(fields["n"]) for _, fields in entries)
+            start = f"({entries[-1][0]}"
+        return total
+
+    def with_source() -> int:
+        totals: list[int] = []
+        ssc = StreamingContext(sc, 1)
+        ssc.checkpoint(folder)
+        if kind == "frames":
+            frames = ssc.redisFrameStream(server.url, "s", {"k": str, "n": int, "price": float})
+            frames.foreachFrame(lambda frame: totals.append(frame["n"].sum()))
+        else:
+            numbers = ssc.redisStream(server.url, "s").map(lambda entry: int(entry.fields["n"]))
+            numbers.foreachRDD(lambda rdd: totals.append(rdd.sum()))
+        ssc.drain()
+        return sum(totals)
+
+    seconds: dict[object, list[float]] = {with_range: [], with_source: []}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        RedisServer(Path(folder)) as server,
+        server.client() as redis,
+    ):
+        rows, pipeline = records("rows", 0, size, 3), redis.pipeline(transaction=False)
+        for k, n, price in rows:
+            pipeline.xadd("s", {"k": k, "n": n, "price": price})
+        pipeline.execute()
+        for read in [with_range, with_source] * (runs + 1):
+            start = time.perf_counter()
+            total = read()
+            seconds[read].append(time.perf_counter() - start)
+            if total != sum(n for _, n, _ in rows):
+                raise SystemExit("The source and the client read different things.")
+    return statistics.median(seconds[with_range][1:]), statistics.median(seconds[with_source][1:])
+
+
 def main(
     only: Annotated[str, typer.Option(help="A pattern, such as 'redis*'")] = "*",
     size: Annotated[int, typer.Option(help="Records in a batch")] = 100_000,
@@ -80,14 +125,18 @@ def main(
     runs: int = 3,
     workers: Annotated[int | None, typer.Option(help="By default, one for each core")] = None,
 ) -> None:
-    print(f"{'':<21}{'kind':<8}{'client/s':>11}{'sink/s':>11}{'share':>7}")
+    def show(name: str, kind: str, theirs: float, ours: float) -> None:
+        rates = "".join(f"{size * batches / seconds:>11,.0f}" for seconds in (theirs, ours))
+        remark = "" if theirs / ours >= TARGET else f"  under {TARGET:.0%}"
+        print(f"{name:<21}{kind:<8}{rates}{theirs / ours:>7.0%}{remark}", flush=True)
+
+    print(f"{'':<21}{'kind':<8}{'client/s':>11}{'dstreams/s':>11}{'share':>7}")
     with contextlib.ExitStack() as servers, SparkContext(f"local[{workers or '*'}]") as sc:
         for name, make in all_cases(servers).items():
-            for kind in ("rows", "frames") if fnmatchcase(name, only) else ():
-                theirs, ours = compare(sc, make(), kind, size, batches, runs=runs)
-                rates = "".join(f"{size * batches / seconds:>11,.0f}" for seconds in (theirs, ours))
-                remark = "" if theirs / ours >= TARGET else f"  under {TARGET:.0%}"
-                print(f"{name:<21}{kind:<8}{rates}{theirs / ours:>7.0%}{remark}", flush=True)
+            for kind in KINDS if fnmatchcase(name, only) else ():
+                show(name, kind, *compare(sc, make(), kind, size, batches, runs=runs))
+        for kind in KINDS if fnmatchcase("redis source", only) else ():
+            show("redis source", kind, *read_stream(sc, kind, size * batches, runs))
 
 
 if __name__ == "__main__":

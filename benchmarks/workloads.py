@@ -81,6 +81,7 @@ def all_workloads(root: Path, scale: float) -> dict[str, list[Comparison]]:
         "ads-structured": against_structured(ads),
         **{name: style(name, root, events) for name in style_inputs.LINES},
         "unlifted": unlifted(wordcount),
+        "inline": inline(wordcount),
         "visits": visits(replace(ads, name="visits", model=expected.user_visits)),
         "big-state": big_state(root, math.ceil(1_000_000 * scale)),
         "small-batch": small_batch(root),
@@ -117,6 +118,12 @@ def unlifted(job: FileJob) -> list[Comparison]:
 
     kinds = ("refused", "falling-back")
     return [Comparison(case(kind, "true"), case(kind, "false"), 0.95) for kind in kinds]
+
+
+def inline(job: FileJob) -> list[Comparison]:
+    workers = script_case(job, 4)
+    ours = replace(workers, job=f"{job.name}, inline", launcher=(*DRAIN, "--master", "inline"))
+    return [Comparison(ours, workers)]
 
 
 def against_structured(job: FileJob) -> list[Comparison]:

@@ -27,7 +27,7 @@ def ads(ssc: StreamingContext, settings: Settings) -> tuple[Any, list[str]]:
 
     events = ssc.frameStream(
         settings.input,
-        format="json",
+        format=settings.format,
         schema={"ad_id": pl.String, "event_type": pl.String, "event_time": pl.Int64},
         maxFilesPerBatch=settings.files_per_batch,
     )

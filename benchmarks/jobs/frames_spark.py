@@ -17,7 +17,11 @@ def wordcount(spark: SparkSession, reader: DataStreamReader, settings: Settings)
 def ads(spark: SparkSession, reader: DataStreamReader, settings: Settings) -> DataFrame:
     pairs = list(settings.campaigns().items())
     campaigns = spark.createDataFrame(pairs, "ad_id string, campaign string").cache()
-    events = reader.schema("ad_id string, event_type string, event_time long").json(settings.input)
+    columns = "ad_id string, event_type string, event_time long"
+    if settings.format == "csv":
+        # Its columns go by position. Those that the job does not use are still skipped.
+        columns = spark.read.csv(str(settings.files[0]), header=True, inferSchema=True).schema
+    events = reader.load(settings.input, settings.format, columns, header=True)
     views = events.where("event_type = 'view'").join(F.broadcast(campaigns), "ad_id")
     return views.groupBy("campaign", F.expr("event_time div 10000").alias("bucket")).count()
 

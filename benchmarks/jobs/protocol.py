@@ -39,6 +39,10 @@ class Settings:
     def files(self) -> list[Path]:
         return sorted(Path(self.input).iterdir())
 
+    @property
+    def format(self) -> str:
+        return self.files[0].suffix[1:]
+
     def campaigns(self) -> dict[str, str]:
         """The campaign of each ad."""
         return json.loads(Path(self.input).with_name("ads.json").read_text())
