@@ -1,6 +1,7 @@
 """What sinks.Files and saveAsTextFiles write."""
 
 import csv
+import io
 import json
 from collections import namedtuple
 from datetime import date, datetime
@@ -238,3 +239,11 @@ def test_save_as_text_files_never_overwrites(inline, tmp_path):
         with pytest.raises(FileExistsError, match="n-1000"):
             job.run(1)
     assert published(tmp_path) == [[0]]
+
+
+@pytest.mark.parametrize("lines", [['a,"b"', "", " c\t", "=é"], ["a", None]])
+def test_a_column_of_text_is_written_as_its_rows_would_be(lines):
+    as_frame, as_rows = io.BytesIO(), io.BytesIO()
+    sinks.Files("unused").write_part(as_frame, iter([pl.DataFrame({"line": lines})]))
+    sinks.Files("unused").write_part(as_rows, iter(lines))
+    assert as_frame.getvalue() == as_rows.getvalue()

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -17,8 +17,10 @@ if TYPE_CHECKING:
     import polars as pl
 
 _CHUNK_ROWS = 4096
+_SLICE_ROWS = 16384
+_BARE_LINES = {"include_header": False, "quote_style": "never"}
 # What a spreadsheet would run as a formula. A number with a sign is only a number.
-_FORMULA = r"^[=+\-@\t\r]"
+_FORMULA_STARTS = b"=+-@\t\r"
 _SIGNED_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
@@ -56,7 +58,24 @@ def write_json_frame(file: BinaryIO, frame: "pl.DataFrame") -> None:
     if any(scalar == pl.Binary for dtype in frame.dtypes for scalar in scalar_types(dtype)):
         write_json(file, frame.iter_rows(named=True))  # Polars cannot write bytes as JSON.
     else:
-        frame.write_ndjson(buffer := io.BytesIO())
+        _write_slices(file, frame, pl.DataFrame.write_ndjson)
+
+
+def write_text_frame(file: BinaryIO, frame: "pl.DataFrame") -> None:
+    import polars as pl
+
+    if frame.dtypes == [pl.String] and not frame.to_series().has_nulls():
+        _write_slices(file, frame, pl.DataFrame.write_csv, **_BARE_LINES)
+    else:
+        write_text(file, iter(frame.to_series().to_list() if frame.width == 1 else frame.rows()))
+
+
+def _write_slices(
+    file: BinaryIO, frame: "pl.DataFrame", write: Callable[..., object], **options: Any
+) -> None:
+    """Through a buffer that stays in the CPU's cache, and so that a full disk is an OSError."""
+    for rows in frame.iter_slices(_SLICE_ROWS):
+        write(rows, buffer := io.BytesIO(), **options)
         file.write(buffer.getbuffer())
 
 
@@ -107,7 +126,11 @@ def write_csv(file: BinaryIO, frames: Iterator["pl.DataFrame"], escape_formulas:
 
     def as_text(column: pl.Series) -> pl.Series:
         text = column.cast(pl.String)
-        is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
+        starts = text.cast(pl.Binary).bin.get(0, null_on_oob=True)
+        if set(starts.unique()).isdisjoint(_FORMULA_STARTS):
+            return column
+        is_formula = starts.is_in(list(_FORMULA_STARTS)).fill_null(False)
+        is_formula &= ~text.str.contains(_SIGNED_NUMBER)
         return ("'" + text).zip_with(is_formula, text).alias(column.name)
 
     for number, frame in enumerate(frames):
@@ -115,11 +138,11 @@ def write_csv(file: BinaryIO, frames: Iterator["pl.DataFrame"], escape_formulas:
             texts = (c for c in frame if isinstance(c.dtype, pl.String | pl.Categorical | pl.Enum))
             frame = frame.with_columns(map(as_text, texts))
             frame.columns = as_text(pl.Series(frame.columns)).to_list()
-        buffer = io.BytesIO()
         # With one column a null would be a blank line, which readers skip.
         null = '""' if frame.width == 1 else None
-        frame.write_csv(buffer, include_header=not number, null_value=null)
-        file.write(buffer.getbuffer())
+        if not number:
+            file.write(frame.head(0).write_csv().encode())
+        _write_slices(file, frame, pl.DataFrame.write_csv, include_header=False, null_value=null)
 
 
 def write_parquet(file: BinaryIO, frames: Iterator["pl.DataFrame"]) -> None:

@@ -83,9 +83,7 @@ class Files(FolderSink):
             encodings.write_csv(file, frames, self._escape_formulas)
         elif self._format == "parquet":
             encodings.write_parquet(file, frames)
-        elif self._format == "json":
-            for frame in frames:
-                encodings.write_json_frame(file, frame)
         else:
-            rows = (f.to_series().to_list() if f.width == 1 else f.rows() for f in frames)
-            encodings.write_text(file, chain.from_iterable(rows))
+            is_json = self._format == "json"
+            for frame in frames:
+                (encodings.write_json_frame if is_json else encodings.write_text_frame)(file, frame)
