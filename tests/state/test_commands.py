@@ -74,6 +74,13 @@ print(*seeds.lookup(User("ann")))
 """
 
 
+class Slotted:
+    __slots__ = "size"
+
+    def __init__(self):
+        self.size = 1
+
+
 def state(*arguments, status=0, answer=None):
     result = CliRunner().invoke(
         app, ["state", *map(str, arguments)], answer, catch_exceptions=False
@@ -167,6 +174,7 @@ def test_the_first_format_can_be_looked_at():
         ([{"a": [1]}, {"a": []}], [{"a": [1]}, {"a": []}]),
         ([{"a": 1}] * 200 + [{"b": 2}], ['{"a":1}'] * 200 + ['{"b":2}']),
         ([{3, 1}, None, [2]], [[1, 3], None, [2]]),
+        ([Slotted()], [{"size": 1}]),
         ([], []),
     ],
 )

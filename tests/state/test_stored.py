@@ -1,6 +1,5 @@
 """State as `StoredState` reads it from a checkpoint."""
 
-import os
 import shutil
 from datetime import UTC, date, datetime
 from operator import add, sub
@@ -16,11 +15,6 @@ from dstreams.errors import CheckpointError, DamagedDataError
 
 PARTITIONS = {"spark.default.parallelism": 3}
 KEYS = ["é", -7, 2.5, None, b"x", ("a", 1), date(2024, 2, 29)]
-
-
-@pytest.fixture(autouse=True)
-def no_waiting_for_the_disk(monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
 def at(second):

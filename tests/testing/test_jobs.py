@@ -76,7 +76,7 @@ def test_an_error_is_raised_and_edited_code_takes_the_batch_again(stream_job):
     def version(parse, name="sum"):
         def setup(ssc):
             numbers = ssc.socketTextStream("127.0.0.1", 1).map(lambda text: ("n", parse(text)))
-            return numbers.updateStateByKey(running_sum, name=name)
+            return {"sum": numbers.updateStateByKey(running_sum, name=name)}
 
         return setup
 
@@ -142,12 +142,13 @@ def test_kafka_and_redis_inputs_run_their_real_decoders_with_no_server(stream_jo
         return {
             "rows": ssc.kafkaStream(NOWHERE, ["t", "u"], valueDecoder=json.loads, group="g"),
             "frames": ssc.kafkaFrameStream(NOWHERE, "f", "json", {"n": int}, fields=["key"]),
-            "entries": ssc.redisStream(f"redis://{NOWHERE}", "clicks"),
+            "entries": ssc.redisStream(f"redis://{NOWHERE}", ["views", "clicks"]),
             "columns": ssc.redisFrameStream(f"redis://{NOWHERE}", "numbers", {"n": int}),
         }
 
     job = stream_job(setup)
-    job.feed([("k", {"n": 1}), "{broken", KafkaRecord(None, b"2", timestamp=5, topic="u")], "t")
+    job.feed([("k", {"n": 1}), "{broken"], "t")
+    job.feed([KafkaRecord(None, b"2", timestamp=5)], "u")
     job.feed([("k", {"n": 3})], "f").feed([{"page": "/"}], "clicks").feed([{"n": 4}], "numbers")
     assert job.step().output("rows") == [
         KafkaRecord("k", {"n": 1}, (), None, "t", 0, 0),
@@ -160,9 +161,10 @@ def test_kafka_and_redis_inputs_run_their_real_decoders_with_no_server(stream_jo
 
 
 def test_a_context_that_the_test_made_stays_open(inline):
-    with Job(counting) as job:
+    with Job(counting, conf={"spark.default.parallelism": 3}) as job:
         assert job.feed("a").crash().restart().output() == [("a", 1)]
-    assert inline.parallelize([1]).count() == 1
+        assert inline.defaultParallelism == 3
+    assert inline.parallelize([1]).glom().collect() == [[1]]
 
 
 @pytest.mark.parametrize(

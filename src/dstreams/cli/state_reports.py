@@ -9,6 +9,7 @@ from pathlib import Path
 from dstreams.checkpoint import pruning
 from dstreams.checkpoint.archives import Archive, open_archive
 from dstreams.checkpoint.reading import last_commit, manifest_of, number_of, parts_of, runs_in
+from dstreams.engine.memory import collector_paused
 from dstreams.errors import DStreamsError
 from dstreams.storage.durable import open_private
 from dstreams.streaming.stored.export import export_json, export_parquet
@@ -35,6 +36,7 @@ def print_listing(checkpoint: str, number: int | None, counts_entries: bool) -> 
     _print_table(rows if rows[1:] else [])
 
 
+@collector_paused()
 def write_export(checkpoint: str, name: str, run: int | None, path: Path | None) -> None:
     with StoredState(checkpoint, name, run=run) as state:
         if path is None:

@@ -10,6 +10,9 @@ from dstreams.streaming.saving import SinkOutput
 # A name, a word of the description, the method that made it, or a position from 0.
 Which = str | int | None
 
+# Begins the name of a stream that the set-up returned, whose operator may have the same name.
+RETURNED = "returned "
+
 
 def description(end: Template) -> str:
     if isinstance(end, Input):
@@ -29,7 +32,7 @@ class Ends:
         indexes = range(len(self.templates))
         if not isinstance(which, str):
             return [index for index in indexes if which in (None, index)]
-        named = [index for index in indexes if self.templates[index].name == which]
+        named = [i for i in indexes if self.templates[i].name in (which, RETURNED + which)]
         return named or [index for index in indexes if which in self._words(index)]
 
     def find(self, which: Which) -> int:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -15,6 +16,7 @@ from dstreams.sources.formats import Lines
 from dstreams.sources.redis import RedisStreams
 from dstreams.sources.sockets import SocketSource
 from dstreams.storage.pickles import dumps, loads
+from dstreams.testing.ends import Which
 from dstreams.testing.recording import is_frame
 
 
@@ -27,8 +29,8 @@ class FedSource(Source):
         self._form = _form_of(real)
         self._log = log
 
-    def feed(self, records: Any) -> None:
-        self._log += copy.deepcopy(self._form.accept(records))
+    def feed(self, records: Any, to: Which) -> None:
+        self._log += copy.deepcopy(self._form.accept(records, to))
 
     def start(self, surroundings: Surroundings, position: int | None) -> None:
         self._surroundings = surroundings
@@ -59,7 +61,7 @@ class FedSource(Source):
 class _Records:
     """Any records, as they are."""
 
-    def accept(self, records: Any) -> list[Any]:
+    def accept(self, records: Any, to: Which) -> list[Any]:
         if is_frame(records):
             return list(records.to_dicts())
         if isinstance(records, str | bytes | Mapping) or not isinstance(records, Iterable):
@@ -71,8 +73,8 @@ class _Records:
 
 
 class _Lines(_Records):
-    def accept(self, records: Any) -> list[Any]:
-        lines = [records] if isinstance(records, str) else super().accept(records)
+    def accept(self, records: Any, to: Which) -> list[Any]:
+        lines = [records] if isinstance(records, str) else super().accept(records, to)
         for line in lines:
             if not isinstance(line, str):
                 raise TypeError(f"This input gives lines of text. Feed it str, not {line!r:.100}.")
@@ -95,21 +97,34 @@ def _read_piece(convert: Callable[..., list[Any]], start: int, piece: bytes) -> 
     return [convert(start, loads(piece))]
 
 
+class _Entries(_Converted):
+    def __init__(self, real: RedisStreams) -> None:
+        super().__init__(partial(_as_entries, real._convert))
+        self._streams = real._streams
+
+    def accept(self, records: Any, to: Which) -> list[Any]:
+        stream, rows = _named_or_first(self._streams, to), super().accept(records, to)
+        if not all(isinstance(row, Mapping) for row in rows):
+            raise TypeError("An entry of a Redis stream has fields. Feed it dicts.")
+        return [(stream, {n.encode(): _as_bytes(v) for n, v in row.items()}) for row in rows]
+
+
 class _Messages(_Records):
     """Kafka's messages pass through the real reader, with its decoders and dead letters."""
 
     def __init__(self, real: Any) -> None:
         self._reader, self._topics = real._reader, real._topics
 
-    def accept(self, records: Any) -> list[Any]:
-        return list(map(self._as_message, super().accept(records)))
+    def accept(self, records: Any, to: Which) -> list[Any]:
+        topic = _named_or_first(self._topics, to)
+        return [self._as_message(record, topic) for record in super().accept(records, to)]
 
-    def _as_message(self, record: Any) -> KafkaRecord:
+    def _as_message(self, record: Any, topic: str) -> KafkaRecord:
         if not isinstance(record, KafkaRecord):
             is_pair = type(record) is tuple and len(record) == 2
             record = KafkaRecord(*record) if is_pair else KafkaRecord(None, record)
-        key, value, topic = _as_bytes(record.key), _as_bytes(record.value), record.topic
-        message: KafkaRecord = record._replace(key=key, value=value, topic=topic or self._topics[0])
+        key, value = _as_bytes(record.key), _as_bytes(record.value)
+        message: KafkaRecord = record._replace(key=key, value=value, topic=record.topic or topic)
         return message
 
     def read(self, surroundings: Surroundings, start: int, records: list[Any]) -> RDD:
@@ -161,12 +176,15 @@ def _as_frames(schema: Any, start: int, rows: list[Any]) -> list[Any]:
     return [frame_from_rows(rows, schema)]
 
 
-def _as_entries(convert: Callable[..., Any], stream: str, start: int, rows: list[Any]) -> Any:
-    entries = [
-        (b"%d-0" % number, {name.encode(): _as_bytes(value) for name, value in fields.items()})
-        for number, fields in enumerate(rows, start + 1)
-    ]
-    return convert(stream, entries)
+def _as_entries(convert: Callable[..., Any], start: int, rows: list[Any]) -> list[Any]:
+    records = []
+    for stream, run in groupby(enumerate(rows, start + 1), lambda numbered: numbered[1][0]):
+        records += convert(stream, [(b"%d-0" % number, fields) for number, (_, fields) in run])
+    return records
+
+
+def _named_or_first(names: Sequence[str], to: Which) -> str:
+    return next((name for name in names if name == to), names[0])
 
 
 def _form_of(real: Source) -> _Records:
@@ -175,7 +193,7 @@ def _form_of(real: Source) -> _Records:
     if isinstance(real, SocketSource) or isinstance(getattr(real, "_format", None), Lines):
         return _Lines()
     if isinstance(real, RedisStreams):
-        return _Converted(partial(_as_entries, real._convert, real._streams[0]))
+        return _Entries(real)
     # By name, since importing the class needs the Kafka client.
     is_kafka = type(real).__module__.startswith("dstreams.sources.kafka")
     return _Messages(real) if is_kafka else _Records()

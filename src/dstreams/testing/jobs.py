@@ -1,5 +1,6 @@
 """A user's job under test: its own set-up, with the outside world and the clock replaced."""
 
+import contextlib
 import os
 import tempfile
 from collections import defaultdict
@@ -13,11 +14,11 @@ from dstreams.streaming.context import StreamingContext
 from dstreams.streaming.graph import Input, Output
 from dstreams.streaming.saving import SinkOutput
 from dstreams.streaming.stored.state import StoredState
-from dstreams.testing.ends import Ends, Which
+from dstreams.testing.ends import RETURNED, Ends, Which
 from dstreams.testing.feeding import FedSource
 from dstreams.testing.launches import Launch, seconds
 from dstreams.testing.recording import Batches, Recorder
-from dstreams.testing.setups import Setup, define
+from dstreams.testing.setups import Setup, define, with_settings
 from dstreams.testing.steps import crashing_after
 
 
@@ -46,7 +47,8 @@ class Job:
         self._recorded: dict[str, Batches] = {}
         # One that the test or the job's module made is not ours to stop.
         self._borrowed = SparkContext._active
-        self._own: SparkContext | None = None
+        # What ends with each life of the job.
+        self._life = contextlib.ExitStack()
         self._folder = tempfile.TemporaryDirectory(prefix="dstreams-test-")
         self.checkpoint = os.path.join(self._folder.name, "checkpoint")
         try:
@@ -78,7 +80,7 @@ class Job:
         assert isinstance(template, Input)
         if not isinstance(template.source, FedSource):
             raise LookupError(f"{template.site} is real in this test, so it cannot be fed.")
-        template.source.feed(records)
+        template.source.feed(records, to)
         return self
 
     def step(self, batches: int = 1) -> Self:
@@ -155,22 +157,22 @@ class Job:
 
     def stop(self) -> None:
         """End the job in order. Its outputs and state stay readable, and it can restart."""
-        if hasattr(self, "_running"):
-            self.ssc.stop(stopSparkContext=False)
-        if self._own:
-            self._own.stop()
+        self._life.close()
 
     def close(self) -> None:
         self.stop()
         self._folder.cleanup()
 
     def _launch(self, time: float) -> None:
+        if self._borrowed:
+            self._life.push(with_settings(self._borrowed, self._conf))
         try:
             ssc, returned = define(self._setup, self._interval, self._conf)
         finally:
-            self._own = None if SparkContext._active is self._borrowed else SparkContext._active
+            if SparkContext._active and SparkContext._active is not self._borrowed:
+                self._life.push(SparkContext._active)
         for name, stream in returned.items():
-            stream.saveTo(Recorder({}), name=name)
+            stream.saveTo(Recorder({}), name=RETURNED + name)
         templates = ssc._graph.in_use()
         self._inputs = Ends("input", [t for t in templates if isinstance(t, Input)])
         self._outputs = Ends("output", [t for t in templates if t.is_output])
@@ -181,7 +183,7 @@ class Job:
                 )
         self._replace_inputs()
         self._replace_outputs()
-        self._running = Launch(ssc, self.checkpoint, time)
+        self._running = self._life.enter_context(Launch(ssc, self.checkpoint, time))
 
     def _replace_inputs(self) -> None:
         for index in self._to_replace(self._inputs):

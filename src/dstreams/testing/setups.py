@@ -22,7 +22,7 @@ def define(
     setup: Setup, interval: Duration, conf: Mapping[str, Any]
 ) -> tuple[StreamingContext, dict[str, Any]]:
     """The job's context, and the streams that the function returned, by name."""
-    overrides = {"spark.master": "inline", **{key: str(value) for key, value in conf.items()}}
+    overrides = {"spark.master": "inline", **_as_text(conf)}
     patches = contextlib.ExitStack()
 
     def leave(ssc: StreamingContext, *arguments: Any, **options: Any) -> None:
@@ -51,6 +51,19 @@ def define(
         f"The set-up function returned {result!r:.100}. It must take a StreamingContext, or else "
         "return or start its own."
     )
+
+
+def with_settings(sc: SparkContext, conf: Mapping[str, Any]) -> contextlib.ExitStack:
+    """Give a running context these settings, until the result is closed."""
+    patches = contextlib.ExitStack()
+    patches.enter_context(mock.patch.dict(sc._conf._values, _as_text(conf)))
+    partitions = settings.count_setting(sc._conf, "spark.default.parallelism")
+    patches.enter_context(mock.patch.object(sc, "_shuffle_partitions", partitions))
+    return patches
+
+
+def _as_text(conf: Mapping[str, Any]) -> dict[str, str]:
+    return {key: str(value) for key, value in conf.items()}
 
 
 def _takes_context(setup: Setup) -> bool:

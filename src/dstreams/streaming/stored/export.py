@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain, repeat
-from types import NoneType
+from types import MemberDescriptorType, NoneType
 from typing import TYPE_CHECKING, Any, BinaryIO
 from uuid import UUID
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _LEAVES = frozenset(
     {NoneType, bool, int, float, str, bytes, datetime, date, time, timedelta, Decimal, UUID}
 )
+_TEXT = frozenset({str})
 _EXACT_IN_A_FLOAT = 1 << 53
 
 
@@ -38,12 +39,13 @@ def _as_data(value: Any) -> Any:
         return value
     if isinstance(value, StandIn):
         return _as_data(value.contents())
+    if type(value) is dict and _TEXT.issuperset(map(type, value)):
+        is_flat = _LEAVES.issuperset(map(type, value.values()))
+        return value if is_flat else {key: _as_data(item) for key, item in value.items()}
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, Mapping):
-        if all(type(key) is str for key in value):
-            return {key: _as_data(item) for key, item in value.items()}
-        return list(map(_as_data, value.items()))
+        return _as_data(dict(value) if _TEXT.issuperset(map(type, value)) else list(value.items()))
     if isinstance(value, tuple):
         return tuple(map(_as_data, value))
     if isinstance(value, list | deque):
@@ -56,7 +58,8 @@ def _as_data(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {f.name: _as_data(getattr(value, f.name, None)) for f in dataclasses.fields(value)}
     attributes = None if callable(value) else getattr(value, "__dict__", None)
-    slots = [name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ())]
+    classes = (vars(kind) for kind in type(value).__mro__ if "__slots__" in vars(kind))
+    slots = [n for one in classes for n, slot in one.items() if type(slot) is MemberDescriptorType]
     named = {name: getattr(value, name) for name in slots if hasattr(value, name)}
     return _as_data({**named, **(attributes or {})}) if attributes or named else repr(value)
 

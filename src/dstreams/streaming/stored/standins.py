@@ -33,6 +33,8 @@ class StandIn:
     def contents(self) -> Any:
         """Its attributes by name if the pickle has their names, and otherwise its values."""
         state = self._state
+        if type(state) is dict and not (self._arguments or self._entries or self._items):
+            return state
         if type(state) is tuple and len(state) == 2 and type(state[1]) is dict:
             # How a class with slots is pickled.
             state = {**(state[0] or {}), **state[1]} if type(state[0] or {}) is dict else state
