@@ -4,7 +4,9 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any, Self
+from io import BufferedReader
+from itertools import chain, islice
+from typing import Any, Self, cast
 
 from dstreams.engine.task import current_task
 from dstreams.rdd.estimates import Estimates
@@ -18,12 +20,13 @@ class Piping(Estimates):
         words = shlex.split(command) if isinstance(command, str) else []
         if not words:
             raise ValueError(f"pipe needs a command such as 'sort -u', and was given {command!r}.")
-        return self.mapPartitions(partial(_through, words, dict(env or {}), checkCode))
+        through = partial(_through, words, dict(env or {}), checkCode)
+        return self.mapPartitions(lambda rows: chain.from_iterable(through(rows)))
 
 
 def _through(
     words: list[str], environment: dict[str, str], check: bool, rows: Iterator[Any]
-) -> Iterator[str]:
+) -> Iterator[list[str]]:
     import subprocess
     import tempfile
 
@@ -31,7 +34,8 @@ def _through(
     assert task is not None
     # A file rather than a pipe: no feeding thread, so errors upstream surface as usual.
     with tempfile.TemporaryFile(dir=task.settings.scratch) as feed:
-        feed.writelines(str(row).rstrip("\n").encode() + b"\n" for row in rows)
+        while lines := [str(row).rstrip("\n") for row in islice(rows, 1024)]:
+            feed.write("\n".join([*lines, ""]).encode())
         feed.seek(0)
         try:
             process = subprocess.Popen(
@@ -40,11 +44,12 @@ def _through(
         except OSError as error:
             message = f"pipe cannot run {words[0]}: {error.strerror}. Check its path and mode."
             raise type(error)(message) from None
-    assert process.stdout is not None
+    output = cast(BufferedReader, process.stdout)
     with process:
         try:
-            for line in process.stdout:
-                yield line.removesuffix(b"\n").decode(errors="replace")
+            while block := output.read1(1 << 16):
+                block += b"" if block.endswith(b"\n") else output.readline()
+                yield block.removesuffix(b"\n").decode(errors="replace").split("\n")
             status = process.wait()
         finally:
             # A reader such as `take` may stop early.
