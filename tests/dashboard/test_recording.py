@@ -4,6 +4,7 @@ import gc
 import json
 import weakref
 from operator import add
+from types import SimpleNamespace
 
 import pytest
 from dashboard.watched import Watched
@@ -13,6 +14,7 @@ from support.streams import running_sum
 
 from dstreams import sinks
 from dstreams.dashboard.history import BATCHES_KEPT
+from dstreams.streaming.monitoring import recorder, tracing
 
 
 def steps_of(stage, *fields):
@@ -198,3 +200,22 @@ def test_a_deep_lineage_is_cut_short():
         job.run(1)
         assert len(job.batch(1)["stages"][0]["steps"]) == 40
     assert seen == {1: [1]}
+
+
+def test_a_drain_lists_some_quick_batches_and_all_slow_or_failed_ones(monkeypatch):
+    clock = SimpleNamespace(now=1.0)
+    for module in (recorder, tracing):
+        monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+
+    def divide(rdd):
+        [number] = rdd.collect()
+        clock.now += 1 if number == 7 else 0.03
+        rdd.map(lambda number: 1 / (10 - number)).collect()
+
+    with Watched() as job:
+        job.queue([[number] for number in range(1, 11)], 1).foreachRDD(divide)
+        with pytest.raises(ZeroDivisionError):
+            job.ssc.drain()
+    assert [batch["number"] for batch in job.view()["batches"]] == [1, 5, 7, 8, 10]
+    assert job.batch(10)["stages"][-1]["mishaps"] == ["Partition 0 raised an error."]
+    assert job.metrics()["batch_duration_seconds_count"] == 9

@@ -65,15 +65,14 @@ class History:
 
     def add(self, batch: BatchRecord) -> None:
         self.batches.append(batch)
-        self.busy_since = None
-        figures = batch.figures
-        self.recomputed += figures.recomputed
-        if not figures.has_failed:
-            self.committed += 1
-            self.committed_at = time.time()
-            self.dead_letters += figures.dead_letters
-            self.batch_seconds += figures.seconds
-            self.batches_by_seconds[bisect.bisect_left(SECONDS_BUCKETS, figures.seconds)] += 1
+        self.recomputed += batch.figures.recomputed
+
+    def count_commit(self, seconds: float, dead_letters: int) -> None:
+        self.committed += 1
+        self.committed_at = time.time()
+        self.dead_letters += dead_letters
+        self.batch_seconds += seconds
+        self.batches_by_seconds[bisect.bisect_left(SECONDS_BUCKETS, seconds)] += 1
 
     def end(self, fault: Fault | None) -> None:
         self.phase, self.fault = "failed" if fault else "stopped", fault

@@ -77,10 +77,10 @@ async function showBatch() {
 }
 
 function neighbour(step) {
-  const number = wanted()?.number + step;
+  const number = wanted()?.number;
   return step > 0
-    ? batches.find((batch) => batch.number >= number)
-    : batches.find((batch) => batch.number === number);
+    ? batches.find((batch) => batch.number > number)
+    : batches.findLast((batch) => batch.number < number);
 }
 
 function choose(batch) {

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -20,6 +21,7 @@ from dstreams.dashboard.settings import Listening
 from dstreams.dashboard.words import fault_of, named, shown, without_folder
 from dstreams.engine.driver import Attempt, Lost
 from dstreams.engine.failures import Failure
+from dstreams.engine.worker import Done
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.status import StatusTracker
 from dstreams.sources.contract import Amount
@@ -33,6 +35,9 @@ from dstreams.streaming.monitoring.sizes import StateSizes
 from dstreams.streaming.monitoring.tracing import Trace
 
 _PLANNING = "finding new input"
+# Tracing would slow a drain of tiny batches, so it lists one of them in this time. A batch that
+# turns out to be longer, or in which a task goes wrong, is traced from then on.
+_SECONDS_BETWEEN_TRACES = 0.1
 
 _log = logging.getLogger("dstreams")
 
@@ -57,7 +62,9 @@ class Recorder(Observer):
         # The labels of operators, as they are shown.
         self._labels: dict[str, str] = {}
         self._trace: Trace | None = None
-        self._figures: BatchFigures | None = None
+        self._batch: Planned | None = None
+        # When the running batch is traced at the latest, and from when a new one is at once.
+        self._trace_at = self._next_trace_at = 0.0
         self._last_planned_at: int | None = None
         self._servers = servers = Servers(history, listening)
         self.url = servers.page_url
@@ -75,76 +82,109 @@ class Recorder(Observer):
             self._measure_operators()
 
     def planning(self) -> None:
-        with self._history.lock:
-            self._trace = Trace(self._lifted, _PLANNING)
-            self._history.busy_since, self._history.activity = self._trace.began_at, _PLANNING
+        history, now = self._history, time.perf_counter()
+        with history.lock:
+            history.busy_since, history.activity = now, _PLANNING
+            self._trace_at = now + _SECONDS_BETWEEN_TRACES
+            if not history.is_draining or now >= self._next_trace_at:
+                self._begin_trace()
 
     def started(self, batch: Planned) -> None:
-        history = self._history
-        backlogs = {template: template.source.backlog() for template in batch.amounts}
-        since_last = (batch.now - (self._last_planned_at or batch.now)) / 1000
-        self._last_planned_at = batch.now
-        taken, left = _total(batch.amounts.values()), _total(backlogs.values())
-        self._figures = BatchFigures(
-            number=history.committed + 1,
-            time=batch.time,
-            seconds=0,
-            delay=batch.delay / 1000,
-            span=max(since_last, history.interval),
-            bytes=batch.bytes,
-            records=taken and taken.records,
-            backlog_bytes=left and left.bytes,
-            backlog_records=left and left.records,
-            is_full=any(_reaches(amount, batch.limit) for amount in batch.amounts.values()),
-        )
-        with history.lock:
-            for template, backlog in backlogs.items():
-                totals = history.sources[self._labels[template.identity.label]]
-                totals.backlog_bytes, totals.backlog_records = backlog or (None, None)
+        self._batch = batch
 
     def doing(self, activity: Activity) -> None:
         with self._history.lock:
+            if trace := self._trace_if_due():
+                trace.switch_to(activity)
             self._history.activity = activity
-            if self._trace:
-                self._trace.switch_to(activity)
 
     def committed(self, batch: Planned, dead_letters: Sequence[dict[str, Any]]) -> None:
-        history, trace, figures = self._history, self._trace, self._figures
-        assert trace
-        assert figures
+        history = self._history
         with history.lock:
-            self._trace = self._figures = None
-            record = trace.finish(figures)
-        self._lifted.settle()
+            trace = self._trace_if_due()
+            seconds = time.perf_counter() - (history.busy_since or 0)
+            self._trace = self._batch = history.busy_since = None
+        if trace:
+            trace.stop()
+            # Not under the lock, since it may run tasks.
+            self._lifted.settle()
         with history.lock:
+            if trace:
+                self._list(trace, batch, len(dead_letters))
+            history.count_commit(seconds, len(dead_letters))
             for template, amount in batch.amounts.items():
                 totals = history.sources[self._labels[template.identity.label]]
                 totals.bytes += amount.bytes
                 if amount.records is not None:
                     totals.records = (totals.records or 0) + amount.records
-            figures.late = self._measure_operators()
-            figures.state_bytes = sum(history.state_bytes.values())
-            figures.dead_letters = len(dead_letters)
-            if history.is_draining:
-                figures.span = figures.seconds
             for letter in dead_letters[-MESSAGES_KEPT:]:
                 texts = without_folder(letter["operator"]), letter["error"], letter["record"]
                 history.latest_letters.append(DeadLetter(batch.time, *map(shown, texts)))
-            history.add(record)
 
     def ended(self, error: BaseException | None) -> None:
         _log.removeFilter(self._add_notice)
         self._driver.watchers.remove(self._add_attempt)
         history = self._history
         with history.lock:
-            if self._trace and self._figures:
-                self._figures.has_failed = True
-                self._figures.state_bytes = sum(history.state_bytes.values())
-                history.add(self._trace.finish(self._figures))
+            if self._batch:
+                # As the last commit left them, since a source that has stopped is not asked.
+                backlogs = [
+                    Amount(totals.backlog_bytes, totals.backlog_records)
+                    for totals in history.sources.values()
+                    if totals.backlog_bytes is not None
+                ]
+                figures = self._figures(self._batch, backlogs)
+                figures.has_failed = True
+                trace = self._trace or self._begin_trace()
+                trace.stop()
+                history.add(trace.record(figures))
             self._trace = None
             history.end(None if error is None else fault_of(error))
         if error is None:
             self._servers.close()
+
+    def _trace_if_due(self) -> Trace | None:
+        if not self._trace and self._history.busy_since and time.perf_counter() >= self._trace_at:
+            self._begin_trace()
+        return self._trace
+
+    def _begin_trace(self) -> Trace:
+        began_at = self._history.busy_since
+        assert began_at
+        self._next_trace_at = began_at + _SECONDS_BETWEEN_TRACES
+        self._trace = Trace(self._lifted, began_at, self._history.activity)
+        return self._trace
+
+    def _list(self, trace: Trace, batch: Planned, dead_letters: int) -> None:
+        """Add a committed batch to those that the page shows."""
+        history = self._history
+        backlogs = {template: template.source.backlog() for template in batch.amounts}
+        for template, backlog in backlogs.items():
+            totals = history.sources[self._labels[template.identity.label]]
+            totals.backlog_bytes, totals.backlog_records = backlog or (None, None)
+        late = self._measure_operators()
+        figures = self._figures(batch, backlogs.values())
+        figures.late, figures.dead_letters = late, dead_letters
+        history.add(trace.record(figures))
+
+    def _figures(self, batch: Planned, backlogs: Iterable[Amount | None]) -> BatchFigures:
+        history = self._history
+        since_last = (batch.now - (self._last_planned_at or batch.now)) / 1000
+        self._last_planned_at = batch.now
+        taken, left = _total(batch.amounts.values()), _total(backlogs)
+        return BatchFigures(
+            number=history.committed + 1,
+            time=batch.time,
+            seconds=0,
+            delay=batch.delay / 1000,
+            span=0 if history.is_draining else max(since_last, history.interval),
+            bytes=batch.bytes,
+            records=taken and taken.records,
+            backlog_bytes=left and left.bytes,
+            backlog_records=left and left.records,
+            is_full=any(_reaches(amount, batch.limit) for amount in batch.amounts.values()),
+            state_bytes=sum(history.state_bytes.values()),
+        )
 
     def _measure_operators(self) -> int:
         """Return how many records have been late since the last call."""
@@ -166,10 +206,12 @@ class Recorder(Observer):
             worker = self._history.workers[attempt.launch.worker]
             worker.tasks += 1
             worker.seconds += attempt.seconds
-            worker.failures += isinstance(attempt.outcome, Failure)
-            worker.losses += isinstance(attempt.outcome, Lost)
-            if self._trace:
-                self._trace.add(attempt)
+            if not isinstance(attempt.outcome, Done):
+                worker.failures += isinstance(attempt.outcome, Failure)
+                worker.losses += isinstance(attempt.outcome, Lost)
+                self._trace_at = 0
+            if trace := self._trace_if_due():
+                trace.add(attempt)
 
     def _add_notice(self, record: logging.LogRecord) -> bool:
         if record.levelno >= logging.WARNING:

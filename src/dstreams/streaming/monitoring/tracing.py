@@ -19,9 +19,9 @@ _MOST_LISTED = 20
 class Trace:
     """Times are seconds since the batch began."""
 
-    def __init__(self, lifted: Lifted, activity: Activity) -> None:
+    def __init__(self, lifted: Lifted, began_at: float, activity: Activity) -> None:
         self._lifted = lifted
-        self.began_at = time.perf_counter()
+        self._began_at = began_at
         self._stages: dict[int, StageRun] = {}
         # By stage: the partitions that have had a task. None if that was in an earlier batch.
         self._tried: dict[int, set[int] | None] = {}
@@ -32,7 +32,7 @@ class Trace:
         self._driver_seconds: dict[Activity, float] = {}
 
     def switch_to(self, activity: Activity) -> None:
-        now = time.perf_counter() - self.began_at
+        now = time.perf_counter() - self._began_at
         seconds = now - self._activity_start
         while self._busy:
             start, end = self._busy.pop()
@@ -42,7 +42,7 @@ class Trace:
 
     def add(self, attempt: Attempt) -> None:
         stage, index, seconds = attempt.launch.stage, attempt.launch.index, attempt.seconds
-        end = time.perf_counter() - self.began_at
+        end = time.perf_counter() - self._began_at
         start = max(0.0, end - seconds)
         self._note_busy(start, end)
         if stage.id not in self._tried:
@@ -62,9 +62,12 @@ class Trace:
             if (mishap := _mishap(attempt)) and len(run.mishaps) < _MOST_LISTED:
                 run.mishaps.append(f"Partition {index} {mishap}.")
 
-    def finish(self, figures: BatchFigures) -> BatchRecord:
+    def stop(self) -> None:
         self.switch_to("")
+
+    def record(self, figures: BatchFigures) -> BatchRecord:
         figures.seconds, figures.recomputed = self._activity_start, self._recomputed
+        figures.span = max(figures.span, figures.seconds)
         left_out = len(self._tried) - len(self._stages)
         return BatchRecord(figures, list(self._stages.values()), left_out, self._driver_seconds)
 
