@@ -17,7 +17,7 @@ def history_of(seconds, delays=(0, 0, 0), backlogs=(0, 0, 0), on_driver=0.1, is_
     for number, (taken, delay, backlog) in enumerate(zip(seconds, delays, backlogs, strict=False)):
         figures = BatchFigures(number, 0, taken, delay, 1, 1000, None, backlog, None, is_full)
         stages = [
-            StageRun(0, site, [Rdd(0, site, 2, [], [], False, "")], 0, task_seconds=work)
+            StageRun(0, site, [Rdd(0, site, 2, [], [], False, "")], 0, end=work)
             for site, work in ((COUNT, 1), (PARSE, 9))
         ]
         history.add(BatchRecord(figures, stages, 0, {SAVE: on_driver * taken}))

@@ -3,6 +3,7 @@
 import gc
 import json
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from operator import add
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ from support.faults import ballast, wait_until
 from support.streams import running_sum
 
 from dstreams import sinks
+from dstreams.dashboard import diagnosis
 from dstreams.dashboard.history import BATCHES_KEPT
 from dstreams.streaming.monitoring import recorder, tracing
 
@@ -219,3 +221,15 @@ def test_a_drain_lists_some_quick_batches_and_all_slow_or_failed_ones(monkeypatc
     assert [batch["number"] for batch in job.view()["batches"]] == [1, 5, 7, 8, 10]
     assert job.batch(10)["stages"][-1]["mishaps"] == ["Partition 0 raised an error."]
     assert job.metrics()["batch_duration_seconds_count"] == 9
+
+
+def test_a_task_that_hangs_is_named_while_it_runs(monkeypatch, tmp_path):
+    monkeypatch.setattr(diagnosis, "_LEAST_STALL_SECONDS", 0)
+    monkeypatch.setattr(diagnosis, "_TREND_BATCHES", 0)
+    with Watched() as job, ThreadPoolExecutor() as threads:
+        job.watch(job.queue([[tmp_path / "go"]]).filter(lambda path: wait_until(path.exists)))
+        job.ssc.start()
+        threads.submit(job.clock.advance, 1)
+        wait_until(lambda: "ends with filter at test_recording.py" in job.diagnosis()["cause"])
+        assert json.loads(job.get("/health").text) == {"status": "behind"}
+        (tmp_path / "go").touch()

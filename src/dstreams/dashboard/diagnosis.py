@@ -105,12 +105,12 @@ def _waiting(batch: BatchFigures) -> str:
 
 
 def _cause(batches: Sequence[BatchRecord]) -> str:
-    # Stages that share the workers overlap, so they divide the time by the work of their tasks.
+    # Stages may overlap, so they divide the time that is not the driver's in proportion.
     work: defaultdict[tuple[Site, ...], float] = defaultdict(float)
     on_driver: defaultdict[Site | str, float] = defaultdict(float)
     for batch in batches:
         for stage in batch.stages:
-            work[_steps(stage)] += stage.task_seconds
+            work[_steps(stage)] += stage.end - stage.start
         for activity, seconds in batch.driver_seconds.items():
             on_driver[activity] += seconds
     total = sum(batch.figures.seconds for batch in batches)

@@ -45,7 +45,6 @@ class StageRun(Struct, gc=False):
     start: float
     end: float = 0
     tasks: int = 0
-    task_seconds: float = 0
     longest_task: float = 0
     # What lifting does with each of `rdds`, if that is known.
     lifting: list[str] = []

@@ -68,7 +68,6 @@ def _stage_view(stage: StageRun) -> dict[str, Any]:
         "start": stage.start,
         "end": stage.end,
         "tasks": stage.tasks,
-        "task_seconds": stage.task_seconds,
         "longest_task": stage.longest_task,
         "recomputed": stage.recomputed,
         "mishaps": stage.mishaps,

@@ -21,7 +21,8 @@ const wanted = () => chosen ?? batches.at(-1);
 
 // Null if there is no such thing.
 async function ask(path) {
-  const response = await fetch(`api/${path}`, { signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) });
+  const signal = AbortSignal.timeout(PATIENCE_MILLISECONDS);
+  const response = await fetch(`api/${path}`, { signal });
   if (response.status === 404) return null;
   if (!response.ok) throw new Error(response.statusText);
   return response.json();

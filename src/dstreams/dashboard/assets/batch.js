@@ -17,9 +17,11 @@ export function batchFacts(figures) {
   );
 }
 
+const length = (stage) => stage.end - stage.start;
+
 function slowest(stages) {
-  const most = Math.max(...stages.map((stage) => stage.task_seconds));
-  return stages.length > 1 && stages.find((stage) => stage.task_seconds === most);
+  const most = Math.max(...stages.map(length));
+  return stages.length > 1 && stages.find((stage) => length(stage) === most);
 }
 
 function stepRow(step, isInBatch) {
@@ -62,7 +64,7 @@ export function lineageGraph({ stages }) {
         "",
         `Stage ${at + 1}`,
         stage === slow && el("span", "badge", "slowest"),
-        el("span", "muted", joined(counted(stage.tasks, "task"), duration(stage.end - stage.start))),
+        el("span", "muted", joined(counted(stage.tasks, "task"), duration(length(stage)))),
       ),
       el("ol", "", rows),
       troubles.map((text) => el("p", "trouble", text)),
@@ -80,7 +82,7 @@ export function lineageGraph({ stages }) {
       }
       for (const id of step.rdds) {
         if (step.cache === "cached") caches.set(id, { from: card, start: dots[index] });
-        else if (step.cache && caches.has(id)) edges.push({ ...into, ...caches.get(id), kind: "stored" });
+        else if (caches.has(id)) edges.push({ ...into, ...caches.get(id), kind: "stored" });
       }
     });
     cards.set(stage.id, { from: card, start: dots.at(-1) });
@@ -93,13 +95,13 @@ export function stageTable({ figures, stages, stages_left_out: leftOut, driver }
   const rows = stages.map((stage, at) => [
     [el("strong", "", `${at + 1} `), stage.name],
     meter(stage.start / figures.seconds, stage.end / figures.seconds, stage === slow ? "slow" : ""),
-    duration(stage.end - stage.start),
+    duration(length(stage)),
     whole(stage.tasks),
     duration(stage.longest_task),
   ]);
   const notable = driver.filter(([, seconds]) => seconds > NOTABLE_DRIVER_SHARE * figures.seconds);
   for (const [name, seconds] of notable) {
-    rows.push([name, el("span", "muted", "on the driver, with no task running"), duration(seconds), "", ""]);
+    rows.push([name, el("span", "muted", "on the driver"), duration(seconds), "", ""]);
   }
   return [
     table(["Stage, by its last step", "When it ran", "Time", "Tasks", "Longest task"], rows, 2),

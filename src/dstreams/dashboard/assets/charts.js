@@ -92,7 +92,8 @@ class Chart {
     if (!series) return;
     if (!batches.length || series.absence) {
       this.reading.replaceChildren(el("strong", "muted", "–"));
-      this.plot.replaceChildren(el("p", "muted", batches.length ? series.absence : "No batch yet."));
+      const text = batches.length ? series.absence : "No batch yet.";
+      this.plot.replaceChildren(el("p", "muted", text));
       return;
     }
     const marked = this.pointer === null ? this.chosen : this.batchAt(this.pointer);
@@ -131,13 +132,14 @@ class Chart {
     };
     const points = values.map((value, at) => `${x(at)},${y(value)}`).join(" ");
     const last = batches.length - 1;
+    const outline = `${x(0)},${BOTTOM} ${points} ${x(last)},${BOTTOM}`;
     const start = x(0) - slot / 2;
     return svg(
       "svg",
-      { width, height: HEIGHT, role: "img", "aria-label": this.card.querySelector("h2").textContent },
+      { width, height: HEIGHT, role: "img", "aria-label": this.card.firstChild.textContent },
       grid,
       series.hasBars ? batches.map(bar) : [
-        svg("polygon", { class: "area", points: `${x(0)},${BOTTOM} ${points} ${x(last)},${BOTTOM}` }),
+        svg("polygon", { class: "area", points: outline }),
         svg("polyline", { class: "trend", points }),
         svg("circle", { class: "latest", cx: x(last), cy: y(values[last]), r: 2.5 }),
       ],
@@ -145,7 +147,7 @@ class Chart {
         level(series.limit, "limit"),
         label("interval", LEFT + 2, y(series.limit) - 4, "start", "haloed"),
       ] : [],
-      marked >= 0 && svg("line", { class: "mark", x1: x(marked), x2: x(marked), y1: 0, y2: BOTTOM }),
+      marked >= 0 && svg("path", { class: "mark", d: `M${x(marked)},0V${BOTTOM}` }),
       width - start > 120 && label(clock(batches[0].time), start, HEIGHT - 3, "start"),
       label(clock(batches[last].time), width, HEIGHT - 3, "end"),
     );

@@ -17,8 +17,8 @@ export function graph(boxes, edges, apart = []) {
   const across = edges.filter((edge) => edge.from !== edge.to);
   const depth = new Map();
   for (const box of boxes) {
-    const inputs = across.filter((edge) => edge.to === box).map((edge) => depth.get(edge.from) ?? 0);
-    depth.set(box, Math.max(-1, ...inputs) + 1);
+    const inputs = across.filter((edge) => edge.to === box);
+    depth.set(box, Math.max(-1, ...inputs.map((edge) => depth.get(edge.from))) + 1);
   }
   const columns = [];
   const above = new Map(boxes.map((box) => [box, []]));

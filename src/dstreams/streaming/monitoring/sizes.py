@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from dstreams.engine.blocks import Block
+from dstreams.storage.entries import Extent
 from dstreams.streaming.graph import Input, Template
 from dstreams.streaming.windows import Pane, Window
 
@@ -36,5 +36,5 @@ def _of_pane(pane: Pane) -> int:
     return sum(map(_bytes_of, list(pane.stage.values.values())))
 
 
-def _bytes_of(blocks: Iterable[Block]) -> int:
+def _bytes_of(blocks: Iterable[bytes | Extent]) -> int:
     return sum(len(b) if isinstance(b, bytes) else b.end - b.start for b in blocks)

@@ -55,7 +55,6 @@ class Trace:
         if run := self._stages.get(stage.id):
             run.start, run.end = min(run.start, start), end
             run.tasks += 1
-            run.task_seconds += seconds
             run.longest_task = max(run.longest_task, seconds)
             if is_again and len(run.recomputed) < _MOST_LISTED:
                 run.recomputed.append(index)
