@@ -4,9 +4,11 @@ import cloudpickle
 import psutil
 import pytest
 from hypothesis import HealthCheck, settings
+from support import ray_sandbox
 from support.faults import Scratch, Tally
 
 from dstreams import SparkConf, SparkContext
+from dstreams.rdd.master import Master
 
 settings.register_profile(
     "seeded",
@@ -17,6 +19,29 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--master", choices=["ray"], help="Run on Ray where a test asks for local[N] workers."
+    )
+
+
+@pytest.fixture(autouse=True, scope="session")
+def chosen_master(request):
+    if not request.config.getoption("master"):
+        yield
+        return
+    assert ray_sandbox.is_inside(), "Start Ray only in tests/support/ray_sandbox.py"
+    parse = Master.parse
+
+    def on_ray(text):
+        master = parse(text)
+        return master._replace(is_cluster=master.is_cluster or master.workers is not None)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Master, "parse", on_ray)
+        yield
 
 
 @pytest.fixture

@@ -33,6 +33,10 @@ class CheckpointError(DStreamsError):
     """A checkpoint is in use, is too new, or does not fit the program."""
 
 
+class ClusterError(DStreamsError):
+    """A cluster cannot be joined, or one of its nodes cannot reach what the job needs."""
+
+
 class ServiceError(DStreamsError):
     """An outside service refuses what it is asked, and asking again would not help."""
 

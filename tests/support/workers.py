@@ -6,13 +6,19 @@ from pathlib import Path
 import psutil
 import pytest
 
+from dstreams import SparkContext
 from support.faults import wait_until
 
 needs_proc = pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="Needs /proc")
 
 
 def workers():
-    return psutil.Process().children()
+    context = SparkContext._active
+    if not (context and context._cluster):
+        return psutil.Process().children()
+    # Those of a cluster are children of its actors.
+    processes = psutil.process_iter(["cmdline"])
+    return [p for p in processes if context._scratch in (p.info["cmdline"] or ())]
 
 
 def has_ended(process):

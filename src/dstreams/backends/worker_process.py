@@ -8,17 +8,46 @@ import gc
 import importlib
 import os
 import pickle
-import shutil
 import signal
 import sys
 import threading
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
+from typing import Any
 
+from dstreams.backends.scratch import remove_unless_held
 from dstreams.engine.task import Settings
 from dstreams.engine.worker import Worker
+from dstreams.storage import elsewhere
 
 
-def serve(channel: str, lifeline: str, scratch: str, memory_limit: str) -> None:
+class _Supervisor:
+    """On a cluster, the other nodes are reached through the process that started this one."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._lock = threading.Lock()
+
+    def fetch(self, wanted: Sequence[elsewhere.Address]) -> Any:
+        return self._call("fetch", wanted)
+
+    def deposit(self, path: str) -> Any:
+        return self._call("deposit", path)
+
+    def discard(self, path: str) -> None:
+        """Only the driver leases files."""
+
+    def _call(self, method: str, argument: Any) -> Any:
+        with self._lock:
+            self._connection.send_bytes(b"")
+            self._connection.send((method, argument))
+            answer = self._connection.recv()
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+
+def serve(channel: str, lifeline: str, scratch: str, memory_limit: str, is_cluster: str) -> None:
     for descriptor in (channel, lifeline):
         os.set_inheritable(int(descriptor), False)
     watcher = threading.Thread(target=_exit_with_driver, args=(int(lifeline), scratch), daemon=True)
@@ -27,8 +56,10 @@ def serve(channel: str, lifeline: str, scratch: str, memory_limit: str) -> None:
         _alarm_at_hang_up(int(lifeline))
     # Tasks make records by the million and few cycles, so frequent collections only cost time.
     gc.set_threshold(200_000, 20, 20)
-    worker = Worker(Settings(scratch, int(memory_limit), own_process=True))
-    connection = Connection(int(channel))
+    settings = Settings(scratch, int(memory_limit), True, is_cluster == "True")
+    worker, connection = Worker(settings), Connection(int(channel))
+    if settings.is_cluster:
+        elsewhere.other_nodes = _Supervisor(connection)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             if message := connection.recv_bytes():
@@ -70,6 +101,6 @@ def _alarm_at_hang_up(lifeline: int) -> None:
 
 
 def _exit(scratch: str) -> None:
-    shutil.rmtree(scratch, ignore_errors=True)
+    remove_unless_held(scratch)
     # Freeing millions of state entries one by one would take seconds.
     os._exit(0)

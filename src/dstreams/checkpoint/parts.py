@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -28,7 +28,8 @@ class Part:
         return cls(role, time, lambda: [extents(stage.values[index]) for index in stage.indexes])
 
     @classmethod
-    def of_entry(cls, raw: msgspec.Raw, folder: str) -> "Part":
+    def of_entry(cls, raw: msgspec.Raw, folder: str, unmirrored: Mapping[str, int] = {}) -> "Part":
+        """`unmirrored` has the lengths of files that are kept elsewhere than in the folder."""
         entry = msgspec.json.decode(raw, type=PartEntry)
         partitions = [
             [Extent(os.path.join(folder, os.path.basename(name)), *ends) for name, *ends in ranges]
@@ -36,7 +37,8 @@ class Part:
         ]
         part = cls(entry.role, entry.time, lambda: partitions)
         for path, _, end in (extent for extents in partitions for extent in extents):
-            if not os.path.exists(path) or os.path.getsize(path) < end:
+            length = unmirrored.get(os.path.basename(path), -1)
+            if (os.path.getsize(path) if os.path.exists(path) else length) < end:
                 raise damaged(f"{path} is missing or cut short")
         return part
 

@@ -10,8 +10,7 @@ import logging
 import os
 import re
 import tempfile
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future, wait
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -21,9 +20,10 @@ import msgspec
 from dstreams.checkpoint.manifest import damaged
 from dstreams.checkpoint.remote_lock import RemoteLock
 from dstreams.checkpoint.remote_objects import Objects
-from dstreams.checkpoint.remote_pieces import Piece, chain_of, extension
+from dstreams.checkpoint.remote_pieces import Piece, chain_of, extension, pieces_by_file, upload
 from dstreams.checkpoint.remote_pools import LastingPool
-from dstreams.errors import CheckpointError, DamagedDataError
+from dstreams.engine.cluster import Need, SharedFolder
+from dstreams.errors import CheckpointError
 from dstreams.storage.durable import open_private
 from dstreams.storage.entries import Extent
 
@@ -53,6 +53,7 @@ class RemoteStore:
     def __init__(self, location: str, scratch: str) -> None:
         self._objects = Objects(location)
         self.location = self._objects.location
+        self.unmirrored: Mapping[str, int] = {}
         self._scratch = scratch
         self._lock: RemoteLock | None = None
         self._serials = itertools.count(1)
@@ -112,24 +113,26 @@ class RemoteStore:
         # Under this term, so that what was read stands whatever the last driver may still write.
         for name, (_, data) in list(self._records.items()):
             self.write(run, name, data)
-        self._download(run)
+        self._download(run, pieces_by_file(self._objects, run))
         return self._mirror
 
     def keep(self, run: str, extents: Collection[Extent]) -> None:
         ends: dict[str, int] = {}
         for path, _, end in extents:
             file = os.path.basename(path)
-            ends[file] = max(end, ends.get(file, 0))
+            if self._is_mirrored(file):
+                ends[file] = max(end, ends.get(file, 0))
         additions = {
             file: extension(self._chains.get(file, ()), file, self._held.term, end)
             for file, end in ends.items()
             if file not in self._chains or self._chains[file][-1].end < end
         }
-        self._transfer(partial(self._upload, run, p) for new in additions.values() for p in new)
+        send = partial(upload, self._objects, run, self._mirror)
+        self._transfer(partial(send, p) for new in additions.values() for p in new)
         for file, new in additions.items():
             chain = self._chains.setdefault(file, [])
             while chain and chain[-1].start >= new[0].start:
-                self._obsolete.append(_address(run, chain.pop()))
+                self._obsolete.append(chain.pop().address(run))
             chain += new
 
     def prune(self, run: str) -> None:
@@ -138,9 +141,12 @@ class RemoteStore:
         for file in self._chains.keys() - set(os.listdir(self._mirror)):
             # Something else, such as a cleaner of old temporary files, may have removed it.
             if not self._is_in_manifest(file):
-                self._obsolete += (_address(run, piece) for piece in self._chains.pop(file))
+                self._obsolete += (piece.address(run) for piece in self._chains.pop(file))
         names, self._obsolete = self._obsolete, []
         self._deletions = [self._deleters.submit(self._objects.delete, name) for name in names]
+
+    def need(self, run: str) -> Need:
+        return SharedFolder(self._mirror, "The checkpoint's mirror")
 
     @property
     def _held(self) -> RemoteLock:
@@ -161,11 +167,11 @@ class RemoteStore:
         manifest = self._records.get("manifest")
         return manifest is not None and msgspec.json.encode(file) in manifest[1]
 
-    def _download(self, run: str) -> None:
-        pieces: defaultdict[str, set[Piece]] = defaultdict(set)
-        for piece in filter(None, map(Piece.named, self._objects.list(f"{run}/data"))):
-            pieces[piece.file].add(piece)
-        chains = {file: chain_of(found) for file, found in pieces.items()}
+    def _is_mirrored(self, file: str) -> bool:
+        return True
+
+    def _download(self, run: str, pieces: Mapping[str, set[Piece]]) -> None:
+        chains = {f: chain_of(found) for f, found in pieces.items() if self._is_mirrored(f)}
         fetches = {
             piece: partial(self._fetch, run, piece, end)
             for chain in filter(None, chains.values())
@@ -184,11 +190,11 @@ class RemoteStore:
             else:
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(path)
-            self._obsolete += (_address(run, piece) for piece in pieces[file].difference(sound))
+            self._obsolete += (piece.address(run) for piece in pieces[file].difference(sound))
 
     def _fetch(self, run: str, piece: Piece, end: int) -> bool:
         size = piece.end - piece.start
-        data = self._objects.get(_address(run, piece)) if size else b""
+        data = self._objects.get(piece.address(run)) if size else b""
         if data is None or len(data) != size:
             return False
         descriptor = open_private(os.path.join(self._mirror, piece.file), os.O_WRONLY | os.O_CREAT)
@@ -196,15 +202,6 @@ class RemoteStore:
             file.seek(piece.start)
             file.write(data[: end - piece.start])
         return True
-
-    def _upload(self, run: str, piece: Piece) -> None:
-        path, data = os.path.join(self._mirror, piece.file), b""
-        with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
-            file.seek(piece.start)
-            data = file.read(piece.end - piece.start)
-        if len(data) < piece.end - piece.start:
-            raise DamagedDataError(f"{path} was removed or cut short while in use.")
-        self._objects.put(_address(run, piece), data)
 
     def _transfer(self, calls: Iterable[Callable[[], Result]]) -> list[Result]:
         futures = [self._transfers.submit(call) for call in calls]
@@ -219,7 +216,3 @@ class RemoteStore:
         self._deletions = []
         if errors:
             _log.warning("%s", errors[0])
-
-
-def _address(run: str, piece: Piece) -> str:
-    return f"{run}/data/{piece.name}"

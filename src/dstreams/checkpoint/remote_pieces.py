@@ -1,9 +1,15 @@
 """How a file that grows is kept as objects that cannot."""
 
+import contextlib
+import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from urllib.parse import quote, unquote
+
+from dstreams.checkpoint.remote_objects import Objects
+from dstreams.errors import DamagedDataError
 
 MAX_PIECE_BYTES = 8 << 20
 
@@ -24,12 +30,32 @@ class Piece(NamedTuple):
     def name(self) -> str:
         return f"{quote(self.file, safe='')}.{self.term}.{self.start}-{self.end}"
 
+    def address(self, run: str) -> str:
+        return f"{run}/data/{self.name}"
+
     @classmethod
     def named(cls, name: str) -> "Piece | None":
         match = _NAME.fullmatch(name)
         if not match or "/" in unquote(match[1]) or unquote(match[1]) in (".", ".."):
             return None
         return cls(unquote(match[1]), int(match[2]), int(match[3]), int(match[4]))
+
+
+def pieces_by_file(objects: Objects, run: str) -> defaultdict[str, set[Piece]]:
+    pieces: defaultdict[str, set[Piece]] = defaultdict(set)
+    for piece in filter(None, map(Piece.named, objects.list(f"{run}/data"))):
+        pieces[piece.file].add(piece)
+    return pieces
+
+
+def upload(objects: Objects, run: str, folder: str, piece: Piece) -> None:
+    path, data = os.path.join(folder, piece.file), b""
+    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+        file.seek(piece.start)
+        data = file.read(piece.end - piece.start)
+    if len(data) < piece.end - piece.start:
+        raise DamagedDataError(f"{path} was removed or cut short while in use.")
+    objects.put(piece.address(run), data)
 
 
 def chain_of(pieces: Iterable[Piece]) -> list[Piece]:

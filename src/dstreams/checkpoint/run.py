@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dstreams.checkpoint.manifest import Entry, Identity, Manifest, Plan, damaged, decode, encode
 from dstreams.checkpoint.parts import Part, Saved
 from dstreams.checkpoint.stores import CheckpointStore
+from dstreams.engine.cluster import Need, SharedFolder
 from dstreams.storage.entries import Extent
 from dstreams.storage.leases import lease, protected_folders
 
@@ -23,10 +24,21 @@ class Run:
     # What an earlier driver committed, and the batch that it had begun after that.
     manifest: Manifest | None = None
     unfinished: Plan | None = None
+    # Inherited files that only workers read, and that are not in the folder, with their lengths.
+    unmirrored: Mapping[str, int] = {}
 
     def __init__(self, scratch: str) -> None:
         self.id = secrets.token_hex(8)
         self.folder = tempfile.mkdtemp(prefix="run-", dir=scratch)
+
+    def need(self) -> Need:
+        """What a node of a cluster must reach, to keep state, windows or output for a sink."""
+        return SharedFolder(
+            self.folder,
+            "The job has state, a window or a sink, and no checkpoint. Its temporary folder",
+            "Call ssc.checkpoint() with a URL such as s3://bucket/job, or with a folder that is "
+            "mounted on every node.",
+        )
 
     def log_plan(self, plan: Plan, logs: Iterable[Extent]) -> None:
         """`logs` hold input that exists nowhere else."""
@@ -65,9 +77,13 @@ class DurableRun(Run):
         protected_folders.discard(self.folder)
         self.id = self._name.rpartition("-")[2]
 
+    def need(self) -> Need:
+        return self._store.need(self._name)
+
     def _open_folder(self) -> list[str]:
         self.folder = self._store.open(self._name)
-        names = [name for name in os.listdir(self.folder) if name not in _RECORDS]
+        self.unmirrored = self._store.unmirrored
+        names = [n for n in (*os.listdir(self.folder), *self.unmirrored) if n not in _RECORDS]
         # Only sources write anything before the first manifest.
         if not self.manifest and not all(n.startswith(("source.", "manifest.")) for n in names):
             raise damaged(f"{self._store.location}/{self._name}/manifest is missing")

@@ -3,9 +3,10 @@
 import contextlib
 import fcntl
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Protocol
 
+from dstreams.engine.cluster import Need, SharedFolder
 from dstreams.errors import CheckpointError
 from dstreams.storage.durable import open_private, sync, write_atomically
 from dstreams.storage.entries import Extent
@@ -16,6 +17,8 @@ class CheckpointStore(Protocol):
     """A checkpoint folder, which holds runs. Used by one thread at a time."""
 
     location: str
+    # The data files of the open run that are not in its local folder, with their lengths.
+    unmirrored: Mapping[str, int]
 
     def lock(self) -> None:
         """Become the only driver here, or raise CheckpointError."""
@@ -40,12 +43,16 @@ class CheckpointStore(Protocol):
     def prune(self, run: str) -> None:
         """Drop the data files that are no longer in the local folder."""
 
+    def need(self, run: str) -> Need:
+        """What a node of a cluster must reach, to work on the open run."""
 
-def open_store(location: str, scratch: str) -> CheckpointStore:
+
+def open_store(location: str, scratch: str, is_cluster: bool = False) -> CheckpointStore:
     if "://" in location and not location.startswith("file:"):
         from dstreams.checkpoint.remote import RemoteStore
+        from dstreams.checkpoint.remote_shared import SharedRemoteStore
 
-        return RemoteStore(location, scratch)
+        return (SharedRemoteStore if is_cluster else RemoteStore)(location, scratch)
     return LocalStore(local_path(location))
 
 
@@ -54,6 +61,7 @@ class LocalStore:
 
     def __init__(self, root: str) -> None:
         self.location = root
+        self.unmirrored: Mapping[str, int] = {}
         self._lock: int | None = None
 
     def lock(self) -> None:
@@ -100,3 +108,7 @@ class LocalStore:
 
     def prune(self, run: str) -> None:
         """The local folder is the only copy."""
+
+    def need(self, run: str) -> Need:
+        fix = "Use a URL such as s3://bucket/job, or mount it at the same path on every node."
+        return SharedFolder(self.location, "The checkpoint", fix)

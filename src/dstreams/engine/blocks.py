@@ -3,18 +3,18 @@
 Small ones ride in messages. The rest are files, which survive the worker that wrote them.
 """
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from dstreams.engine.task import Task, Written
 from dstreams.errors import DamagedDataError
 from dstreams.pipeline.flow import Columns, Flow, Portion
-from dstreams.storage.durable import sync_with_name
-from dstreams.storage.entries import Extent, append_entries, read_entries
+from dstreams.storage.elsewhere import Address, entries_at, make_durable, within_reach
+from dstreams.storage.entries import Extent, append_entries
 from dstreams.storage.pickles import dumps, loads
+from dstreams.storage.shares import append_index
 
-Block = bytes | Extent
+Block = bytes | Address
 
 _INLINE_BYTES = 64 << 10
 _BUFFER_BYTES = 4 << 20
@@ -37,7 +37,7 @@ class BlockWriter:
         self._folder = folder
         self._durable = durable
         self._path: str | None = None
-        self._blocks: dict[int, list[Block]] = {}
+        self._blocks: dict[int, list[Extent]] = {}
         self._buffers: dict[int, list[bytes]] = {}
         self._buffered = 0
         self.portion = Portion(min(readers, 8) * (256 << 10))
@@ -71,7 +71,7 @@ class BlockWriter:
         if self._path is None:
             return Written({})
         if self._durable:
-            sync_with_name(self._path)
+            make_durable(self._path)
         return Written(self._blocks, (self._path,))
 
     def finish_one(self) -> Written:
@@ -86,17 +86,27 @@ class BlockWriter:
         self._buffers, self._buffered = {}, 0
 
 
+class ShuffleWriter(BlockWriter):
+    def finish(self) -> Written:
+        """On a cluster the value is only the place of an index, or None if there are no blocks.
+
+        So the driver sees no records, and its work does not grow with the number of readers.
+        """
+        if not self._task.settings.is_cluster:
+            return super().finish()
+        self._flush()
+        if self._path is None:
+            return Written(None)
+        return Written(append_index(self._path, self._blocks), (self._path,))
+
+
 def read_blocks(blocks: Sequence[Block]) -> Iterator[Iterable[Any]]:
-    paths = {block.path for block in blocks if isinstance(block, Extent)}
-    # All at once, or the scheduler would learn of them one attempt at a time.
-    if missing := {path for path in paths if not os.path.exists(path)}:
-        raise BlocksMissing(missing)
-    for block in blocks:
+    for block in within_reach(blocks, BlocksMissing):
         if isinstance(block, bytes):
             yield loads(block)
             continue
         try:
-            for entry in read_entries(block):
+            for entry in entries_at(block):
                 yield loads(entry)
         except DamagedDataError:
             raise BlocksMissing({block.path}) from None

@@ -45,6 +45,10 @@ class Blob:
         """One copy for all the tasks of a worker."""
         return self.load()
 
+    @property
+    def shared_if_loaded(self) -> Any:
+        return vars(self).get("shared")
+
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("A broadcast can be used in a function, but cannot be part of a record")
 

@@ -5,31 +5,55 @@ import itertools
 import os
 import pickle
 import queue
-import secrets
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Protocol
 
 from dstreams.engine.closures import Outbox, Packer
 from dstreams.engine.failures import Failure
 from dstreams.engine.lineage import Stage
-from dstreams.engine.scheduler import Accumulate, Command, Finish, Job, Kill, Launch, Scheduler
+from dstreams.engine.scheduler import (
+    Accumulate,
+    Command,
+    Evict,
+    Finish,
+    Job,
+    Kill,
+    Launch,
+    Scheduler,
+)
+from dstreams.engine.stragglers import Stragglers
 from dstreams.engine.task import Settings, rejects_in_use
-from dstreams.engine.worker import Missing, Reply, Work
+from dstreams.engine.worker import Done, Message, Missing, Reply, Work
 from dstreams.errors import JobError
 from dstreams.storage.leases import lease, remove
-from dstreams.storage.pickles import PROTOCOL
 
 # A timeout that never comes. Once Polars is imported, Ctrl-C ends only a wait that has a timeout,
 # since its handler has the system restart the others.
 INTERRUPTIBLY = 1e9
+_SECONDS_BETWEEN_LOOKS = 0.1
+
+
+class Member(NamedTuple):
+    """A worker."""
+
+    # Begins the names of its tasks, and so of their files. No other driver's worker has it.
+    name: str
+    node: str = ""
 
 
 class Lost(NamedTuple):
     cause: str
+    # If not, the worker starts again with nothing in memory.
+    is_gone: bool = False
+
+
+# A worker has replied, is lost, or has joined.
+Event = tuple[int, bytes | Lost | Member]
 
 
 class Attempt(NamedTuple):
@@ -43,26 +67,40 @@ class Attempt(NamedTuple):
 class Backend(Protocol):
     """Where tasks run. Only `wake` is called from more than one thread."""
 
-    workers: int
+    # The workers at the start. Later ones have numbers that none has had.
+    founders: dict[int, Member]
     settings: Settings
 
-    def send(self, worker: int, message: bytes) -> None:
+    def send(self, worker: int, message: Message) -> None:
         """Give a message to an idle worker's `Worker.handle`. A lost worker is replaced first."""
 
     def kill(self, worker: int) -> None:
         """Stop a worker's task if that is possible. `receive` reports the outcome."""
 
-    def receive(self) -> tuple[int, bytes | Lost] | None:
-        """Wait for one worker's reply or loss. Return None after `wake`."""
+    def receive(self) -> Event | None:
+        """Wait for an event. Return None after `wake`, and on a cluster every so often."""
 
     def wake(self) -> None: ...
 
     def close(self) -> None: ...
 
 
+@dataclass
+class _Worker:
+    name: str
+    outbox: Outbox = field(default_factory=Outbox)
+    # Partitions whose state it is to drop with its next task.
+    moved: list[int] = field(default_factory=list)
+
+
 class Driver:
     def __init__(
-        self, backend: Backend, max_attempts: int, accumulate: Callable[[bytes], None], lift: str
+        self,
+        backend: Backend,
+        max_attempts: int,
+        accumulate: Callable[[bytes], None],
+        lift: str,
+        speculates: bool = False,
     ) -> None:
         self.packer = Packer(script_is_shared=not backend.settings.own_process)
         # Called in the driver's thread, before the scheduler hears of the attempt.
@@ -71,11 +109,13 @@ class Driver:
         self._launched: dict[int, tuple[Launch, float]] = {}
         self._accumulate = accumulate
         self._lift = lift
-        self._scheduler = Scheduler(backend.workers, max_attempts)
-        self._outboxes = [Outbox() for _ in range(backend.workers)]
-        self._names = (
-            f"{token}-{n}" for token in [secrets.token_hex(4)] for n in itertools.count()
-        )
+        self._scheduler = Scheduler(0, max_attempts)
+        self._stragglers = Stragglers() if speculates else None
+        self._next_look = 0.0
+        self._workers: dict[int, _Worker] = {}
+        for worker, member in backend.founders.items():
+            self._welcome(worker, member)
+        self._serials = itertools.count()
         self._file_patterns: dict[int, list[str]] = {}
         self._requests: deque[Callable[[], list[Command]]] = deque()
         self._outcomes: dict[Job, queue.SimpleQueue[BaseException | None]] = {}
@@ -85,6 +125,16 @@ class Driver:
         self._end: BaseException | None = None
         self._thread = threading.Thread(target=self._serve, name="dstreams-driver", daemon=True)
         self._thread.start()
+
+    @property
+    def workers(self) -> int:
+        """How many there are now."""
+        return len(self._workers)
+
+    def rebalance(self) -> None:
+        """Let the workers that have joined take their share of the state. Call between batches."""
+        if self._backend.settings.is_cluster:
+            self._request(self._scheduler.rebalance)
 
     def complete(self, stages: Sequence[Stage], properties: Mapping[str, str] = {}) -> None:
         """Compute what the stages lack, and raise what their tasks raise. Any thread may call."""
@@ -143,17 +193,34 @@ class Driver:
             self._carry_out(self._interpret(*event))
         while self._requests:
             self._carry_out(self._requests.popleft()())
+        if self._stragglers and (now := time.perf_counter()) > self._next_look:
+            self._next_look = now + _SECONDS_BETWEEN_LOOKS
+            for worker, (launch, start) in list(self._launched.items()):
+                if self._stragglers.is_late(launch.stage, now - start):
+                    self._carry_out(self._scheduler.task_late(worker))
 
-    def _interpret(self, worker: int, event: bytes | Lost) -> list[Command]:
+    def _welcome(self, worker: int, member: Member) -> list[Command]:
+        self._workers[worker] = _Worker(member.name)
+        return self._scheduler.worker_joined(worker, member.node)
+
+    def _interpret(self, worker: int, event: bytes | Lost | Member) -> list[Command]:
+        if isinstance(event, Member):
+            return self._welcome(worker, event)
         patterns = self._file_patterns.pop(worker, [])
         reply: Reply | Lost = event if isinstance(event, Lost) else pickle.loads(event)
         if launched := self._launched.pop(worker, None):
+            attempt = Attempt(launched[0], reply, time.perf_counter() - launched[1])
             for watcher in self.watchers:
-                watcher(Attempt(launched[0], reply, time.perf_counter() - launched[1]))
+                watcher(attempt)
+            if self._stragglers and isinstance(reply, Done):
+                self._stragglers.note(attempt.launch.stage, attempt.seconds)
         if isinstance(reply, Lost):
-            self._outboxes[worker] = Outbox()
             for path in itertools.chain.from_iterable(map(glob.glob, patterns)):
                 remove(path)
+            if reply.is_gone:
+                del self._workers[worker]
+                return self._scheduler.worker_left(worker, reply.cause)
+            self._workers[worker].outbox = Outbox()
             return self._scheduler.worker_lost(worker, reply.cause)
         if isinstance(reply, Failure):
             return self._scheduler.task_failed(worker, reply.exception())
@@ -170,13 +237,16 @@ class Driver:
                     self._launch(command)
                 case Kill(worker):
                     self._backend.kill(worker)
+                case Evict(worker, index):
+                    self._workers[worker].moved.append(index)
                 case Accumulate(updates):
                     self._updates.append(updates)
                 case Finish(job, error):
                     self._outcomes.pop(job).put(error)
 
     def _launch(self, launch: Launch) -> None:
-        stage, name = launch.stage, next(self._names)
+        stage, worker = launch.stage, self._workers[launch.worker]
+        name = f"{worker.name}-{next(self._serials)}"
         folders = filter(None, [self._backend.settings.scratch, stage.folder])
         self._file_patterns[launch.worker] = [
             os.path.join(glob.escape(folder), f"{name}.*") for folder in folders
@@ -190,6 +260,7 @@ class Driver:
             stage.rejects is not None,
             self._lift,
         )
-        message = (identity, *self._outboxes[launch.worker].wrap(work))
+        message = Message(identity, worker.moved, *worker.outbox.wrap(work))
+        worker.moved = []
         self._launched[launch.worker] = launch, time.perf_counter()
-        self._backend.send(launch.worker, pickle.dumps(message, PROTOCOL))
+        self._backend.send(launch.worker, message)

@@ -31,6 +31,8 @@ class Recipe:
     parents: Sequence["Node"] = ()
     # Wide dependencies: each is complete before any partition is computed.
     stages: Sequence["Stage"] = ()
+    # True where users commonly write to other systems, such as in `mapPartitions`.
+    may_have_effects = False
 
     def count(self) -> int:
         """The number of partitions."""
@@ -143,6 +145,7 @@ class Stage(Outputs):
         indexes: Sequence[int] | None = None,
         folder: str | None = None,
         seal_when_complete: bool = False,
+        is_repeatable: bool = False,
     ) -> None:
         self.partitions = node.count
         self.indexes = range(node.count) if indexes is None else indexes
@@ -153,10 +156,14 @@ class Stage(Outputs):
         # Where the sink writes, if not in the scratch folder.
         self.folder = folder
         self.seal_when_complete = seal_when_complete
+        # Whether its tasks exist only for their output, so that two may race for one partition.
+        self.is_repeatable = is_repeatable
         # Those of the job that asked for it.
         self.properties: Mapping[str, str] = {}
         self.rejects: RejectsByStep | None = None
         self.failures: Counter[int] = Counter()
+        # How often a task's worker has left the cluster under it.
+        self.departures: Counter[int] = Counter()
         # A task's index, with the id and index of an input that it has found missing.
         self.losses: set[tuple[int, int, int]] = set()
         self.accumulated: set[int] = set()

@@ -7,11 +7,13 @@ from itertools import chain, product
 from typing import Any
 
 from dstreams.engine.blocks import Block, BlockWriter, read_blocks
+from dstreams.engine.closures import Blob
 from dstreams.engine.task import Task, Written
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.sites import Site
 from dstreams.storage.entries import Extent
+from dstreams.storage.shares import Share
 
 
 @dataclass
@@ -20,6 +22,17 @@ class ReadBlocks:
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
         return Flow(read_blocks(self.blocks))
+
+
+@dataclass
+class ReadShares:
+    """Reads a partition's share of each file. The blob lists the places of their indexes."""
+
+    indexes: Blob
+
+    def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        places = self.indexes.shared
+        return Flow(read_blocks([Share(path, start, end, index) for path, start, end in places]))
 
 
 @dataclass

@@ -25,6 +25,7 @@ class Program:
     home: int | None = None
     # Like `home`, but only if that worker is idle: it may still have a cache unpickled.
     favourite: int | None = None
+    may_have_effects: bool = False
 
 
 def plan_task(root: Node, index: int) -> Program | None:
@@ -57,6 +58,7 @@ def plan_task(root: Node, index: int) -> Program | None:
             if not stage.is_complete:
                 return None
             program.touched[stage] = stage.generation
+        program.may_have_effects |= recipe.may_have_effects
         if program.home is None:
             program.home = recipe.home(index)
         needs = recipe.needs(index)

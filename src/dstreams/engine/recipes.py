@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 
 from dstreams.engine.closures import Blob, Packer
 from dstreams.engine.lineage import Code, Node, Recipe, Stage
-from dstreams.engine.operators import Concatenate, Product, ReadBlocks
+from dstreams.engine.operators import Concatenate, MapPartition, Product, ReadBlocks, ReadShares
 from dstreams.engine.task import Operator
 from dstreams.pipeline.sites import Site
+from dstreams.storage.pickles import dumps
 
 
 class Given(Recipe):
@@ -31,6 +32,7 @@ class Aligned(Recipe):
     def __init__(self, parents: Sequence[Node], code: Code) -> None:
         self.parents = parents
         self.kind = type(code)
+        self.may_have_effects = self.kind is MapPartition
         self._code = code
 
     def operator(self, index: int) -> Code:
@@ -101,15 +103,22 @@ class Shuffled(Recipe):
     def __init__(self, stage: Stage, count: int) -> None:
         self.stages = [stage]
         self._count = count
+        self._indexed: tuple[int, ReadShares] | None = None
 
     def count(self) -> int:
         return self._count
 
     def operator(self, index: int) -> Operator:
         stage = self.stages[0]
-        return ReadBlocks(
-            [block for i in stage.indexes for block in stage.values[i].get(index, ())]
-        )
+        if not stage.count or isinstance(stage.values[0], dict):
+            return ReadBlocks(
+                [block for i in stage.indexes for block in stage.values[i].get(index, ())]
+            )
+        # The outputs index themselves. One list serves all readers, and a worker gets it once.
+        if self._indexed is None or self._indexed[0] != stage.generation:
+            places = [tuple(place) for i in stage.indexes if (place := stage.values[i])]
+            self._indexed = stage.generation, ReadShares(Blob(dumps(places)))
+        return self._indexed[1]
 
 
 class Stored(Recipe):

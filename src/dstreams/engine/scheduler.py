@@ -3,14 +3,19 @@
 Each public method takes an event and returns the commands that follow from it.
 """
 
+from bisect import bisect_left, insort
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from dstreams.engine.homes import Homes
 from dstreams.engine.lineage import Outputs, Stage
 from dstreams.engine.program import Program, plan_task
 from dstreams.engine.task import RejectsByStep, Written
 from dstreams.errors import DamagedDataError, JobError
+
+# A lost node is seldom its task's fault, so that may happen this many times as often.
+_DEPARTURES_PER_ATTEMPT = 5
 
 
 @dataclass(eq=False)
@@ -50,18 +55,62 @@ class Accumulate:
     updates: bytes
 
 
-Command = Launch | Kill | Finish | Accumulate
+@dataclass
+class Evict:
+    """The worker is no longer the home of this partition."""
+
+    worker: int
+    index: int
+
+
+Command = Launch | Kill | Finish | Accumulate | Evict
 _Slot = tuple[Stage, int]
 
 
 class Scheduler:
     def __init__(self, workers: int, max_attempts: int) -> None:
-        self._workers = workers
+        """It begins with this many workers on one node, numbered from 0."""
         self._max_attempts = max_attempts
         self._jobs: list[Job] = []
         self._running: dict[int, Launch] = {}
         self._commands: list[Command] = []
+        self._nodes: dict[int, str] = {}
+        self._homes = Homes()
+        # In order. No event looks at every worker, since there may be thousands.
+        self._idle: list[int] = []
+        # The worker that is filling each partition of a cache.
+        self._fillers: dict[tuple[int, int], int] = {}
+        # Workers that race each other at one task, and those that have lost such a race.
+        self._rivals: dict[int, int] = {}
+        self._outrun: set[int] = set()
         self._forget_plan()
+        for worker in range(workers):
+            self.worker_joined(worker, "")
+
+    def worker_joined(self, worker: int, node: str) -> list[Command]:
+        """It runs tasks at once, and becomes a home of existing state at the next `rebalance`."""
+        self._nodes[worker] = node
+        self._homes.add(worker)
+        insort(self._idle, worker)
+        return self._advance()
+
+    def rebalance(self) -> list[Command]:
+        self._commands += (Evict(*move) for move in self._homes.rebalance())
+        return self._advance()
+
+    def task_late(self, worker: int) -> list[Command]:
+        """Run the task on another node as well, if that is harmless and a worker is idle."""
+        task = self._running[worker]
+        program = task.program
+        is_pure = task.stage.is_repeatable and not program.may_have_effects
+        is_free = program.home is None and not program.fills
+        is_alone = worker not in self._rivals and worker not in self._outrun
+        if is_pure and is_free and is_alone and task.stage in self._blockers:
+            others = (w for w in self._idle if self._nodes[w] != self._nodes[worker])
+            if (rival := next(others, None)) is not None:
+                self._rivals.update({worker: rival, rival: worker})
+                self._launch(replace(task, worker=rival))
+        return self._advance()
 
     def submit(self, job: Job) -> list[Command]:
         self._jobs.append(job)
@@ -84,7 +133,11 @@ class Scheduler:
         updates: bytes | None,
         rejects: RejectsByStep | None = None,
     ) -> list[Command]:
-        task = self._running.pop(worker)
+        if (rival := self._rivals.get(worker)) is not None:
+            self._outrun.add(rival)
+            self._commands.append(Kill(rival))
+        if (task := self._release(worker, has_succeeded=True)) is None:
+            return self._advance()
         stage, touched = task.stage, task.program.touched
         if any(outputs.generation != seen for outputs, seen in touched.items()):
             # Its input has been replaced since, so its output would not fit with the others.
@@ -111,11 +164,13 @@ class Scheduler:
 
     def task_failed(self, worker: int, error: BaseException) -> list[Command]:
         """The user's code raised. Running it again would only repeat its side effects."""
-        self._fail(self._running.pop(worker).stage, error)
+        if task := self._release(worker):
+            self._fail(task.stage, error)
         return self._advance()
 
     def blocks_missing(self, worker: int, paths: set[str]) -> list[Command]:
-        task = self._running.pop(worker)
+        if (task := self._release(worker)) is None:
+            return self._advance()
         inputs = [outputs for outputs in task.program.touched if outputs is not task.stage]
         losses = {(task.index, one.id, index) for one in inputs for index in one.lose(paths)}
         self._discard_outdated()
@@ -135,13 +190,45 @@ class Scheduler:
         return self._advance()
 
     def worker_lost(self, worker: int, cause: str) -> list[Command]:
-        if task := self._running.pop(worker, None):
+        """Its process has died, and another takes its place."""
+        if worker in self._running and (task := self._release(worker)):
             self._retry(
                 task,
                 f"it keeps killing its worker ({cause}). Look for a crash in native code, a call "
                 "that exits the process, or a partition too big for memory.",
             )
         return self._advance()
+
+    def worker_left(self, worker: int, cause: str) -> list[Command]:
+        """It is gone for good, as when its node is."""
+        task = self._release(worker) if worker in self._running else None
+        del self._nodes[worker], self._idle[bisect_left(self._idle, worker)]
+        self._homes.remove(worker)
+        if task and task.stage in self._blockers:
+            stage, most = task.stage, _DEPARTURES_PER_ATTEMPT * self._max_attempts
+            stage.departures[task.index] += 1
+            if stage.departures[task.index] >= most:
+                subject = f"Partition {task.index} of {stage.site} lost its worker {most} times"
+                advice = "Look for a task that uses up its node's memory."
+                self._fail(stage, JobError(f"{subject} ({cause}). {advice}"))
+        self._replan()
+        return self._advance()
+
+    def _release(self, worker: int, has_succeeded: bool = False) -> Launch | None:
+        """Make a worker idle. Return its task, unless another attempt counts instead."""
+        task = self._running.pop(worker)
+        insort(self._idle, worker)
+        if self._parked.get(worker):
+            self._awaited.add(worker)
+        for slot in task.program.fills:
+            del self._fillers[slot]
+        if (rival := self._rivals.pop(worker, None)) is not None:
+            del self._rivals[rival]
+            return task if has_succeeded else None
+        if worker in self._outrun:
+            self._outrun.remove(worker)
+            return None
+        return task
 
     def _discard_outdated(self) -> None:
         """A replay may differ, so a job also redoes what it has made from the lost outputs."""
@@ -163,6 +250,7 @@ class Scheduler:
 
     def _fail(self, stage: Stage, error: BaseException) -> None:
         stage.failures.clear()
+        stage.departures.clear()
         doomed = {stage}
         pending = [stage]
         while pending:
@@ -185,6 +273,8 @@ class Scheduler:
         self._ready: deque[_Slot] = deque()
         # Tasks that wait for one worker: their home, or the one that is filling their cache.
         self._parked: defaultdict[int, deque[_Slot]] = defaultdict(deque)
+        # Idle workers that such tasks may be waiting for.
+        self._awaited: set[int] = set()
 
     def _replan(self) -> None:
         self._forget_plan()
@@ -208,11 +298,16 @@ class Scheduler:
                 self._enqueue(stage)
 
     def _enqueue(self, stage: Stage) -> None:
-        running = {task.index for task in self._running.values() if task.stage is stage}
+        running = {
+            task.index
+            for worker, task in self._running.items()
+            if task.stage is stage and worker not in self._outrun
+        }
         self._ready += ((stage, index) for index in stage.missing() if index not in running)
 
     def _completed(self, stage: Stage) -> None:
         stage.failures.clear()
+        stage.departures.clear()
         stage.losses.clear()
         stage.rejects = None
         if stage.seal_when_complete:
@@ -226,17 +321,18 @@ class Scheduler:
                     self._enqueue(dependent)
 
     def _advance(self) -> list[Command]:
-        while idle := [w for w in range(self._workers) if w not in self._running]:
-            queue = next(filter(None, map(self._parked.get, idle)), self._ready)
-            if not queue:
-                break
-            self._place(*queue.popleft(), idle)
+        while self._idle and (queue := self._next_queue()):
+            self._place(*queue.popleft())
         for job in [job for job in self._jobs if all(stage.is_complete for stage in job.stages)]:
             self._end(job, None)
         commands, self._commands = self._commands, []
         return commands
 
-    def _place(self, stage: Stage, index: int, idle: list[int]) -> None:
+    def _next_queue(self) -> deque[_Slot]:
+        self._awaited = {w for w in self._awaited if self._parked[w] and w not in self._running}
+        return self._parked[min(self._awaited)] if self._awaited else self._ready
+
+    def _place(self, stage: Stage, index: int) -> None:
         if stage.node is None:
             message = f"Stored data of {stage.site} is missing or damaged, and has no lineage."
             self._fail(
@@ -248,17 +344,24 @@ class Scheduler:
             self._replan()
             return
         program.touched[stage] = stage.generation
-        favourite = (program.favourite or 0) % self._workers
-        worker = favourite if favourite in idle else idle[0]
-        worker = worker if program.home is None else program.home % self._workers
-        for other in self._running.values():
-            if not program.fills.keys().isdisjoint(other.program.fills):
-                worker = other.worker
+        if program.home is not None:
+            worker = self._homes.of(program.home)
+        else:
+            worker = (
+                self._idle[0] if program.favourite is None else self._homes.of(program.favourite)
+            )
+            worker = self._idle[0] if worker in self._running else worker
+        worker = next((self._fillers[s] for s in program.fills if s in self._fillers), worker)
         if worker in self._running:
             self._parked[worker].append((stage, index))
         else:
-            self._running[worker] = Launch(worker, stage, index, program)
-            self._commands.append(self._running[worker])
+            self._launch(Launch(worker, stage, index, program))
+
+    def _launch(self, task: Launch) -> None:
+        del self._idle[bisect_left(self._idle, task.worker)]
+        self._running[task.worker] = task
+        self._fillers.update(dict.fromkeys(task.program.fills, task.worker))
+        self._commands.append(task)
 
     @staticmethod
     def _discard_stale(touched: list[Outputs]) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dstreams.engine.blocks import BlockWriter
+from dstreams.engine.blocks import BlockWriter, ShuffleWriter
 from dstreams.engine.hashing import Partitioner, deal
 from dstreams.engine.task import Task, Written
 from dstreams.pipeline.flow import Columns, Flow
@@ -51,7 +51,8 @@ class ShuffleByKey:
 
     def write(self, task: Task, flow: Flow) -> Written:
         readers = self.partitioner.numPartitions
-        return scatter(flow, self.partitioner.place, readers, BlockWriter(task, readers), self.site)
+        writer = ShuffleWriter(task, readers)
+        return scatter(flow, self.partitioner.place, readers, writer, self.site)
 
 
 @dataclass
@@ -61,7 +62,7 @@ class ShuffleEvenly:
     readers: int
 
     def write(self, task: Task, flow: Flow) -> Written:
-        writer = BlockWriter(task, self.readers)
+        writer = ShuffleWriter(task, self.readers)
         turn = task.index
         for chunk in flow.portions(writer.portion):
             rows = list(chunk)
@@ -78,7 +79,7 @@ class ShuffleAddressed:
     """For records that are already (reader, chunk)."""
 
     def write(self, task: Task, flow: Flow) -> Written:
-        writer = BlockWriter(task)
+        writer = ShuffleWriter(task)
         for reader, chunk in flow.rows():
             writer.add(chunk, reader)
         return writer.finish()

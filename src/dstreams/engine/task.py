@@ -44,6 +44,12 @@ class Settings(NamedTuple):
     memory_limit: int
     # False when tasks run in the driver's process, which is not theirs to tune.
     own_process: bool
+    # Whether the workers may be on other machines than the driver.
+    is_cluster: bool = False
+
+
+class Residents(dict[int, Any]):
+    """What a worker keeps for each partition, for as long as it is that partition's home."""
 
 
 @dataclass

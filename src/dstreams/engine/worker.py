@@ -9,7 +9,15 @@ from dstreams.engine.closures import Blob
 from dstreams.engine.failures import Failure, capture
 from dstreams.engine.operators import Store
 from dstreams.engine.program import Instruction
-from dstreams.engine.task import RejectsByStep, Settings, Sink, Task, Written, current_task
+from dstreams.engine.task import (
+    RejectsByStep,
+    Residents,
+    Settings,
+    Sink,
+    Task,
+    Written,
+    current_task,
+)
 from dstreams.engine.warm_blocks import WarmBlocks
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import MAX_STEPS, Lifting
@@ -30,6 +38,23 @@ class Work(NamedTuple):
     collects_rejects: bool
     # The setting `dstreams.lift`: true, false or always.
     lift: str
+
+
+class Message(NamedTuple):
+    """What the driver sends for one task."""
+
+    # The first fields of its `Task`, starting with the name.
+    identity: tuple[Any, ...]
+    # Partitions whose home is now another worker.
+    moved: list[int]
+    # The ids of blobs to forget, and the blobs to learn.
+    stale: list[int]
+    fresh: dict[int, bytes]
+    # A pickled `Work`.
+    work: bytes
+
+    def encode(self) -> bytes:
+        return pickle.dumps(tuple(self), PROTOCOL)
 
 
 class Done(NamedTuple):
@@ -53,7 +78,12 @@ class Worker:
         self._warm = WarmBlocks(settings.memory_limit)
 
     def handle(self, message: bytes) -> bytes:
-        identity, stale, fresh, work = pickle.loads(message)
+        """Take an encoded `Message`, and return a pickled `Reply`."""
+        identity, moved, stale, fresh, work = pickle.loads(message)
+        for index in moved:
+            for blob in self._blobs.values():
+                if isinstance(blob.shared_if_loaded, Residents):
+                    blob.shared.pop(index, None)
         for id in stale:
             del self._blobs[id]
         self._blobs.update((id, Blob(data, id=id)) for id, data in fresh.items())

@@ -26,6 +26,8 @@ from dstreams.pipeline.steps import Step
 if TYPE_CHECKING:
     from dstreams.rdd.context import SparkContext
 
+_READS_OF_A_RESULT = 4
+
 
 class Base:
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
@@ -82,7 +84,8 @@ class Base:
 
     def _shuffle(self, sink: Sink, count: int, partitioner: Partitioner | None = None) -> Self:
         packed = self.ctx._driver.packer.pack_code(sink, calling_site())
-        return self._from(Shuffled(Stage(self._frozen(), packed), count), partitioner)
+        stage = Stage(self._frozen(), packed, is_repeatable=True)
+        return self._from(Shuffled(stage, count), partitioner)
 
     def _frozen(self) -> Node:
         """The node, with its functions pickled as they are now."""
@@ -94,16 +97,17 @@ class Base:
             if (cache := self._node.cache) is not None and cache.is_complete:
                 return _records(cache, range(cache.count) if indexes is None else indexes)
         stage = Stage(self._frozen(), Store(), indexes and list(dict.fromkeys(indexes)))
-        try:
-            self.ctx._complete([stage])
-        except Exception as error:
-            keep_users_frames(error)
-            raise
-        try:
-            return _records(stage, indexes or stage.indexes)
-        except BlocksMissing as missing:
-            message = f"{min(missing.paths)} was removed before it was read. Run the action again."
-            raise DamagedDataError(message) from None
+        for _ in range(_READS_OF_A_RESULT):
+            try:
+                self.ctx._complete([stage])
+            except Exception as error:
+                keep_users_frames(error)
+                raise
+            try:
+                return _records(stage, indexes or stage.indexes)
+            except BlocksMissing as missing:  # As when a node is lost just after its task.
+                stage.lose(lost := missing.paths)
+        raise DamagedDataError(f"{min(lost)} was removed before it was read. Run the action again.")
 
     def _summaries(
         self, summarise: Callable[[Flow], Any], indexes: Sequence[int] | None = None

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
 
+from dstreams.engine.cluster import SharedFolder
 from dstreams.engine.driver import Driver
 from dstreams.engine.task import current_task
 from dstreams.pipeline.sites import calling_site
@@ -116,15 +117,23 @@ class SparkContext(ContextFiles, JvmOnlyContext):
         memory = settings.size_setting(conf, "spark.python.worker.memory", "512m")
         attempts = master.max_attempts or settings.count_setting(conf, "spark.task.maxFailures")
         lift = settings.choice_setting(conf, "dstreams.lift", "true", "false", "always")
+        speculates = master.is_cluster and settings.flag_setting(conf, "spark.speculation", True)
         root = local_path((conf.get("spark.local.dir") or tempfile.gettempdir()).split(",")[0])
         os.makedirs(root, exist_ok=True)
         self._scratch = tempfile.mkdtemp(prefix="dstreams-", dir=root)
         files = SparkFiles._root = os.path.join(self._scratch, "files")
         os.mkdir(files)
-        backend = master.start(self._scratch, memory, {**self.environment, ROOT_VARIABLE: files})
-        self._tracker = StatusTracker(backend.workers)
-        self._workers = backend.workers
-        self._driver = Driver(backend, attempts or _DEFAULT_ATTEMPTS, apply_updates, lift)
+        variables = {**self.environment, ROOT_VARIABLE: files}
+        try:
+            backend, self._cluster = master.start(self._scratch, memory, variables)
+        except BaseException:
+            SparkFiles._root = None
+            shutil.rmtree(self._scratch, ignore_errors=True)
+            raise
+        self._workers = max(len(backend.founders), master.workers or 1)
+        self._tracker = StatusTracker(self._workers)
+        attempts = attempts or _DEFAULT_ATTEMPTS
+        self._driver = Driver(backend, attempts, apply_updates, lift, speculates)
 
     def _apply_settings(self, modules: Iterable[str]) -> None:
         if level := self._conf.get("spark.log.level"):
@@ -223,6 +232,7 @@ class SparkContext(ContextFiles, JvmOnlyContext):
         """Choose where `RDD.checkpoint` stores records: in a new private folder inside this one."""
         root = local_path(dirName)
         os.makedirs(root, exist_ok=True)
+        self._check_nodes(SharedFolder(root, "The checkpoint folder"))
         self._checkpoint_folder = tempfile.mkdtemp(prefix="rdds-", dir=root)
 
     def getCheckpointDir(self) -> str | None:

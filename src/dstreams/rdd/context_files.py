@@ -58,7 +58,7 @@ class ContextFiles(ContextJobs):
             # A folder of its own, since workers look for new modules only when sys.path changes.
             folder = tempfile.mkdtemp(prefix="module-", dir=self._scratch)
             os.symlink(entry, os.path.join(folder, name))
-            entry = folder
+            self._ship(entry := folder)
         self._import_paths.append(entry)
         sys.path.insert(1, entry)
         importlib.invalidate_caches()
@@ -77,7 +77,12 @@ class ContextFiles(ContextJobs):
             draft = os.path.join(folder, "draft")
             fetch(source, draft)
             os.rename(draft, target)
+        self._ship(target)
         added[name] = source
+
+    def _ship(self, path: str) -> None:
+        if self._cluster:
+            self._cluster.ship(path)
 
     def _forget_modules(self) -> None:
         sys.path[:] = [entry for entry in sys.path if entry not in self._import_paths]

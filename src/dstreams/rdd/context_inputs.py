@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
+from dstreams.engine.cluster import Cluster, Need, PresentFiles
 from dstreams.engine.driver import Driver
 from dstreams.engine.lineage import Node
 from dstreams.engine.recipes import Given
@@ -20,6 +21,7 @@ from dstreams.rdd.base import checked_count
 from dstreams.rdd.dataset import RDD
 from dstreams.rdd.pickle_files import read_pickles
 from dstreams.storage.paths import split_patterns
+from dstreams.storage.urls import is_url
 
 if TYPE_CHECKING:
     from dstreams.rdd.context import SparkContext
@@ -31,6 +33,7 @@ class ContextInputs:
     """A path is a file, folder, pattern or fsspec URL, or several with commas between them."""
 
     _driver: Driver
+    _cluster: Cluster | None
     _workers: int
     _shuffle_partitions: int | None
 
@@ -93,7 +96,18 @@ class ContextInputs:
         self, partitions: Callable[..., list[Operator]], path: Path, least: int | None, how: Any
     ) -> RDD:
         least = checked_count(least) if least else self.defaultParallelism
-        return self._read(partial(partitions, split_patterns(path), least, how))
+        patterns = split_patterns(path)
+
+        def readers() -> list[Operator]:
+            if self._cluster and (local := [p for p in patterns if not is_url(p)]):
+                self._check_nodes(PresentFiles(local))
+            return partitions(patterns, least, how)
+
+        return self._read(readers)
+
+    def _check_nodes(self, need: Need) -> None:
+        if self._cluster:
+            self._cluster.check(need)
 
     def _read(self, list_readers: Callable[[], Sequence[Operator]]) -> RDD:
         return RDD(cast("SparkContext", self), Node(Given(list_readers), calling_site()))

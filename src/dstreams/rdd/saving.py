@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import BinaryIO
 
+from dstreams.engine.cluster import SharedFolder
 from dstreams.engine.operators import Apply
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.loops import Chunks
@@ -52,6 +53,8 @@ class Saving(Piping):
     def _save(self, path: str | os.PathLike[str], encode: Encoder, suffix: str) -> None:
         target = path_or_url(path)
         must_be_new = flag_setting(self.ctx._conf, "spark.hadoop.validateOutputSpecs", True)
+        if not is_url(target):
+            self.ctx._check_nodes(SharedFolder(os.path.dirname(target), "The output folder"))
         with (_url_folder if is_url(target) else _local_folder)(target, must_be_new) as folder:
             write = partial(_write_part, folder, encode, suffix)
             self._then(Apply(write, calling_site())).collect()

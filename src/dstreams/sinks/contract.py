@@ -28,6 +28,8 @@ class Sink:
     description = ""
     # If true, a frame stream hands over Polars frames. Otherwise it hands over dicts.
     takes_frames = False
+    # The folder that it writes in, if any. On a cluster, every node must share it.
+    folder: str | None = None
 
     def write(self, delivery: Delivery, records: Iterator[Any]) -> None:
         """Write a partition that has records, in a worker, after the commit.

@@ -36,7 +36,7 @@ class Files(FolderSink):
         self._format = "json" if format == "jsonl" else format
         if self._format not in _EXTENSIONS:
             raise ValueError(f"{format!r} is not a format. Use one of {', '.join(_EXTENSIONS)}.")
-        self.description = self._folder = local_path(path)
+        self.description = self._folder = self.folder = local_path(path)
         self.extension = _EXTENSIONS[self._format]
         self._columns = None if columns is None else list(columns)
         self._escape_formulas = escapeFormulas

@@ -26,6 +26,7 @@ class TextFiles(FolderSink):
         self._start = start
         self._ending = ending
         self.description = start + ending
+        self.folder = os.path.dirname(start)
 
     def destination(self, delivery: Delivery) -> str:
         return f"{self._start}{delivery.time}{self._ending}"

@@ -55,6 +55,8 @@ class Source:
     description = ""
     # Whether a position still holds when the description has changed. If not, a restart refuses.
     keeps_position_if_changed = False
+    # The folder that workers read from, if any. On a cluster, every node must share it.
+    folder: str | None = None
 
     def start(self, surroundings: Surroundings, position: Any) -> None:
         """Begin after `position`, which is None on the job's first launch."""

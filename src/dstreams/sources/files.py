@@ -53,6 +53,7 @@ class FileSource(Source):
         if max_files is not None and max_files < 1:
             raise ValueError(f"maxFilesPerBatch is {max_files}. It must be 1 or more.")
         self.description = self._pattern = pattern
+        self.folder = root_of(pattern)
         self._pattern_checksum = zlib.crc32(os.fsencode(pattern))
         self._format = format
         self._skip_existing = skip_existing

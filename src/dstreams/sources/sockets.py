@@ -12,13 +12,22 @@ from dstreams.sources.contract import Amount, Source, Surroundings
 from dstreams.sources.socket_log import Piece, Position, SocketLog
 from dstreams.storage.entries import Extent
 from dstreams.storage.leases import lease
-from dstreams.storage.lines import Span, end_of_lines, last_line_end, read_lines, with_lf_endings
+from dstreams.storage.lines import (
+    Span,
+    TextBlock,
+    end_of_lines,
+    last_line_end,
+    read_blocks,
+    read_lines,
+    with_lf_endings,
+)
 from dstreams.storage.splitting import divide
 
 MAX_LINE_BYTES = 16 << 20
 # A drain ends when the server closes the connection, or is silent for this long.
 DRAIN_SILENCE_SECONDS = 1.0
 
+_BLOCK_BYTES = 64 << 10
 _CONNECT_SECONDS = 5.0
 _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 2.0
@@ -65,6 +74,11 @@ class SocketSource(Source):
             # Through `held`, so that the files stay for as long as the RDD does.
             spans = [Span(file.path, start, end) for file, start, end in held]
             parts = divide(spans, context.defaultParallelism, last_line_end)
+            if context._cluster:  # The log is on the driver's disk, so its lines go with the tasks.
+                texts = (
+                    [b for span in part for b in read_blocks(span, _BLOCK_BYTES)] for part in parts
+                )
+                return [ReadEach(_lines_in, blocks) for blocks in texts if blocks]
             return [ReadEach(read_lines, part) for part in parts if part]
 
         return context._read(readers)
@@ -147,6 +161,10 @@ class SocketSource(Source):
             half = bytes(pending[:100])
             _log.warning("The connection to %s ended in mid-line: %r", self.description, half)
         return has_sent
+
+
+def _lines_in(block: bytes) -> list[TextBlock]:
+    return [TextBlock(block)]
 
 
 def _next_bytes(connection: socket.socket) -> bytes | None:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Portion
-from dstreams.storage.durable import sync_with_name
-from dstreams.storage.entries import Extent, append_entries, read_entries
+from dstreams.storage.elsewhere import entries_at, make_durable, within_reach
+from dstreams.storage.entries import Extent, append_entries, missing_file
 from dstreams.storage.pickles import dumps_flat, loads
 
 Version = tuple[Extent, ...]
@@ -73,7 +73,7 @@ class _Segment:
 
     def sync(self) -> None:
         if self._durable and self._synced < self.extent.end:
-            sync_with_name(self.extent.path, is_new=not self._synced)
+            make_durable(self.extent.path, is_new=not self._synced)
             self._synced = self.extent.end
 
 
@@ -107,8 +107,8 @@ class Log:
         return self._closed_keys + (self._tail.keys if self._tail else 0)
 
     def replay(self) -> Iterator[Changes]:
-        for extent in self._closed:
-            for entry in read_entries(extent):
+        for block in within_reach(self._closed, lambda paths: missing_file(min(paths))):
+            for entry in entries_at(block):
                 changes = Changes(*loads(entry))
                 self._closed_keys += changes.mentions
                 yield changes

@@ -16,7 +16,7 @@ from dstreams.engine.hashing import Partitioner
 from dstreams.engine.lineage import Node, Recipe, Stage
 from dstreams.engine.operators import ReadBlocks, Report
 from dstreams.engine.recipes import Stored
-from dstreams.engine.task import Operator, Task, Written
+from dstreams.engine.task import Operator, Residents, Task, Written
 from dstreams.pipeline.flow import Columns, Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.sites import Site, calling_site
@@ -85,7 +85,7 @@ class KeyedState:
         self, partitioner: Partitioner, place: Place, initial: "RDD | None", restored: Stage | None
     ) -> None:
         self._partitioner = partitioner
-        self._shelf = _Shelf(Blob(pickle.dumps({})), place)
+        self._shelf = _Shelf(Blob(pickle.dumps(Residents())), place)
         self._initial = initial
         self._latest = restored
         self._is_restored = restored is not None

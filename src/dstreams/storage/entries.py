@@ -3,7 +3,7 @@
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from dstreams.errors import DamagedDataError
 from dstreams.storage.durable import open_private
@@ -29,18 +29,27 @@ def append_entries(path: str, entries: Iterable[bytes]) -> Extent:
 
 
 def read_entries(extent: Extent) -> Iterator[bytes]:
-    path, position, end = extent
     try:
-        with open(path, "rb") as file:
-            file.seek(position)
-            while position < end:
-                header = file.read(_HEADER.size)
-                length, checksum = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
-                position += _HEADER.size + length
-                # No entry is empty, so zeros from a torn write are not mistaken for one.
-                entry = file.read(length) if position <= end else b""
-                if not entry or zlib.crc32(entry) != checksum:
-                    raise DamagedDataError(f"{path} is damaged: it fails its checksum.")
-                yield entry
+        with open(extent.path, "rb") as file:
+            file.seek(extent.start)
+            yield from entries_from(file, extent)
     except FileNotFoundError:
-        raise DamagedDataError(f"{path} is missing. It was removed while in use.") from None
+        raise missing_file(extent.path) from None
+
+
+def entries_from(file: BinaryIO, extent: Extent) -> Iterator[bytes]:
+    """`file` goes on with the bytes of the extent."""
+    path, position, end = extent
+    while position < end:
+        header = file.read(_HEADER.size)
+        length, checksum = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
+        position += _HEADER.size + length
+        # No entry is empty, so zeros from a torn write are not mistaken for one.
+        entry = file.read(length) if position <= end else b""
+        if not entry or zlib.crc32(entry) != checksum:
+            raise DamagedDataError(f"{path} is damaged: it fails its checksum.")
+        yield entry
+
+
+def missing_file(path: str) -> DamagedDataError:
+    return DamagedDataError(f"{path} is missing. It was removed while in use.")

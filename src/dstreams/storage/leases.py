@@ -5,6 +5,8 @@ import os
 import threading
 import weakref
 
+from dstreams.storage import elsewhere
+
 
 def remove(path: str) -> None:
     with contextlib.suppress(FileNotFoundError):
@@ -27,10 +29,16 @@ protected_folders: set[str] = set()
 def _expire(path: str) -> None:
     if os.path.dirname(path) not in protected_folders:
         remove(path)
+        if nodes := elsewhere.other_nodes:
+            nodes.discard(path)
 
 
 _leases: weakref.WeakValueDictionary[str, Lease] = weakref.WeakValueDictionary()
 _lock = threading.Lock()
+
+
+def is_leased(path: str) -> bool:
+    return path in _leases
 
 
 def lease(path: str) -> Lease:

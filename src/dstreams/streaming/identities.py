@@ -39,7 +39,7 @@ def identify(
     for index, (template, identity) in enumerate(current.items()):
         if old := matches.get(index):
             entry = entries[old.label]
-            parts = [Part.of_entry(raw, run.folder) for raw in _live_parts(entry, run)]
+            parts = [Part.of_entry(r, run.folder, run.unmirrored) for r in _live_parts(entry, run)]
             saved[template] = Saved(parts, entry.notes)
         key = (old.key or old.label) if old else free_label(identity.kind, taken)
         taken.add(key)

@@ -30,6 +30,7 @@ class SinkOutput(Template):
         self.name = name
         self.description = f"{type(sink).__name__} {sink.description}".strip()
         self.traits = (sink.description,)
+        self.folder = sink.folder
         self._sink = sink
         self._staged: tuple[Part, Stage] | None = None
 

@@ -91,7 +91,7 @@ class Window(Template):
 
     def _store(self, batch: Batch, rdd: RDD) -> None:
         sink = batch.store
-        stage = Stage(rdd._frozen(), sink, folder=sink.folder)
+        stage = Stage(rdd._frozen(), sink, folder=sink.folder, is_repeatable=True)
         batch.due.append(stage)
         part = Part.of_stage("pane", batch.time, stage, list)
         self.panes.append(Pane(batch.time, rdd._from(Stored(stage), rdd.partitioner), part))

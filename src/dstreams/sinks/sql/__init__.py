@@ -56,6 +56,7 @@ class Sql(OrderedSink):
         if not (path and all(isinstance(part, str) and part and "\0" not in part for part in path)):
             raise ValueError(f"{table!r} cannot be the name of a table.")
         self._creates = bool(self._columns) if create is None else create
+        self.folder = self._database.folder
         self._target = Target(path, mode, keys, types)
         self.description = f"{'.'.join(path)} in {self._database.name}"
 

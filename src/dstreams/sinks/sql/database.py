@@ -45,6 +45,8 @@ class Database(Service[C]):
     # The types that it can add up exactly.
     addable: ClassVar[frozenset[str]]
     has_parallel_writers: ClassVar[bool]
+    # Where its file is, if it is one.
+    folder: str | None = None
 
     def encode(self, table: Table, types: Types) -> Any:
         """Before the commit: refuse what it would not store faithfully, and prepare the rest."""

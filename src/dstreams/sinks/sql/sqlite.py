@@ -47,6 +47,7 @@ class Sqlite(Database["Connection"]):
                 "sqlite:////absolute/path.db."
             )
         self._path = local_path(location[1:])
+        self.folder = os.path.dirname(self._path)
         super().__init__(f"SQLite at {self._path}", self._path)
 
     def connect(self) -> "Connection":

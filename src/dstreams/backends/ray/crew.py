@@ -1,0 +1,196 @@
+"""Keeps one actor for each CPU of the cluster, and admits those whose node can serve the job."""
+
+import contextlib
+import itertools
+import logging
+import secrets
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from dstreams.backends.ray.peers import author_of
+from dstreams.backends.ray.supervisor import Supervisor
+from dstreams.backends.worker_handle import SECONDS_TO_EXIT
+from dstreams.engine.cluster import Need
+from dstreams.engine.driver import Event, Lost, Member
+from dstreams.engine.task import Settings
+from dstreams.errors import ClusterError
+
+# At the start: how long to wait for more workers after the last, and before saying that none is.
+_SECONDS_TO_GATHER = 5.0
+_SECONDS_TO_RETRY = 10.0
+# One for the task, one for `stay`, and the rest to answer the driver and other nodes.
+_THREADS = 8
+
+_log = logging.getLogger("dstreams")
+
+
+@dataclass(eq=False)
+class Hand:
+    number: int
+    name: str
+    actor: Any
+    located: Future[tuple[str, str]]
+    # When to try to admit it.
+    due: float = 0.0
+
+    @property
+    def node(self) -> str:
+        return self.located.result()[0]
+
+
+class Crew:
+    def __init__(
+        self,
+        settings: Settings,
+        variables: Mapping[str, str],
+        size: int | None,
+        report: Callable[[Event], None],
+    ) -> None:
+        """Without a `size` it follows the cluster's. `report` hears who joins and who is lost."""
+        self.drivers_node: str = ray.get_runtime_context().get_node_id()
+        self.members: dict[int, Hand] = {}
+        # The names of former members.
+        self.departed: list[str] = []
+        # Files to remove from the nodes.
+        self.litter: deque[str] = deque()
+        self._arguments = settings, dict(variables)
+        self._size = size
+        self._report = report
+        self._actors = ray.remote(  # type: ignore[call-overload]
+            num_cpus=1,
+            max_concurrency=_THREADS,
+            scheduling_strategy="SPREAD",
+            enable_task_events=False,
+        )(Supervisor)
+        self._token = secrets.token_hex(4)
+        self._numbers = itertools.count()
+        self._candidates: list[Hand] = []
+        self._nodes_by_name: dict[str, str] = {}
+        self._needs: list[Need] = []
+        self._admission = threading.Lock()
+        self._complaints: set[str] = set()
+        self._next_hiring = 0.0
+
+    def gather(self, stopping: threading.Event) -> None:
+        """Wait for the first workers, and for the rest while they keep coming."""
+        last_news = time.monotonic()
+        while not stopping.wait(0.02):
+            count = len(self.members)
+            self.tend(is_strict=True)
+            last_news = time.monotonic() if len(self.members) > count else last_news
+            is_quiet = time.monotonic() - last_news > _SECONDS_TO_GATHER
+            if self.members and (is_quiet or len(self.members) >= _cpus() or not self._candidates):
+                return
+            if is_quiet:
+                self._complain("No CPU of the Ray cluster is free. Waiting for one.")
+
+    def tend(self, is_strict: bool = False) -> None:
+        """Call every so often, from one thread. If strict, raise when a worker fails to start."""
+        now = time.monotonic()
+        for hand in [h for h in self._candidates if h.located.done() and h.due <= now]:
+            if (error := hand.located.exception()) is None:
+                self._admit(hand)
+                continue
+            self._candidates.remove(hand)
+            self._next_hiring = now + _SECONDS_TO_RETRY
+            problem = (
+                "A worker cannot start. Install the same dstreams and Python on every node, and "
+                f"choose a spark.local.dir that each can write to. Ray says: {error}"
+            )
+            if is_strict:
+                raise ClusterError(problem)
+            self._complain(problem)
+        if now >= self._next_hiring:
+            wanted = self._size or max(1, _cpus())
+            for _ in range(wanted - len(self.members) - len(self._candidates)):
+                self._candidates.append(self._hire())
+        self._clear_litter()
+
+    def dismiss(self, hand: Hand, error: BaseException | None) -> None:
+        """Any thread may call, and more than once."""
+        if self.members.pop(hand.number, None):
+            self.departed.append(hand.name)
+            cause = f"its node or its actor was lost: {type(error).__name__}"
+            self._report((hand.number, Lost(cause, is_gone=True)))
+
+    def check(self, need: Need, hands: Sequence[Hand] | None = None) -> None:
+        hands = list(self.members.values()) if hands is None else hands
+        hands = [h for h in hands if need.concerns_drivers_node or h.node != self.drivers_node]
+        if not hands:
+            return
+        with need.probing() as probe:
+            for hand, call in [(hand, hand.actor.probe.remote(probe).future()) for hand in hands]:
+                # A node that is lost meanwhile needs nothing.
+                with contextlib.suppress(ray.exceptions.RayActorError):
+                    if problem := call.result():
+                        node, address = hand.located.result()
+                        raise need.refusal(f"{address} ({node[:8]})", problem)
+
+    @contextlib.contextmanager
+    def requiring(self, need: Need) -> Iterator[None]:
+        with self._admission:
+            self.check(need)
+            self._needs.append(need)
+        try:
+            yield
+        finally:
+            with self._admission:
+                self._needs.remove(need)
+
+    def disband(self) -> None:
+        hands = [*self.members.values(), *self._candidates]
+        self.members.clear()
+        started = [hand for hand in hands if hand.located.done()]
+        wait([hand.actor.close.remote().future() for hand in started], SECONDS_TO_EXIT + 1)
+        for hand in hands:
+            ray.kill(hand.actor)
+
+    def _hire(self) -> Hand:
+        number = next(self._numbers)
+        name = f"{self._token}-{number}"
+        actor = self._actors.options(name=name).remote(*self._arguments)
+        return Hand(number, name, actor, actor.locate.remote().future())
+
+    def _admit(self, hand: Hand) -> None:
+        with self._admission:
+            try:
+                for need in self._needs:
+                    self.check(need, [hand])
+            except (ClusterError, RayError, OSError) as refusal:
+                self._complain(f"{refusal} Until then, the job does without that node.")
+                hand.due = time.monotonic() + _SECONDS_TO_RETRY
+                return
+            self._candidates.remove(hand)
+            self._nodes_by_name[hand.name] = hand.node
+            self.members[hand.number] = hand
+            self._report((hand.number, Member(hand.name, hand.node)))
+        watch = hand.actor.stay.remote().future()
+        watch.add_done_callback(lambda ended: self.dismiss(hand, ended.exception()))
+
+    def _clear_litter(self) -> None:
+        by_name = {hand.name: hand for hand in list(self.members.values())}
+        by_node = {hand.node: hand for hand in by_name.values()}
+        errands: defaultdict[Hand, list[str]] = defaultdict(list)
+        while self.litter:
+            name = author_of(path := self.litter.popleft())
+            if hand := by_name.get(name) or by_node.get(self._nodes_by_name.get(name, "")):
+                errands[hand].append(path)
+        for hand, paths in errands.items():
+            hand.actor.discard.remote(paths).future()
+
+    def _complain(self, problem: str) -> None:
+        if problem not in self._complaints:
+            self._complaints.add(problem)
+            _log.warning("%s", problem)
+
+
+def _cpus() -> int:
+    return int(ray.cluster_resources().get("CPU", 0))

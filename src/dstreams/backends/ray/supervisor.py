@@ -1,0 +1,148 @@
+"""The actor. It runs a worker process, and is that worker's door to the other nodes.
+
+Tasks stay out of the actor's own process. So they never hold up its answers to other nodes, a
+crash loses no block, and their memory limit is not spent on Ray.
+"""
+
+import contextlib
+import glob
+import os
+import pickle
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import ray
+
+from dstreams.backends import scratch
+from dstreams.backends.ray.parcels import Parcel
+from dstreams.backends.ray.peers import Peers
+from dstreams.backends.worker_handle import SECONDS_TO_EXIT, WorkerHandle, worker_environment
+from dstreams.engine.cluster import Probe
+from dstreams.engine.driver import Lost
+from dstreams.engine.task import Settings
+from dstreams.engine.worker import Message
+from dstreams.storage.elsewhere import Address, Fetched, serve, vaults
+from dstreams.storage.leases import remove
+from dstreams.storage.pickles import PROTOCOL
+
+
+class News(NamedTuple):
+    """What has changed since a worker's last task."""
+
+    import_path: list[str]
+    folder: str
+    parcels: list[Parcel]
+    # The names of workers that are gone.
+    departed: list[str]
+
+
+class Supervisor:
+    """Calls come on several threads, but `run` on one at a time."""
+
+    def __init__(self, settings: Settings, variables: Mapping[str, str]) -> None:
+        # Here too, since they may hold the keys to a vault.
+        os.environ.update(variables)
+        self._settings = settings
+        self._environment = worker_environment(1, {})
+        self._scratch_lock = scratch.hold(settings.scratch)
+        self._process = WorkerHandle(settings, self._environment)
+        self._surroundings = [*sys.path], os.getcwd()
+        self._peers = Peers()
+        self._lock = threading.Lock()
+        self._running: str | None = None
+        self._unwanted: str | None = None
+        self._is_closed = False
+
+    def locate(self) -> tuple[str, str]:
+        """The id and the address of its node."""
+        address = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
+        return ray.get_runtime_context().get_node_id(), address
+
+    def stay(self) -> None:
+        """Never return, so that the caller hears at once if this actor dies."""
+        threading.Event().wait()
+
+    def probe(self, probe: Probe) -> str | None:
+        return probe()
+
+    def run(self, name: str, message: bytes, news: News | None, *bulk: Any) -> bytes | Lost:
+        """`bulk` is the id and then the bytes of each blob that has come by the object store."""
+        if news:
+            self._learn(news)
+        if bulk:
+            whole = Message(*pickle.loads(message))
+            whole.fresh.update(zip(bulk[::2], bulk[1::2], strict=True))
+            message = whole.encode()
+        with self._lock:
+            self._running = name
+            if self._unwanted == name:
+                self._process.kill()
+        self._process.send(message, self._surroundings)
+        while (reply := self._process.receive()) == b"":
+            self._answer()
+        with self._lock:
+            self._running = None
+            if reply is not None and self._unwanted != name:
+                return reply
+            return self._replace_process(name)
+
+    def kill(self, name: str) -> None:
+        """This call may overtake that of `run`, or come after the task has ended."""
+        with self._lock:
+            self._unwanted = name
+            if self._running == name:
+                self._process.kill()
+
+    def serve(self, wanted: Sequence[Address]) -> list[Fetched]:
+        return list(map(serve, wanted))
+
+    def discard(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            remove(path)
+            if vault := vaults.get(os.path.dirname(path)):
+                vault.forget(path)
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            if self._running:
+                self._process.kill()
+            else:
+                self._process.end(SECONDS_TO_EXIT)
+        os.close(self._scratch_lock)
+        scratch.remove_unless_held(self._settings.scratch)
+
+    def _learn(self, news: News) -> None:
+        for parcel in news.parcels:
+            parcel.unpack(self._settings.scratch)
+        self._peers.give_up_on(news.departed)
+        own = [entry for entry in sys.path if entry not in news.import_path]
+        folder = news.folder if os.path.isdir(news.folder) else os.getcwd()
+        self._surroundings = [*news.import_path, *own], folder
+
+    def _answer(self) -> None:
+        """The task calls a method of `OtherNodes`."""
+        connection = self._process.connection
+        with contextlib.suppress(EOFError, OSError):  # Its death is noticed next.
+            method, argument = pickle.loads(connection.recv_bytes())
+            try:
+                answer = (self._peers.fetch if method == "fetch" else _deposit)(argument)
+            except Exception as error:
+                answer = error  # type: ignore[assignment]
+            connection.send_bytes(pickle.dumps(answer, PROTOCOL))
+
+    def _replace_process(self, task: str) -> Lost:
+        cause = self._process.end(SECONDS_TO_EXIT)
+        for folder in (self._settings.scratch, *vaults):
+            self.discard(glob.glob(os.path.join(glob.escape(folder), f"{task}.*")))
+        if not self._is_closed:
+            self._process = WorkerHandle(self._settings, self._environment)
+        return Lost(cause)
+
+
+def _deposit(path: str) -> bool:
+    if vault := vaults.get(os.path.dirname(path)):
+        vault.deposit(path)
+    return vault is not None

@@ -1,0 +1,101 @@
+"""A worker process, as the process that starts it sees it: at the end of a socket pair."""
+
+import contextlib
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping
+from multiprocessing.connection import Connection
+
+from dstreams.engine.task import Settings
+from dstreams.pipeline.sites import PACKAGE_FOLDER
+
+SECONDS_TO_EXIT = 2
+
+# Neither a fork nor an import of the user's script, so a script needs no __main__ guard.
+_BOOT = (
+    "import sys; sys.path.append(sys.argv[1]); "
+    "from dstreams.backends.worker_process import serve; serve(*sys.argv[2:])"
+)
+
+# Where a worker imports from, and its working folder.
+Surroundings = tuple[list[str], str]
+
+
+def worker_environment(threads: int, overrides: Mapping[str, str]) -> dict[str, str]:
+    return {
+        # Sets and dicts of text then iterate alike when a partition is recomputed.
+        "PYTHONHASHSEED": "0",
+        "POLARS_MAX_THREADS": str(threads),
+        # Each batch frees large buffers and then needs them again. Handing them back to the
+        # system at once, as Polars' allocator and glibc would, costs a sixth of the time.
+        "_RJEM_MALLOC_CONF": "oversize_threshold:0",
+        "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+        "MALLOC_TRIM_THRESHOLD_": str(32 << 20),
+        **os.environ,
+        **overrides,
+    }
+
+
+class WorkerHandle:
+    def __init__(self, settings: Settings, environment: dict[str, str]) -> None:
+        ours, theirs = socket.socketpair()
+        # Nothing is written to this pipe. It closes when this process dies, however that happens.
+        lifeline, self._lifeline = os.pipe()
+        descriptors = theirs.fileno(), lifeline
+        root = os.path.dirname(os.path.dirname(PACKAGE_FOLDER))
+        arguments = root, *descriptors, settings.scratch, settings.memory_limit, settings.is_cluster
+        with theirs:
+            self._popen = subprocess.Popen(
+                [sys.executable, "-P", "-c", _BOOT, *map(str, arguments)],
+                stdin=subprocess.DEVNULL,
+                pass_fds=descriptors,
+                env=environment,
+                # Ctrl-C is for the driver, which may want the batch to finish.
+                process_group=0,
+            )
+        os.close(lifeline)
+        ours.setblocking(True)
+        self.connection = Connection(ours.detach())
+        self._surroundings: Surroundings | None = None
+        self.is_busy = False
+        self.has_replied = False
+
+    def send(self, message: bytes, surroundings: Surroundings) -> None:
+        self.is_busy = True
+        # If the worker has just died, `receive` finds its socket closed and reports that.
+        with contextlib.suppress(ConnectionError):
+            if surroundings != self._surroundings:
+                self._surroundings = surroundings
+                self.connection.send_bytes(b"")
+                self.connection.send_bytes(pickle.dumps(surroundings))
+            self.connection.send_bytes(message)
+
+    def receive(self) -> bytes | None:
+        """None if the process has died."""
+        try:
+            reply = self.connection.recv_bytes()
+        except (EOFError, OSError):
+            return None
+        if reply:
+            self.is_busy, self.has_replied = False, True
+        return reply
+
+    def kill(self) -> None:
+        """Kill the worker, and the processes that its task has started."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._popen.pid, signal.SIGKILL)
+
+    def end(self, patience: float) -> str:
+        """Wait for the process to exit, kill it if it does not, and say how it ended."""
+        self.connection.close()
+        try:
+            self._popen.wait(patience)
+        except subprocess.TimeoutExpired:
+            self.kill()
+        status = self._popen.wait()
+        os.close(self._lifeline)
+        return f"exit status {status}" if status >= 0 else f"signal {signal.strsignal(-status)}"
