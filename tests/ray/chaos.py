@@ -1,0 +1,166 @@
+"""Kills and adds the nodes of a Ray cluster under a job, kills its driver, and checks its output.
+
+    python tests/ray/chaos.py --kills 20 --seed 1
+
+Three nodes run the tasks, each with a disk of its own, and a fourth the driver. The checkpoint and
+the output are on an S3 API. The seed fixes the victims and the delays.
+"""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+sys.path.insert(1, str(Path(__file__).resolve().parents[1]))
+
+import chaos_job
+from support import ray_sandbox
+from support.faults import files_under, wait_until
+from support.ray_nodes import Cluster
+from support.s3 import serving
+
+NODES = 3
+PATIENCE_SECONDS = 120
+
+
+class Commit(NamedTuple):
+    second: int
+    start: float
+    end: float
+    # How many workers held state in the batch.
+    homes: int
+
+
+class Driver:
+    def __init__(self, cluster, url, second):
+        script = shutil.copy(chaos_job.__file__, cluster.local)
+        self.process = subprocess.Popen(
+            [sys.executable, script, url, str(second)],
+            cwd=cluster.local,
+            env=os.environ | {"TMPDIR": str(cluster.local)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.commits = []
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self):
+        for line in self.process.stdout:
+            if line.startswith("batch "):
+                self.commits.append(Commit(*map(json.loads, line.split()[1:])))
+
+    def next_commit(self, after, homes=None):
+        """That of the first batch to start after a moment, with state on so many workers."""
+
+        def found():
+            assert self.process.poll() is None, "The driver ended by itself"
+            later = (commit for commit in self.commits if commit.start > after)
+            return next((commit for commit in later if homes in (None, commit.homes)), None)
+
+        return wait_until(found, PATIENCE_SECONDS)
+
+
+class Chaos:
+    def __init__(self, cluster, s3, seed):
+        self._cluster, self._s3 = cluster, s3
+        self._dice = random.Random(seed)
+        self._url = f"s3://{s3.bucket}"
+        self.seconds = {"quiet batch": [], "batch that loses a node": [], "driver restart": []}
+        for node in [cluster.add() for _ in range(NODES)]:
+            node.wait_until_up()
+        self._driver = Driver(cluster, self._url, 1_000_000)
+
+    def run(self, kills):
+        drivers_turn, done = self._dice.randrange(kills), 0
+        while done < kills:
+            self._settle()
+            victims = min(self._dice.choice([1, 1, 1, 2]), kills - done)
+            self._kill_nodes(victims)
+            if done <= drivers_turn < done + victims:
+                self._kill_driver()
+            done += victims
+            for _ in range(victims):
+                self._cluster.add()
+        self._settle()
+        self._driver.process.stdin.close()
+        assert self._driver.process.wait(PATIENCE_SECONDS) == 0, "The last driver failed"
+
+    def _settle(self):
+        """Wait until every node holds state, and then for a random moment of a batch."""
+        moved = self._driver.next_commit(time.monotonic(), homes=NODES)
+        quiet = self._driver.next_commit(moved.end)
+        self.seconds["quiet batch"].append(quiet.end - quiet.start)
+        self._check_disks()
+        time.sleep(self._dice.uniform(0, quiet.end - quiet.start))
+
+    def _check_disks(self):
+        """Every node has files of tasks, and no file is on two disks, the driver's included."""
+        (scratch,) = [p for p in self._cluster.local.glob("dstreams-*") if self._is_current(p)]
+        disks = [scratch, *(node.path(scratch) for node in self._cluster.nodes)]
+        files = [{f.name for d in disk.glob("checkpoint-*") for f in files_under(d)} for disk in disks]
+        assert all(files[1:]), "A node holds nothing"
+        assert len(set().union(*files)) == sum(map(len, files)), "Two nodes share a file"
+
+    def _is_current(self, scratch):
+        return self._cluster.nodes[0].path(scratch).exists()
+
+    def _kill_nodes(self, count):
+        moment = time.monotonic()
+        for node in self._dice.sample(self._cluster.nodes, count):
+            self._cluster.kill(node)
+        after = self._driver.next_commit(moment)
+        hit = [commit for commit in self._driver.commits if moment < commit.end <= after.end]
+        self.seconds["batch that loses a node"].append(max(c.end - c.start for c in hit))
+
+    def _kill_driver(self):
+        time.sleep(self._dice.uniform(0, self.seconds["quiet batch"][-1]))
+        moment = time.monotonic()
+        self._driver.process.kill()
+        self._driver.process.wait()
+        self._driver = Driver(self._cluster, self._url, self._driver.commits[-1].second + 1)
+        self.seconds["driver restart"].append(self._driver.next_commit(moment).end - moment)
+
+    def output(self):
+        batches = {}
+        for key in self._s3.sizes("out/at-"):
+            found = batches.setdefault(int(key.split("/")[1].removeprefix("at-")) // 1000, {})
+            text = self._s3.client.get_object(Bucket=self._s3.bucket, Key=key)["Body"].read()
+            found.update(map(json.loads, text.splitlines()))
+        assert len(self._s3.sizes("/_SUCCESS")) == len(batches), "A batch is not whole"
+        return batches
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    ray_sandbox.enter()
+    start = time.monotonic()
+    with serving() as s3, Cluster() as cluster:
+        s3.use_new_bucket()
+        chaos = Chaos(cluster, s3, options.seed)
+        chaos.run(options.kills)
+        batches, kept = chaos.output(), s3.sizes("checkpoint/")
+    records = chaos_job.check(batches)
+    print(f"{'Seconds':<26}{'count':>6}{'median':>8}{'most':>8}")
+    for name, seconds in chaos.seconds.items():
+        print(f"{name:<26}{len(seconds):>6}{statistics.median(seconds):>8.2f}{max(seconds):>8.2f}")
+    print(f"The checkpoint ends with {len(kept)} objects, of {sum(kept.values()) >> 10:,} KB.")
+    print(
+        f"{len(batches)} batches of {records:,} records are exact, after {options.kills} node kills "
+        f"and a driver kill (seed {options.seed}, {time.monotonic() - start:.0f} s)."
+    )
+
+
+if __name__ == "__main__":
+    main()
