@@ -104,14 +104,16 @@ class Chaos:
 
     def _check_disks(self):
         """Every node has files of tasks, and no file is on two disks, the driver's included."""
-        (scratch,) = [p for p in self._cluster.local.glob("dstreams-*") if self._is_current(p)]
+        (scratch,) = self._cluster.local.glob("dstreams-*")
         disks = [scratch, *(node.path(scratch) for node in self._cluster.nodes)]
-        files = [{f.name for d in disk.glob("checkpoint-*") for f in files_under(d)} for disk in disks]
+        files = [
+            {f.name for d in disk.glob("checkpoint-*") for f in files_under(d)} for disk in disks
+        ]
+        assert all(len([*disk.parent.glob("dstreams-*")]) == 1 for disk in disks), (
+            "A folder is left"
+        )
         assert all(files[1:]), "A node holds nothing"
         assert len(set().union(*files)) == sum(map(len, files)), "Two nodes share a file"
-
-    def _is_current(self, scratch):
-        return self._cluster.nodes[0].path(scratch).exists()
 
     def _kill_nodes(self, count):
         moment = time.monotonic()
@@ -157,8 +159,8 @@ def main():
         print(f"{name:<26}{len(seconds):>6}{statistics.median(seconds):>8.2f}{max(seconds):>8.2f}")
     print(f"The checkpoint ends with {len(kept)} objects, of {sum(kept.values()) >> 10:,} KB.")
     print(
-        f"{len(batches)} batches of {records:,} records are exact, after {options.kills} node kills "
-        f"and a driver kill (seed {options.seed}, {time.monotonic() - start:.0f} s)."
+        f"{len(batches)} batches of {records:,} records are exact, after {options.kills} node "
+        f"kills and a driver kill (seed {options.seed}, {time.monotonic() - start:.0f} s)."
     )
 
 

@@ -60,10 +60,10 @@ def fingerprint(pair):
 
 def define(ssc, output):
     """Each batch's output has, for each stream, the count and the sum of its rows' checksums."""
-    from dstreams import StateSpec
-
     # By name, so that the workers must import it.
     import chaos_job as job
+
+    from dstreams import StateSpec
 
     numbers = ssc.stream(job.Numbers())
     events = numbers.map(job.event)

@@ -100,7 +100,7 @@ def _serve(cpus, address):
         max_worker_port=0,
         no_monitor=True,
     )
-    node = Node(parameters, head=not address, spawn_reaper=False, ray_init_cluster=True)
+    node = Node(parameters, head=not address, spawn_reaper=False, ray_init_cluster=not address)
     print(node.gcs_address, node.node_id, file=announcements, flush=True)
     sys.stdin.read()
 

@@ -8,6 +8,7 @@ import gc
 import importlib
 import os
 import pickle
+import shutil
 import signal
 import sys
 import threading
@@ -15,7 +16,6 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
-from dstreams.backends.scratch import remove_unless_held
 from dstreams.engine.task import Settings
 from dstreams.engine.worker import Worker
 from dstreams.storage import elsewhere
@@ -50,16 +50,17 @@ class _Supervisor:
 def serve(channel: str, lifeline: str, scratch: str, memory_limit: str, is_cluster: str) -> None:
     for descriptor in (channel, lifeline):
         os.set_inheritable(int(descriptor), False)
+    settings = Settings(scratch, int(memory_limit), True, is_cluster == "True")
+    connection = Connection(int(channel))
+    if settings.is_cluster:
+        elsewhere.other_nodes = _Supervisor(connection)
     watcher = threading.Thread(target=_exit_with_driver, args=(int(lifeline), scratch), daemon=True)
     watcher.start()
     if sys.platform == "linux":
         _alarm_at_hang_up(int(lifeline))
     # Tasks make records by the million and few cycles, so frequent collections only cost time.
     gc.set_threshold(200_000, 20, 20)
-    settings = Settings(scratch, int(memory_limit), True, is_cluster == "True")
-    worker, connection = Worker(settings), Connection(int(channel))
-    if settings.is_cluster:
-        elsewhere.other_nodes = _Supervisor(connection)
+    worker = Worker(settings)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             if message := connection.recv_bytes():
@@ -101,6 +102,8 @@ def _alarm_at_hang_up(lifeline: int) -> None:
 
 
 def _exit(scratch: str) -> None:
-    remove_unless_held(scratch)
+    # On a cluster, a worker may go while the job goes on.
+    if elsewhere.other_nodes is None:
+        shutil.rmtree(scratch, ignore_errors=True)
     # Freeing millions of state entries one by one would take seconds.
     os._exit(0)

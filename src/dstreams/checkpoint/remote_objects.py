@@ -107,10 +107,13 @@ class Objects:
         raise CheckpointError(f"Cannot open the checkpoint {self.location}: {problem}")
 
     def _get(self, path: str) -> bytes | None:
-        with contextlib.suppress(FileNotFoundError):
+        try:
             # With no range, s3fs first asks for the size, and lists the folder if there is none.
             return bytes(self._system.cat_file(path, start=0))
-        return None
+        except FileNotFoundError as error:
+            # It is in a cycle with fsspec's frames, which would keep our callers' leases alive.
+            error.__traceback__ = None
+            return None
 
     def _put(self, path: str, data: bytes, **options: str) -> None:
         try:

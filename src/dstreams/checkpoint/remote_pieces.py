@@ -5,11 +5,13 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, unquote
 
-from dstreams.checkpoint.remote_objects import Objects
 from dstreams.errors import DamagedDataError
+
+if TYPE_CHECKING:
+    from dstreams.checkpoint.remote_objects import Objects
 
 MAX_PIECE_BYTES = 8 << 20
 
@@ -41,14 +43,14 @@ class Piece(NamedTuple):
         return cls(unquote(match[1]), int(match[2]), int(match[3]), int(match[4]))
 
 
-def pieces_by_file(objects: Objects, run: str) -> defaultdict[str, set[Piece]]:
+def pieces_by_file(objects: "Objects", run: str) -> defaultdict[str, set[Piece]]:
     pieces: defaultdict[str, set[Piece]] = defaultdict(set)
     for piece in filter(None, map(Piece.named, objects.list(f"{run}/data"))):
         pieces[piece.file].add(piece)
     return pieces
 
 
-def upload(objects: Objects, run: str, folder: str, piece: Piece) -> None:
+def upload(objects: "Objects", run: str, folder: str, piece: Piece) -> None:
     path, data = os.path.join(folder, piece.file), b""
     with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
         file.seek(piece.start)

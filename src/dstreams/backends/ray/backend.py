@@ -13,7 +13,7 @@ from typing import Any
 
 import ray
 
-from dstreams.backends import scratch
+from dstreams.backends.ray import scratch
 from dstreams.backends.ray.crew import Crew, Hand
 from dstreams.backends.ray.parcels import Parcels
 from dstreams.backends.ray.peers import Peers
@@ -50,7 +50,7 @@ class RayBackend:
 
     def __init__(self, settings: Settings, variables: Mapping[str, str], size: int | None) -> None:
         self.settings = settings
-        self._scratch_lock = scratch.hold(settings.scratch)
+        self._scratch_lock = scratch.hold(settings.scratch, is_new=True)
         self._events: queue.SimpleQueue[Event | Exception | None] = queue.SimpleQueue()
         self._hands: dict[int, Hand] = {}
         self._lines: dict[int, _Line] = {}

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import RayActorError, RayError
 
 from dstreams.backends.ray.peers import author_of
 from dstreams.backends.ray.supervisor import Supervisor
@@ -100,6 +100,8 @@ class Crew:
                 self._admit(hand)
                 continue
             self._candidates.remove(hand)
+            if isinstance(error, RayActorError) and not error.actor_init_failed:
+                continue  # Its node was lost.
             self._next_hiring = now + _SECONDS_TO_RETRY
             problem = (
                 "A worker cannot start. Install the same dstreams and Python on every node, and "
@@ -129,7 +131,7 @@ class Crew:
         with need.probing() as probe:
             for hand, call in [(hand, hand.actor.probe.remote(probe).future()) for hand in hands]:
                 # A node that is lost meanwhile needs nothing.
-                with contextlib.suppress(ray.exceptions.RayActorError):
+                with contextlib.suppress(RayActorError):
                     if problem := call.result():
                         node, address = hand.located.result()
                         raise need.refusal(f"{address} ({node[:8]})", problem)

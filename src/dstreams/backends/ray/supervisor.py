@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import ray
 
-from dstreams.backends import scratch
+from dstreams.backends.ray import scratch
 from dstreams.backends.ray.parcels import Parcel
 from dstreams.backends.ray.peers import Peers
 from dstreams.backends.worker_handle import SECONDS_TO_EXIT, WorkerHandle, worker_environment
@@ -46,7 +46,7 @@ class Supervisor:
         os.environ.update(variables)
         self._settings = settings
         self._environment = worker_environment(1, {})
-        self._scratch_lock = scratch.hold(settings.scratch)
+        scratch.hold(settings.scratch)
         self._process = WorkerHandle(settings, self._environment)
         self._surroundings = [*sys.path], os.getcwd()
         self._peers = Peers()
@@ -111,8 +111,6 @@ class Supervisor:
                 self._process.kill()
             else:
                 self._process.end(SECONDS_TO_EXIT)
-        os.close(self._scratch_lock)
-        scratch.remove_unless_held(self._settings.scratch)
 
     def _learn(self, news: News) -> None:
         for parcel in news.parcels:
