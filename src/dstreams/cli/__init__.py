@@ -20,7 +20,7 @@ _SCRIPT_COMMAND = {"allow_interspersed_args": False}
 Script = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="The job.")]
 Arguments = Annotated[list[str] | None, typer.Argument(help="Passed on to the script.")]
 Master = Annotated[
-    str | None, typer.Option(help="local[N], local[*] or inline. Overrides the script's.")
+    str | None, typer.Option(help="local[N], local[*], ray or inline. Overrides the script's.")
 ]
 Settings = Annotated[
     list[str] | None, typer.Option(metavar="KEY=VALUE", help="A setting. May be repeated.")

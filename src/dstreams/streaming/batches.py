@@ -1,5 +1,6 @@
 """Runs and commits one batch after another."""
 
+import contextlib
 import logging
 import time
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from dstreams.streaming.identities import identify
 from dstreams.streaming.inputs import Inputs, Plans
 from dstreams.streaming.listeners import Announcer
 from dstreams.streaming.monitoring.observer import Observer, Planned
+from dstreams.streaming.nodes import nodes_prepared
 from dstreams.streaming.pace import Pace
 from dstreams.streaming.saving import DEAD_LETTER_SETTING, SinkOutput
 from dstreams.streaming.timetable import Timetable
@@ -48,6 +50,7 @@ class Batches:
         self._sinks = [t for t in self._templates if isinstance(t, SinkOutput)]
         self._pace = Pace(context._conf, graph.interval, context.defaultParallelism)
         self._is_draining = False
+        self._nodes = contextlib.ExitStack()
         self.inputs = Inputs(self._templates, announcer)
         self.timetable = Timetable(graph.interval, now())
 
@@ -55,6 +58,7 @@ class Batches:
         """Restore what an earlier driver committed, and publish what it could not."""
         context, run = self._context, self._run
         self._is_draining = is_draining
+        self._nodes.enter_context(nodes_prepared(context, run, self._templates))
         discard = (context._conf.get(DISCARD_SETTING) or "").split(",")
         saved = identify(self._templates, run, discard)
         if run.manifest:
@@ -101,6 +105,7 @@ class Batches:
                 # So that the last batch's output no longer counts as waiting.
                 self._write_manifest(self.timetable.committed)
         finally:
+            self._nodes.close()
             self._run.close(self.inputs.logs())
 
     def plan(self) -> Plans:
@@ -110,6 +115,7 @@ class Batches:
         return self.inputs.replay(self._replayed.inputs if self._replayed else {})
 
     def run(self, plans: Plans, is_final: bool = False) -> None:
+        self._context._driver.rebalance()
         timetable = self.timetable
         elapsed = timetable.next - timetable.zero
         known = self._replayed or Plan(timetable.next, {}, {}, self._is_draining, is_final)

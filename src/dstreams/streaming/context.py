@@ -285,7 +285,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
 
     def _open_run(self, resumes: bool) -> Run:
         if self._checkpoint is not None:
-            store = open_store(self._checkpoint, self._sc._scratch)
+            store = open_store(self._checkpoint, self._sc._scratch, self._sc._cluster is not None)
             return DurableRun(store, resume=resumes)
         if resumes:
             raise ValueError("--resume needs a checkpoint. Call ssc.checkpoint(folder) in the job.")

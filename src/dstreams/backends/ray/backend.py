@@ -28,9 +28,8 @@ from dstreams.errors import ClusterError
 from dstreams.storage import elsewhere
 from dstreams.storage.elsewhere import Address, Fetched
 
-# A larger blob is put in the object store, from which each node gets it once. Ray would keep a
-# smaller one in the driver's memory, and send it with each call.
-_BULK_BYTES = 100 << 10
+# A larger blob is put in the object store, from which each node gets it once.
+_BULK_BYTES = 16 << 10
 _SECONDS_BETWEEN_ROUNDS = 0.25
 
 
