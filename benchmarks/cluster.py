@@ -10,7 +10,9 @@ from typing import Annotated
 
 import typer
 
-sys.path[1:1] = [str(Path(__file__).resolve().parents[1] / f) for f in ("benchmarks/jobs", "tests")]
+sys.path.insert(1, str(Path(__file__).resolve().with_name("jobs")))
+# For the sandbox that keeps Ray on loopback.
+sys.path.insert(2, str(Path(__file__).resolve().parents[1] / "tests"))
 
 import results
 from engines import DSTREAMS
