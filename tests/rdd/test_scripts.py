@@ -24,6 +24,10 @@ class Typed(typing.NamedTuple):
 class Frozen:
     x: int
 
+@dataclasses.dataclass(slots=True, unsafe_hash=True)
+class Slotted:
+    x: int
+
 class Plain:
     def __init__(self, x):
         self.x = x
@@ -44,7 +48,7 @@ def local_class():
         pass
     return Local
 
-KINDS = [Point, Renamed, Typed, Frozen, Plain, Outer.Inner, Colour, local_class()]
+KINDS = [Point, Renamed, Typed, Frozen, Slotted, Plain, Outer.Inner, Colour, local_class()]
 sc = SparkContext()
 """
 

@@ -9,7 +9,7 @@ import pytest
 from restart.lives import Crash, contents, life, published
 from support.streams import add_to_state, running_sum
 
-from dstreams import StateSpec, agg, sinks
+from dstreams import StateSpec, StreamingContext, agg, sinks
 from dstreams.errors import CheckpointError
 
 BATCHES = [[("a", 5), ("a", 3), ("b", 1)], [("a", 2)], [("a", 1)]]
@@ -135,6 +135,14 @@ def test_state_under_one_name_does_not_go_to_another_operator_of_another_name(la
     launch(state(running_sum, "total"))
     with pytest.raises(CheckpointError, match="'total'"):
         launch(state(running_max, "most"))
+
+
+def test_a_sink_cannot_take_the_name_of_an_operator(inline, tmp_path):
+    ssc = StreamingContext(inline, 1)
+    totals = ssc.queueStream([]).updateStateByKey(running_sum, name="total")
+    totals.saveTo(sinks.Files(tmp_path), name="total")
+    with pytest.raises(ValueError, match="Two operators are named 'total'"):
+        ssc.drain()
 
 
 def test_a_name_cannot_change_its_kind_or_be_used_twice(launch):

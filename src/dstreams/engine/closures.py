@@ -1,6 +1,7 @@
 """Gets users' functions and values to the workers, each distinct pickle once."""
 
 import contextlib
+import enum
 import functools
 import io
 import itertools
@@ -82,7 +83,13 @@ class _ClosurePickler(cloudpickle.Pickler):  # type: ignore[misc]
                 return NotImplemented
             outermost = value.__qualname__.partition(".")[0]
             self.script_classes += value, getattr(sys.modules["__main__"], outermost)
-        return super().reducer_override(value)
+        reduced = super().reducer_override(value)
+        is_class = isinstance(value, type) and not isinstance(value, enum.EnumType)
+        if is_class and reduced is not NotImplemented and "__slots__" in vars(value):
+            # Into the new class's namespace. cloudpickle sets them too late, and instances would
+            # then be pickled with a dict, which the driver's class cannot take.
+            reduced[1][3]["__slots__"] = value.__slots__
+        return reduced
 
 
 class _Recent:

@@ -173,7 +173,7 @@ class Graph:
         templates = self.leading_to(parent for output in outputs for parent in output.parents)
         for template in templates:
             template.is_in_use = True
-        names = [template.name for template in templates if template.name is not None]
+        names = [template.name for template in templates + outputs if template.name is not None]
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f"Two operators are named {repeated!r}. Give each its own name.")
         return templates + outputs
