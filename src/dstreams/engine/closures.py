@@ -1,7 +1,6 @@
 """Gets users' functions and values to the workers, each distinct pickle once."""
 
 import contextlib
-import enum
 import functools
 import io
 import itertools
@@ -84,11 +83,11 @@ class _ClosurePickler(cloudpickle.Pickler):  # type: ignore[misc]
             outermost = value.__qualname__.partition(".")[0]
             self.script_classes += value, getattr(sys.modules["__main__"], outermost)
         reduced = super().reducer_override(value)
-        is_class = isinstance(value, type) and not isinstance(value, enum.EnumType)
-        if is_class and reduced is not NotImplemented and "__slots__" in vars(value):
+        slots = isinstance(value, type) and vars(value).get("__slots__")
+        if slots and reduced is not NotImplemented:
             # Into the new class's namespace. cloudpickle sets them too late, and instances would
             # then be pickled with a dict, which the driver's class cannot take.
-            reduced[1][3]["__slots__"] = value.__slots__
+            reduced[1][3]["__slots__"] = slots
         return reduced
 
 
