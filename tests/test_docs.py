@@ -34,7 +34,7 @@ def test_the_readmes_counts_go_on_after_a_restart(tmp_path):
     "program",
     [
         pytest.param(program, id=f"{page}-{number}")
-        for page in ("concepts", "state", "frames", "event-time")
+        for page in ("concepts", "state", "frames", "event-time", "monitoring")
         for number, program in enumerate(programs(f"docs/{page}.md"))
     ],
 )
