@@ -12,7 +12,8 @@ from trial import BENCHMARKS
 
 class Part(NamedTuple):
     script: str
-    small: str
+    # Its options for each size. One that has no small size runs only with the large.
+    small: str | None
     large: str = ""
     has_home: bool = True
 
@@ -23,6 +24,10 @@ PARTS = {
     "kafka": Part("kafka.py", "--messages 20000"),
     "stores": Part("stores.py", "--size 1000", has_home=False),
     "lifecycle": Part("lifecycle.py", "--scale 0.1"),
+    "ray": Part("cluster.py", "--scale 0.01"),
+    "driver": Part("driver_cost.py", "--partitions 10", has_home=False),
+    "dashboard": Part("dashboard.py", None),
+    "stored-state": Part("stored_state.py", None, has_home=False),
 }
 SIZES = ("small", "large")
 
@@ -42,6 +47,8 @@ def main(
     for size in choices(sizes, SIZES, "--sizes"):
         for name in choices(only, PARTS, "--only"):
             part = PARTS[name]
+            if getattr(part, size) is None:
+                continue
             options = getattr(part, size).split() + ["--home", str(home)] * part.has_home
             print(f"\n## {name}, {size}: {' '.join([part.script, *options])}\n", flush=True)
             if subprocess.run([sys.executable, BENCHMARKS / part.script, *options]).returncode:

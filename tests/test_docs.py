@@ -1,8 +1,10 @@
 """The programs in the README and the guide run, and print what their comments say."""
 
+import inspect
 import re
 import subprocess
 import sys
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -50,3 +52,34 @@ def test_the_demo_reports_hits_visits_and_pages(tmp_path):
     assert re.search(r"dashboard: http://127.0.0.1:\d+", screen)
     assert re.search(r"[1-9][\d,]* hits, [1-9][\d,]* blocked\n  visits: [1-9]", screen)
     assert re.search(r"top pages, last 10 s:\n    /\S* +[1-9]", screen)
+
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_api_page_names_real_calls_and_arguments():
+    from dstreams.streaming.dstream import MapWithStateDStream
+    from dstreams.streaming.event_time.rows import TimedDStream
+
+    package = sys.modules["dstreams"]
+    owners = [package.StreamingContext, TimedDStream, MapWithStateDStream, package.FrameStream]
+    owners.append(package)
+    calls = re.findall(r"`([\w.]+)\((.*?)\)`", (ROOT / "docs/api.md").read_text())
+    for name, arguments in [call for call in calls if call[0] != "help"]:
+        owner = next(owner for owner in owners if hasattr(owner, name.split(".")[0]))
+        parameters = inspect.signature(attrgetter(name)(owner)).parameters
+        assert set(re.findall(r"\w+", arguments)) <= set(parameters), name
