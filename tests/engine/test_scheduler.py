@@ -6,9 +6,11 @@ two attempts at one map task shows.
 
 import itertools
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dstreams.engine.homes import Homes
 from dstreams.engine.lineage import Node, Outputs, Recipe, Stage
 from dstreams.engine.operators import FillCache, ReadBlocks, ReadFilled
 from dstreams.engine.scheduler import Accumulate, Finish, Job, Kill, Launch, Scheduler
@@ -40,7 +42,7 @@ def lineages(draw, is_chain=False):
         parents = draw(st.lists(st.sampled_from(nodes), min_size=1, max_size=2, unique=True))
         parents = nodes[-1:] if is_chain else parents
         if draw(st.booleans()):
-            stages = [Stage(parent, None) for parent in parents]
+            stages = [Stage(parent, None, is_repeatable=True) for parent in parents]
             recipe = Step(draw(st.integers(1, 3)), stages=stages, is_pinned=draw(st.booleans()))
         else:
             recipe = Step(min(parent.count for parent in parents), parents)
@@ -58,16 +60,21 @@ class Cluster:
         self.running, self.outcomes, self.files = {}, {}, {}
         self.killed, self.lost = set(), set()
         self.launched, self.accumulated = [], []
-        self._workers = workers
+        self.workers = list(range(workers))
+        self._numbers = itertools.count(workers)
+        self._is_racing = False
         self._paths = (str(folder / str(n)) for n in itertools.count())
 
     def obey(self, commands):
         for command in commands:
             match command:
                 case Launch(worker, stage, index):
-                    assert worker in range(self._workers)
+                    assert worker in self.workers
                     assert worker not in self.running
-                    assert (stage, index) not in [(t.stage, t.index) for t in self.running.values()]
+                    live = [t for w, t in self.running.items() if w not in self.killed]
+                    assert self._is_racing or (stage, index) not in [
+                        (t.stage, t.index) for t in live
+                    ]
                     assert index not in stage.values
                     self.running[worker] = command
                     self.launched.append((stage, index))
@@ -91,6 +98,20 @@ class Cluster:
         self.running.pop(worker, None)
         self.killed.discard(worker)
         self.obey(self.scheduler.worker_lost(worker, "killed"))
+
+    def join(self):
+        self.workers.append(worker := next(self._numbers))
+        self.obey(self.scheduler.worker_joined(worker, f"node {worker}"))
+
+    def leave(self, worker):
+        self.running.pop(worker, None)
+        self.workers.remove(worker)
+        self.obey(self.scheduler.worker_left(worker, "gone"))
+
+    def straggle(self, worker):
+        self._is_racing = True
+        self.obey(self.scheduler.task_late(worker))
+        self._is_racing = False
 
     def fail(self, worker, error):
         del self.running[worker]
@@ -127,7 +148,7 @@ class Cluster:
         elif self.files and random.random() < 0.7:
             self.lost.add(random.choice(list(self.files)))
         else:
-            self.kill(random.randrange(self._workers))
+            self.kill(random.choice(self.workers))
 
     def settle(self, random, faulty_steps=0):
         for number in range(5000):
@@ -258,3 +279,67 @@ def test_a_pinned_partition_waits_for_its_own_worker(tmp_path):
     assert {worker: task.index for worker, task in cluster.running.items()} == {0: 0}
     cluster.finish(0)
     assert {worker: task.index for worker, task in cluster.running.items()} == {0: 2}
+
+
+@settings(max_examples=200)
+@given(lineages(), sizes, randoms)
+def test_a_job_stays_exact_while_workers_come_go_and_straggle(tmp_path, nodes, workers, random):
+    cluster = Cluster(tmp_path, workers)
+    job = cluster.submit(nodes[-1])
+    for _ in range(60):
+        draw = random.random()
+        if draw < 0.15 or not cluster.workers:
+            cluster.join()
+        elif draw < 0.25:
+            cluster.leave(random.choice(cluster.workers))
+        elif draw < 0.3:
+            cluster.obey(cluster.scheduler.rebalance())
+        elif cluster.running and draw < 0.55:
+            cluster.straggle(random.choice(sorted(cluster.running)))
+        elif cluster.running:
+            if random.random() < 0.5:  # The kill comes too late.
+                cluster.killed, spared = set(), cluster.killed
+                cluster.step(random, 0.2)
+                cluster.killed |= spared & cluster.running.keys()
+            else:
+                cluster.step(random, 0.2)
+    cluster.join()
+    cluster.settle(random)
+    assert cluster.outcomes == {job: None}
+    assert not cluster.mixes_attempts(job)
+
+
+@pytest.mark.parametrize("kind", ["pure", "result", "effects", "pinned", "cached", "one node"])
+def test_only_a_task_without_effects_is_raced(tmp_path, kind):
+    cluster = Cluster(tmp_path, 2)
+    node = Node(Step(1, is_pinned=kind == "pinned"), SITE)
+    node.recipe.may_have_effects = kind == "effects"
+    node.cache = Outputs(1) if kind == "cached" else None
+    cluster.obey(cluster.scheduler.submit(Job([Stage(node, None, is_repeatable=kind != "result")])))
+    if kind != "one node":
+        cluster.join()
+    cluster.straggle(0)
+    assert list(cluster.running) == ([0, 2] if kind == "pure" else [0])
+
+
+def test_a_task_whose_workers_keep_leaving_fails(tmp_path):
+    cluster = Cluster(tmp_path, 30, max_attempts=4)
+    job = cluster.submit(Node(Step(1), SITE))
+    while cluster.running:
+        cluster.leave(*cluster.running)
+    assert "lost its worker 20 times" in str(cluster.outcomes[job])
+
+
+def test_state_moves_only_from_a_lost_worker_or_to_a_new_one():
+    homes = Homes()
+    for worker in range(4):
+        homes.add(worker)
+    before = [homes.of(index) for index in range(12)]
+    homes.remove(1)
+    after = [homes.of(index) for index in range(12)]
+    assert [new for old, new in zip(before, after, strict=True) if old != new] == [0, 2, 3]
+    homes.add(4)
+    assert [homes.of(index) for index in range(12)] == after
+    moves = homes.rebalance()
+    assert [(old, homes.of(index)) for old, index in moves] == [(0, 4), (2, 4), (3, 4)]
+    assert homes.rebalance() == []
