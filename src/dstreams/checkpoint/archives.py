@@ -3,13 +3,13 @@
 import contextlib
 import os
 import stat
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, Protocol
 
 from dstreams.checkpoint.manifest import Range
-from dstreams.checkpoint.remote_pieces import Piece, chain_of
+from dstreams.checkpoint.remote_editions import Edition, latest_edition
+from dstreams.checkpoint.remote_pieces import Piece, chain_of, pieces_by_file
 from dstreams.checkpoint.stores import LocalStore
 from dstreams.storage.durable import open_private
 from dstreams.storage.paths import local_path
@@ -100,10 +100,8 @@ class _LocalArchive:
 
 class _RemoteArchive:
     def __init__(self, url: str) -> None:
-        from dstreams.checkpoint.remote import _RECORD
         from dstreams.checkpoint.remote_objects import Objects
 
-        self._edition = _RECORD.fullmatch
         self._objects = Objects(url)
         self.location = self._objects.location
 
@@ -111,18 +109,14 @@ class _RemoteArchive:
         return self._objects.list()
 
     def record(self, run: str, name: str) -> bytes | None:
-        matches = map(self._edition, self._objects.list(run))
-        editions = [(int(m[2]), int(m[3]), m[0]) for m in matches if m and m[1] == name]
-        if not editions:
+        if not (edition := latest_edition(self._objects, run, name)):
             return None
-        if (data := self._objects.get(f"{run}/{max(editions)[2]}")) is None:
+        if (data := self._objects.get(f"{run}/{edition.name}")) is None:
             raise Vanished(name)
         return data
 
     def copy(self, run: str, wanted: Sequence[tuple[Range, str]]) -> None:
-        pieces: defaultdict[str, list[Piece]] = defaultdict(list)
-        for piece in filter(None, map(Piece.named, self._objects.list(f"{run}/data"))):
-            pieces[piece.file].append(piece)
+        pieces = pieces_by_file(self._objects, run)
         stretches = []
         for (name, start, end), target in wanted:
             chain = chain_of(pieces[name])
@@ -147,7 +141,7 @@ class _RemoteArchive:
     def contents(self, run: str) -> Iterator[tuple[str, str, int]]:
         for name in self._objects.list(run):
             if name != "data":
-                yield name, match[1] if (match := self._edition(name)) else "", 0
+                yield name, edition.record if (edition := Edition.named(name)) else "", 0
         for name in self._objects.list(f"{run}/data"):
             piece = Piece.named(name) or Piece("", 0, 0, 0)
             yield f"data/{name}", piece.file, piece.end - piece.start

@@ -8,16 +8,16 @@ import contextlib
 import itertools
 import logging
 import os
-import re
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future, wait
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import msgspec
 
 from dstreams.checkpoint.manifest import damaged
+from dstreams.checkpoint.remote_editions import Edition, editions_in, latest_edition
 from dstreams.checkpoint.remote_lock import RemoteLock
 from dstreams.checkpoint.remote_objects import Objects
 from dstreams.checkpoint.remote_pieces import Piece, chain_of, extension, pieces_by_file, upload
@@ -28,23 +28,10 @@ from dstreams.storage.durable import open_private
 from dstreams.storage.entries import Extent
 
 _THREADS = 8
-_RECORD = re.compile(r"([a-z]+)\.(\d+)\.(\d+)")
 
 _log = logging.getLogger("dstreams")
 
 Result = TypeVar("Result")
-
-
-class _Edition(NamedTuple):
-    """One writing of a record. The greatest counts."""
-
-    record: str
-    term: int
-    serial: int
-
-    @property
-    def name(self) -> str:
-        return f"{self.record}.{self.term}.{self.serial}"
 
 
 class RemoteStore:
@@ -57,7 +44,7 @@ class RemoteStore:
         self._scratch = scratch
         self._lock: RemoteLock | None = None
         self._serials = itertools.count(1)
-        self._records: dict[str, tuple[_Edition, bytes]] = {}
+        self._records: dict[str, tuple[Edition, bytes]] = {}
         self._chains: dict[str, list[Piece]] = {}
         self._obsolete: list[str] = []
         self._deletions: list[Future[None]] = []
@@ -82,7 +69,7 @@ class RemoteStore:
         return self._objects.list()
 
     def read(self, run: str, name: str) -> bytes | None:
-        edition = max((e for e in self._editions(run) if e.record == name), default=None)
+        edition = latest_edition(self._objects, run, name)
         if edition is None:
             return None
         data = self._objects.get(f"{run}/{edition.name}")
@@ -98,7 +85,7 @@ class RemoteStore:
         return data
 
     def write(self, run: str, name: str, data: bytes) -> None:
-        edition = _Edition(name, self._held.term, next(self._serials))
+        edition = Edition(name, self._held.term, next(self._serials))
         self._objects.put(f"{run}/{edition.name}", data)
         # Afterwards, since the lock could be lost between an earlier check and the write.
         self._held.confirm()
@@ -109,7 +96,9 @@ class RemoteStore:
     def open(self, run: str) -> str:
         self._mirror = tempfile.mkdtemp(prefix="checkpoint-", dir=self._scratch)
         current = {edition for edition, _ in self._records.values()}
-        self._obsolete += (f"{run}/{e.name}" for e in self._editions(run) if e not in current)
+        self._obsolete += (
+            f"{run}/{e.name}" for e in editions_in(self._objects, run) if e not in current
+        )
         # Under this term, so that what was read stands whatever the last driver may still write.
         for name, (_, data) in list(self._records.items()):
             self.write(run, name, data)
@@ -157,11 +146,7 @@ class RemoteStore:
     def _first_term(self) -> int:
         """Runs may have been copied here without the locks."""
         runs = (name for name in self.names() if name.startswith("run-"))
-        return 1 + max((e.term for run in runs for e in self._editions(run)), default=0)
-
-    def _editions(self, run: str) -> list[_Edition]:
-        matches = map(_RECORD.fullmatch, self._objects.list(run))
-        return [_Edition(m[1], int(m[2]), int(m[3])) for m in matches if m]
+        return 1 + max((e.term for run in runs for e in editions_in(self._objects, run)), default=0)
 
     def _is_in_manifest(self, file: str) -> bool:
         manifest = self._records.get("manifest")

@@ -19,10 +19,12 @@ from dstreams.pipeline.steps import Step
 
 def explain(driver: Driver, ends: Sequence[Node]) -> str:
     stages = _stages(ends)
-    runs = list(dict.fromkeys((nodes[-1], run) for nodes in stages for run in _runs(nodes)))
+    runs = list(
+        dict.fromkeys((nodes[-1], run) for nodes in stages for run in fused_runs(nodes[-1]))
+    )
     # By the end of a stage, and a node in it.
     remarks: dict[tuple[Node, Node], dict[str, None]] = {}
-    for (end, run), said in zip(runs, _judged(driver, [run for _, run in runs]), strict=True):
+    for (end, run), said in zip(runs, verdicts_on(driver, [run for _, run in runs]), strict=True):
         for node, verdict in zip(run, said, strict=True):
             remarks.setdefault((end, node), {})[verdict] = None
     numbers = {nodes[-1]: number for number, nodes in enumerate(stages, 1)}
@@ -56,25 +58,26 @@ def _in_order(ends: Iterable[Node], inputs: Callable[[Node], Iterable[Node]]) ->
     return list(ordered)
 
 
+def _narrow(end: Node) -> list[Node]:
+    return _in_order([end], lambda node: node.recipe.parents)
+
+
 def _stages(ends: Sequence[Node]) -> list[list[Node]]:
-    def narrow(end: Node) -> list[Node]:
-        return _in_order([end], lambda node: node.recipe.parents)
-
     def wide(end: Node) -> list[Node]:
-        return [stage.node for node in narrow(end) for stage in node.recipe.stages if stage.node]
+        return [stage.node for node in _narrow(end) for stage in node.recipe.stages if stage.node]
 
-    return list(map(narrow, _in_order(ends, wide)))
+    return list(map(_narrow, _in_order(ends, wide)))
 
 
-def _runs(nodes: list[Node]) -> Iterator[tuple[Node, ...]]:
+def fused_runs(end: Node) -> Iterator[tuple[Node, ...]]:
     """The steps that a task fuses. A union passes a partition on as it is, with its open steps."""
     open_runs: dict[Node, list[tuple[Node, ...]]] = {}
-    for node in nodes:
+    for node in _narrow(end):
         arriving = list(dict.fromkeys(r for p in node.recipe.parents for r in open_runs[p]))
         kind = node.recipe.kind if isinstance(node.recipe, Aligned) else type(node.recipe)
         if issubclass(kind, Step | CombinePartly):
             arriving = [(*run, node) for run in arriving]
-        is_open = issubclass(kind, Step | Union) and node.cache is None and node is not nodes[-1]
+        is_open = issubclass(kind, Step | Union) and node.cache is None and node is not end
         open_runs[node] = arriving if is_open else [()]
         if not is_open:
             yield from filter(None, arriving)
@@ -95,7 +98,8 @@ class _Judge:
         return Flow([[verdicts(steps(blobs), task.lifting) for blobs in self.runs]])
 
 
-def _judged(driver: Driver, runs: list[tuple[Node, ...]]) -> list[list[str]]:
+def verdicts_on(driver: Driver, runs: list[tuple[Node, ...]]) -> list[list[str]]:
+    """What lifting does with each step of each run. It takes a task."""
     if not runs:
         return []
 

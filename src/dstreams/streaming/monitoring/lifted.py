@@ -10,7 +10,7 @@ from dstreams.dashboard.records import StageRun
 from dstreams.dashboard.words import shown
 from dstreams.engine.closures import Blob
 from dstreams.engine.driver import Driver
-from dstreams.engine.explanation import _in_order, _judged, _runs
+from dstreams.engine.explanation import fused_runs, verdicts_on
 from dstreams.engine.lineage import Node
 from dstreams.engine.recipes import Aligned
 
@@ -46,7 +46,7 @@ class Lifted:
         stage.lifting = self._known.get(sites, [])
         is_new = not stage.lifting and len(self._known) < _MOST_KNOWN
         if is_new or time.monotonic() >= self._review_at:
-            runs = _runs(_in_order(nodes[-1:], lambda node: node.recipe.parents))
+            runs = fused_runs(nodes[-1])
             detached = [[(node.id, _detached(node)) for node in run] for run in runs]
             self._questions.append(_Question(stage, (sites, exact), detached))
 
@@ -59,7 +59,7 @@ class Lifted:
             self._review_at = time.monotonic() + _SECONDS_BETWEEN_REVIEWS
         runs = [tuple(node for _, node in run) for question in questions for run in question.runs]
         try:
-            answers = iter(_judged(self._driver, runs))
+            answers = iter(verdicts_on(self._driver, runs))
         except Exception:
             logging.getLogger("dstreams").debug("Cannot tell what is lifted.", exc_info=True)
             answers = iter([[""] * len(run) for run in runs])
