@@ -53,10 +53,10 @@ class Sink:
 
     def publish(self, delivery: Delivery, staged: RDD) -> None:
         """On the driver, after the commit, and again after a crash: make the batch visible."""
-        staged.mapPartitionsWithIndex(partial(_write_partition, self, delivery)).collect()
+        staged.mapPartitionsWithIndex(partial(write_partition, self, delivery)).collect()
 
 
-def _write_partition(
+def write_partition(
     sink: Sink, delivery: Delivery, index: int, records: Iterator[Any]
 ) -> list[Any]:
     for first in islice(records, 1):

@@ -10,7 +10,7 @@ from dstreams.errors import SchemaError
 from dstreams.rdd.dataset import RDD
 from dstreams.services.extras import require
 from dstreams.sinks.cells import unfit
-from dstreams.sinks.contract import Delivery, Sink
+from dstreams.sinks.contract import Delivery, Sink, write_partition
 from dstreams.sinks.ordered import OrderedSink
 from dstreams.sinks.sql.column_types import declared_types, typed_columns
 from dstreams.sinks.sql.database import Database, MissingTableError, Target
@@ -77,14 +77,19 @@ class Sql(OrderedSink):
     def publish(self, delivery: Delivery, staged: RDD) -> None:
         # Appended rows do not replace each other, so their order does not matter.
         is_parallel = self._target.mode == "append" and self._database.has_parallel_writers
-        publish = Sink.publish if is_parallel else OrderedSink.publish
+        writers = staged if is_parallel else staged.coalesce(1)
+        if writers.mapPartitionsWithIndex(partial(self._write_or_miss, delivery)).collect():
+            staged.coalesce(1).foreachPartition(partial(self._database.create, self._target))
+            Sink.publish(self, delivery, writers)
+
+    def _write_or_miss(self, delivery: Delivery, index: int, blocks: Iterator[Any]) -> list[int]:
+        """Return the partition if its table is yet to be created, which is no failure of a task."""
         try:
-            return publish(self, delivery, staged)
+            return write_partition(self, delivery, index, blocks)
         except MissingTableError:
             if not self._creates:
                 raise
-        staged.coalesce(1).foreachPartition(partial(self._database.create, self._target))
-        return publish(self, delivery, staged)
+            return [index]
 
     def write(self, delivery: Delivery, records: Iterator[Any]) -> None:
         self._database.write(self._target, delivery, records)
