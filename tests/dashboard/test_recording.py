@@ -233,3 +233,30 @@ def test_a_task_that_hangs_is_named_while_it_runs(monkeypatch, tmp_path):
         wait_until(lambda: "ends with filter at test_recording.py" in job.diagnosis()["cause"])
         assert json.loads(job.get("/health").text) == {"status": "behind"}
         (tmp_path / "go").touch()
+
+
+def test_a_call_on_a_stream_with_event_time_is_one_step():
+    with Watched() as job:
+        timed = job.queue([[1]]).withWatermark(float, 0)
+        job.watch(timed.map(abs).map(id))
+        job.run(1)
+        steps = steps_of(job.batch(1)["stages"][-1], "lifting")
+        streams = [stream["operator"] for stream in job.view()["streams"]]
+    assert streams == ["queueStream", "withWatermark", "map", "map", "foreachRDD"]
+    assert [operator for operator, _ in steps] == ["withWatermark", "map", "map"]
+    assert "`id`" in steps[-1][1]
+
+
+def test_a_table_that_its_sink_creates_is_no_error(tmp_path):
+    with Watched() as job:
+        job.queue([[("a",)]]).saveTo(sinks.Sql(f"sqlite:///{tmp_path}/a.db", "t", columns=["c"]))
+        job.run(1)
+        assert job.metrics()["task_failures_total", "0"] == 0
+
+
+def test_the_spark_context_knows_the_dashboard_while_it_is_served():
+    with Watched() as job:
+        job.watch(job.queue([]))
+        job.run(1)
+        assert job.sc.uiWebUrl == job.ssc.uiWebUrl is not None
+    assert job.sc.uiWebUrl is None

@@ -9,8 +9,13 @@ from dstreams.pipeline.sites import Site
 # What the driver is busy with: an operator, or a step of its own.
 Activity = Site | str
 
-# Two nodes in a row with one site are parts of one call, unless it is one of these.
-ONE_NODE_OPERATORS = {"map", "flatMap", "filter", "mapValues", "flatMapValues", "mapPartitions"}
+# These are often called twice on one line.
+_CHAINED = {"map", "flatMap", "filter", "mapValues", "flatMapValues", "mapPartitions"}
+
+
+def is_one_call(first: Site, second: Site) -> bool:
+    """Whether two nodes in a row, with these sites, are parts of one call of the user's."""
+    return first is second or (first == second and first.operator not in _CHAINED)
 
 
 class Stream(Struct):

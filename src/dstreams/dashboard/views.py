@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from dstreams.dashboard.diagnosis import diagnose
 from dstreams.dashboard.history import BATCHES_KEPT, History
-from dstreams.dashboard.records import ONE_NODE_OPERATORS, BatchRecord, StageRun
+from dstreams.dashboard.records import BatchRecord, StageRun, is_one_call
 from dstreams.dashboard.words import named, place_of
 
 
@@ -78,22 +78,18 @@ def _stage_view(stage: StageRun) -> dict[str, Any]:
 def _steps(stage: StageRun) -> list[_Step]:
     steps: list[_Step] = []
     step_of: dict[int, int] = {}
+    last_site = None
     for rdd, lifting in zip(stage.rdds, stage.lifting or [""] * len(stage.rdds), strict=True):
         step = _Step(rdd.site.operator, place_of(rdd.site))
-        if steps and _goes_on(steps[-1], step, lifting):
+        if last_site and is_one_call(last_site, rdd.site):
             step = steps.pop()
+        last_site = rdd.site
         step_of[rdd.id] = index = len(steps)
         steps.append(step)
         step.rdds.append(rdd.id)
         step.partitions = rdd.partitions
-        step.lifting, step.cache = lifting or step.lifting, rdd.cache or step.cache
+        step.lifting, step.cache = step.lifting or lifting, rdd.cache or step.cache
         parents = {step_of[parent] for parent in rdd.parents if parent in step_of}
         step.parents = sorted({*step.parents, *parents} - {index})
         (step.shuffles if rdd.is_shuffled else step.stored).extend(rdd.reads)
     return steps
-
-
-def _goes_on(last: _Step, step: _Step, lifting: str) -> bool:
-    is_same_site = (last.operator, last.place) == (step.operator, step.place)
-    is_alike = lifting == last.lifting or not (lifting and last.lifting)
-    return is_same_site and is_alike and step.operator not in ONE_NODE_OPERATORS

@@ -43,6 +43,8 @@ class SparkContext(ContextFiles, JvmOnlyContext):
     """
 
     version = SPARK_VERSION
+    # The address of the dashboard, while a streaming job of this context serves one.
+    uiWebUrl: str | None = None
 
     _active: ClassVar["SparkContext | None"] = None
     # PySpark's name for it, which scripts read although it is private.

@@ -53,9 +53,5 @@ class JvmOnlyContext:
     _jvm = _jsc = _gateway = property(_no_gateway)
 
     @property
-    def uiWebUrl(self) -> None:
-        return None
-
-    @property
     def resources(self) -> dict[str, Any]:
         return {}

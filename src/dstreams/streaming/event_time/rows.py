@@ -40,7 +40,10 @@ class TimedDStream(Timed, DStream):
 
     def __init__(self, ssc: "StreamingContext", timed: Template, timing: Timing) -> None:
         """`timed` makes (time, record) pairs."""
-        super().__init__(ssc, Derived([timed], lambda _, rdd: rdd.values()))
+        records = Derived([timed], lambda _, rdd: rdd.values())
+        # The very same site, by which the dashboard knows the two for one call.
+        records.site = timed.site
+        super().__init__(ssc, records)
         self._timed, self._timing = timed, timing
 
     def map(self, f: Unary, preservesPartitioning: bool = False) -> "TimedDStream":

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dstreams.dashboard.records import ONE_NODE_OPERATORS, Stream
+from dstreams.dashboard.records import Stream, is_one_call
 from dstreams.dashboard.words import duration, place_of, shown
 from dstreams.streaming.graph import Input, Template
 from dstreams.streaming.saving import SinkOutput
@@ -15,7 +15,7 @@ def outline(templates: Sequence[Template]) -> list[Stream]:
     stream_of: dict[Template, Stream] = {}
     for template in templates:
         parents = template.parents
-        if _goes_on(template):
+        if len(parents) == 1 and is_one_call(parents[0].site, template.site):
             stream = stream_of[parents[0]]
         else:
             ids = sorted({stream_of[parent].id for parent in parents})
@@ -30,12 +30,6 @@ def outline(templates: Sequence[Template]) -> list[Stream]:
         details = [stream.detail, template.name, _detail(template), "cached" * template.is_cached]
         stream.detail = shown(", ".join(map(str, filter(None, details))))
     return streams
-
-
-def _goes_on(template: Template) -> bool:
-    site = template.site
-    is_same_site = [parent.site for parent in template.parents] == [site]
-    return is_same_site and site.operator not in ONE_NODE_OPERATORS
 
 
 def _detail(template: Template) -> str:

@@ -67,7 +67,8 @@ class Recorder(Observer):
         self._trace_at = self._next_trace_at = 0.0
         self._last_planned_at: int | None = None
         self._servers = servers = Servers(history, listening)
-        self.url = servers.page_url
+        self._context = context
+        self.url = context.uiWebUrl = servers.page_url
         for title, url in (("Dashboard", servers.page_url), ("Metrics", servers.metrics_url)):
             if url:
                 print(f"{title}: {url}", file=sys.stderr, flush=True)
@@ -142,6 +143,7 @@ class Recorder(Observer):
             history.end(None if error is None else fault_of(error))
         if error is None:
             self._servers.close()
+            self._context.uiWebUrl = None
 
     def _trace_if_due(self) -> Trace | None:
         if not self._trace and self._history.busy_since and time.perf_counter() >= self._trace_at:
