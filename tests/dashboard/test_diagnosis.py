@@ -1,5 +1,7 @@
 """The verdict on a job, from figures that are made up, and the text that is shown."""
 
+from itertools import accumulate
+
 import pytest
 
 from dstreams.dashboard.diagnosis import diagnose
@@ -45,6 +47,18 @@ def test_the_trend_decides(history, status, words):
     assert words in diagnosis.reason
 
 
+def test_a_slow_batch_at_every_slide_is_behind_until_the_delay_shrinks():
+    def statuses(seconds):
+        delays = list(accumulate(seconds, lambda late, taken: max(0, late + taken - 1), initial=0))
+        histories = (history_of(seconds[:n], delays, [0] * n) for n in range(6, len(seconds) + 1))
+        return [diagnose(history).status for history in histories]
+
+    slides = [8, 0.1, 0.1, 0.1, 0.1] * 3
+    assert statuses(slides) == ["behind"] * 10
+    assert statuses([*slides, 0.1])[-1] == "catching up"
+    assert statuses([*slides, *[2, 0.1, 0.1, 0.1, 0.1] * 2])[-1] == "catching up"
+
+
 def test_the_cause_is_a_stage_the_driver_or_a_limit():
     assert diagnose(history_of([2] * 3)).cause == (
         "The slowest stage, with 81% of the time, is map at job.py:7."
@@ -75,8 +89,12 @@ def test_a_batch_that_does_not_end_is_behind():
         ('{"api_key":"k"}', '{"api_key":***}'),
         ("Unexpected token: } at http://db:80/x", "Unexpected token: } at http://db:80/x"),
         ("x" * 490 + "s://me:long-password@db", "x" * 490 + "s://me:***…"),
+        ("SECRET_KEY='k' private_key=k pwd=k", "SECRET_KEY=*** private_key=*** pwd=***"),
+        ("{b'password': b'two words'}", "{b'password': ***}"),
+        ('{"password" : "k"}', '{"password" : ***}'),
+        ("Authorization: Bearer k.k n=1", "Authorization: Bearer *** n=1"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_passwords_are_not_shown(text, expected):
     assert shown(text) == expected

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, pairwise, takewhile
 from statistics import fmean
 from typing import Literal, get_args
 
@@ -50,7 +50,7 @@ def diagnose(history: History) -> Diagnosis:
     if history.is_draining:
         left = f"{_waiting(figures[-1])} left to read." if figures[-1].backlog_bytes else ""
         return Diagnosis("draining", "The job is draining its input", left, _cause(recent))
-    return _by_trend(figures, history.interval, _cause(recent))
+    return _by_trend(figures, history.interval, _cause(recent), _falls_back(history))
 
 
 def _stall(history: History) -> Diagnosis | None:
@@ -68,7 +68,26 @@ def _stall(history: History) -> Diagnosis | None:
     return Diagnosis("behind", "The job is falling behind", reason, cause)
 
 
-def _by_trend(figures: Sequence[BatchFigures], interval: float, cause: str) -> Diagnosis:
+def _falls_back(history: History) -> bool:
+    """Whether slow batches, such as a window's, recur and lose more than those between them win."""
+    interval = history.interval
+    newest_first = (batch.figures for batch in reversed(history.batches))
+    late = list(takewhile(lambda batch: batch.delay + batch.seconds > interval, newest_first))
+    onsets = [
+        batch
+        for batch, before in pairwise([*late, None])
+        if batch and batch.seconds > interval and not (before and before.seconds > interval)
+    ]
+    if len(onsets) < 2:
+        return False
+    latest, earlier = onsets[:2]
+    is_overdue = late[0].number - latest.number >= latest.number - earlier.number
+    return latest.delay > earlier.delay and not is_overdue
+
+
+def _by_trend(
+    figures: Sequence[BatchFigures], interval: float, cause: str, falls_back: bool
+) -> Diagnosis:
     trend, last = figures[-_TREND_BATCHES:], figures[-1]
     seconds = fmean(batch.seconds for batch in trend)
     pace = f"A batch takes {duration(seconds)}, and one is due every {duration(interval)}."
@@ -87,7 +106,13 @@ def _by_trend(figures: Sequence[BatchFigures], interval: float, cause: str) -> D
         return Diagnosis("behind", "The job is falling behind", reason, cause)
     if is_trend and all(batch.delay + batch.seconds > interval for batch in trend):
         reason = pace + f" The last one began {duration(last.delay)} late." * (last.delay > 0)
-        if fmean(batch.seconds for batch in trend[1:]) > interval:
+        is_slow = fmean(batch.seconds for batch in trend[1:]) > interval
+        if falls_back and not is_slow:
+            reason = (
+                "Some batches take so long that the others do not make up for it. The last one "
+                f"began {duration(last.delay)} late."
+            )
+        if falls_back or is_slow:
             return Diagnosis("behind", "The job is falling behind", reason, cause)
         return Diagnosis("catching up", "The job is catching up", reason, cause)
     return Diagnosis("healthy", "The job is keeping up", pace, cause)

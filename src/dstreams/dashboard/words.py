@@ -11,8 +11,9 @@ from dstreams.services.passwords import passwords_in_url
 
 _URL_TAIL = re.compile(r"://\S+")
 _SECRET_SETTING = re.compile(
-    r"""((?:passw(?:or)?d|passphrase|secret|token|(?:api|access)[_-]?key)['"]?(?:\s?=|['"]:)\s?)"""
-    r"""(?:'[^']*'?|"[^"]*"?|[^\s,;&)]+)""",
+    r"""((?:passw(?:or)?d|pwd|passphrase|secret|token|(?:api|access|secret|private)[_-]?key)"""
+    r"""['"]?(?:\s*=|['"]\s*:)\s*|authorization['"]?:\s*['"]?(?:bearer|basic)\s+)"""
+    r"""(?:b?'[^']*'?|b?"[^"]*"?|[^\s,;&)]+)""",
     re.IGNORECASE,
 )
 _HIDDEN = "***"
