@@ -194,3 +194,29 @@ def test_what_loads_with_everything_else_imports_next_to_nothing(module, loaded)
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     ours = {name for name in modules if name.startswith(("dstreams.", "polars", "msgspec"))}
     assert ours == {module, *loaded}
+
+
+def test_a_redis_stream_goes_by_its_whole_name(stream_job):
+    job = stream_job(lambda ssc: ssc.redisStream(f"redis://{NOWHERE}", ["app:in", "app:out"]))
+    job.feed([{"n": 1}], to="app:out").step()
+    assert [entry.stream for entry in job.output()] == ["app:out"]
+    with pytest.raises(LookupError, match="no inputs called 'out'"):
+        job.feed([{"n": 1}], to="out")
+
+
+def test_real_does_not_reach_a_second_sink_that_shares_a_word(stream_job):
+    def setup(ssc):
+        lines = ssc.textFileStream("logs")
+        lines.saveTo(sinks.Files("visits"))
+        lines.saveTo(sinks.Sql("sqlite:///live.db", "visits", columns=["line"]))
+
+    with pytest.raises(LookupError, match="fits several"):
+        stream_job(setup, real="visits")
+
+
+def test_slips_in_a_test_are_named(stream_job):
+    with pytest.raises(TypeError, match="function that defines the job"):
+        stream_job("job.py")
+    for batches in (3, "a line"):
+        with pytest.raises(TypeError, match="list of batches"):
+            stream_job(counting).run(batches)

@@ -57,6 +57,9 @@ class Ends:
             parts = text.split(os.sep)
             words = [*os.path.relpath(text).split(os.sep), *parts[-1:]]
             words += (os.sep.join(parts[start:]) for start in range(len(parts)))
+        elif isinstance(self.templates[index], Input) and text.startswith("['"):
+            # Redis streams, whose names may hold any sign, and share a word such as "app:".
+            words = [text, *re.findall(r"'([^']*)'", text.rpartition(" in ")[0])]
         else:
             words = [text, *re.findall(r"[\w.-]+", text.partition(" in ")[0])]
         return [self.templates[index].site.operator, *words]

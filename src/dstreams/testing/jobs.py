@@ -96,6 +96,11 @@ class Job:
 
     def run(self, batches: Iterable[Any], to: Which = None) -> Self:
         """Feed and run one batch after another."""
+        if isinstance(batches, str) or not isinstance(batches, Iterable):
+            raise TypeError(
+                f"run() takes a list of batches, not {batches!r:.100}. To run with no new input, "
+                "call step(batches) or advance(duration)."
+            )
         for records in batches:
             self.feed(records, to).step()
         return self
@@ -177,13 +182,22 @@ class Job:
         self._inputs = Ends("input", [t for t in templates if isinstance(t, Input)])
         self._outputs = Ends("output", [t for t in templates if t.is_output])
         for which in self._real:
-            if not (self._inputs.matching(which) or self._outputs.matching(which)):
-                raise LookupError(
-                    f"real names {which!r}, which is none of:\n{self._inputs}\n{self._outputs}"
-                )
+            self._check_real(which)
         self._replace_inputs()
         self._replace_outputs()
         self._running = self._life.enter_context(Launch(ssc, self.checkpoint, time))
+
+    def _check_real(self, which: str) -> None:
+        """A word that happens to fit a second sink must not let the test write to it."""
+        both = self._inputs, self._outputs
+        found = [ends.templates[index] for ends in both for index in ends.matching(which)]
+        listing = "\n".join(map(str, both))
+        if not found:
+            raise LookupError(f"real names {which!r}, which is none of:\n{listing}")
+        if found[1:] and any(end.site.operator != which for end in found):
+            raise LookupError(
+                f"real names {which!r}, which fits several. Give that one a name=:\n{listing}"
+            )
 
     def _replace_inputs(self) -> None:
         for index in self._to_replace(self._inputs):

@@ -22,6 +22,11 @@ def define(
     setup: Setup, interval: Duration, conf: Mapping[str, Any]
 ) -> tuple[StreamingContext, dict[str, Any]]:
     """The job's context, and the streams that the function returned, by name."""
+    if not callable(setup):
+        raise TypeError(
+            f"Give the function that defines the job, without calling it, not {setup!r:.100}. A "
+            "script needs its streams moved into one."
+        )
     overrides = {"spark.master": "inline", **_as_text(conf)}
     patches = contextlib.ExitStack()
 
