@@ -4,9 +4,13 @@ import io
 import json
 import os
 import re
+import shutil
 import subprocess
+from array import array
 from datetime import UTC, datetime
 from decimal import Decimal
+from fractions import Fraction
+from ipaddress import ip_address
 from pathlib import Path
 
 import polars as pl
@@ -18,7 +22,7 @@ from support.streams import running_sum
 from typer.testing import CliRunner
 
 from dstreams.cli import app
-from dstreams.streaming.stored.export import export_parquet
+from dstreams.streaming.stored.export import as_data, export_parquet, json_text
 
 FORMAT_1 = Path(__file__).parents[1] / "checkpoint" / "format_1"
 
@@ -116,7 +120,7 @@ def test_list_and_export_change_nothing(checkpoint, tmp_path):
     before = contents(checkpoint)
     listing = state("list", checkpoint, "--count")
     assert re.search(r"run-000001-\w+  1970-01-01 00:16:42 UTC", listing)
-    assert re.search(r"things +mapWithState +[\d.]+ K?B +6 +mapWithState at job.py:\d+", listing)
+    assert re.search(r"things +mapWithState +[\d.]+ k?B +6 +mapWithState at job.py:\d+", listing)
     lines = list(map(json.loads, state("export", checkpoint, "things").splitlines()))
     assert len(lines) == 6
     assert {
@@ -153,6 +157,34 @@ def test_mistakes_get_one_line(checkpoint, tmp_path):
     assert os.listdir(tmp_path) == []
 
 
+def test_pandas_values_are_exported_by_their_contents():
+    import pandas as pd
+
+    values = [pd.DataFrame({"a": [1]}), pd.Series({"a": 1}), pd.Timestamp(0), pd.Timedelta(days=1)]
+    assert json_text(as_data(values)) == (
+        '[[{"index":0,"a":1}],{"a":1},"1970-01-01T00:00:00","P1D"]'
+    )
+
+
+def test_a_run_that_has_lost_its_manifest_does_not_give_way_to_an_older_one(tmp_path):
+    [run] = (FORMAT_1 / "unfinished").glob("run-*")
+    assert "--run 1" in state("list", run, status=2)
+    shutil.copytree(run, tmp_path / run.name)
+    newer = shutil.copytree(run, tmp_path / f"run-000002-{'0' * 16}")
+    (newer / "manifest").unlink()
+    assert "manifest is missing" in state("get", tmp_path, "visits", "a", status=2)
+    assert "unreadable" in state("list", tmp_path, "--run", 1)
+
+
+@pytest.mark.parametrize(("sample", "warns"), [("unfinished", False), ("unpublished", True)])
+def test_only_an_abandoned_run_is_said_to_hold_unpublished_output(tmp_path, sample, warns):
+    [run] = (FORMAT_1 / sample).glob("run-*")
+    shutil.copytree(run, tmp_path / run.name)
+    assert "may be unpublished" not in state("list", tmp_path)
+    shutil.copytree(run, tmp_path / f"run-000002-{'0' * 16}")
+    assert ("may be unpublished" in state("prune", tmp_path, "--dry-run")) == warns
+
+
 def test_the_first_format_can_be_looked_at():
     folder = FORMAT_1 / "unpublished"
     assert json.loads(state("get", folder, "visits", "a")) == {"amounts": [1, 10, 1000]}
@@ -175,6 +207,9 @@ def test_the_first_format_can_be_looked_at():
         ([{"a": 1}] * 200 + [{"b": 2}], ['{"a":1}'] * 200 + ['{"b":2}']),
         ([{3, 1}, None, [2]], [[1, 3], None, [2]]),
         ([Slotted()], [{"size": 1}]),
+        ([ip_address("10.0.0.1"), Path("/a"), Fraction(1, 3)], ["10.0.0.1", "/a", "1/3"]),
+        ([array("i", [1]), pl.Series([2])], [[1], [2]]),
+        ([pl.DataFrame({"a": [1, 2]})], [[{"a": 1}, {"a": 2}]]),
         ([], []),
     ],
 )

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from dstreams.checkpoint.archives import Archive, Vanished
-from dstreams.checkpoint.manifest import Entry, Manifest, PartEntry, Range, damaged, decode
+from dstreams.checkpoint.manifest import Entry, Manifest, PartEntry, Plan, Range, damaged, decode
 from dstreams.errors import CheckpointError, DamagedDataError
 from dstreams.storage.entries import Extent, read_entries
 
@@ -35,6 +35,10 @@ def parts_of(entry: Entry) -> list[PartEntry]:
     return [msgspec.json.decode(raw, type=PartEntry) for raw in entry.parts]
 
 
+def ranges_of(parts: Iterable[PartEntry]) -> list[Range]:
+    return [one for part in parts for ranges in part.partitions for one in ranges]
+
+
 def runs_in(archive: Archive) -> list[str]:
     """Oldest first."""
     matches = filter(None, map(_RUN.fullmatch, archive.names()))
@@ -42,14 +46,28 @@ def runs_in(archive: Archive) -> list[str]:
 
 
 def manifest_of(archive: Archive, run: str) -> Manifest | None:
+    where = f"{archive.location}/{run}/manifest"
     for _ in range(_ATTEMPTS):
         try:
             data = archive.record(run, "manifest")
+            # A plan comes after the first manifest. To pass over this run would give stale state.
+            if data is None and archive.record(run, "plan") is not None:
+                if archive.record(run, "manifest") is None:
+                    raise damaged(f"{where} is missing")
+                continue
         except Vanished:
             continue
-        where = f"{archive.location}/{run}/manifest"
         return None if data is None else decode(data, Manifest, where)
     raise _too_fast(archive)
+
+
+def may_be_unpublished(archive: Archive, run: str, manifest: Manifest) -> bool:
+    """Whether a sink's output is staged, with no later plan to prove that it was published."""
+    sinks = (entry for entry in manifest.entries if entry.identity.kind.startswith("sink."))
+    if not any(ranges_of(parts_of(entry)) for entry in sinks):
+        return False
+    data = archive.record(run, "plan")
+    return not data or decode(data, Plan, f"{archive.location}/{run}/plan").time <= manifest.time
 
 
 def last_commit(archive: Archive, number: int | None = None) -> Commit:
@@ -57,6 +75,12 @@ def last_commit(archive: Archive, number: int | None = None) -> Commit:
     for run in reversed(runs_in(archive)):
         if number in (None, number_of(run)) and (manifest := manifest_of(archive, run)):
             return Commit(run, manifest)
+    folder, _, name = archive.location.rstrip("/").rpartition("/")
+    if _RUN.fullmatch(name):
+        raise CheckpointError(
+            f"{name} is one run of a checkpoint. Give {folder}, and --run {number_of(name)} if "
+            "it is not the latest."
+        )
     if number is not None:
         raise CheckpointError(
             f"{archive.location} has no commit of run {number}. See `dstreams state list`."

@@ -7,13 +7,22 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dstreams.checkpoint import pruning
-from dstreams.checkpoint.archives import Archive, open_archive
-from dstreams.checkpoint.reading import last_commit, manifest_of, number_of, parts_of, runs_in
+from dstreams.checkpoint.archives import Archive, Vanished, open_archive
+from dstreams.checkpoint.reading import (
+    last_commit,
+    manifest_of,
+    may_be_unpublished,
+    number_of,
+    parts_of,
+    ranges_of,
+    runs_in,
+)
+from dstreams.dashboard.words import size
 from dstreams.engine.memory import collector_paused
 from dstreams.errors import DStreamsError
 from dstreams.storage.durable import open_private
 from dstreams.streaming.stored.export import export_json, export_parquet
-from dstreams.streaming.stored.state import StoredState, ranges_of, states_in
+from dstreams.streaming.stored.state import StoredState, states_in
 from dstreams.streaming.stored.views import batch_moment
 
 EXPORTERS = {".parquet": export_parquet, ".json": export_json, ".jsonl": export_json}
@@ -22,13 +31,14 @@ EXPORTERS = {".parquet": export_parquet, ".json": export_json, ".jsonl": export_
 def print_listing(checkpoint: str, number: int | None, counts_entries: bool) -> None:
     with contextlib.closing(open_archive(checkpoint)) as archive:
         commit = last_commit(archive, number)
-        runs = [_describe(archive, pruning.inventory(archive, run)) for run in runs_in(archive)]
-    _print_table([["RUN", "LAST COMMIT", "SIZE", ""], *runs])
+        runs = runs_in(archive)
+        described = [_describe(archive, pruning.inventory(archive, r), r != runs[-1]) for r in runs]
+    _print_table([["RUN", "LAST COMMIT", "SIZE", ""], *described])
     rows = [["NAME", "KIND", "SIZE", *["ENTRIES"] * counts_entries, "DEFINED BY"]]
     for entry in states_in(commit):
         identity = entry.identity
-        size = sum(end - start for _, start, end in ranges_of(parts_of(entry)))
-        rows.append([identity.label, identity.kind, _size(size), identity.site])
+        stored = sum(end - start for _, start, end in ranges_of(parts_of(entry)))
+        rows.append([identity.label, identity.kind, size(stored), identity.site])
         if counts_entries:
             with StoredState(checkpoint, identity.label, run=number_of(commit.run)) as state:
                 rows[-1].insert(-1, f"{sum(1 for _ in state.items()):,}")
@@ -61,7 +71,7 @@ def prune_runs(checkpoint: str, keep: int, is_confirmed: Callable[[], bool]) -> 
             print("There is no earlier run to remove.")
             return
         print(f"To be removed from {archive.location}:")
-        _print_table([_describe(archive, one) for one in old])
+        _print_table([_describe(archive, one, is_earlier=True) for one in old])
         for path in (f"{one.run}/{path}" for one in old for path in one.foreign):
             print(f"Stays, since dstreams did not make it: {path!r}")
         if not is_confirmed():
@@ -72,27 +82,20 @@ def prune_runs(checkpoint: str, keep: int, is_confirmed: Callable[[], bool]) -> 
         removed = [one for one in old if one.run in still_old]
         for one in removed:
             pruning.remove(archive, one)
-        print(f"Removed {len(removed)} of the runs, {_size(sum(one.size for one in removed))}.")
+        print(f"Removed {len(removed)} of the runs, {size(sum(one.size for one in removed))}.")
 
 
-def _describe(archive: Archive, inventory: pruning.Inventory) -> list[str]:
+def _describe(archive: Archive, inventory: pruning.Inventory, is_earlier: bool) -> list[str]:
     time, remark = "none", ""
     try:
         if manifest := manifest_of(archive, inventory.run):
             time = f"{batch_moment(manifest.time):%Y-%m-%d %H:%M:%S} UTC"
-            if any(e.parts and e.identity.kind.startswith("sink.") for e in manifest.entries):
+            # The latest run publishes its own, or will when it resumes.
+            if is_earlier and may_be_unpublished(archive, inventory.run, manifest):
                 remark = "its last output may be unpublished"
-    except DStreamsError:
+    except (DStreamsError, Vanished):
         time = "unreadable"
-    return [inventory.run, time, _size(inventory.size), remark]
-
-
-def _size(size: float) -> str:
-    for unit in ("B", "KB", "MB"):
-        if size < 1000:
-            return f"{size:.3g} {unit}"
-        size = round(size / 1000, 0 if size >= 100_000 else 2)
-    return f"{size:,.1f} GB"
+    return [inventory.run, time, size(inventory.size), remark]
 
 
 def _print_table(rows: list[list[str]]) -> None:

@@ -2,11 +2,13 @@
 
 import dataclasses
 import io
+from array import array
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain, repeat
+from operator import methodcaller
 from types import MemberDescriptorType, NoneType
 from typing import TYPE_CHECKING, Any, BinaryIO
 from uuid import UUID
@@ -23,6 +25,18 @@ _LEAVES = frozenset(
     {NoneType, bool, int, float, str, bytes, datetime, date, time, timedelta, Decimal, UUID}
 )
 _TEXT = frozenset({str})
+# Their classes are values that read as text, and whose attributes are private.
+_MODULES_OF_TEXTS = frozenset({"fractions", "ipaddress", "pathlib"})
+_CONVERSIONS: dict[tuple[str, str], Callable[[Any], Any]] = {
+    ("polars", "DataFrame"): methodcaller("to_dicts"),
+    ("polars", "Series"): methodcaller("to_list"),
+    ("pandas", "DataFrame"): lambda frame: frame.reset_index(allow_duplicates=True).to_dict(
+        "records"
+    ),
+    ("pandas", "Series"): methodcaller("to_dict"),
+    ("pandas", "Timestamp"): methodcaller("to_pydatetime", warn=False),
+    ("pandas", "Timedelta"): methodcaller("to_pytimedelta"),
+}
 _EXACT_IN_A_FLOAT = 1 << 53
 
 
@@ -48,11 +62,16 @@ def _as_data(value: Any) -> Any:
         return _as_data(dict(value) if _TEXT.issuperset(map(type, value)) else list(value.items()))
     if isinstance(value, tuple):
         return tuple(map(_as_data, value))
-    if isinstance(value, list | deque):
+    if isinstance(value, list | deque | array):
         return list(map(_as_data, value))
     if isinstance(value, Set):
         # In an order that is the same in every process.
         return sorted(map(_as_data, value), key=repr)
+    package = type(value).__module__.partition(".")[0]
+    if package in _MODULES_OF_TEXTS:
+        return str(value)
+    if convert := _CONVERSIONS.get((package, type(value).__name__)):
+        return _as_data(convert(value))
     if type(simple := plain(value)) is not type(value):
         return _as_data(simple)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):

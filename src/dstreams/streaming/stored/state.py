@@ -3,12 +3,12 @@
 import contextlib
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from dstreams.checkpoint.archives import open_archive
-from dstreams.checkpoint.manifest import Entry, PartEntry, Range
-from dstreams.checkpoint.reading import Commit, Copies, last_commit, number_of, parts_of
+from dstreams.checkpoint.manifest import Entry, Range
+from dstreams.checkpoint.reading import Commit, Copies, last_commit, number_of, parts_of, ranges_of
 from dstreams.engine.hashing import portable_hash
 from dstreams.errors import CheckpointError
 from dstreams.streaming.stored.standins import Loader
@@ -22,10 +22,6 @@ if TYPE_CHECKING:
 
 def states_in(commit: Commit) -> list[Entry]:
     return [entry for entry in commit.manifest.entries if entry.identity.kind in VIEWS]
-
-
-def ranges_of(parts: Sequence[PartEntry]) -> list[Range]:
-    return [one for part in parts for ranges in part.partitions for one in ranges]
 
 
 class _Lookup(NamedTuple):
