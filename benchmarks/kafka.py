@@ -1,7 +1,6 @@
 """Run a stateful count from Kafka to Kafka beside the peers, and the sink beside the client."""
 
 import json
-import signal
 import sys
 import tempfile
 import zlib
@@ -20,6 +19,7 @@ sys.path.insert(2, str(Path(__file__).resolve().parents[1] / "tests"))
 import results
 from engines import DSTREAMS
 from kafka_protocol import PRODUCER, SINK_BATCHES, KafkaSettings, events, sink_share
+from live import unwind_on_signals
 from protocol import WORKERS, Digest
 from results import Outcome
 from run import choices, install, share_cores
@@ -200,6 +200,5 @@ def warm_up(broker: KafkaBroker) -> None:
 
 
 if __name__ == "__main__":
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    unwind_on_signals()
     typer.run(main)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import sys
 import time
 from collections.abc import Collection
@@ -19,6 +18,7 @@ import results
 from connectors import connector_workloads
 from engines import DEFAULT_ENGINES, DSTREAMS, PEERS, Unavailable, python_of
 from event_time import event_time_workloads
+from live import unwind_on_signals
 from protocol import WORKERS
 from results import Outcome, Outcomes
 from trial import BENCHMARKS, Failed, run_trial
@@ -137,7 +137,5 @@ def main(
 
 
 if __name__ == "__main__":
-    # Unwinding stops the running job, which signals to this process do not reach.
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    unwind_on_signals()
     typer.run(main)

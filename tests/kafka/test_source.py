@@ -317,6 +317,7 @@ def test_a_consumer_is_kept_between_batches(inline, kafka, topic, monkeypatch):
         ({"topics": "a,b"}, ValueError, "not the name of a topic"),
         ({"topics": []}, ValueError, "list of topics is empty"),
         ({"brokers": "me:secret@127.0.0.1:1"}, ValueError, "needs its brokers as 'host:port"),
+        ({"brokers": "kafka://127.0.0.1:1"}, ValueError, "needs its brokers as 'host:port"),
         ({"fields": ["body"]}, ValueError, "'body' is not a field"),
         ({"valueDecoder": "utf-8"}, TypeError, "Give a function of bytes"),
         ({"start": "oldest"}, ValueError, "cannot start at 'oldest'"),

@@ -130,16 +130,19 @@ def with_lf_endings(block: bytes) -> bytes:
     return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
+def removed_early(path: str) -> InputError:
+    return InputError(
+        f"{path} was removed before it was read. Keep input files until their batch ends."
+    )
+
+
 def read_bytes(span: Span, size: int) -> Iterator[bytes]:
     """Yield the span's bytes, decompressed, up to `size` at a time."""
     with contextlib.ExitStack() as stack:
         try:
             file = stack.enter_context(open_decompressed(span.path))
         except FileNotFoundError:
-            raise InputError(
-                f"{span.path} was removed before it was read. "
-                "Keep input files until their batch ends."
-            ) from None
+            raise removed_early(span.path) from None
         if is_compressed(span.path):
             try:
                 yield from iter(lambda: file.read(size), b"")

@@ -9,7 +9,7 @@ from dstreams.services.extras import require
 Brokers = str | Iterable[str]
 Config = Mapping[str, Any]
 
-_BROKER = re.compile(r"(\w+://)?(\[[\w:.%]+\]|[\w.-]+)(:\d{1,5})?")
+_BROKER = re.compile(r"(?i)((sasl_)?(plaintext|ssl)://)?(\[[\w:.%]+\]|[\w.-]+)(:\d{1,5})?")
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from dstreams.errors import InputError, SchemaError
 from dstreams.pipeline.frame_schema import item_type, misfit, nest_fields, nest_items
 from dstreams.sources.frames.columns import find_columns, naming_file
-from dstreams.storage.lines import Span
+from dstreams.storage.lines import Span, removed_early
 
 _MAGIC = b"PAR1"
 _CHUNK_BYTES = 8 << 20
@@ -36,10 +36,7 @@ class Parquet:
             with open(span.path, "rb") as file, naming_file(span.path):
                 yield from self._read(file, span)
         except FileNotFoundError:
-            raise InputError(
-                f"{span.path} was removed before it was read. "
-                "Keep input files until their batch ends."
-            ) from None
+            raise removed_early(span.path) from None
         except _READ_ERRORS as error:
             raise InputError(
                 f"{span.path} cannot be read as Parquet ({error}). Replace it with a whole copy."

@@ -17,8 +17,6 @@ class Range(NamedTuple):
     partition: int
     start: int
     end: int
-    # Whether the partition had nothing after `end` when this was planned.
-    reaches_end: bool = True
     # Tells a topic from an earlier one of the same name.
     topic_id: str = ""
 

@@ -77,7 +77,7 @@ class KafkaSource(Source):
         taken = self._divide(allowed, max(1, min(most, limit.records or most)))
         self._left_over = {p: count - taken[p] for p, count in waiting.items() if taken[p] < count}
         self._lagging = list(self._left_over)
-        plan = [self._range(p, taken.get(p, 0), waiting.get(p, 0)) for p in self._places]
+        plan = [self._range(p, taken.get(p, 0)) for p in self._places]
         self._next.update(_ends(plan))
         return plan
 
@@ -137,9 +137,9 @@ class KafkaSource(Source):
         if self._group:
             self._group.report(reached)
 
-    def _range(self, place: Place, count: int = 0, waiting: int = 0) -> Range:
+    def _range(self, place: Place, count: int = 0) -> Range:
         start = self._next[place]
-        return Range(*place, start, start + count, count == waiting, self._ids[place[0]])
+        return Range(*place, start, start + count, self._ids[place[0]])
 
     def _find_partitions(self, admin: Admin) -> None:
         for name, topic in admin.topics(self._topics).items():
