@@ -9,7 +9,7 @@ demo: $(VENV)/.installed
 	$(BIN)/dstreams demo $(ARGS)
 
 test: $(VENV)/.installed-dev compiled
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

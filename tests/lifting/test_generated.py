@@ -4,7 +4,12 @@ import sys
 
 from lifting.compare import compare
 
+from dstreams.pipeline import loops
 from dstreams.pipeline.lifting.kernels import WHITESPACE
+from dstreams.pipeline.loops import Lifting, Link
+from dstreams.pipeline.rejects import Rejects
+from dstreams.pipeline.sites import Site
+from dstreams.pipeline.steps import Map
 
 
 def test_lifted_runs_match_plain_ones():
@@ -16,3 +21,12 @@ def test_lifted_runs_match_plain_ones():
 
 def test_polars_is_told_the_whitespace_of_this_python():
     assert set(WHITESPACE) == {c for c in map(chr, range(sys.maxunicode + 1)) if c.isspace()}
+
+
+def test_records_that_one_step_rejects_do_not_count_in_the_next():
+    links = [
+        Link(Map(function, Site("map", "job.py", 1)), Rejects(), Lifting())
+        for function in (int, abs)
+    ]
+    assert list(loops.rows(loops.whole([["1", "x", "y"]]), links)) == [1]
+    assert [link.rejects.seen for link in links] == [3, 1]

@@ -130,20 +130,15 @@ def _compile(
     """With `is_counted`, the loop tells each link's `rejects` how many records have reached it."""
     names = ", ".join([*(f"f{number}" for number in range(len(parts))), *arguments])
     source = [f"def loop(stretches, links, {names}):"]
-    reset = f"{' = '.join(f'seen{number}' for number in range(len(parts)))} = 0"
+    counters = [f"seen{number}" for number in range(len(parts))]
+    reset = " = ".join([*counters, "0"])
     source.append(" " + reset)
     source += [" for chunk, remaining, stretch in stretches:", "  for row0 in stretch:", "   try:"]
     # For each line of a part: the part's number, and the indentation of the handler around it.
     owners: dict[int, tuple[int, int]] = {}
-    counters: list[str] = []
     depth = 4
     for number, lines in enumerate(parts):
-        # After a step of one assignment, there are as many records as before it.
-        if number and len(parts[number - 1]) == 1 and not parts[number - 1][0].endswith(":"):
-            counters.append(counters[-1])
-        else:
-            counters.append(f"seen{number}")
-            source += [" " * depth + f"seen{number} += 1"][:is_counted]
+        source += [" " * depth + f"{counters[number]} += 1"][:is_counted]
         for line in lines:
             code = line.format(f=f"f{number}", row=f"row{number}", out=f"row{number + 1}")
             source.append(" " * depth + code)
