@@ -69,7 +69,7 @@ class StatusTracker:
         return None
 
     def getExecutorInfos(self) -> NoReturn:
-        raise unsupported("getExecutorInfos", "The workers are the driver's child processes.")
+        raise unsupported("getExecutorInfos", "The dashboard lists the workers.")
 
     @contextlib.contextmanager
     def _tracking(self, wanted: Sequence[Stage], group: str | None) -> Iterator[None]:
