@@ -322,6 +322,23 @@ def test_only_a_task_without_effects_is_raced(tmp_path, kind):
     assert list(cluster.running) == ([0, 2] if kind == "pure" else [0])
 
 
+@pytest.mark.parametrize("ending", ["error", "crash"])
+def test_a_straggler_is_copied_only_once(tmp_path, ending):
+    cluster = Cluster(tmp_path, 1)
+    job = Job([Stage(Node(Step(1), SITE), None, is_repeatable=True)])
+    cluster.obey(cluster.scheduler.submit(job))
+    cluster.join()
+    cluster.straggle(0)
+    if ending == "error":
+        cluster.fail(1, ValueError())
+    else:
+        cluster.kill(1)
+    cluster.straggle(0)
+    assert list(cluster.running) == [0]
+    cluster.finish(0)
+    assert cluster.outcomes == {job: None}
+
+
 def test_a_task_whose_workers_keep_leaving_fails(tmp_path):
     cluster = Cluster(tmp_path, 30, max_attempts=4)
     job = cluster.submit(Node(Step(1), SITE))

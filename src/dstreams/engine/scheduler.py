@@ -37,6 +37,8 @@ class Launch:
     stage: Stage
     index: int
     program: Program
+    # Once is enough: a copy that fails would otherwise be started again and again.
+    has_raced: bool = False
 
 
 @dataclass
@@ -104,10 +106,10 @@ class Scheduler:
         program = task.program
         is_pure = task.stage.is_repeatable and not program.may_have_effects
         is_free = program.home is None and not program.fills
-        is_alone = worker not in self._rivals and worker not in self._outrun
-        if is_pure and is_free and is_alone and task.stage in self._blockers:
+        if is_pure and is_free and not task.has_raced and task.stage in self._blockers:
             others = (w for w in self._idle if self._nodes[w] != self._nodes[worker])
             if (rival := next(others, None)) is not None:
+                task.has_raced = True
                 self._rivals.update({worker: rival, rival: worker})
                 self._launch(replace(task, worker=rival))
         return self._advance()
