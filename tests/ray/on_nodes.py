@@ -5,6 +5,7 @@
 Starting a node takes seconds, so the tests share them, and those that lose one come last.
 """
 
+import contextlib
 import importlib
 import os
 import pickle
@@ -14,8 +15,10 @@ import tempfile
 import time
 import zipfile
 from collections import Counter
+from concurrent.futures import Future
 from operator import add
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from support.faults import ballast, files_under, wait_until
@@ -24,6 +27,10 @@ from support.s3 import serving
 from support.streams import Job, running_sum
 
 from dstreams import SparkConf, SparkContext, SparkFiles, StreamingContext, TaskContext, sinks
+from dstreams.checkpoint.archives import open_archive
+from dstreams.checkpoint.pruning import inventory
+from dstreams.checkpoint.reading import runs_in
+from dstreams.engine.cluster import SharedFolder
 from dstreams.engine.task import Residents
 from dstreams.errors import ClusterError
 from dstreams.testing import Launch
@@ -178,6 +185,34 @@ def test_a_stream_refuses_paths_that_are_not_shared(sc, cluster, tmp_path, what,
     assert not list(own.glob(".dstreams-probe-*"))
 
 
+@pytest.mark.parametrize("is_member", [True, False])
+def test_a_worker_that_misses_its_check_gets_no_task(sc, tmp_path, monkeypatch, caplog, is_member):
+    """Ray can fail one call to an actor that lives on."""
+    import ray
+
+    from dstreams.backends.ray.crew import Crew, Hand
+
+    located, probed, actor, events = Future(), Future(), mock.Mock(), []
+    located.set_result(("node", "127.0.0.1"))
+    probed.set_exception(ray.exceptions.ActorUnavailableError("out of reach", None))
+    actor.probe.remote().future.return_value = probed
+    crew = Crew(None, {}, 1, events.append)
+    monkeypatch.setattr(crew, "_hire", lambda: Hand(0, "name", actor, located))
+    monkeypatch.setattr(ray, "kill", mock.Mock())
+    crew.tend()
+    if is_member:
+        crew.tend()
+    with crew.requiring(SharedFolder(str(tmp_path), "The folder")):
+        crew.tend()
+    assert not crew.members
+    if is_member:
+        assert events[-1][1].is_gone
+        assert "The job waits for another" in caplog.text
+    else:
+        assert not events
+        ray.kill.assert_called_once_with(actor)
+
+
 def test_a_stream_works_in_shared_folders(sc, tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / "words").write_text("a\nb\na\n")
@@ -231,6 +266,9 @@ def test_either_backend_resumes_the_others_checkpoint(cluster, s3):
     assert run(on_ray(cluster), 0) == [dict.fromkeys("abcdef", 1)] * 2
     assert run(SparkContext("local[2]"), 1) == [dict.fromkeys("abcdef", 2)] * 2
     assert run(on_ray(cluster), 2) == [dict.fromkeys("abcdef", 3)] * 2
+    with contextlib.closing(open_archive(s3.url)) as archive:
+        # Pruning would leave what it does not know.
+        assert [inventory(archive, name).foreign for name in runs_in(archive)] == [[]]
     wait_until(
         lambda: not any(list(n.path(cluster.local).glob("dstreams-*")) for n in cluster.nodes)
     )

@@ -100,10 +100,9 @@ class SharedUrl:
             objects = Objects(self.url)
             if objects.get(f"locks/{self.term}") is None:
                 return "It sees another store at that URL"
-            # As a piece of no file, which the driver deletes.
-            objects.put(
-                Piece(f"probe-{secrets.token_hex(8)}", self.term, 0, 0).address(self.run), b""
-            )
+            # Named like a piece of a task's file, so that the driver or pruning deletes it.
+            piece = Piece(f"{secrets.token_hex(4)}-0.0", self.term, 0, 0)
+            objects.put(piece.address(self.run), b"")
         except CheckpointError as error:
             return str(error).rstrip(".")
         os.makedirs(self.folder, 0o700, exist_ok=True)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray.exceptions import RayActorError, RayError
+from ray.exceptions import RayActorError, RayError, RayTaskError
 
 from dstreams.backends.ray.peers import author_of
 from dstreams.backends.ray.supervisor import Supervisor
@@ -45,6 +45,11 @@ class Hand:
     def node(self) -> str:
         return self.located.result()[0]
 
+    @property
+    def node_label(self) -> str:
+        node, address = self.located.result()
+        return f"{address} ({node[:8]})"
+
 
 class Crew:
     def __init__(
@@ -70,7 +75,7 @@ class Crew:
             scheduling_strategy="SPREAD",
             enable_task_events=False,
         )(Supervisor)
-        self._token = secrets.token_hex(4)
+        self._first_name = secrets.randbits(32)
         self._numbers = itertools.count()
         self._candidates: list[Hand] = []
         self._nodes_by_name: dict[str, str] = {}
@@ -121,20 +126,15 @@ class Crew:
         if self.members.pop(hand.number, None):
             self.departed.append(hand.name)
             cause = f"its node or its actor was lost: {type(error).__name__}"
+            if isinstance(error, RayTaskError):
+                cause = f"its actor failed: {error.cause!r}"
+            rest = f"{len(self.members)} left" if self.members else "The job waits for another"
+            _log.warning("A worker on node %s is gone (%s). %s.", hand.node_label, cause, rest)
             self._report((hand.number, Lost(cause, is_gone=True)))
 
-    def check(self, need: Need, hands: Sequence[Hand] | None = None) -> None:
-        hands = list(self.members.values()) if hands is None else hands
-        hands = [h for h in hands if need.concerns_drivers_node or h.node != self.drivers_node]
-        if not hands:
-            return
-        with need.probing() as probe:
-            for hand, call in [(hand, hand.actor.probe.remote(probe).future()) for hand in hands]:
-                # A node that is lost meanwhile needs nothing.
-                with contextlib.suppress(RayActorError):
-                    if problem := call.result():
-                        node, address = hand.located.result()
-                        raise need.refusal(f"{address} ({node[:8]})", problem)
+    def check(self, need: Need) -> None:
+        for hand, error in self._probe(need, list(self.members.values())).items():
+            self.dismiss(hand, error)
 
     @contextlib.contextmanager
     def requiring(self, need: Need) -> Iterator[None]:
@@ -157,20 +157,41 @@ class Crew:
 
     def _hire(self) -> Hand:
         number = next(self._numbers)
-        name = f"{self._token}-{number}"
+        # Eight hex digits as on one machine, by which pruning knows a task's files.
+        name = f"{(self._first_name + number) % 2**32:08x}"
         actor = self._actors.options(name=name).remote(*self._arguments)
         return Hand(number, name, actor, actor.locate.remote().future())
+
+    def _probe(self, need: Need, hands: Sequence[Hand]) -> dict[Hand, RayActorError]:
+        """Raise the need's refusal, or return those that did not answer, which must get no task.
+
+        They may be alive, and one whose probe has not opened its vault would upload nothing.
+        """
+        hands = [h for h in hands if need.concerns_drivers_node or h.node != self.drivers_node]
+        if not hands:
+            return {}
+        silent = {}
+        with need.probing() as probe:
+            for hand, call in [(hand, hand.actor.probe.remote(probe).future()) for hand in hands]:
+                try:
+                    if problem := call.result():
+                        raise need.refusal(hand.node_label, problem)
+                except RayActorError as error:
+                    silent[hand] = error
+        return silent
 
     def _admit(self, hand: Hand) -> None:
         with self._admission:
             try:
-                for need in self._needs:
-                    self.check(need, [hand])
+                is_silent = any(self._probe(need, [hand]) for need in self._needs)
             except (ClusterError, RayError, OSError) as refusal:
                 self._complain(f"{refusal} Until then, the job does without that node.")
                 hand.due = time.monotonic() + _SECONDS_TO_RETRY
                 return
             self._candidates.remove(hand)
+            if is_silent:
+                ray.kill(hand.actor)
+                return
             self._nodes_by_name[hand.name] = hand.node
             self.members[hand.number] = hand
             self._report((hand.number, Member(hand.name, hand.node)))
