@@ -16,6 +16,7 @@ from support.streams import running_sum
 from dstreams import sinks
 from dstreams.dashboard import diagnosis
 from dstreams.dashboard.history import BATCHES_KEPT
+from dstreams.dashboard.records import WorkerTotals
 from dstreams.streaming.monitoring import recorder, tracing
 
 
@@ -260,3 +261,13 @@ def test_the_spark_context_knows_the_dashboard_while_it_is_served():
         job.run(1)
         assert job.sc.uiWebUrl == job.ssc.uiWebUrl is not None
     assert job.sc.uiWebUrl is None
+
+
+def test_only_the_last_hundred_departed_workers_are_kept():
+    with Watched() as job:
+        job.watch(job.queue([[1]] * 2))
+        job.run(1)
+        (watcher,) = job.sc._driver.watchers
+        watcher.__self__._history.workers.update((n, WorkerTotals()) for n in range(1, 300))
+        job.run(1)
+        assert [number for number, _ in job.view()["workers"]] == [0, *range(200, 300)]

@@ -304,7 +304,7 @@ def test_a_lost_node_costs_its_own_partitions_and_a_new_one_takes_over(
         assert sorted(shuffled.keys().collect()) == [0, 1, 2, 3]
         assert Counter(event.split()[0] for event in tally.take()) == Counter(lost)
 
-        wait_until(lambda: sc._driver.workers == 2 and "without that node" in caplog.text, 90)
+        wait_until(lambda: len(sc._driver.workers) == 2 and "without that node" in caplog.text, 90)
         job.clock.advance(1)
         assert on_each_node(sc, tables_held) == [2, 2]
     assert [dict(seen) for seen in totals.values()] == [

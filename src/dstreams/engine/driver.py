@@ -8,7 +8,7 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -127,9 +127,9 @@ class Driver:
         self._thread.start()
 
     @property
-    def workers(self) -> int:
-        """How many there are now."""
-        return len(self._workers)
+    def workers(self) -> Collection[int]:
+        """The numbers of those that there are now."""
+        return self._workers.keys()
 
     def rebalance(self) -> None:
         """Let the workers that have joined take their share of the state. Call between batches."""

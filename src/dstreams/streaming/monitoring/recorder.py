@@ -38,6 +38,7 @@ _PLANNING = "finding new input"
 # Tracing would slow a drain of tiny batches, so it lists one of them in this time. A batch that
 # turns out to be longer, or in which a task goes wrong, is traced from then on.
 _SECONDS_BETWEEN_TRACES = 0.1
+_MOST_DEPARTED_WORKERS = 100
 
 _log = logging.getLogger("dstreams")
 
@@ -206,6 +207,7 @@ class Recorder(Observer):
         """Called in the driver's thread."""
         with self._history.lock:
             worker = self._history.workers[attempt.launch.worker]
+            self._forget_departed()
             worker.tasks += 1
             worker.seconds += attempt.seconds
             if not isinstance(attempt.outcome, Done):
@@ -214,6 +216,13 @@ class Recorder(Observer):
                 self._trace_at = 0
             if trace := self._trace_if_due():
                 trace.add(attempt)
+
+    def _forget_departed(self) -> None:
+        """On a cluster, workers come and go for as long as the job runs."""
+        known, present = self._history.workers, self._driver.workers
+        if len(known) > len(present) + _MOST_DEPARTED_WORKERS:
+            for worker in sorted(known.keys() - present)[:-_MOST_DEPARTED_WORKERS]:
+                del known[worker]
 
     def _add_notice(self, record: logging.LogRecord) -> bool:
         if record.levelno >= logging.WARNING:
