@@ -45,6 +45,24 @@ def test_a_stage_that_keeps_falling_back_stops_trying(inline, calls):
     assert calls["fall_back"] < 0.05 * calls["number"]
 
 
+def test_polars_is_not_tried_while_records_fall_back(inline, tmp_path, monkeypatch):
+    def parsed(line):
+        key, text = line.split(",")
+        try:
+            return key, int(text)
+        except ValueError:
+            return key, 0
+
+    monkeypatch.setattr(batching, "_LEAST_SECONDS", 0)
+    monkeypatch.setattr(batching, "_SECONDS_BEFORE_IMPORT", 0)
+    attempts = []
+    monkeypatch.setattr(Vectorized, "totals", attempts.append)
+    (tmp_path / "rows").write_text(("k,1\n" * 499 + "k,-\n") * 1000)
+    totals = inline.textFile(str(tmp_path / "rows"), 1).map(parsed).reduceByKey(add)
+    assert totals.collect() == [("k", 499_000)]
+    assert attempts == []
+
+
 def test_one_setting_turns_it_off(calls):
     with SparkContext("inline", conf=SparkConf().set("dstreams.lift", "false")) as sc:
         sc.parallelize(LINES, 1).map(number).count()

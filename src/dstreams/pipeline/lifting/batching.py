@@ -53,11 +53,10 @@ class Batcher:
             start = time.process_time()
             yield from batch
             if size:
-                plan.loop_seconds += time.process_time() - start
-                plan.loop_bytes += size
+                plan.note_loop(size, time.process_time() - start)
 
     def _is_ready(self) -> bool:
-        spent = self._plan.loop_seconds
+        spent = self._plan.seconds_since_fallback
         return spent > (_LEAST_SECONDS if "polars" in sys.modules else _SECONDS_BEFORE_IMPORT)
 
     def _is_worth_trying(self, size: int) -> bool:

@@ -24,6 +24,10 @@ class Patience:
     def __init__(self) -> None:
         self._pause = self._left = 0
 
+    @property
+    def has_failed(self) -> bool:
+        return self._pause > 0
+
     def takes_chance(self) -> bool:
         self._left -= 1
         return self._left < 0
@@ -60,11 +64,20 @@ class Plan:
         self.loop_patience, self.vector_patience = Patience(), Patience()
         # What the loop has done of the records that Polars might have.
         self.loop_bytes, self.loop_seconds = 0, 0.0
+        # A record that falls back in the loop would spoil a whole batch on Polars.
+        self.seconds_since_fallback, self.has_fallen_back = 0.0, False
         self.loop = functools.cache(self._loop)
 
     def suits_polars(self, lifting: Lifting) -> bool:
         may_pay = self._works_on_text and lifting.memory_limit >= _LEAST_MEMORY
         return self.folds is not None and (may_pay or lifting.is_forced)
+
+    def note_loop(self, size: int, seconds: float) -> None:
+        self.loop_bytes += size
+        self.loop_seconds += seconds
+        is_clean = not (self.has_fallen_back or self.loop_patience.has_failed)
+        self.seconds_since_fallback = self.seconds_since_fallback + seconds if is_clean else 0.0
+        self.has_fallen_back = False
 
     def _loop(self, is_counted: bool) -> inline.Loop:
         debt = 1 + min(100, _FALLBACK // max(1, self.gain))

@@ -100,6 +100,7 @@ class _Run:
         gave_up = False
 
         def fall_back(start: int, stretch: Stretch) -> Iterator[Any]:
+            plan.has_fallen_back = True
             stretch = stretch if start else _as_text(stretch)
             if is_whole:
                 return self._plain(start, [stretch])
