@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import operator
 import weakref
 from types import GenericAlias
 from typing import Any, Self
@@ -73,7 +72,8 @@ class Accumulator:
         return f"Accumulator<id={self.aid}, value={self._value}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _InTask, (self.aid, self.accum_param.zero(self._value), self.accum_param)
+        kind = _AddingInTask if type(self.accum_param) is AddingAccumulatorParam else _InTask
+        return kind, (self.aid, self.accum_param.zero(self._value), self.accum_param)
 
 
 class _InTask(Accumulator):
@@ -91,19 +91,29 @@ class _InTask(Accumulator):
         super().__init__(aid, value, accum_param)
         # A thread that the task starts has no current task.
         self._first_task = current_task.get()
-        self._add_in_place = accum_param.addInPlace
-        if type(accum_param) is AddingAccumulatorParam:
-            self._add_in_place = operator.iadd
 
     def add(self, term: Any) -> None:
         totals = (current_task.get() or self._first_task).accumulators  # type: ignore[union-attr]
         aid = self.aid
         total = totals[aid] if aid in totals else copy.deepcopy(self._value)
-        totals[aid] = self._add_in_place(total, term)
+        totals[aid] = self.accum_param.addInPlace(total, term)
 
     _add = add
 
 
+class _AddingInTask(_InTask):
+    """For numbers, which are often added once for each record."""
+
+    def add(self, term: Any) -> None:
+        try:
+            _running_task().accumulators[self.aid] += term  # type: ignore[union-attr]
+        except (KeyError, AttributeError):  # The task's first term, or a thread of its own.
+            _InTask.add(self, term)
+
+    _add = add
+
+
+_running_task = current_task.get
 _ids = itertools.count()
 _on_driver: weakref.WeakValueDictionary[int, Accumulator] = weakref.WeakValueDictionary()
 
