@@ -6,6 +6,7 @@ For a long run: python tests/lifting/compare.py --examples 1000000 --seed 1
 import argparse
 import copy
 import random
+import resource
 import sys
 import warnings
 from collections import Counter
@@ -144,6 +145,8 @@ def _compare_program(seed, seen, witness, examples, polars_share):
 
 
 if __name__ == "__main__":
+    # A generated function may ask for any amount of memory. It then raises, lifted or not.
+    resource.setrlimit(resource.RLIMIT_DATA, (5 << 30, 5 << 30))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--examples", type=int, default=20_000)
     parser.add_argument("--seed", default="0")
