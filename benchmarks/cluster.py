@@ -23,10 +23,9 @@ from run import choices, measure, share_cores
 from support import ray_sandbox
 from support.ray_nodes import Cluster
 from trial import BENCHMARKS
-from workloads import Case, all_workloads
+from workloads import RUN, Case, all_workloads
 
 TARGET = 0.8
-RUN = ("-m", "dstreams", "run")
 
 
 def cases_by_workload(root: Path, scale: float) -> dict[str, list[Case]]:

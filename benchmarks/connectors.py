@@ -10,16 +10,14 @@ import inputs
 import polars as pl
 from engines import DSTREAMS
 from protocol import Digest, Settings
-from workloads import STRUCTURED, Case, Comparison, FileJob, on_spark
-
-RUN = ("-m", "dstreams", "run")
+from workloads import RUN, STRUCTURED, Case, Comparison, FileJob, on_spark
 
 
 def connector_workloads(root: Path, scale: float) -> dict[str, list[Comparison]]:
-    per_file = math.ceil(200_000 * scale)
+    per_file, lines_per_file = math.ceil(200_000 * scale), math.ceil(100_000 * scale)
     events = inputs.events(root, per_file)
-    words = inputs.words(root, math.ceil(100_000 * scale))
-    lines = inputs.FILES * math.ceil(100_000 * scale)
+    words = inputs.words(root, lines_per_file)
+    lines = inputs.FILES * lines_per_file
     return {
         "read-files": [read(events, per_file, format) for format in ("csv", "parquet")],
         "write-files": [

@@ -19,6 +19,7 @@ import psutil
 from engines import DSTREAMS
 from protocol import RESULT_PREFIX
 from trial import JOBS, Failed, environment
+from workloads import DRAIN, RUN
 
 
 class LiveJob:
@@ -125,7 +126,7 @@ class Launcher:
         """The job, whose processes are all killed when the block ends."""
         log = self.home / "logs" / f"{name}-{self.engine}.log"
         log.parent.mkdir(exist_ok=True)
-        runner = ["-m", "dstreams", "run", *["--drain"] * drain] if self.engine == DSTREAMS else []
+        runner = (DRAIN if drain else RUN) if self.engine == DSTREAMS else ()
         command = [self.python, *runner, JOBS / script, *map(str, arguments)]
         env = {**environment(self.python, str(folder)), "PYTHONUNBUFFERED": "1", **self.variables}
         job = LiveJob(command, folder, env, log)

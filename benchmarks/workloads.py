@@ -10,7 +10,8 @@ import style_inputs
 from engines import DSTREAMS
 from protocol import Settings
 
-DRAIN = ("-m", "dstreams", "run", "--drain")
+RUN = ("-m", "dstreams", "run")
+DRAIN = (*RUN, "--drain")
 STRUCTURED = "Spark Structured Streaming"
 
 # dstreams snapshots when its log is at most three times its state, so this holds a whole cycle.
