@@ -33,6 +33,10 @@ class CheckpointError(DStreamsError):
     """A checkpoint is in use, is too new, or does not fit the program."""
 
 
+class HistoryError(CheckpointError):
+    """A sink and the checkpoint disagree about what has been delivered."""
+
+
 class ClusterError(DStreamsError):
     """A cluster cannot be joined, or one of its nodes cannot reach what the job needs."""
 

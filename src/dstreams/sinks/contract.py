@@ -8,17 +8,52 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
+from dstreams.errors import HistoryError
 from dstreams.rdd.dataset import RDD
 
 
-class Delivery(NamedTuple):
-    """Names one partition of one batch for one sink. After a crash the same name comes again."""
-
+class _DeliveryName(NamedTuple):
     run: str
     sink: str
     # The batch time, in milliseconds since the epoch. It strictly increases within a run.
     time: int
     partition: int = 0
+
+
+class Delivery(_DeliveryName):
+    """Names one partition of one batch for one sink. After a crash the same name comes again.
+
+    As a tuple it is that name alone. The attributes below chain it to the batch before.
+    """
+
+    # A random name for this batch's output. A copy of the checkpoint would make another.
+    token: str = ""
+    # The token of the sink's last batch that had records: "" if there was none, None if unknown.
+    previous: str | None = None
+    # Whether an earlier driver committed it, and so may have published it.
+    is_resumed: bool = False
+
+    def chained(self, token: str, previous: str | None, is_resumed: bool = False) -> "Delivery":
+        delivery = Delivery(*self)
+        delivery.token, delivery.previous, delivery.is_resumed = token, previous, is_resumed
+        return delivery
+
+    def of_partition(self, index: int) -> "Delivery":
+        return self._replace(partition=index).chained(self.token, self.previous, self.is_resumed)
+
+    def check_follows(self, mark: str | None, where: str) -> None:
+        """Raise unless this delivery repeats or follows the token that the store has as its mark.
+
+        `mark` is None if the store has none. `where` names the store, without its secrets.
+        """
+        if self.previous is None or (mark or "") in (self.previous, self.token):
+            return
+        if mark:
+            raise HistoryError(
+                f"{where} has taken a batch that this checkpoint does not know. The checkpoint "
+                "or the store was restored from a backup, or a copy of the job writes here too."
+            )
+        raise HistoryError(f"{where} has lost the mark that says which batches it has taken.")
 
 
 class Sink:
@@ -60,5 +95,5 @@ def write_partition(
     sink: Sink, delivery: Delivery, index: int, records: Iterator[Any]
 ) -> list[Any]:
     for first in islice(records, 1):
-        sink.write(delivery._replace(partition=index), chain([first], records))
+        sink.write(delivery.of_partition(index), chain([first], records))
     return []

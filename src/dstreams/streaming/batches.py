@@ -20,7 +20,7 @@ from dstreams.streaming.listeners import Announcer
 from dstreams.streaming.monitoring.observer import Observer, Planned
 from dstreams.streaming.nodes import nodes_prepared
 from dstreams.streaming.pace import Pace
-from dstreams.streaming.saving import DEAD_LETTER_SETTING, SinkOutput
+from dstreams.streaming.saving import DEAD_LETTER_SETTING, FORK_SETTING, SinkOutput
 from dstreams.streaming.timetable import Timetable
 
 _NOTABLE_LEAD_MILLISECONDS = 60_000
@@ -78,11 +78,17 @@ class Batches:
         self.inputs.start(
             Surroundings(context, run.folder, run.durable, is_draining, interval, self._now), saved
         )
+        self._fork_sinks()
         self._divert_to_dead_letters()
         self._publish()
         self._write_manifest(self.timetable.committed)
         run.remove_strays()
         self.observer.opened(self._templates, run.manifest.time if run.manifest else None)
+
+    def _fork_sinks(self) -> None:
+        tokens = (self._context._conf.get(FORK_SETTING) or "").split(",")
+        if [sink for sink in self._sinks if sink.fork(tokens)]:
+            self._write_manifest(self.timetable.committed)
 
     def _divert_to_dead_letters(self) -> None:
         labels = (self._context._conf.get(DEAD_LETTER_SETTING) or "").split(",")
