@@ -120,7 +120,7 @@ class MapWithState:
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
         rejects = task.new_rejects()
         yield from self._take_records(task, table, self.function, State(time), inputs[0], rejects)
-        if self.timeout is not None:
+        if self.timeout is not None and table.may_expire:
             idle = table.expiry.take_idle(time - self.timeout)
             yield from self._time_out(task, table, self.function, TimingOut(time), idle, rejects)
 

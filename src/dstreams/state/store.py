@@ -90,8 +90,18 @@ class KeyedState:
         self._latest = restored
         self._is_restored = restored is not None
 
-    def advance(self, rule: Rule, time: int, inputs: Sequence["RDD"], keep_emitted: bool) -> Stage:
-        """The stage that applies one batch. Each input must be placed by this partitioner."""
+    def advance(
+        self,
+        rule: Rule,
+        time: int,
+        inputs: Sequence["RDD"],
+        keep_emitted: bool,
+        may_expire: bool = True,
+    ) -> Stage:
+        """The stage that applies one batch. Each input must be placed by this partitioner.
+
+        Unless `may_expire`, the timeouts and timers that go by `time` wait for a later batch.
+        """
         context, previous = inputs[0].ctx, self._latest
         seeds, seeding = self._initial, _seed_initial
         if previous and self._is_restored and not self._load(inputs[0], previous):
@@ -99,7 +109,7 @@ class KeyedState:
             seeds, seeding, previous = inputs[0]._from(entries), _seed_moved, None
         if seeds:
             inputs = [seeds._partitioned(self._partitioner), *inputs]
-        options = self._shelf, time, seeds and seeding, keep_emitted
+        options = self._shelf, time, seeds and seeding, keep_emitted, may_expire
         recipe = _Advance([rdd._frozen() for rdd in inputs], previous, rule, options)
         node = Node(recipe, calling_site())
         node.freeze(context._driver.packer)
@@ -167,12 +177,14 @@ class _Update:
     # If the first input is state to start from, what turns it into changes.
     seeding: Callable[[Columns, int | None], Changes] | None
     keep_emitted: bool
+    may_expire: bool
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
         rule: Rule = self.rule.load()
         table = self.shelf.take(task, index, self.previous)
         stamp = None if rule.timeout is None else self.time
         table.fit_stamps(task, stamp)
+        table.may_expire = self.may_expire
         if self.seeding:
             for seeds in inputs.pop(0).columns(self.site):
                 table.record(task, self.seeding(seeds, stamp))

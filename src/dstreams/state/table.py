@@ -26,6 +26,8 @@ class Table:
         self.stored: dict[Any, Any] = _Tracked()
         self.expiry = Expiry(_Tracked())
         self.timers = Timers(_Tracked)
+        # Whether timeouts and timers that go by the batch's time may fire in this batch.
+        self.may_expire = True
         if is_resident:
             hide_from_collector()
         self.log = Log(version, place)

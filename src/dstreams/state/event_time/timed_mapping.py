@@ -92,7 +92,7 @@ class TimedMapWithState(MapWithState):
         table.record(task, Changes((), (), timers=list(changed.items())))
         idle: list[Any] = []
         yield self._fire(task, table, state, idle, rejects)
-        if self.timeout is not None:
+        if self.timeout is not None and table.may_expire:
             idle = table.expiry.take_idle(time - self.timeout)
         last_call = _TimedTimingOut(time, self)
         yield from self._time_out(task, table, self.function, last_call, idle, rejects)
@@ -125,7 +125,10 @@ class TimedMapWithState(MapWithState):
         self, task: Task, table: Table, state: _TimedState, idle: list[Any], rejects: Rejects | None
     ) -> list[Any]:
         """Call the timers that are due, and add the keys that time out in event time to `idle`."""
-        now = 1000 * state._batch_time, self.mark.closing if self.mark else NEVER
+        now = (
+            1000 * state._batch_time if table.may_expire else NEVER,
+            self.mark.closing if self.mark else NEVER,
+        )
         changed = {
             key: table.timers.of_key[key]
             for clock in (BATCH_CLOCK, EVENT_CLOCK)
