@@ -103,7 +103,7 @@ def _read_at(format: Format, piece: Piece, span: Span, path: str) -> Iterator[It
                 span = span._replace(path=stack.enter_context(_unpacked(path)))
             elif is_compressed(path) and piece.start:
                 plain = stack.enter_context(_unpacked(path))
-                span = Span(plain, piece.start, os.path.getsize(plain))
+                span = span._replace(path=plain, start=piece.start, end=os.path.getsize(plain))
             else:
                 span = span._replace(path=path)
             for chunk in format.read(span) if span.start < span.end else ():

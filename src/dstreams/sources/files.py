@@ -31,7 +31,7 @@ from dstreams.sources.formats import Format
 from dstreams.sources.line_counts import end_after_lines
 from dstreams.storage.entries import Extent
 from dstreams.storage.lines import Span, is_compressed
-from dstreams.storage.paths import expand
+from dstreams.storage.paths import expand, folder_values
 from dstreams.storage.splitting import divide
 
 _log = logging.getLogger("dstreams")
@@ -53,7 +53,7 @@ class FileSource(Source):
         if max_files is not None and max_files < 1:
             raise ValueError(f"maxFilesPerBatch is {max_files}. It must be 1 or more.")
         self.description = self._pattern = pattern
-        self.folder = root_of(pattern)
+        self.folder = self._root = root_of(pattern)
         self._pattern_checksum = zlib.crc32(os.fsencode(pattern))
         self._format = format
         self._skip_existing = skip_existing
@@ -194,7 +194,8 @@ class FileSource(Source):
         for piece in pieces:
             file = None if self._ahead is None else table.by_path.get(piece.path)
             is_apart = file and (file.number in table.unread or len(pieces) <= _MOST_FINISHED_APART)
-            spans.setdefault(str(file.number) if file and is_apart else None, []).append(piece.span)
+            span = piece.span._replace(folders=folder_values(self._root, piece.path))
+            spans.setdefault(str(file.number) if file and is_apart else None, []).append(span)
         return spans
 
     def _record(self) -> None:

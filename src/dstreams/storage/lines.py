@@ -25,6 +25,8 @@ class Span(NamedTuple):
     path: str
     start: int
     end: int
+    # The `name=value` folders between the watched folder and the file, outermost first.
+    folders: tuple[tuple[str, str | None], ...] = ()
 
 
 def is_compressed(path: str) -> bool:

@@ -3,12 +3,14 @@
 import glob
 import os
 import re
+from urllib.parse import unquote
 
 from dstreams.storage.urls import is_hidden, is_url, is_web, sizes_at
 
 _SCHEME = re.compile(r"([a-zA-Z][\w+.-]+)://")
 _ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
 _COMMA_OUTSIDE_BRACES = re.compile(r",(?![^{]*\})")
+_NULL_FOLDER_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 def local_path(path: str | os.PathLike[str]) -> str:
@@ -62,6 +64,16 @@ def file_sizes(pattern: str) -> list[tuple[str, int]]:
     if not matches:
         raise FileNotFoundError(f"No file or folder matches {pattern}. Check the path.")
     return [file for sizes in matches for file in sizes.items()]
+
+
+def folder_values(root: str, path: str) -> tuple[tuple[str, str | None], ...]:
+    """The names and values of the `name=value` folders between `root` and a file under it."""
+    parts = (folder.partition("=") for folder in path.removeprefix(root).split(os.sep)[:-1])
+    return tuple(
+        (unquote(name), None if value == _NULL_FOLDER_VALUE else unquote(value))
+        for name, equals, value in parts
+        if name and equals
+    )
 
 
 def _alternatives(pattern: str) -> list[str]:

@@ -16,7 +16,7 @@ def divide(spans: Sequence[Span], count: int, record_end: RecordEnd) -> list[lis
     parts: list[list[Span]] = [[] for _ in range(count)]
     slack = total / count * _SLACK
     index = done = 0
-    for path, start, end in spans:
+    for path, start, end, folders in spans:
         while start < end:
             room = total * (index + 1) // count - done
             if index == count - 1 or end - start <= room + slack:
@@ -26,7 +26,7 @@ def divide(spans: Sequence[Span], count: int, record_end: RecordEnd) -> list[lis
                 # A file that cannot be cut goes where most of it belongs.
                 cut = end if cut == start and end - start < 2 * room else cut
             if cut > start:
-                parts[index].append(Span(path, start, cut))
+                parts[index].append(Span(path, start, cut, folders))
             index += cut < end
             done += cut - start
             start = cut
