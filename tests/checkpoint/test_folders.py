@@ -31,9 +31,9 @@ def test_a_newer_version_is_refused_and_left_alone(inline, tmp_path, record):
     run(inline, tmp_path)
     body = b"anything that a later release may write"
     (path,) = tmp_path.glob(f"run-*/{record}")
-    path.write_bytes(b"dstreams 2 %08x\n%b" % (zlib.crc32(b"2" + body), body))
+    path.write_bytes(b"dstreams 3 %08x\n%b" % (zlib.crc32(b"3" + body), body))
     before = contents(tmp_path)
-    with pytest.raises(CheckpointError, match=r"version 2, .* reads up to 1\. Upgrade dstreams"):
+    with pytest.raises(CheckpointError, match=r"version 3, .* reads up to 2\. Upgrade dstreams"):
         run(inline, tmp_path)
     assert contents(tmp_path) == before
 
@@ -41,7 +41,7 @@ def test_a_newer_version_is_refused_and_left_alone(inline, tmp_path, record):
 def test_a_damaged_version_is_not_taken_for_a_newer_one(inline, tmp_path):
     run(inline, tmp_path)
     (path,) = tmp_path.glob("run-*/manifest")
-    path.write_bytes(path.read_bytes().replace(b"dstreams 1", b"dstreams 3", 1))
+    path.write_bytes(path.read_bytes().replace(b"dstreams 2", b"dstreams 3", 1))
     with pytest.raises(DamagedDataError, match="manifest fails its checksum"):
         run(inline, tmp_path)
 

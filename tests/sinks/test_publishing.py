@@ -61,7 +61,7 @@ def test_recursive_globs_find_nothing_of_a_batch_that_is_not_committed(tmp_path,
 def test_a_batch_that_a_reader_has_moved_away_does_not_come_back(tmp_path, save):
     class Reader(StreamingListener):
         def onBatchCompleted(self, event):
-            shutil.move(*tmp_path.glob("out/*"), tmp_path / "taken")
+            shutil.move(*tmp_path.glob("out/[!.]*"), tmp_path / "taken")
             raise KeyboardInterrupt
 
     (tmp_path / "taken").mkdir()

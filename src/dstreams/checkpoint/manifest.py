@@ -11,7 +11,7 @@ import msgspec
 
 from dstreams.errors import CheckpointError, DamagedDataError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # A file of the run's folder, and a range of its bytes.
 Range = tuple[str, int, int]
@@ -52,6 +52,10 @@ class Manifest(msgspec.Struct):
     zero: int
     time: int
     entries: list[Entry]
+    # The processing time of the batch. In format 1 it is absent, and the same as `time`.
+    processed: int | None = None
+    # The keys of operators that have left the program. A sink's store may still know one.
+    retired: list[str] = []
 
 
 class Plan(msgspec.Struct, omit_defaults=True):
@@ -62,6 +66,10 @@ class Plan(msgspec.Struct, omit_defaults=True):
     lagging: dict[str, list[str]] = {}
     draining: bool = False
     final: bool = False
+    # In format 1 these two are absent, and the same as `time`.
+    clock: int | None = None
+    processing: int | None = None
+    may_expire: bool = True
 
 
 Record = TypeVar("Record", Manifest, Plan)

@@ -1,7 +1,7 @@
 """Decides which stored state belongs to which operator of a program that may have been edited.
 
-A name decides alone. Otherwise kind and place must agree. Where several operators share those,
-their code tells them apart, and if it cannot, the restart is refused.
+A name decides alone. Otherwise kind and place must agree, and the code must show that it is the
+same operator. Where it does not, or cannot tell siblings apart, the restart is refused.
 """
 
 import itertools
@@ -44,10 +44,22 @@ def match(current: Sequence[Identity], stored: Sequence[Identity]) -> dict[int, 
             are_twins = fields == _EVIDENCE[0] and len(indexes) == len(olds)
             if are_twins or (len(indexes) == len(olds) == 1 and not is_nameless):
                 for index, old in zip(indexes, olds, strict=True):
-                    # Two different names say that these are two operators.
-                    if not current[index].label or old.label.startswith(f"{old.kind}-"):
+                    if _may_be_same(current[index], old):
                         matches[index] = unclaimed.pop(old.label)
     return matches
+
+
+def _may_be_same(new: Identity, old: Identity) -> bool:
+    # Two different names say that these are two operators.
+    if new.label and not old.label.startswith(f"{old.kind}-"):
+        return False
+    # A source or sink decides by its description whether it takes over from another.
+    if new.kind.startswith(("source.", "sink.")):
+        return True
+    alike = (new.code == old.code, new.upstream == old.upstream)
+    if new.function != old.function:
+        return all(alike)
+    return bool(new.function) or any(alike)
 
 
 def refuse_unclaimed(unclaimed: Sequence[Identity], candidates: Sequence[Identity]) -> None:

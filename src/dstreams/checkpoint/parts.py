@@ -51,6 +51,10 @@ class Part:
         return partitions
 
     @functools.cached_property
+    def files(self) -> set[str]:
+        return {os.path.basename(extent.path) for extents in self.partitions for extent in extents}
+
+    @functools.cached_property
     def encoded(self) -> msgspec.Raw:
         ranges = [
             [(os.path.basename(path), start, end) for path, start, end in extents]

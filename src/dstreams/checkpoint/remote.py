@@ -9,7 +9,7 @@ import itertools
 import logging
 import os
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from concurrent.futures import Future, wait
 from functools import partial
 from typing import TypeVar
@@ -123,6 +123,9 @@ class RemoteStore:
             while chain and chain[-1].start >= new[0].start:
                 self._obsolete.append(chain.pop().address(run))
             chain += new
+
+    def check_present(self, run: str, files: Set[str]) -> None:
+        """A listing in every batch would cost too much. The next driver finds what has gone."""
 
     def prune(self, run: str) -> None:
         """The deletions go on during the next batch."""

@@ -1,5 +1,6 @@
 """One run of a streaming job: its folder, and the records that say which files count."""
 
+import functools
 import os
 import re
 import secrets
@@ -10,6 +11,7 @@ from dstreams.checkpoint.manifest import Entry, Identity, Manifest, Plan, damage
 from dstreams.checkpoint.parts import Part, Saved
 from dstreams.checkpoint.stores import CheckpointStore
 from dstreams.engine.cluster import Need, SharedFolder
+from dstreams.errors import CheckpointError
 from dstreams.storage.entries import Extent
 from dstreams.storage.leases import lease, protected_folders
 
@@ -31,6 +33,14 @@ class Run:
         self.id = secrets.token_hex(8)
         self.folder = tempfile.mkdtemp(prefix="run-", dir=scratch)
 
+    @functools.cached_property
+    def used_keys(self) -> set[str]:
+        """Those that earlier drivers of this run have given to operators."""
+        if self.manifest is None:
+            return set()
+        identities = (entry.identity for entry in self.manifest.entries)
+        return {*self.manifest.retired, *(one.key or one.label for one in identities)}
+
     def need(self) -> Need:
         """What a node of a cluster must reach, to keep state, windows or output for a sink."""
         return SharedFolder(
@@ -43,7 +53,9 @@ class Run:
     def log_plan(self, plan: Plan, logs: Iterable[Extent]) -> None:
         """`logs` hold input that exists nowhere else."""
 
-    def commit(self, zero: int, time: int, saved: Mapping[Identity, Saved]) -> None: ...
+    def commit(
+        self, zero: int, time: int, processed: int, saved: Mapping[Identity, Saved]
+    ) -> None: ...
 
     def remove_strays(self) -> None:
         """Remove the files that nothing refers to, which a crash has left."""
@@ -54,13 +66,21 @@ class Run:
 class DurableRun(Run):
     durable = True
 
-    def __init__(self, store: CheckpointStore, resume: bool) -> None:
+    def __init__(self, store: CheckpointStore, resume: bool | None) -> None:
+        """If `resume` is None, the checkpoint must be unused."""
         self._store = store
         # Holding the parts holds their files, until a newer manifest has replaced this one.
         self._committed: set[Part] = set()
         store.lock()
         try:
             runs = sorted((int(m[1]), m[0]) for m in map(_RUN.fullmatch, store.names()) if m)
+            if resume is None and any(store.read(name, "plan") for _, name in reversed(runs)):
+                raise CheckpointError(
+                    f"An earlier launch has used the checkpoint {store.location}, and starting "
+                    "afresh would send its input to the sinks again. Say which you want: "
+                    "ssc.checkpoint(..., resume=True) goes on, as does `dstreams run --resume`, "
+                    "and resume=False starts afresh."
+                )
             # A launch that failed before its first manifest must not hide the run before it.
             for _, self._name in reversed(runs if resume else []):
                 self._read_records()
@@ -105,9 +125,10 @@ class DurableRun(Run):
         self._store.keep(self._name, list(logs))
         self._store.write(self._name, "plan", encode(plan))
 
-    def commit(self, zero: int, time: int, saved: Mapping[Identity, Saved]) -> None:
+    def commit(self, zero: int, time: int, processed: int, saved: Mapping[Identity, Saved]) -> None:
         parts = {part for one in saved.values() for part in one.parts}
         fresh = [e for part in parts - self._committed for p in part.partitions for e in p]
+        self._store.check_present(self._name, set().union(*(part.files for part in parts)))
         self._store.keep(self._name, fresh)
         entries = [
             Entry(identity, notes, [part.encoded for part in own_parts])
@@ -115,7 +136,9 @@ class DurableRun(Run):
         ]
         # If the write fails, either manifest may be the one on disk.
         self._committed |= parts
-        self._store.write(self._name, "manifest", encode(Manifest(zero, time, entries)))
+        retired = sorted(self.used_keys.difference(identity.key for identity in saved))
+        manifest = Manifest(zero, time, entries, processed, retired)
+        self._store.write(self._name, "manifest", encode(manifest))
         self._committed = parts
         self._store.prune(self._name)
 

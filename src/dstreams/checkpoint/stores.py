@@ -3,9 +3,10 @@
 import contextlib
 import fcntl
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from typing import Protocol
 
+from dstreams.checkpoint.manifest import damaged
 from dstreams.engine.cluster import Need, SharedFolder
 from dstreams.errors import CheckpointError
 from dstreams.storage.durable import open_private, sync, write_atomically
@@ -40,6 +41,9 @@ class CheckpointStore(Protocol):
     def keep(self, run: str, extents: Collection[Extent]) -> None:
         """Make these ranges of local files durable. A file is only ever appended to."""
 
+    def check_present(self, run: str, files: Set[str]) -> None:
+        """Raise DamagedDataError if one of these data files is known to have gone."""
+
     def prune(self, run: str) -> None:
         """Drop the data files that are no longer in the local folder."""
 
@@ -56,33 +60,60 @@ def open_store(location: str, scratch: str, is_cluster: bool = False) -> Checkpo
     return LocalStore(local_path(location))
 
 
+class _NotLockable(CheckpointError):
+    pass
+
+
 class LocalStore:
     """Tasks write and sync their files in place."""
 
     def __init__(self, root: str) -> None:
         self.location = root
         self.unmirrored: Mapping[str, int] = {}
-        self._lock: int | None = None
+        self._lock_path = os.path.join(root, "lock")
+        self._held: list[int] = []
 
     def lock(self) -> None:
         os.makedirs(self.location, 0o700, exist_ok=True)
-        descriptor = open_private(os.path.join(self.location, "lock"), os.O_RDWR | os.O_CREAT)
         try:
-            # The system lets go of it when the process ends, however that happens.
+            # The system lets go of a lock when the process ends, however that happens.
+            self._hold(open_private(self._lock_path, os.O_RDWR | os.O_CREAT))
+            # The folder too, since the file can be removed. NFS locks only files.
+            with contextlib.suppress(_NotLockable):
+                self._hold(os.open(self.location, os.O_RDONLY))
+        except BaseException:
+            self.unlock()
+            raise
+
+    def _hold(self, descriptor: int) -> None:
+        self._held.append(descriptor)
+        try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            os.close(descriptor)
             raise CheckpointError(
                 f"Another driver is using the checkpoint {self.location}. Stop it first, or give "
                 "this job a folder of its own."
             ) from None
-        self._lock = descriptor
+        except OSError as error:
+            raise _NotLockable(f"{self.location} cannot be locked: {error}.") from None
 
     def unlock(self) -> None:
-        if self._lock is not None:
-            fcntl.flock(self._lock, fcntl.LOCK_UN)
-            os.close(self._lock)
-            self._lock = None
+        while self._held:
+            descriptor = self._held.pop()
+            # Closing is not enough, since a forked child may share it.
+            with contextlib.suppress(OSError):
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
+            os.close(descriptor)
+
+    def _check_lock(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.samestat(os.stat(self._lock_path), os.fstat(self._held[0])):
+                return
+        raise CheckpointError(
+            f"{self._lock_path} was removed or replaced while the job ran. Another driver could "
+            "now use the checkpoint, so this one stops. Keep cleaners out of the folder, and "
+            "start the job again."
+        )
 
     def names(self) -> list[str]:
         return os.listdir(self.location)
@@ -94,6 +125,7 @@ class LocalStore:
         return None
 
     def write(self, run: str, name: str, data: bytes) -> None:
+        self._check_lock()
         write_atomically(os.path.join(self.location, run, name), data)
 
     def open(self, run: str) -> str:
@@ -105,6 +137,13 @@ class LocalStore:
 
     def keep(self, run: str, extents: Collection[Extent]) -> None:
         """Their writers have synced them."""
+
+    def check_present(self, run: str, files: Set[str]) -> None:
+        folder = os.path.join(self.location, run)
+        for name in files - set(os.listdir(folder)):
+            # On a network disk, the listing may be older than another node's file.
+            if not os.path.exists(path := os.path.join(folder, name)):
+                raise damaged(f"{path} was removed while the job ran")
 
     def prune(self, run: str) -> None:
         """The local folder is the only copy."""

@@ -32,14 +32,28 @@ class Delivery(_DeliveryName):
     previous: str | None = None
     # Whether an earlier driver committed it, and so may have published it.
     is_resumed: bool = False
+    # Whether the job has a checkpoint. Without one nothing is resumed, and no mark is needed.
+    is_durable: bool = True
+    # After the commit: the partitions that staged anything.
+    partitions: tuple[int, ...] = ()
 
-    def chained(self, token: str, previous: str | None, is_resumed: bool = False) -> "Delivery":
+    def chained(
+        self,
+        token: str,
+        previous: str | None,
+        is_resumed: bool = False,
+        is_durable: bool = True,
+        partitions: tuple[int, ...] = (),
+    ) -> "Delivery":
         delivery = Delivery(*self)
         delivery.token, delivery.previous, delivery.is_resumed = token, previous, is_resumed
+        delivery.is_durable, delivery.partitions = is_durable, partitions
         return delivery
 
     def of_partition(self, index: int) -> "Delivery":
-        return self._replace(partition=index).chained(self.token, self.previous, self.is_resumed)
+        delivery = self._replace(partition=index)
+        vars(delivery).update(vars(self))
+        return delivery
 
     def check_follows(self, mark: str | None, where: str) -> None:
         """Raise unless this delivery repeats or follows the token that the store has as its mark.

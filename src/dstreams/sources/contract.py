@@ -55,6 +55,8 @@ class Source:
     description = ""
     # Whether a position still holds when the description has changed. If not, a restart refuses.
     keeps_position_if_changed = False
+    # Whether the program makes up the input, so that it has no backlog and no real time.
+    is_simulated = False
     # The folder that workers read from, if any. On a cluster, every node must share it.
     folder: str | None = None
 

@@ -11,6 +11,8 @@ from dstreams.sources.contract import Amount, Source, Surroundings
 class QueueSource(Source):
     """Its position is an index, so a restart must give the same list, or a longer one."""
 
+    is_simulated = True
+
     def __init__(self, rdds: Iterable[RDD], one_at_a_time: bool, default: RDD) -> None:
         self._waiting = deque(rdds)
         self._one_at_a_time = one_at_a_time

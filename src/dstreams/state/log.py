@@ -65,7 +65,8 @@ class _Segment:
         """Append a portion of the changes from `start` on, and return where it ends."""
         part = changes.part(start, portion.count)
         entry = dumps_flat(tuple(part))
-        self.extent = append_entries(self.extent.path, [entry])._replace(start=0)
+        path, _, end = self.extent
+        self.extent = append_entries(path, [entry], end)._replace(start=0)
         self.keys += part.mentions
         self.length += part.length
         portion.adjust(part.length, len(entry))

@@ -23,6 +23,14 @@ def sync_with_name(path: str, is_new: bool = True) -> None:
         sync(os.path.dirname(path))
 
 
+def make_folder(path: str) -> None:
+    """Make it, and those above it, with durable names."""
+    if not os.path.isdir(path):
+        make_folder(parent := os.path.dirname(path))
+        os.makedirs(path, exist_ok=True)
+        sync(parent)
+
+
 def write_atomically(path: str, data: bytes) -> None:
     """After a crash, `path` holds either `data` or what it held before."""
     draft = path + ".draft"

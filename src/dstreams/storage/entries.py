@@ -1,5 +1,6 @@
 """Append-only files of entries. An entry is its length, its CRC-32, then its bytes."""
 
+import os
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
@@ -19,13 +20,23 @@ class Extent(NamedTuple):
     end: int
 
 
-def append_entries(path: str, entries: Iterable[bytes]) -> Extent:
-    with open(path, "ab", opener=open_private) as file:
+def append_entries(path: str, entries: Iterable[bytes], length: int = 0) -> Extent:
+    """`length` is what the caller has written so far. A file that has lost any is not made anew."""
+    with open(path, "ab", opener=_open_existing if length else open_private) as file:
         start = file.tell()
+        if start < length:
+            raise DamagedDataError(f"{path} was cut short while in use.")
         for entry in entries:
             file.write(_HEADER.pack(len(entry), zlib.crc32(entry)))
             file.write(entry)
         return Extent(path, start, file.tell())
+
+
+def _open_existing(path: str, flags: int) -> int:
+    try:
+        return os.open(path, flags & ~os.O_CREAT)
+    except FileNotFoundError:
+        raise missing_file(path) from None
 
 
 def read_entries(extent: Extent) -> Iterator[bytes]:

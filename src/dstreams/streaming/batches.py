@@ -25,6 +25,7 @@ from dstreams.streaming.timetable import Timetable
 
 _NOTABLE_LEAD_MILLISECONDS = 60_000
 _COMMITTING = "the commit"
+_FOR_EVER = 1 << 60
 
 _log = logging.getLogger("dstreams")
 
@@ -36,6 +37,7 @@ class Batches:
         graph: Graph,
         run: Run,
         now: Callable[[], int],
+        has_manual_clock: bool,
         announcer: Announcer,
         observer: Observer,
     ) -> None:
@@ -43,16 +45,16 @@ class Batches:
         self._graph = graph
         self._run = run
         self._now = now
+        self._has_manual_clock = has_manual_clock
         self._announcer = announcer
         self.observer = observer
         self._templates = graph.in_use()
-        self._slides = {template.slide for template in self._templates}
         self._sinks = [t for t in self._templates if isinstance(t, SinkOutput)]
         self._pace = Pace(context._conf, graph.interval, context.defaultParallelism)
         self._is_draining = False
         self._nodes = contextlib.ExitStack()
         self.inputs = Inputs(self._templates, announcer)
-        self.timetable = Timetable(graph.interval, now())
+        self.timetable = Timetable(graph.interval, {t.slide for t in self._templates}, now())
 
     def open(self, is_draining: bool) -> None:
         """Restore what an earlier driver committed, and publish what it could not."""
@@ -61,10 +63,11 @@ class Batches:
         self._nodes.enter_context(nodes_prepared(context, run, self._templates))
         discard = (context._conf.get(DISCARD_SETTING) or "").split(",")
         saved = identify(self._templates, run, discard)
-        if run.manifest:
+        if manifest := run.manifest:
             unfinished = run.unfinished.time if run.unfinished else None
-            zero, committed = run.manifest.zero, run.manifest.time
-            self.timetable.resume(zero, committed, unfinished, self._slides, self._now())
+            processed, now = manifest.processed or manifest.time, self._now()
+            self.timetable.resume(manifest.zero, manifest.time, processed, unfinished, now)
+            self.inputs.note_downtime(_FOR_EVER if is_draining else now - processed, now)
             if self.timetable.lead > _NOTABLE_LEAD_MILLISECONDS and not is_draining:
                 _log.warning(
                     "Batch times run %g s ahead of the clock, since they go on from a drain's.",
@@ -114,19 +117,24 @@ class Batches:
             self._nodes.close()
             self._run.close(self.inputs.logs())
 
+    def follow_clock_step(self, step: int, now: int) -> None:
+        self.timetable.follow_step(step, now)
+        # A machine that wakes from sleep sees such a step, and has a backlog.
+        if step > 0:
+            self.inputs.note_downtime(step, now)
+
     def plan(self) -> Plans:
         self.observer.planning()
         if not self.timetable.is_catching_up:
-            return self.inputs.plan(self._pace.limit)
+            plans = self.inputs.plan(self._pace.limit)
+            self.inputs.review_backlog(self._now())
+            return plans
         return self.inputs.replay(self._replayed.inputs if self._replayed else {})
 
     def run(self, plans: Plans, is_final: bool = False) -> None:
         self._context._driver.rebalance()
         timetable = self.timetable
-        elapsed = timetable.next - timetable.zero
-        known = self._replayed or Plan(timetable.next, {}, {}, self._is_draining, is_final)
-        facts = self.inputs.lagging(known.lagging), known.draining, known.final
-        batch = Batch(self._context, self._run, timetable.next, elapsed, plans, *facts)
+        batch = self._next_batch(plans, is_final)
         amounts = self.inputs.measure(plans)
         now = self._now()
         lateness = max(0, now - timetable.due_at)
@@ -154,18 +162,56 @@ class Batches:
         timetable = self.timetable
         latest_input = timetable.committed
         is_closing = False
+        # Keys may have timed out since the last launch, even if there is no new input.
+        awaits_timeouts = self.inputs.has_backlog and any(t.has_timeouts for t in self._templates)
         while not is_stopping():
             plans = self.plan()
             if any(plan is not None for plan in plans.values()):
                 latest_input = timetable.next
             elif not timetable.is_catching_up:
-                if is_final and not is_closing:
-                    is_closing, latest_input = True, timetable.next
-                firings = (timetable.next_multiple(latest_input, s) for s in self._slides)
+                if (is_final and not is_closing) or awaits_timeouts:
+                    is_closing, latest_input = is_final, timetable.next
+                firings = timetable.firings(latest_input)
                 if not (later := [time for time in firings if time >= timetable.next]):
                     return
                 timetable.skip_to(min(later))
+            awaits_timeouts = awaits_timeouts and self.inputs.has_backlog
             self.run(plans, is_closing)
+
+    def _next_batch(self, plans: Plans, is_final: bool) -> Batch:
+        """A batch that is repeated gets what was logged for it, so that it does the same again."""
+        time = self.timetable.next
+        known = self._replayed or Plan(
+            time,
+            inputs={},
+            draining=self._is_draining,
+            final=is_final,
+            clock=self._now(),
+            processing=self._processing_time(),
+            may_expire=not self.inputs.has_backlog,
+        )
+        return Batch(
+            self._context,
+            self._run,
+            time,
+            time - self.timetable.zero,
+            plans,
+            self.inputs.lagging(known.lagging),
+            known.draining,
+            known.final,
+            time if known.clock is None else known.clock,
+            time if known.processing is None else known.processing,
+            self._has_manual_clock,
+            known.may_expire,
+        )
+
+    def _processing_time(self) -> int:
+        timetable = self.timetable
+        if self._has_manual_clock or (self._is_draining and self.inputs.is_simulated):
+            return max(timetable.processed, timetable.next)
+        # A drain, and a graceful stop, run batches before they are due.
+        now = self._now()
+        return timetable.processing_time(now if self._is_draining else min(now, timetable.due_at))
 
     @property
     def _replayed(self) -> Plan | None:
@@ -177,13 +223,15 @@ class Batches:
         """Return the batch's dead letters."""
         # 1. Log the plan, so that a restart repeats this batch with the same input.
         inputs, lagging = self.inputs.by_key(batch.plans), self.inputs.by_key(batch.lagging)
-        plan = Plan(batch.time, inputs, lagging, batch.is_draining, batch.is_final)
+        facts = batch.is_draining, batch.is_final, batch.clock, batch.processing_time
+        plan = Plan(batch.time, inputs, lagging, *facts, batch.may_expire)
         self.observer.doing(_COMMITTING)
         self._run.log_plan(plan, self.inputs.logs())
         # 2. Run the outputs, and then the stateful stages that none of them has read.
         dead_letters = self._compute(batch)
         # 3. Write the manifest. This is the commit.
         self.observer.doing(_COMMITTING)
+        self.timetable.processed = batch.processing_time
         self._write_manifest(batch.time)
         self.timetable.advance()
         # 4. Publish what the sinks have staged.
@@ -232,7 +280,7 @@ class Batches:
     def _write_manifest(self, batch_time: int) -> None:
         if self._run.durable:
             saved = {t.identity: t.save() for t in self._templates if t.kind}
-            self._run.commit(self.timetable.zero, batch_time, saved)
+            self._run.commit(self.timetable.zero, batch_time, self.timetable.processed, saved)
 
     def _publish(self) -> None:
         for sink in self._sinks:

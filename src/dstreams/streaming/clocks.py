@@ -7,6 +7,9 @@ from typing import Protocol
 from dstreams.durations import Duration, milliseconds
 from dstreams.streaming.job import StreamingJob
 
+# A smaller change of the clock is waited out or caught up with.
+_LEAST_STEP_MILLISECONDS = 1000
+
 
 class Clock(Protocol):
     def now(self) -> int:
@@ -24,9 +27,27 @@ class SystemClock:
         threading.Thread(target=self._tick, args=(job,), name="dstreams-timer", daemon=True).start()
 
     def _tick(self, job: StreamingJob) -> None:
-        while not job.stopping.wait(job.due_at / 1000 - time.time()):
-            job.run_due(self.now())
+        now, offset = self._read()
+        while not job.stopping.wait((job.due_at - now) / 1000):
+            now, offset = self._look(job, offset)
+            job.run_due(now)
+            now, offset = self._look(job, offset)
         job.report_if_unheard()
+
+    def _look(self, job: StreamingJob, earlier: int) -> tuple[int, int]:
+        """Read the clock. If it has been set since it had the `earlier` offset, tell the job."""
+        now, offset = self._read()
+        if abs(offset - earlier) >= _LEAST_STEP_MILLISECONDS:
+            job.follow_clock_step(offset - earlier, now)
+        return now, offset
+
+    def _read(self) -> tuple[int, int]:
+        """The time, and its offset from the monotonic clock, which nobody sets."""
+        while True:
+            before, now, after = time.monotonic(), self.now(), time.monotonic()
+            # A thread that is held up between the two clocks would see a step that is none.
+            if after - before < 0.1:
+                return now, now - round(after * 1000)
 
 
 class ManualClock:

@@ -32,6 +32,7 @@ from dstreams.streaming.listeners import Announcer, StreamingListener
 from dstreams.streaming.monitoring.choice import observers_of
 from dstreams.streaming.monitoring.observer import Observer
 from dstreams.streaming.redis_inputs import RedisInputs
+from dstreams.streaming.saving import SinkOutput
 from dstreams.streaming.stream_base import with_optional_time
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
         self._graph = Graph(milliseconds(batchDuration, "The batch duration"))
         self._clock = clock or SystemClock()
         self._checkpoint: str | None = None
-        self._resumes = False
+        self._resumes: bool | None = None
         self._listeners: list[StreamingListener] = []
         self._job: StreamingJob | None = None
         self._ui_url: str | None = None
@@ -102,12 +103,16 @@ class StreamingContext(KafkaInputs, RedisInputs):
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("the StreamingContext exists only on the driver")
 
-    def checkpoint(self, directory: Path, *, resume: bool = False) -> None:
-        """Commit each batch to this folder or URL. With `resume`, go on from its latest run."""
+    def checkpoint(self, directory: Path, *, resume: bool | None = None) -> None:
+        """Commit each batch to this folder or URL. With `resume`, go on from its latest run.
+
+        Left unsaid, the job starts afresh. But one with `saveTo` refuses a used checkpoint.
+        """
         self._graph.check_open("checkpoint()")
         location = os.fspath(directory)
         self._checkpoint = location if "://" in location else local_path(location)
-        self._resumes |= resume
+        if resume is not None:
+            self._resumes = self._resumes or resume
         self._sc._checkpoint_folder = self._sc._checkpoint_folder or self._sc._scratch
 
     def deadLetters(self, sink: Sink, maxShare: float = 0.1) -> None:
@@ -260,8 +265,8 @@ class StreamingContext(KafkaInputs, RedisInputs):
                 self._sc._explained, self._is_stopped = None, True
                 print(explain_streams(self._sc, [t for t in templates if t.is_output]))
                 sys.exit()
-            resumes = self._resumes or flag_setting(self._sc._conf, "dstreams.resume")
-            observer, self._ui_url = observers_of(self._sc, templates, is_draining, resumes)
+            resumes = self._resumes_or_unsaid(templates)
+            observer, self._ui_url = observers_of(self._sc, templates, is_draining, bool(resumes))
             try:
                 batches = self._open_batches(resumes, observer)
             except BaseException as error:
@@ -274,16 +279,25 @@ class StreamingContext(KafkaInputs, RedisInputs):
         job.open(is_draining)
         return job
 
-    def _open_batches(self, resumes: bool, observer: Observer) -> Batches:
+    def _resumes_or_unsaid(self, templates: Sequence[Template]) -> bool | None:
+        conf = self._sc._conf
+        if self._resumes is not None or conf.contains("dstreams.resume"):
+            return self._resumes or flag_setting(conf, "dstreams.resume")
+        # A script with only PySpark's names starts afresh, as it does on Spark.
+        sinks = (template for template in templates if isinstance(template, SinkOutput))
+        return False if all(sink.is_sparks for sink in sinks) else None
+
+    def _open_batches(self, resumes: bool | None, observer: Observer) -> Batches:
         run = self._open_run(resumes)
         try:
             announcer = Announcer(self._listeners)
-            return Batches(self._sc, self._graph, run, self._clock.now, announcer, observer)
+            now, is_manual = self._clock.now, not isinstance(self._clock, SystemClock)
+            return Batches(self._sc, self._graph, run, now, is_manual, announcer, observer)
         except BaseException:
             run.close(())
             raise
 
-    def _open_run(self, resumes: bool) -> Run:
+    def _open_run(self, resumes: bool | None) -> Run:
         if self._checkpoint is not None:
             store = open_store(self._checkpoint, self._sc._scratch, self._sc._cluster is not None)
             return DurableRun(store, resume=resumes)

@@ -36,6 +36,12 @@ class Batch:
     is_draining: bool = False
     # Whether all that is open in event time closes in it.
     is_final: bool = False
+    # The job's clock when the batch first began, and the time that timeouts and timers count.
+    clock: int = 0
+    processing_time: int = 0
+    has_manual_clock: bool = False
+    # False while the backlog of a downtime is read, since an idle key's records may be in it.
+    may_expire: bool = True
     # Stages that must be complete before the commit, whether or not an output reads them.
     due: list[Stage] = field(default_factory=list)
 
@@ -57,12 +63,16 @@ class Template:
 
     is_output = False
     is_cached = False
+    # Whether the passing of processing time alone can make it emit.
+    has_timeouts = False
     # Set by templates that carry data from one batch to the next.
     kind: str | None = None
     name: str | None = None
     identity: Identity
     # The user's functions and settings, by which a restart tells it from its siblings.
     traits: Sequence[Any] = ()
+    # Whether its stored data is wrong for one with other traits, unless a name says otherwise.
+    is_tied_to_traits = False
 
     def __init__(self, graph: "Graph", parents: Sequence["Template"], slide: int) -> None:
         self.graph = graph
@@ -93,6 +103,7 @@ class Input(Template):
         self.source, self.name = source, name
         self.kind = f"source.{type(source).__name__}"
         self.traits = (source.description,)
+        self.is_tied_to_traits = not source.keeps_position_if_changed
         # The watermarks that follow it.
         self.watchers: list[Template] = []
 

@@ -11,7 +11,7 @@ from dstreams.checkpoint.manifest import Entry, Identity
 from dstreams.checkpoint.matching import free_label, match, refuse_unclaimed
 from dstreams.checkpoint.parts import Part, Saved
 from dstreams.checkpoint.run import Run
-from dstreams.streaming.graph import Input, Template
+from dstreams.streaming.graph import Template
 
 # Kinds whose notes alone are worth keeping.
 _POSITIONS = ("source.", "withWatermark")
@@ -26,15 +26,15 @@ def identify(
     entries = {e.identity.label: e for e in stored if e.identity.label not in discard}
     matches = match(list(current.values()), [entry.identity for entry in entries.values()])
     for index, template in enumerate(current):
-        if index in matches and _reads_something_else(template, current[template], matches[index]):
+        if index in matches and _is_elsewhere(template, current[template], matches[index]):
             del matches[index]
     claimed = {identity.label for identity in matches.values()}
     refuse_unclaimed(
         [e.identity for label, e in entries.items() if label not in claimed and _matters(e, run)],
         [identity for index, identity in enumerate(current.values()) if index not in matches],
     )
-    taken = {i.label for i in current.values()}
-    taken.update(name for entry in stored for name in (entry.identity.label, entry.identity.key))
+    taken = run.used_keys | {i.label for i in current.values()}
+    taken.update(entry.identity.label for entry in stored)
     saved = {}
     for index, (template, identity) in enumerate(current.items()):
         if old := matches.get(index):
@@ -48,10 +48,9 @@ def identify(
     return saved
 
 
-def _reads_something_else(template: Template, new: Identity, old: Identity) -> bool:
-    if not isinstance(template, Input) or template.source.keeps_position_if_changed:
-        return False
-    return new.code != old.code and new.label != old.label
+def _is_elsewhere(template: Template, new: Identity, old: Identity) -> bool:
+    """Whether an unnamed source or sink now has another description, and so is another."""
+    return template.is_tied_to_traits and new.code != old.code and new.label != old.label
 
 
 def _live_parts(entry: Entry, run: Run) -> list[Raw]:

@@ -25,6 +25,10 @@ class Inputs:
         self._running: list[Source] = []
         # Those that had no input when they were last asked.
         self._dry: set[Source] = set()
+        # Those that have not caught up since the last downtime, and when to stop guessing that.
+        self._behind: set[Source] = set()
+        self._behind_until = 0
+        self.is_simulated = all(template.source.is_simulated for template in self._templates)
         self._remembered: deque[tuple[int, Plans]] = deque()
 
     def start(self, surroundings: Surroundings, saved: Mapping[Template, Saved]) -> None:
@@ -63,6 +67,24 @@ class Inputs:
                 names = [] if source in self._dry else [""]
             lagging[source] = list(names)
         return lagging
+
+    def note_downtime(self, length: int, now: int) -> None:
+        self._behind = {t.source for t in self._templates if not t.source.is_simulated}
+        # A job that keeps up at all reads the backlog in less time than it took to arrive.
+        self._behind_until = now + length
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether input from the last downtime may be left, after the last plan."""
+        return bool(self._behind)
+
+    def review_backlog(self, now: int) -> None:
+        self._behind = {source for source in self._behind if self._is_behind(source, now)}
+
+    def _is_behind(self, source: Source, now: int) -> bool:
+        if (lagging := source.lagging()) is not None:
+            return bool(lagging)
+        return source not in self._dry and now < self._behind_until
 
     def by_key(self, values: Mapping[Source, Any]) -> dict[str, Any]:
         return {t.identity.key: values[t.source] for t in self._templates if t.source in values}

@@ -47,6 +47,10 @@ class StreamingJob:
 
         self._attempt(run)
 
+    def follow_clock_step(self, step: int, now: int) -> None:
+        _log.warning("The clock has moved by %+.0f s. Batch times go on increasing.", step / 1000)
+        self._attempt(lambda batches: batches.follow_clock_step(step, now))
+
     def drain(self, is_final: bool) -> None:
         # Batches run in this thread, so Ctrl-C would otherwise break the one in flight.
         with signals_held() as is_signalled:

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
@@ -16,6 +16,7 @@ from dstreams.errors import HistoryError
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.dataset import RDD
 from dstreams.sinks.contract import Delivery, Sink
+from dstreams.sinks.folders import FolderSink
 from dstreams.streaming.graph import Batch, Graph, Template
 
 DEAD_LETTER_SETTING = "dstreams.checkpoint.deadLetter"
@@ -47,21 +48,27 @@ class SinkOutput(Template):
         self.name = name
         self.description = f"{type(sink).__name__} {sink.description}".strip()
         self.traits = (sink.description,)
+        # A folder sink's staged files know their own destination.
+        self.is_tied_to_traits = not isinstance(sink, FolderSink)
         self.folder = sink.folder
+        # Whether it comes from `saveAsTextFiles`, and not from a name that PySpark lacks.
+        self.is_sparks = self.site.operator == "saveAsTextFiles"
         self._sink = sink
         self._staged: tuple[Part, Stage] | None = None
-        self._chain: _Chain | None = None
         self._is_resumed = False
+
+    @cached_property
+    def _chain(self) -> _Chain:
+        return _Chain(self._sink.description, self.identity.key)
 
     def make(self, batch: Batch, *inputs: Any) -> None:
         if inputs[0] is not None:
             self.stage(batch, inputs[0])
 
     def stage(self, batch: Batch, rdd: RDD) -> None:
-        chain = self._chain = self._chain or _Chain(self._sink.description, self.identity.key)
-        delivery = Delivery(batch.run.id, chain.name, batch.time).chained(
-            _new_token(), chain.latest
-        )
+        chain = self._chain
+        delivery = Delivery(batch.run.id, chain.name, batch.time)
+        delivery = delivery.chained(_new_token(), chain.latest, is_durable=batch.run.durable)
         staging = rdd.mapPartitionsWithIndex(partial(_stage_partition, self._sink, delivery))
         store = batch.store
         # Sealed at once: what is published must be what was committed, even if some is lost.
@@ -73,12 +80,13 @@ class SinkOutput(Template):
             chain.previous, chain.latest = chain.latest, delivery.token
 
     def publish(self, context: SparkContext, run: Run) -> None:
-        if not (self._staged and self._chain):
+        if self._staged is None:
             return
         (part, stage), chain = self._staged, self._chain
         delivery = Delivery(run.id, chain.name, part.time)
-        if self._has_records:
-            delivery = delivery.chained(chain.latest or "", chain.previous, self._is_resumed)
+        partitions = tuple(index for index in stage.indexes if stage.values[index])
+        token, previous = (chain.latest or "", chain.previous) if partitions else ("", None)
+        delivery = delivery.chained(token, previous, self._is_resumed, run.durable, partitions)
         try:
             self._sink.publish(delivery, RDD(context, Node(Stored(stage), self.site)))
         except Exception as error:
@@ -89,7 +97,7 @@ class SinkOutput(Template):
 
     def fork(self, tokens: Collection[str]) -> bool:
         """If the staged batch is one of these, begin a new history with it, and return True."""
-        if not (self._has_records and self._chain and self._chain.latest in tokens):
+        if not (self._has_records and self._chain.latest in tokens):
             return False
         name = f"{self.identity.key}-{secrets.token_hex(4)}"
         self._chain = _Chain(self._sink.description, name, latest=_new_token())
@@ -99,7 +107,7 @@ class SinkOutput(Template):
     def take_staged(self, context: SparkContext) -> RDD | None:
         """The output that waits to be published, which this sink then gives up."""
         staged, self._staged = self._staged, None
-        if staged is None or self._chain is None:
+        if staged is None:
             return None
         # The store may or may not have marked that batch.
         self._chain.latest = None
@@ -114,8 +122,9 @@ class SinkOutput(Template):
         store = self._sink.description
         chain = msgspec.convert(saved.notes, _Chain | None)
         if chain is None or chain.store != store:
-            latest = _new_token() if self._has_records else None
-            chain = _Chain(store, chain.name if chain else self.identity.key, None, latest)
+            # Format 1 has no chain, and another store's says nothing of this one.
+            name, token = (chain.name, chain.latest) if chain else (self.identity.key, _new_token())
+            chain = _Chain(store, name, None, token if self._has_records else None)
         self._chain = chain
 
     @property

@@ -50,7 +50,7 @@ class Tables:
             place = Place(batch.run.folder, batch.run.durable)
             self._state = KeyedState(self._partitioner, place, self._initial, self._restored)
             self._initial = self._restored = None
-        stage = self._state.advance(rule, batch.time, inputs, keep_emitted=is_read)
+        stage = self._state.advance(rule, batch.processing_time, inputs, is_read, batch.may_expire)
         batch.due.append(stage)
         self.part = Part.of_stage("table", batch.time, stage, attrgetter("version"))
         return Advanced(batch, self._state, stage)

@@ -23,6 +23,8 @@ from dstreams.testing.recording import is_frame
 class FedSource(Source):
     """Each batch takes all that has been fed since the last. The log outlives a restart."""
 
+    is_simulated = True
+
     def __init__(self, real: Source, log: list[Any]) -> None:
         self.description = real.description
         self.keeps_position_if_changed = real.keeps_position_if_changed
