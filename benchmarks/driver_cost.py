@@ -67,6 +67,9 @@ class SimulatedWorkers:
 
     def kill(self, worker: int) -> None: ...
 
+    def stack(self, worker: int) -> list[str]:
+        return []
+
     def receive(self) -> Event | None:
         return self._events.get()
 

@@ -62,6 +62,7 @@ def nothing_is_left_running():
 
 def on_ray(cluster):
     conf = SparkConf().set("spark.local.dir", cluster.local).set("spark.default.parallelism", 4)
+    conf.set("spark.speculation", True)
     return SparkContext._active or SparkContext("ray", conf=conf)
 
 

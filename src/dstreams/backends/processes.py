@@ -22,8 +22,14 @@ def available_cores() -> int:
 
 class ProcessBackend:
     def __init__(
-        self, workers: int, scratch: str, memory_limit: int, environment: dict[str, str]
+        self,
+        workers: int,
+        scratch: str,
+        memory_limit: int,
+        environment: dict[str, str],
+        timeout: float,
     ) -> None:
+        self._timeout = timeout
         self.founders = dict.fromkeys(range(workers), Member(secrets.token_hex(4)))
         self.settings = Settings(scratch, memory_limit, own_process=True)
         self._environment = worker_environment(max(1, available_cores() // workers), environment)
@@ -41,6 +47,10 @@ class ProcessBackend:
 
     def kill(self, worker: int) -> None:
         self._processes[worker].kill()
+
+    def stack(self, worker: int) -> list[str]:
+        process = self._processes.get(worker)
+        return process.stack() if process else []
 
     def receive(self) -> Event | None:
         worker: int | None = self._selector.select()[0][0].data
@@ -72,6 +82,8 @@ class ProcessBackend:
         self._bell.close()
 
     def _start(self, worker: int) -> WorkerHandle:
-        process = self._processes[worker] = WorkerHandle(self.settings, self._environment)
+        process = self._processes[worker] = WorkerHandle(
+            self.settings, self._environment, self._timeout
+        )
         self._selector.register(process.connection, selectors.EVENT_READ, worker)
         return process

@@ -1,19 +1,25 @@
 """A worker process, as the process that starts it sees it: at the end of a socket pair."""
 
 import contextlib
+import logging
 import os
 import pickle
 import signal
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Mapping
 from multiprocessing.connection import Connection
 
+from dstreams.backends import stacks
+from dstreams.backends.freezing import freezes
 from dstreams.engine.task import Settings
 from dstreams.pipeline.sites import PACKAGE_FOLDER
 
 SECONDS_TO_EXIT = 2
+
+_log = logging.getLogger("dstreams")
 
 # Neither a fork nor an import of the user's script, so a script needs no __main__ guard.
 _BOOT = (
@@ -41,11 +47,13 @@ def worker_environment(threads: int, overrides: Mapping[str, str]) -> dict[str, 
 
 
 class WorkerHandle:
-    def __init__(self, settings: Settings, environment: dict[str, str]) -> None:
+    def __init__(self, settings: Settings, environment: dict[str, str], timeout: float) -> None:
+        """The process is killed once it has been frozen for `timeout` seconds."""
         ours, theirs = socket.socketpair()
         # Nothing is written to this pipe. It closes when this process dies, however that happens.
         lifeline, self._lifeline = os.pipe()
-        descriptors = theirs.fileno(), lifeline
+        self._stacks, stack_pipe = os.pipe()
+        descriptors = theirs.fileno(), lifeline, stack_pipe
         root = os.path.dirname(os.path.dirname(PACKAGE_FOLDER))
         arguments = root, *descriptors, settings.scratch, settings.memory_limit, settings.is_cluster
         with theirs:
@@ -58,11 +66,20 @@ class WorkerHandle:
                 process_group=0,
             )
         os.close(lifeline)
+        os.close(stack_pipe)
         ours.setblocking(True)
         self.connection = Connection(ours.detach())
         self._surroundings: Surroundings | None = None
         self.is_busy = False
         self.has_replied = False
+        self._has_frozen = False
+        self._ended = threading.Event()
+        # Keeps other threads from using the process's id and pipe once those are given back.
+        self._ending = threading.Lock()
+        # In a thread of its own, since the owner may be stuck in the middle of a message.
+        threading.Thread(
+            target=self._watch, args=(timeout,), name="dstreams-watch", daemon=True
+        ).start()
 
     def send(self, message: bytes, surroundings: Surroundings) -> None:
         self.is_busy = True
@@ -84,6 +101,11 @@ class WorkerHandle:
             self.is_busy, self.has_replied = False, True
         return reply
 
+    def stack(self) -> list[str]:
+        """Any thread may call."""
+        with self._ending:
+            return [] if self._ended.is_set() else stacks.request(self._popen.pid, self._stacks)
+
     def kill(self) -> None:
         """Kill the worker, and the processes that its task has started."""
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -91,11 +113,28 @@ class WorkerHandle:
 
     def end(self, patience: float) -> str:
         """Wait for the process to exit, kill it if it does not, and say how it ended."""
+        with self._ending:
+            self._ended.set()
         self.connection.close()
         try:
             self._popen.wait(patience)
         except subprocess.TimeoutExpired:
             self.kill()
-        status = self._popen.wait()
+            # One that is stuck in the kernel, as on a dead mount, dies only when that returns.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._popen.wait(SECONDS_TO_EXIT)
         os.close(self._lifeline)
+        os.close(self._stacks)
+        if self._has_frozen or (status := self._popen.returncode) is None:
+            return "it was frozen"
         return f"exit status {status}" if status >= 0 else f"signal {signal.strsignal(-status)}"
+
+    def _watch(self, timeout: float) -> None:
+        if freezes(self._popen.pid, timeout, self._ended):
+            self._has_frozen = True
+            self.kill()
+            _log.warning(
+                "Worker process %d has been frozen for %g s. Another takes its place.",
+                self._popen.pid,
+                timeout,
+            )

@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
+from dstreams.backends.stacks import answer_requests
 from dstreams.engine.task import Settings
 from dstreams.engine.worker import Worker
 from dstreams.storage import elsewhere
@@ -47,9 +48,12 @@ class _Supervisor:
         return answer
 
 
-def serve(channel: str, lifeline: str, scratch: str, memory_limit: str, is_cluster: str) -> None:
-    for descriptor in (channel, lifeline):
+def serve(
+    channel: str, lifeline: str, stacks: str, scratch: str, memory_limit: str, is_cluster: str
+) -> None:
+    for descriptor in (channel, lifeline, stacks):
         os.set_inheritable(int(descriptor), False)
+    answer_requests(int(stacks))
     settings = Settings(scratch, int(memory_limit), True, is_cluster == "True")
     connection = Connection(int(channel))
     if settings.is_cluster:

@@ -2,7 +2,6 @@
 
 import builtins
 import contextlib
-import logging
 import os
 import signal
 import sys
@@ -16,6 +15,7 @@ from dstreams.engine.driver import INTERRUPTIBLY
 from dstreams.engine.failures import describe
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.signals import Terminated
+from dstreams.rdd.stop_limit import exit_without_batch
 
 _INTERRUPTED = 128 + signal.SIGINT
 
@@ -76,12 +76,5 @@ def _finish_batch() -> None:
 
 
 def _stop_at_once(number: int, frame: types.FrameType | None) -> NoReturn:
-    try:
-        # The batch is about to fail, which is no news.
-        logging.disable()
-        if context := SparkContext._active:
-            context._stop_at_once()
-        with contextlib.suppress(OSError, ValueError, RuntimeError):
-            sys.stdout.flush()
-    finally:
-        os._exit(_INTERRUPTED)
+    context = SparkContext._active
+    exit_without_batch(_INTERRUPTED, context._abandon if context else lambda: None)

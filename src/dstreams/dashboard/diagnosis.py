@@ -14,7 +14,9 @@ from dstreams.dashboard.records import BatchFigures, BatchRecord, StageRun
 from dstreams.dashboard.words import duration, named, size, without_folder
 from dstreams.pipeline.sites import Site
 
-Status = Literal["starting", "healthy", "draining", "catching up", "behind", "stopped", "failed"]
+Status = Literal[
+    "starting", "healthy", "draining", "catching up", "behind", "stalled", "stopped", "failed"
+]
 STATUSES: tuple[Status, ...] = get_args(Status)
 
 # One slow batch, such as the first, is no trend.
@@ -41,6 +43,13 @@ def diagnose(history: History) -> Diagnosis:
         return Diagnosis("stopped", "The job has stopped")
     if history.phase == "starting":
         return Diagnosis("starting", "The job is starting", "It opens its checkpoint and sources.")
+    if tasks := history.long_tasks():
+        launch, seconds = tasks[0]
+        task = f"Partition {launch.index} of {named(launch.stage.site)}"
+        reason = f"{task} has run for {duration(seconds)}."
+        return Diagnosis(
+            "stalled", "The job waits for a long task", reason, "The log has its stack."
+        )
     if not history.is_draining and (stall := _stall(history)):
         return stall
     recent = list(islice(reversed(history.batches), _RECENT_BATCHES))[::-1]

@@ -19,6 +19,7 @@ from dstreams.dashboard.records import (
     WatermarkFigures,
     WorkerTotals,
 )
+from dstreams.engine.long_tasks import LongTask
 
 BATCHES_KEPT = 300
 MESSAGES_KEPT = 20
@@ -44,6 +45,7 @@ class History:
         self.activity: Activity = ""
         # Where the stages that are running now end.
         self.running_stages: Callable[[], list[str]] = list
+        self.long_tasks: Callable[[], list[LongTask]] = list
 
         self.batches: deque[BatchRecord] = deque(maxlen=BATCHES_KEPT)
         self.notices: deque[Notice] = deque(maxlen=MESSAGES_KEPT)
@@ -77,3 +79,4 @@ class History:
     def end(self, fault: Fault | None) -> None:
         self.phase, self.fault = "failed" if fault else "stopped", fault
         self.ended_at, self.busy_since, self.running_stages = time.perf_counter(), None, list
+        self.long_tasks = list

@@ -1,5 +1,6 @@
 """Connects the scheduler to a backend. One thread handles every event, in order."""
 
+import contextlib
 import glob
 import itertools
 import os
@@ -16,6 +17,7 @@ from typing import NamedTuple, Protocol
 from dstreams.engine.closures import Outbox, Packer
 from dstreams.engine.failures import Failure
 from dstreams.engine.lineage import Stage
+from dstreams.engine.long_tasks import LongTasks
 from dstreams.engine.scheduler import (
     Accumulate,
     Command,
@@ -36,6 +38,8 @@ from dstreams.storage.leases import lease, remove
 # since its handler has the system restart the others.
 INTERRUPTIBLY = 1e9
 _SECONDS_BETWEEN_LOOKS = 0.1
+_SECONDS_BETWEEN_REPORTS = 0.5
+LONG_TASK_SECONDS = 30.0
 
 
 class Member(NamedTuple):
@@ -65,7 +69,7 @@ class Attempt(NamedTuple):
 
 
 class Backend(Protocol):
-    """Where tasks run. Only `wake` is called from more than one thread."""
+    """Where tasks run. Only `wake` and `stack` are called from more than one thread."""
 
     # The workers at the start. Later ones have numbers that none has had.
     founders: dict[int, Member]
@@ -76,6 +80,9 @@ class Backend(Protocol):
 
     def kill(self, worker: int) -> None:
         """Stop a worker's task if that is possible. `receive` reports the outcome."""
+
+    def stack(self, worker: int) -> list[str]:
+        """A line for each frame of its task, the innermost last. Empty if it does not say."""
 
     def receive(self) -> Event | None:
         """Wait for an event. Return None after `wake`, and on a cluster every so often."""
@@ -101,12 +108,16 @@ class Driver:
         accumulate: Callable[[bytes], None],
         lift: str,
         speculates: bool = False,
+        long_task_seconds: float = LONG_TASK_SECONDS,
     ) -> None:
         self.packer = Packer(script_is_shared=not backend.settings.own_process)
         # Called in the driver's thread, before the scheduler hears of the attempt.
         self.watchers: list[Callable[[Attempt], None]] = []
         self._backend = backend
         self._launched: dict[int, tuple[Launch, float]] = {}
+        self.long_tasks = LongTasks(self._launched, backend.stack, long_task_seconds)
+        self.tasks_done = 0
+        self._is_abandoned = False
         self._accumulate = accumulate
         self._lift = lift
         self._scheduler = Scheduler(0, max_attempts)
@@ -146,10 +157,13 @@ class Driver:
                     raise JobError("The SparkContext is stopped. Create a new one.")
                 self._outcomes[job] = outcome
                 self._request(lambda: self._scheduler.submit(job))
-            error = outcome.get(timeout=INTERRUPTIBLY)
+            error = self._await(outcome)
         except BaseException:
             self._request(lambda: self._scheduler.cancel(job, JobError("The job was interrupted.")))
             raise
+        finally:
+            if self._is_abandoned:
+                time.sleep(INTERRUPTIBLY)
         with self._updates_lock:
             while self._updates:
                 self._accumulate(self._updates.popleft())
@@ -163,12 +177,24 @@ class Driver:
                 error = JobError("The job was cancelled.")
                 self._request(partial(self._scheduler.cancel, job, error))
 
-    def stop(self) -> None:
+    def stop(self, patience: float = 10) -> None:
         with self._lock:
             self._end = self._end or JobError("The SparkContext was stopped during the job.")
             self._backend.wake()
         # A task of the inline backend cannot be interrupted, and may never end.
-        self._thread.join(timeout=10)
+        self._thread.join(patience)
+
+    def abandon(self) -> None:
+        """Stop, and let no caller of `complete` go on. For a process that is about to exit."""
+        self._is_abandoned = True
+        self.stop(patience=2)
+
+    def _await(self, outcome: queue.SimpleQueue[BaseException | None]) -> BaseException | None:
+        """The caller reports long tasks, since the driver's thread may be held up by one."""
+        while True:
+            with contextlib.suppress(queue.Empty):
+                return outcome.get(timeout=_SECONDS_BETWEEN_REPORTS)
+            self.long_tasks.report()
 
     def _request(self, request: Callable[[], list[Command]]) -> None:
         with self._lock:
@@ -226,6 +252,7 @@ class Driver:
             return self._scheduler.task_failed(worker, reply.exception())
         if isinstance(reply, Missing):
             return self._scheduler.blocks_missing(worker, reply.paths)
+        self.tasks_done += 1
         # Leased here, so that the files go if the scheduler has no use for them.
         _leases = [lease(path) for w in (reply.written, *reply.cached.values()) for path in w.files]
         return self._scheduler.task_done(worker, *reply)

@@ -15,6 +15,8 @@ system_properties: dict[str, str] = {}
 
 _EXECUTOR_ENV = "spark.executorEnv."
 _SIZE = re.compile(r"\s*(\d+)\s*([kmgt]?)(b?)\s*", re.IGNORECASE)
+_TIME = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(ms|s|m|min|h|)\s*", re.IGNORECASE)
+_SECONDS_IN = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 
 
 class SparkConf:
@@ -97,6 +99,15 @@ def size_setting(conf: SparkConf, key: str, default: str) -> int:
         raise ValueError(f"{key} is {text!r}. Set it to a size such as 512m or 2g.")
     unit = (match[2] or match[3] or "m").lower()
     return int(match[1]) << 10 * "bkmgt".index(unit)
+
+
+def seconds_setting(conf: SparkConf, key: str, default: float) -> float:
+    """A time as in Spark's settings, where a bare number means seconds."""
+    text = conf.get(key) or str(default)
+    match = _TIME.fullmatch(text)
+    if not match or not float(match[1]):
+        raise ValueError(f"{key} is {text!r}. Set it to a time such as 30s or 5min.")
+    return float(match[1]) * _SECONDS_IN[match[2].lower()]
 
 
 def list_setting(conf: SparkConf, key: str) -> list[str]:

@@ -4,6 +4,7 @@ import atexit
 import logging
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import threading
@@ -11,12 +12,13 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
 
+from dstreams.backends import scratch
 from dstreams.engine.cluster import SharedFolder
-from dstreams.engine.driver import Driver
+from dstreams.engine.driver import LONG_TASK_SECONDS, Driver
 from dstreams.engine.task import current_task
 from dstreams.pipeline.sites import calling_site
 from dstreams.rdd import conf as settings
-from dstreams.rdd import signals
+from dstreams.rdd import signals, stop_limit
 from dstreams.rdd.accumulators import Accumulator, AccumulatorParam, apply_updates, new_accumulator
 from dstreams.rdd.broadcast import Broadcast
 from dstreams.rdd.conf import SparkConf
@@ -33,6 +35,8 @@ from dstreams.storage.paths import local_path
 SPARK_VERSION = "4.3.0"
 
 _DEFAULT_ATTEMPTS = 4
+_FROZEN_SECONDS = 20
+_STOP_SECONDS = 10
 _LOG_LEVELS = {"ALL": 1, "TRACE": 5, "OFF": logging.CRITICAL + 1, **logging.getLevelNamesMapping()}
 
 
@@ -119,23 +123,37 @@ class SparkContext(ContextFiles, JvmOnlyContext):
         memory = settings.size_setting(conf, "spark.python.worker.memory", "512m")
         attempts = master.max_attempts or settings.count_setting(conf, "spark.task.maxFailures")
         lift = settings.choice_setting(conf, "dstreams.lift", "true", "false", "always")
-        speculates = master.is_cluster and settings.flag_setting(conf, "spark.speculation", True)
+        speculates = master.is_cluster and settings.flag_setting(conf, "spark.speculation")
+        timeout = settings.seconds_setting(conf, "dstreams.worker.timeout", _FROZEN_SECONDS)
+        long_seconds = settings.seconds_setting(conf, "dstreams.task.warnAfter", LONG_TASK_SECONDS)
+        stop_seconds = settings.seconds_setting(conf, stop_limit.SETTING, _STOP_SECONDS)
         root = local_path((conf.get("spark.local.dir") or tempfile.gettempdir()).split(",")[0])
         os.makedirs(root, exist_ok=True)
-        self._scratch = tempfile.mkdtemp(prefix="dstreams-", dir=root)
+        self._scratch, self._scratch_lock = scratch.create(root)
         files = SparkFiles._root = os.path.join(self._scratch, "files")
         os.mkdir(files)
         variables = {**self.environment, ROOT_VARIABLE: files}
         try:
-            backend, self._cluster = master.start(self._scratch, memory, variables)
+            backend, self._cluster = master.start(self._scratch, memory, variables, timeout)
         except BaseException:
             SparkFiles._root = None
-            shutil.rmtree(self._scratch, ignore_errors=True)
+            self._remove_scratch()
             raise
         self._workers = max(len(backend.founders), master.workers or 1)
         self._tracker = StatusTracker(self._workers)
         attempts = attempts or _DEFAULT_ATTEMPTS
-        self._driver = Driver(backend, attempts, apply_updates, lift, speculates)
+        self._driver = Driver(backend, attempts, apply_updates, lift, speculates, long_seconds)
+        self._stop_limit = stop_limit.StopLimit(
+            stop_seconds,
+            lambda: bool(self._before_stop),
+            lambda: self._driver.tasks_done,
+            self._abandon,
+        )
+        signals.at_sigterm.append(self._stop_limit.begin)
+
+    def _remove_scratch(self) -> None:
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        os.close(self._scratch_lock)
 
     def _apply_settings(self, modules: Iterable[str]) -> None:
         if level := self._conf.get("spark.log.level"):
@@ -156,6 +174,7 @@ class SparkContext(ContextFiles, JvmOnlyContext):
 
     def stop(self) -> None:
         """Let a running batch commit, then end the workers and remove the scratch folder."""
+        signals.note_own_handler()
         is_put_off = False
         try:
             # Each removes itself once it has ended, so that a second caller waits as well.
@@ -172,18 +191,24 @@ class SparkContext(ContextFiles, JvmOnlyContext):
                 this_thread.properties = {}
                 self._driver.stop()
                 close_all()
-                shutil.rmtree(self._scratch, ignore_errors=True)
+                self._remove_scratch()
+                signals.at_sigterm.remove(self._stop_limit.begin)
+                self._stop_limit.close()
                 self._forget_modules()
                 signals.restore_sigterm()
                 atexit.unregister(self._stop_at_exit)
 
+    def _abandon(self) -> None:
+        """The process is about to exit, and the batch in flight must get no further."""
+        self._driver.abandon()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
     def _stop_at_exit(self) -> None:
         if not hasattr(sys, "last_value") and (remark := self._remark_at_exit()):
             logging.getLogger("dstreams").warning(remark)
-        if signals.is_repeated_interrupt(getattr(sys, "last_value", None)):
-            self._stop_at_once()
-        else:
-            self.stop()
+        if self._before_stop and signals.is_repeated_interrupt(getattr(sys, "last_value", None)):
+            stop_limit.exit_without_batch(128 + signal.SIGINT, self._abandon)
+        self.stop()
 
     def __enter__(self) -> Self:
         return self

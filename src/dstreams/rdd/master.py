@@ -41,14 +41,14 @@ class Master(NamedTuple):
         return cls(workers, int(match[2]) if match[2] else None)
 
     def start(
-        self, scratch: str, memory_limit: int, environment: dict[str, str]
+        self, scratch: str, memory_limit: int, environment: dict[str, str], timeout: float
     ) -> tuple[Backend, Cluster | None]:
         if self.is_cluster:
             from dstreams.backends.ray.backend import RayBackend
 
             settings = Settings(scratch, memory_limit, own_process=True, is_cluster=True)
-            backend = RayBackend(settings, environment, self.workers)
+            backend = RayBackend(settings, environment, self.workers, timeout)
             return backend, backend
         if self.workers is None:
             return InlineBackend(scratch, memory_limit), None
-        return ProcessBackend(self.workers, scratch, memory_limit, environment), None
+        return ProcessBackend(self.workers, scratch, memory_limit, environment, timeout), None

@@ -3,11 +3,12 @@
 import contextlib
 import importlib
 import os
+import posixpath
 import secrets
 import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from dstreams.engine.cluster import SharedFolder
 from dstreams.engine.operators import Apply
@@ -20,7 +21,7 @@ from dstreams.rdd.piping import Piping
 from dstreams.storage.durable import sync
 from dstreams.storage.lines import COMPRESSION_MODULES
 from dstreams.storage.paths import path_or_url
-from dstreams.storage.urls import inside, is_url, locate
+from dstreams.storage.urls import inside, is_url, locate, make_folder
 
 Encoder = Callable[[Flow], Iterator[bytes]]
 
@@ -33,6 +34,17 @@ _SUFFIXES = {
 }
 # Hadoop's level. Python's default of 9 takes several times as long, for a few percent.
 _GZIP_LEVEL = 6
+
+
+class _Draft(NamedTuple):
+    """Each attempt at a part writes a file of its own, and the driver names those that count.
+
+    So a worker that has been given up, and is still alive, cannot touch the output.
+    """
+
+    attempts: str
+    # The file in that folder for each part's name.
+    parts: dict[str, str]
 
 
 class Saving(Piping):
@@ -55,11 +67,9 @@ class Saving(Piping):
         must_be_new = flag_setting(self.ctx._conf, "spark.hadoop.validateOutputSpecs", True)
         if not is_url(target):
             self.ctx._check_nodes(SharedFolder(os.path.dirname(target), "The output folder"))
-        with (_url_folder if is_url(target) else _local_folder)(target, must_be_new) as folder:
-            write = partial(_write_part, folder, encode, suffix)
-            self._then(Apply(write, calling_site())).collect()
-            with _created(folder, "_SUCCESS"):
-                pass
+        with (_url_folder if is_url(target) else _local_folder)(target, must_be_new) as draft:
+            write = partial(_write_part, draft.attempts, encode, suffix)
+            draft.parts.update(self._then(Apply(write, calling_site())).collect())
 
 
 def text_blocks(flow: Flow) -> Iterator[bytes]:
@@ -76,43 +86,59 @@ def _exists_already(folder: str) -> FileExistsError:
 
 
 @contextlib.contextmanager
-def _local_folder(folder: str, must_be_new: bool) -> Iterator[str]:
+def _local_folder(folder: str, must_be_new: bool) -> Iterator[_Draft]:
     is_new = not os.path.lexists(folder)
     if must_be_new and not is_new:
         raise _exists_already(folder)
     parent, name = os.path.split(folder)
-    draft = os.path.join(parent, f".{name}.{secrets.token_hex(4)}")
-    os.makedirs(draft)
+    draft = _Draft(os.path.join(parent, f".{name}.{secrets.token_hex(4)}"), {})
+    whole = os.path.join(draft.attempts, "whole")
+    os.makedirs(whole)
     try:
         yield draft
+        for part, file in draft.parts.items():
+            os.replace(
+                os.path.join(draft.attempts, file), os.path.join(whole if is_new else folder, part)
+            )
+        with _created(whole if is_new else folder, "_SUCCESS"):
+            pass
         if is_new:
-            sync(draft)
-            os.rename(draft, folder)
-            sync(parent)
-        else:
-            for file in sorted(os.listdir(draft), reverse=True):  # _SUCCESS comes last.
-                os.replace(os.path.join(draft, file), os.path.join(folder, file))
-            sync(folder)
+            sync(whole)
+            os.rename(whole, folder)
+        sync(parent if is_new else folder)
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(draft.attempts, ignore_errors=True)
 
 
 @contextlib.contextmanager
-def _url_folder(url: str, must_be_new: bool) -> Iterator[str]:
-    """Object stores cannot rename, so only _SUCCESS shows that the folder is whole."""
+def _url_folder(url: str, must_be_new: bool) -> Iterator[_Draft]:
+    """Object stores cannot rename a folder, so only _SUCCESS shows that it is whole."""
     system, path = locate(url)
     is_new = not system.exists(path)
     if must_be_new and not is_new:
         raise _exists_already(url)
-    system.makedirs(path, exist_ok=True)
+    name = f"_temporary-{secrets.token_hex(4)}"
+    draft, attempts = _Draft(inside(url, name), {}), posixpath.join(path, name)
+    make_folder(system, attempts)
     try:
-        yield url
-    except BaseException:
-        if is_new:
-            with contextlib.suppress(OSError):
-                system.invalidate_cache()
-                system.rm(path, recursive=True)
+        yield draft
+        system.invalidate_cache()
+        for part, file in draft.parts.items():
+            system.mv(posixpath.join(attempts, file), posixpath.join(path, part))
+        _remove(system, attempts)
+        with _created(url, "_SUCCESS"):
+            pass
+    except BaseException as error:
+        if isinstance(error, FileNotFoundError) and "bucket" in str(error).lower():
+            error.add_note("dstreams creates no bucket. Check its spelling, or create it first.")
+        _remove(system, path if is_new else attempts)
         raise
+
+
+def _remove(system: Any, folder: str) -> None:
+    with contextlib.suppress(OSError):
+        system.invalidate_cache()
+        system.rm(folder, recursive=True)
 
 
 @contextlib.contextmanager
@@ -129,12 +155,18 @@ def _created(folder: str, name: str) -> Iterator[BinaryIO]:
 
 
 def _write_part(folder: str, encode: Encoder, suffix: str, index: int, flow: Flow) -> Chunks:
+    part, attempt = f"part-{index:05}{suffix}", secrets.token_hex(8)
     with contextlib.ExitStack() as stack:
-        file = stack.enter_context(_created(folder, f"part-{index:05}{suffix}"))
+        file = stack.enter_context(_created(folder, attempt))
         if suffix:
             module = importlib.import_module(COMPRESSION_MODULES[suffix])
-            options = {"compresslevel": _GZIP_LEVEL} if suffix == ".gz" else {}
-            file = stack.enter_context(module.open(file, "wb", **options))
+            # A gzip file holds its name, which must be the final one.
+            packer = (
+                module.GzipFile(part, "wb", _GZIP_LEVEL, file)
+                if suffix == ".gz"
+                else module.open(file, "wb")
+            )
+            file = stack.enter_context(packer)
         for block in encode(flow):
             file.write(block)
-    return []
+    return [[(part, attempt)]]

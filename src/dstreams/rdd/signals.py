@@ -4,12 +4,17 @@ import contextlib
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from types import FrameType
 
 
 class Terminated(SystemExit):
     """SIGTERM, as an exception, so that the program unwinds and its exit handlers run."""
+
+
+# Called at each SIGTERM that asks the job to stop.
+at_sigterm: list[Callable[[], None]] = []
 
 
 def exit_at_sigterm() -> None:
@@ -21,6 +26,14 @@ def exit_at_sigterm() -> None:
 def restore_sigterm() -> None:
     if _is_main_thread() and signal.getsignal(signal.SIGTERM) is _terminate:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def note_own_handler() -> None:
+    """Call when asked to stop. If the program's own handler of SIGTERM asks, that is a SIGTERM."""
+    handler = signal.getsignal(signal.SIGTERM)
+    code = getattr(getattr(handler, "func", handler), "__code__", None)
+    if any(frame.f_code is code for frame, _ in traceback.walk_stack(sys._getframe())):
+        _note_sigterm()
 
 
 def is_repeated_interrupt(error: BaseException | None) -> bool:
@@ -48,6 +61,8 @@ def signals_held() -> Iterator[Callable[[], bool]]:
 
     def hold(number: int, frame: FrameType | None) -> None:
         waiting.append(number)
+        if number == signal.SIGTERM:
+            _note_sigterm()
         if len(waiting) > 1 and number == signal.SIGINT:
             deliver(number)
 
@@ -62,7 +77,13 @@ def signals_held() -> Iterator[Callable[[], bool]]:
     deliver(waiting[0] if waiting else None)
 
 
+def _note_sigterm() -> None:
+    for listener in at_sigterm:
+        listener()
+
+
 def _terminate(number: int, frame: FrameType | None) -> None:
+    _note_sigterm()
     # Supervisors may signal both the process and its group, which must not cut the clean-up short.
     is_exiting = not threading.main_thread().is_alive()
     if not is_exiting and not isinstance(sys.exception(), Terminated):

@@ -50,6 +50,13 @@ def locate(url: str) -> tuple[Any, str]:
     return system, path
 
 
+def make_folder(system: Any, path: str) -> None:
+    """Make a folder where there are folders, and never a bucket."""
+    # An object store's path begins with its bucket, not a slash. `makedirs` would create that.
+    if path.startswith("/"):
+        system.makedirs(path, exist_ok=True)
+
+
 @contextlib.contextmanager
 def open_for_reading(path: str) -> Iterator[BinaryIO]:
     """Open a URL or a local path."""

@@ -12,13 +12,15 @@ from functools import partial
 from typing import Any
 
 import ray
+from ray.exceptions import RayError
 
-from dstreams.backends.ray import scratch
+from dstreams.backends import scratch
 from dstreams.backends.ray.crew import Crew, Hand
 from dstreams.backends.ray.parcels import Parcels
 from dstreams.backends.ray.peers import Peers
 from dstreams.backends.ray.session import connected
 from dstreams.backends.ray.supervisor import News
+from dstreams.backends.stacks import SECONDS_TO_ANSWER
 from dstreams.backends.worker_handle import Surroundings
 from dstreams.engine.cluster import Need
 from dstreams.engine.driver import Event, Lost, Member
@@ -47,9 +49,12 @@ class _Line:
 class RayBackend:
     """A `Backend`, a `Cluster`, and the driver's `OtherNodes`."""
 
-    def __init__(self, settings: Settings, variables: Mapping[str, str], size: int | None) -> None:
+    def __init__(
+        self, settings: Settings, variables: Mapping[str, str], size: int | None, timeout: float
+    ) -> None:
         self.settings = settings
-        self._scratch_lock = scratch.hold(settings.scratch, is_new=True)
+        self._timeout = timeout
+        self._scratch_lock = scratch.hold_with_janitor(settings.scratch, is_new=True)
         self._events: queue.SimpleQueue[Event | Exception | None] = queue.SimpleQueue()
         self._hands: dict[int, Hand] = {}
         self._lines: dict[int, _Line] = {}
@@ -96,6 +101,13 @@ class RayBackend:
     def kill(self, worker: int) -> None:
         line = self._lines[worker]
         line.hand.actor.kill.remote(line.task).future()
+
+    def stack(self, worker: int) -> list[str]:
+        frames: list[str] = []
+        if line := self._lines.get(worker):
+            with contextlib.suppress(RayError, TimeoutError):
+                frames = line.hand.actor.stack.remote().future().result(3 * SECONDS_TO_ANSWER)
+        return frames
 
     def receive(self) -> Event | None:
         try:
@@ -152,7 +164,8 @@ class RayBackend:
         """In a thread of its own, where Ray also leaves the program's signal handlers alone."""
         try:
             with connected(self.settings.scratch) as restored:
-                self._crew = Crew(self.settings, {**restored, **variables}, size, self._report)
+                variables = {**restored, **variables}
+                self._crew = Crew(self.settings, variables, size, self._timeout, self._report)
                 try:
                     self._crew.gather(self._stopping)
                     started.set_result(None)

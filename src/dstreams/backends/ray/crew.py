@@ -26,8 +26,13 @@ from dstreams.errors import ClusterError
 # At the start: how long to wait for more workers after the last, and before saying that none is.
 _SECONDS_TO_GATHER = 5.0
 _SECONDS_TO_RETRY = 10.0
+# A probe may hang on a dead mount.
+_SECONDS_TO_PROBE = 120.0
 # One for the task, one for `stay`, and the rest to answer the driver and other nodes.
 _THREADS = 8
+# An actor may also be silent because its node or the network is busy, so it is given longer.
+_TIMEOUTS_OF_SILENCE = 2
+_CALLS_PER_TIMEOUT = 10
 
 _log = logging.getLogger("dstreams")
 
@@ -40,6 +45,9 @@ class Hand:
     located: Future[tuple[str, str]]
     # When to try to admit it.
     due: float = 0.0
+    # The last call that asked whether it is alive, and how often that was found unanswered.
+    roll_call: Future[Any] | None = None
+    silences: int = 0
 
     @property
     def node(self) -> str:
@@ -57,6 +65,7 @@ class Crew:
         settings: Settings,
         variables: Mapping[str, str],
         size: int | None,
+        timeout: float,
         report: Callable[[Event], None],
     ) -> None:
         """Without a `size` it follows the cluster's. `report` hears who joins and who is lost."""
@@ -66,7 +75,9 @@ class Crew:
         self.departed: list[str] = []
         # Files to remove from the nodes.
         self.litter: deque[str] = deque()
-        self._arguments = settings, dict(variables)
+        self._arguments = settings, dict(variables), timeout
+        self._timeout = timeout
+        self._disbanded = threading.Event()
         self._size = size
         self._report = report
         self._actors = ray.remote(  # type: ignore[call-overload]
@@ -83,6 +94,9 @@ class Crew:
         self._admission = threading.Lock()
         self._complaints: set[str] = set()
         self._next_hiring = 0.0
+        # In a thread of its own, since the others may be waiting for the silent actor.
+        self._caller = threading.Thread(target=self._call_roll, name="dstreams-roll", daemon=True)
+        self._caller.start()
 
     def gather(self, stopping: threading.Event) -> None:
         """Wait for the first workers, and for the rest while they keep coming."""
@@ -128,6 +142,8 @@ class Crew:
             cause = f"its node or its actor was lost: {type(error).__name__}"
             if isinstance(error, RayTaskError):
                 cause = f"its actor failed: {error.cause!r}"
+            elif isinstance(error, TimeoutError):
+                cause = "its actor does not answer"
             rest = f"{len(self.members)} left" if self.members else "The job waits for another"
             _log.warning("A worker on node %s is gone (%s). %s.", hand.node_label, cause, rest)
             self._report((hand.number, Lost(cause, is_gone=True)))
@@ -148,12 +164,26 @@ class Crew:
                 self._needs.remove(need)
 
     def disband(self) -> None:
+        self._disbanded.set()
+        self._caller.join()
         hands = [*self.members.values(), *self._candidates]
         self.members.clear()
         started = [hand for hand in hands if hand.located.done()]
         wait([hand.actor.close.remote().future() for hand in started], SECONDS_TO_EXIT + 1)
         for hand in hands:
             ray.kill(hand.actor)
+
+    def _call_roll(self) -> None:
+        """Dismiss frozen actors. Ray watches only their nodes."""
+        # Counted in calls, so that time in which the driver itself stood still does not count.
+        while not self._disbanded.wait(self._timeout / _CALLS_PER_TIMEOUT):
+            for hand in list(self.members.values()):
+                if hand.roll_call is None or hand.roll_call.done():
+                    hand.roll_call, hand.silences = hand.actor.locate.remote().future(), 0
+                    continue
+                hand.silences += 1
+                if hand.silences >= _TIMEOUTS_OF_SILENCE * _CALLS_PER_TIMEOUT:
+                    self.dismiss(hand, TimeoutError())
 
     def _hire(self) -> Hand:
         number = next(self._numbers)
@@ -162,7 +192,7 @@ class Crew:
         actor = self._actors.options(name=name).remote(*self._arguments)
         return Hand(number, name, actor, actor.locate.remote().future())
 
-    def _probe(self, need: Need, hands: Sequence[Hand]) -> dict[Hand, RayActorError]:
+    def _probe(self, need: Need, hands: Sequence[Hand]) -> dict[Hand, Exception]:
         """Raise the need's refusal, or return those that did not answer, which must get no task.
 
         They may be alive, and one whose probe has not opened its vault would upload nothing.
@@ -170,13 +200,13 @@ class Crew:
         hands = [h for h in hands if need.concerns_drivers_node or h.node != self.drivers_node]
         if not hands:
             return {}
-        silent = {}
+        silent: dict[Hand, Exception] = {}
         with need.probing() as probe:
             for hand, call in [(hand, hand.actor.probe.remote(probe).future()) for hand in hands]:
                 try:
-                    if problem := call.result():
+                    if problem := call.result(_SECONDS_TO_PROBE):
                         raise need.refusal(hand.node_label, problem)
-                except RayActorError as error:
+                except (RayActorError, TimeoutError) as error:
                     silent[hand] = error
         return silent
 

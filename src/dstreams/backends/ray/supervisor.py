@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import ray
 
-from dstreams.backends.ray import scratch
+from dstreams.backends import scratch
 from dstreams.backends.ray.parcels import Parcel
 from dstreams.backends.ray.peers import Peers
 from dstreams.backends.worker_handle import SECONDS_TO_EXIT, WorkerHandle, worker_environment
@@ -41,13 +41,14 @@ class News(NamedTuple):
 class Supervisor:
     """Calls come on several threads, but `run` on one at a time."""
 
-    def __init__(self, settings: Settings, variables: Mapping[str, str]) -> None:
+    def __init__(self, settings: Settings, variables: Mapping[str, str], timeout: float) -> None:
         # Here too, since they may hold the keys to a vault.
         os.environ.update(variables)
         self._settings = settings
         self._environment = worker_environment(1, {})
-        scratch.hold(settings.scratch)
-        self._process = WorkerHandle(settings, self._environment)
+        self._timeout = timeout
+        scratch.hold_with_janitor(settings.scratch)
+        self._process = WorkerHandle(settings, self._environment, timeout)
         self._surroundings = [*sys.path], os.getcwd()
         self._peers = Peers()
         self._lock = threading.Lock()
@@ -95,6 +96,9 @@ class Supervisor:
             if self._running == name:
                 self._process.kill()
 
+    def stack(self) -> list[str]:
+        return self._process.stack()
+
     def serve(self, wanted: Sequence[Address]) -> list[Fetched]:
         return list(map(serve, wanted))
 
@@ -136,7 +140,7 @@ class Supervisor:
         for folder in (self._settings.scratch, *vaults):
             self.discard(glob.glob(os.path.join(glob.escape(folder), f"{task}.*")))
         if not self._is_closed:
-            self._process = WorkerHandle(self._settings, self._environment)
+            self._process = WorkerHandle(self._settings, self._environment, self._timeout)
         return Lost(cause)
 
 

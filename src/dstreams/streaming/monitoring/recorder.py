@@ -56,6 +56,7 @@ class Recorder(Observer):
         history.streams = outline(templates)
         history.workers.update((worker, WorkerTotals()) for worker in range(context._workers))
         history.running_stages = partial(_running_stages, context.statusTracker())
+        history.long_tasks = context._driver.long_tasks.running
         self._history, self._driver = history, context._driver
         self._sizes = StateSizes(templates)
         self._watermarks = [template for template in templates if isinstance(template, Watermark)]
