@@ -1,0 +1,80 @@
+"""What `saveAsTextFile` must not do: create a bucket, or let a stale attempt change a part."""
+
+import os
+import stat
+import time
+
+import pytest
+from support.faults import wait_until
+from support.s3 import serving
+
+from dstreams import SparkContext, StreamingContext
+from dstreams.storage.urls import locate
+
+
+@pytest.fixture(scope="module")
+def s3():
+    with serving() as server:
+        server.use_new_bucket()
+        yield server
+
+
+def test_an_attempt_that_outlives_its_worker_changes_nothing(tmp_path, tally):
+    out, gate, done = (tmp_path / name for name in ("out", "gate", "done"))
+
+    def lines(_):
+        if tally.is_first("attempt"):
+            # The worker dies, and a copy of it goes on with the task once the output is there.
+            if os.fork():
+                os._exit(1)
+            for name in os.listdir("/dev/fd"):
+                if os.path.exists(f"/dev/fd/{name}") and stat.S_ISSOCK(os.fstat(int(name)).st_mode):
+                    os.close(int(name))
+            while not gate.exists():
+                time.sleep(0.01)
+            yield from ["stale"] * 100_000
+            done.touch()
+            os._exit(0)
+        yield "fresh"
+
+    with SparkContext("local[1]") as sc:
+        try:
+            sc.range(1).mapPartitions(lines).saveAsTextFile(out)
+        finally:
+            gate.touch()
+        wait_until(done.exists)
+    saved = {path.name: path.read_text() for path in out.iterdir()}
+    assert saved == {"part-00000": "fresh\n", "_SUCCESS": ""}
+
+
+def test_a_url_holds_only_the_parts(s3):
+    with SparkContext("inline") as sc:
+        sc.range(4, numSlices=2).saveAsTextFile(f"{s3.url}/out", "gzip")
+        assert sc.textFile(f"{s3.url}/out").collect() == ["0", "1", "2", "3"]
+    system, path = locate(f"{s3.url}/out")
+    names = [name.removeprefix(f"{path}/") for name in system.find(path)]
+    assert names == ["_SUCCESS", "part-00000.gz", "part-00001.gz"]
+
+
+def save_stream(sc, url):
+    ssc = StreamingContext(sc, 1)
+    ssc.queueStream([[1]]).saveAsTextFiles(url)
+    ssc.drain()
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda sc, url: sc.range(2).saveAsTextFile(url),
+        lambda sc, url: sc.range(2).saveAsPickleFile(url),
+        lambda sc, url: sc.emptyRDD().saveAsTextFile(url),
+        save_stream,
+    ],
+)
+@pytest.mark.parametrize("url", ["s3://misspelt/a/b", "s3://misspelt"])
+def test_no_bucket_is_created(s3, save, url):
+    system, _ = locate(s3.url)
+    buckets = system.ls("", refresh=True)
+    with SparkContext("inline") as sc, pytest.raises(FileNotFoundError, match="bucket"):
+        save(sc, url)
+    assert system.ls("", refresh=True) == buckets
