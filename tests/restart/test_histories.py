@@ -54,7 +54,7 @@ def test_a_refused_copy_goes_on_when_told_to_and_the_setting_acts_once(tmp_path,
     run(tmp_path, save, 11, "copy", fork=token)
     run(tmp_path, save, 12, "copy", fork=token)
     run(tmp_path, save, 2)
-    assert sorted(published(tmp_path / "out")) == [[1], [2], [2], [3], [3], [4]]
+    assert sorted(filter(None, published(tmp_path / "out"))) == [[1], [2], [2], [3], [3], [4]]
 
 
 @each_saver

@@ -13,6 +13,7 @@ import fsspec
 
 from dstreams.checkpoint.remote_pools import make_lasting
 from dstreams.errors import CheckpointError
+from dstreams.storage.urls import make_folder
 
 # Between our own attempts. Within each, botocore tries 5 times after a 5xx or a lost connection.
 RETRY_PAUSES = (0.5, 2.0, 8.0)
@@ -119,10 +120,7 @@ class Objects:
         try:
             self._system.pipe_file(path, data, **options)
         except FileNotFoundError:
-            # Object stores have no folders. There, this would create a misspelt bucket.
-            if self._system.async_impl:
-                raise
-            self._system.makedirs(posixpath.dirname(path), exist_ok=True)
+            make_folder(self._system, posixpath.dirname(path))
             self._system.pipe_file(path, data, **options)
 
     def _call(self, verb: str, name: str, action: Callable[[str], Result]) -> Result:

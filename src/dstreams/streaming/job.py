@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from dstreams.engine.driver import INTERRUPTIBLY
 from dstreams.engine.failures import keep_users_frames
-from dstreams.rdd.signals import signals_held
+from dstreams.rdd.signals import note_own_handler, signals_held
 from dstreams.services.outages import giving_up_when
 from dstreams.streaming.batches import Batches
 
@@ -65,6 +65,7 @@ class StreamingJob:
 
     def stop(self, gracefully: bool) -> None:
         """Let the running batch commit. Gracefully, also process what sources have taken in."""
+        note_own_handler()
         self._is_graceful |= gracefully
         self.stopping.set()
         if self._running_thread is not threading.current_thread():
