@@ -194,11 +194,12 @@ class StreamingContext(KafkaInputs, RedisInputs):
     ) -> "FrameStream":
         """The rows of json (lines), csv, parquet or text files, as Polars frames."""
         from dstreams.sources.frames import frame_format
+        from dstreams.streaming.frame_files import FrameFiles
         from dstreams.streaming.frame_stream import frames_of_input
 
         reader = frame_format(format, schema, **options)
         source = FileSource(local_path(directory), reader, newFilesOnly, maxFilesPerBatch)
-        return frames_of_input(self, Input(self._graph, source, name), reader.schema)
+        return frames_of_input(self, FrameFiles(self._graph, source, name), reader.schema)
 
     def union(self, *dstreams: DStream) -> DStream:
         return self.transform(dstreams, self._sc.union)
