@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import happybase  # noqa: F401  It makes the next module.
-from Hbase_thrift import AlreadyExists, Hbase, IOError, TCell, TRowResult
+from Hbase_thrift import AlreadyExists, BatchMutation, Hbase, IOError, TCell, TRowResult
 from thriftpy2.protocol import TBinaryProtocolFactory, binary
 from thriftpy2.rpc import make_server
 from thriftpy2.transport import TBufferedTransportFactory, TTransportException
@@ -26,7 +26,7 @@ class Gateway:
     def __init__(self, journal):
         self._families, self._cells = {}, {}
         self._scans = []
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._journal = journal
         journal.seek(0)
         with suppress(EOFError):
@@ -58,6 +58,21 @@ class Gateway:
         if not {column.partition(b":")[0] for _, column, _, _ in changes} <= self._families[table]:
             raise IOError("org.apache.hadoop.hbase.regionserver.NoSuchColumnFamilyException")
         self._change(table, self._families[table], changes)
+
+    def getRowWithColumns(self, table, row, columns, attributes):
+        found = {
+            column: TCell(value, stamp)
+            for (key, column), (stamp, value) in list(self._cells[table].items())
+            if key == row and value is not None
+        }
+        return [TRowResult(row, found)] if found else []
+
+    def checkAndPut(self, table, row, column, expected, put, attributes):
+        with self._lock:
+            if self._cells[table].get((row, column), (0, None))[1] != expected:
+                return False
+            self.mutateRows(table, [BatchMutation(row, [put])], attributes)
+            return True
 
     def scannerOpenWithScan(self, table, scan, attributes):
         rows = {}

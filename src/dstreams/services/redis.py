@@ -42,7 +42,7 @@ class RedisServer(Service["redis.Redis"]):
             self._url,
             single_connection_client=True,
             socket_connect_timeout=5,
-            socket_timeout=30,
+            socket_timeout=10,
             retry=Retry(NoBackoff(), 0),
         )
 

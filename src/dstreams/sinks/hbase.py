@@ -12,7 +12,7 @@ from dstreams.services.extras import require
 from dstreams.sinks.cells import unfit
 from dstreams.sinks.contract import Delivery
 from dstreams.sinks.keyed import as_bytes, as_fields, keys_and_values, spelled_fields
-from dstreams.sinks.ordered import OrderedSink
+from dstreams.sinks.ordered import Mark, OrderedSink, check_history
 from dstreams.sinks.tables import column_names
 
 # For each row key, the values of its columns. None deletes a cell.
@@ -20,6 +20,7 @@ Rows = dict[bytes, dict[bytes, bytes | None]]
 # The latest timestamp that they may get, and rows for one call.
 Block = tuple[int, Rows]
 
+_PROGRESS_TABLE, _MARK_FAMILY, _MARK_COLUMN = "dstreams_progress", "d", b"d:mark"
 _LONGEST_ROW_KEY = 32_767
 _LONGEST_FRAME = 2 << 20
 # What Thrift adds to each cell is under 40 bytes.
@@ -36,7 +37,8 @@ class HBase(OrderedSink):
     """Writes (row key, fields) pairs, or records whose `key` is among their columns.
 
     Fields are the columns of `family`, or without one are called `family:qualifier`. Cells are
-    stamped with their batch's time, so a repeat changes nothing.
+    stamped with their batch's time, so a repeat changes nothing. The table `dstreams_progress`
+    holds the sink's mark.
     """
 
     def __init__(
@@ -52,6 +54,7 @@ class HBase(OrderedSink):
         transport: str = "buffered",
         protocol: str = "binary",
     ) -> None:
+        super().__init__()
         require("happybase", "hbase", "sinks.HBase")
         if transport not in ("buffered", "framed") or protocol not in ("binary", "compact"):
             raise ValueError("transport is 'buffered' or 'framed', protocol 'binary' or 'compact'.")
@@ -65,7 +68,7 @@ class HBase(OrderedSink):
         self._longest_cell = _LONGEST_FRAME - 1024 if transport == "framed" else None
         self.description = f"{table} in {self._gateway.name}"
 
-    def stage(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[Block]:
+    def encode(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[Block]:
         # A drain's batch times run ahead of the clock. Cells from the future would hide whatever
         # another run or program writes until then.
         stamp = min(delivery.time, time.time_ns() // 1_000_000)
@@ -82,18 +85,59 @@ class HBase(OrderedSink):
         stamp, first = next(records)
         try:
             with self._gateway.connection() as connection:
-                if self._creates and self._table.encode() not in connection.tables():
-                    connection.create_table(self._table, {self._family: {}})
+                self._prepare_tables(connection, delivery)
+                if delivery.is_durable:
+                    stamp = self._advance_mark(connection, delivery, stamp)
                 batch = connection.table(self._table).batch(timestamp=stamp)
                 _send(batch, chain([first], (rows for _, rows in records)))
         except (IOError, IllegalArgument) as error:
-            raise ServiceError(
-                f"{self._gateway.name} refused a batch for the table {self._table!r}: "
-                f"{_message(error):.500}. Check that the table and its column families exist."
-            ) from None
+            raise self._refusal(_message(error)) from None
 
     def unstage(self, staged: Block) -> list[Any]:
         return list(staged[1].items())
+
+    @property
+    def _progress(self) -> str:
+        namespace, colon, _ = self._table.rpartition(":")
+        return f"{namespace}{colon}{_PROGRESS_TABLE}"
+
+    def _prepare_tables(self, connection: Any, delivery: Delivery) -> None:
+        # Asked first, since a put to a missing table fails in the words of an outage.
+        listed = {name.decode() for name in connection.tables()}
+        # The default namespace is listed without its name.
+        listed |= {f"default:{name}" for name in listed}
+        if self._table not in listed:
+            if not self._creates:
+                raise self._refusal("TableNotFound")
+            connection.create_table(self._table, {self._family: {}})
+        if delivery.is_durable and self._progress not in listed:
+            connection.create_table(self._progress, {_MARK_FAMILY: {}})
+
+    def _advance_mark(self, connection: Any, delivery: Delivery, stamp: int) -> int:
+        """Move the mark to this batch, unless it is there. Return the timestamp of its cells."""
+        from Hbase_thrift import Mutation
+
+        row = f"{delivery.run}:{delivery.sink}".encode()
+        while True:
+            old = connection.table(self._progress).row(row).get(_MARK_COLUMN)
+            token, batch, last_stamp = old.decode().split() if old else (None, 0, 0)
+            if token == delivery.token:
+                return int(last_stamp)
+            check_history(delivery, Mark(token, int(batch)), self._gateway.name)
+            # Later than the last batch's, also if the clock has stepped back or has not moved.
+            later = max(stamp, int(last_stamp) + 1)
+            new = Mutation(
+                False, _MARK_COLUMN, f"{delivery.token} {delivery.time} {later}".encode()
+            )
+            if connection.client.checkAndPut(self._progress, row, _MARK_COLUMN, old, new, {}):
+                return later
+
+    def _refusal(self, why: str) -> ServiceError:
+        return ServiceError(
+            f"{self._gateway.name} refused a batch for the table {self._table!r}: {why:.500}. "
+            "Check that the table and its column families exist, and that a job with a checkpoint "
+            f"may create or write the table {self._progress!r}, with the family {_MARK_FAMILY!r}."
+        )
 
     def _calls(self, keys: list[Any], records: Iterator[tuple[Any, ...]]) -> Iterator[Rows]:
         """One final value for each cell, in portions that fit a frame."""

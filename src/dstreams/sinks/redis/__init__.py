@@ -36,6 +36,7 @@ class Redis(OrderedSink):
         stream: str | None = None,
         maxLength: int | None = None,
     ) -> None:
+        super().__init__()
         self._mode = mode or ("set" if stream is None else "stream")
         if self._mode not in (modes := (*_KEYED_MODES, "stream")):
             raise ValueError(f"{mode!r} is not a mode. Use one of {', '.join(modes)}.")
@@ -52,13 +53,13 @@ class Redis(OrderedSink):
         self._server = RedisServer(url, "sinks.Redis")
         self.description = f"{self._mode} {self._prefix!r} in {self._server.name}"
 
-    def stage(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[Script]:
+    def encode(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[Script]:
         for made in self._commands(records):
             yield from in_scripts(commands.with_expiry(made, self._ttl) if self._ttl else made)
 
     def write(self, delivery: Delivery, records: Iterator[Script]) -> None:
         with self._server.connection() as client:
-            run_once(client, delivery, records)
+            run_once(client, delivery, records, self._server.name)
 
     def unstage(self, staged: Script) -> list[Command]:
         return commands_in(staged)

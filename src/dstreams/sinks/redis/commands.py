@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from decimal import Decimal
+from decimal import MAX_PREC, Decimal, localcontext
 from itertools import chain, islice, repeat
 from typing import Any
 
@@ -11,12 +11,14 @@ from dstreams.sinks.encodings import in_lists, with_names
 from dstreams.sinks.keyed import Text, as_fields, spelled_fields
 from dstreams.sinks.tables import as_tables, has_names
 
-# The name, the key, and then the arguments. Only MSET has more keys.
+# The name, the key, and then the arguments. Only MSET has more keys. The script adds two commands
+# to those of Redis: INCRBYDECIMAL and HINCRBYDECIMAL.
 Command = tuple[Text, ...]
 
 # Lua passes fewer than 8,000 arguments to a call.
 MOST_FIELDS = 3000
 _KEYS_PER_MSET = 1024
+_MOST_DIGITS = 1000
 
 
 def keys_of(command: Command) -> Command:
@@ -67,16 +69,24 @@ def increments(keys: list[Text], values: list[Any]) -> list[Command]:
     counters: list[Any] = list(zip(keys))
     if not set(map(type, values)) <= {int, float}:
         counters, values = _counters(keys, values)
-    totals = dict.fromkeys(counters, 0)
-    for counter, amount in zip(counters, values, strict=True):
-        totals[counter] += amount
+    totals: dict[Any, Any] = dict.fromkeys(counters, 0)
+    try:
+        with localcontext(prec=MAX_PREC):
+            for counter, amount in zip(counters, values, strict=True):
+                totals[counter] += amount
+    except TypeError:
+        raise unfit(amount, "one counter cannot take both floats and decimals") from None
     commands: list[Command] = []
     for counter, total in totals.items():
-        is_integer = type(total) is int
-        if not (total in INT64 if is_integer else math.isfinite(total)):
-            raise unfit(total, "Redis adds only finite floats, and integers of 64 bits")
         name = "INCRBY" if len(counter) == 1 else "HINCRBY"
-        commands.append((name if is_integer else f"{name}FLOAT", *counter, str(total)))
+        if type(total) is int and total in INT64:
+            commands.append((name, *counter, str(total)))
+        elif type(total) is float and math.isfinite(total):
+            commands.append((f"{name}FLOAT", *counter, str(total)))
+        elif type(total) is Decimal:
+            commands.append((f"{name}DECIMAL", *counter, f"{total:f}"))
+        else:
+            raise unfit(total, "Redis adds only finite floats, and integers of 64 bits")
     return commands
 
 
@@ -123,11 +133,18 @@ def _counters(keys: list[Text], values: list[Any]) -> tuple[list[Any], list[Any]
             parts = zip(zip(repeat(key), as_texts(list(fields))), fields.values(), strict=True)
         for counter, amount in parts:
             if type(amount := plain(amount)) in (int, float, Decimal):
+                if type(amount) is Decimal:
+                    _check_decimal(amount)
                 counters.append(counter)
                 amounts.append(amount)
             elif amount is not None:
                 raise unfit(amount, "mode='increment' adds numbers")
     return counters, amounts
+
+
+def _check_decimal(amount: Decimal) -> None:
+    if not (amount.is_finite() and abs(amount.adjusted()) < _MOST_DIGITS):
+        raise unfit(amount, f"a decimal must be finite, with an exponent under {_MOST_DIGITS:,}")
 
 
 def _in_pieces(head: Command, pairs: dict[Any, Any], most: int) -> Iterator[Command]:

@@ -41,6 +41,7 @@ class Sql(OrderedSink):
         schema: Any = None,
         create: bool | None = None,
     ) -> None:
+        super().__init__()
         types = {} if schema is None else declared_types(schema)
         self._columns = column_names(columns or list(types), "columns")
         keys = column_names(key, "key")
@@ -60,7 +61,7 @@ class Sql(OrderedSink):
         self._target = Target(path, mode, keys, types)
         self.description = f"{'.'.join(path)} in {self._database.name}"
 
-    def stage(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[Any]:
+    def encode(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[Any]:
         target, names = self._target, self._columns
         for table in as_tables(records, self._columns):
             names = names or table.names
@@ -75,8 +76,7 @@ class Sql(OrderedSink):
             yield names, types, self._database.encode(table, types)
 
     def publish(self, delivery: Delivery, staged: RDD) -> None:
-        # Appended rows do not replace each other, so their order does not matter.
-        is_parallel = self._target.mode == "append" and self._database.has_parallel_writers
+        is_parallel = self._database.writes_in_parallel(self._target)
         writers = staged if is_parallel else staged.coalesce(1)
         if writers.mapPartitionsWithIndex(partial(self._write_or_miss, delivery)).collect():
             staged.coalesce(1).foreachPartition(partial(self._database.create, self._target))

@@ -17,18 +17,6 @@ C = TypeVar("C")
 # The names of some rows' columns, their types, and the rows as `Database.encode` gave them.
 Block = tuple[tuple[str, ...], Types, Any]
 
-PROGRESS_TABLE = "dstreams_progress"
-PROGRESS_COLUMNS = (
-    "(run TEXT, sink TEXT, batch BIGINT NOT NULL, part INTEGER, PRIMARY KEY (run, sink, part))"
-)
-# Changes no row if the batch has been written. A writer that a dead driver has left behind holds
-# the row's lock, so its successor waits and then sees what it did.
-CLAIM = (
-    "INSERT INTO {table} AS done VALUES ({values}) "
-    "ON CONFLICT (run, sink, part) DO UPDATE SET batch = excluded.batch "
-    "WHERE done.batch < excluded.batch"
-)
-
 
 class MissingTableError(ServiceError):
     """Ends a write before it has changed anything."""
@@ -44,7 +32,6 @@ class Target(NamedTuple):
 class Database(Service[C]):
     # The types that it can add up exactly.
     addable: ClassVar[frozenset[str]]
-    has_parallel_writers: ClassVar[bool]
     # Where its file is, if it is one.
     folder: str | None = None
 
@@ -65,6 +52,9 @@ class Database(Service[C]):
     def column_type(self, name: str, kind: str | None) -> str:
         raise NotImplementedError
 
+    def writes_in_parallel(self, target: Target) -> bool:
+        return False
+
     def path_of(self, table: str) -> tuple[str, ...]:
         return (table,)
 
@@ -77,7 +67,8 @@ class Database(Service[C]):
         parts = []
         for name, kinds in found.items():
             kind = self.column_type(name, target.declared.get(name) or common_type(kinds))
-            parts.append(f"{quoted(name)} {kind}" + " NOT NULL" * (name in target.key))
+            constraint = " NOT NULL" if name in target.key else ""
+            parts.append(f"{quoted(name)} {kind}{constraint}")
         if target.key:
             parts.append(f"PRIMARY KEY ({listed(target.key)})")
         return f"CREATE TABLE IF NOT EXISTS {quoted(*target.path)} ({', '.join(parts)})"

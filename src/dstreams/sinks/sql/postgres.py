@@ -13,7 +13,7 @@ from dstreams.errors import SchemaError
 from dstreams.services.passwords import checked_url, passwords_in_url, public_url
 from dstreams.sinks.cells import INT64, as_json, check_unicode, unfit
 from dstreams.sinks.contract import Delivery
-from dstreams.sinks.sql import database
+from dstreams.sinks.sql import database, progress
 from dstreams.sinks.sql.column_types import Types
 from dstreams.sinks.sql.database import Block, Database, Target, listed, quoted
 from dstreams.sinks.tables import Table, flattened
@@ -45,8 +45,19 @@ _DEFAULTS = {
     "keepalives_interval": "5",
     "keepalives_count": "3",
 }
+# Of each transaction, since a pooler may not keep a session's.
+_SETTINGS = (
+    # The mark must be read after its lock is taken, whatever the server's default.
+    "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
+    # Only a job whose task ends can report a wait, or be stopped.
+    "SET LOCAL lock_timeout = '2s';"
+    # If this process freezes or its machine dies, the server frees its locks for a successor.
+    "SET LOCAL idle_in_transaction_session_timeout = '30s';"
+    "SET LOCAL tcp_keepalives_idle = 10; SET LOCAL tcp_keepalives_interval = 5;"
+    "SET LOCAL tcp_keepalives_count = 3; SET LOCAL tcp_user_timeout = '30s'"
+)
 # Lost connections, deadlocks, exhausted resources, a held lock, a shutdown, a former primary.
-_TRANSIENT_STATES = ("08", "40", "53", "55P03", "57P", "25006")
+_TRANSIENT_STATES = ("08", "40", "53", "55P03", "57P", "25006", "25P03")
 # libpq gives no SQLSTATE for a failure to connect.
 _REFUSED = re.compile(
     "authentication failed|no password supplied|pg_hba.conf|does not exist|permission denied for"
@@ -66,7 +77,6 @@ _LINES = msgspec.json.Encoder()
 
 class Postgres(Database["Connection[Any]"]):
     addable = frozenset(["integer", "wide integer", "float", "decimal", "duration"])
-    has_parallel_writers = True
 
     def __init__(self, url: str) -> None:
         self._url = checked_url(url)
@@ -92,6 +102,10 @@ class Postgres(Database["Connection[Any]"]):
         if isinstance(error, psycopg.Error) and error.sqlstate:
             return error.sqlstate.startswith(_TRANSIENT_STATES)
         return isinstance(error, psycopg.OperationalError) and not _REFUSED.search(str(error))
+
+    def writes_in_parallel(self, target: Target) -> bool:
+        # Appended rows do not replace each other, so their order does not matter.
+        return target.mode == "append"
 
     def path_of(self, table: str) -> tuple[str, ...]:
         return parts.groups() if (parts := _QUALIFIED.fullmatch(table)) else (table,)
@@ -129,18 +143,23 @@ class Postgres(Database["Connection[Any]"]):
             _create(db, self.creation(target, map(self._widened, blocks)))
 
     def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
-        table, progress = quoted(*target.path), quoted(*target.path[:-1], database.PROGRESS_TABLE)
-        # A transaction of its own, so that the writers of other partitions need not wait.
-        with self._transaction(target) as db:
-            found = db.execute("SELECT to_regclass($1), to_regclass($2)", [table, progress])
-            [(has_table, has_progress)] = found.fetchall()
+        table, marks = quoted(*target.path), quoted(*target.path[:-1], progress.TABLE)
+        writers = delivery.partitions if self.writes_in_parallel(target) else (0,)
+        # A transaction of its own, so that the writers of other partitions need not wait. The
+        # commit of the rows makes it durable.
+        with self._transaction(target, "SET LOCAL synchronous_commit = off") as db:
+            found = db.execute(
+                "SELECT to_regclass($1), to_regclass($2), pg_advisory_xact_lock(hashtext($3))",
+                [table, marks, f"dstreams {delivery.run} {delivery.sink}"],
+            )
+            [(has_table, has_marks, _)] = found.fetchall()
             if not has_table:
                 raise self.absence(target)
-            if not has_progress:
-                _create(db, f"CREATE TABLE IF NOT EXISTS {progress} {database.PROGRESS_COLUMNS}")
+            if not has_marks:
+                _create(db, f"CREATE TABLE IF NOT EXISTS {marks} {progress.COLUMNS}")
+            progress.Progress(db, marks, "$", delivery).advance(writers, self.name)
         with self._transaction(target) as db:
-            claim = database.CLAIM.format(table=progress, values="$1, $2, $3, $4")
-            if db.execute(claim, delivery).rowcount:
+            if progress.Progress(db, marks, "$", delivery).claim():
                 self._insert(db, target, blocks)
 
     def _widened(self, block: Block) -> Block:
@@ -155,12 +174,11 @@ class Postgres(Database["Connection[Any]"]):
         return names, widened, payload
 
     @contextlib.contextmanager
-    def _transaction(self, target: Target) -> Iterator["Connection[Any]"]:
+    def _transaction(self, target: Target, setting: str = "") -> Iterator["Connection[Any]"]:
         import psycopg
 
         with self.refusals(target, psycopg.Error), self.connection() as db, db.transaction():
-            # Only a job whose task ends can report a wait, or be stopped.
-            db.execute("SET LOCAL lock_timeout = '2s'")
+            db.execute(f"{_SETTINGS}; {setting}")
             yield db
 
     def _insert(self, db: "Connection[Any]", target: Target, blocks: Iterable[Block]) -> None:

@@ -10,7 +10,7 @@ import msgspec
 
 from dstreams.sinks.cells import INT64, as_texts, check_unicode, unfit
 from dstreams.sinks.contract import Delivery
-from dstreams.sinks.sql import database
+from dstreams.sinks.sql import database, progress
 from dstreams.sinks.sql.column_types import Types
 from dstreams.sinks.sql.database import Block, Database, Target, listed, quoted
 from dstreams.sinks.tables import Table
@@ -38,7 +38,6 @@ _ADDITION = (
 
 class Sqlite(Database["Connection"]):
     addable = frozenset(["integer", "wide integer", "float"])
-    has_parallel_writers = False
 
     def __init__(self, location: str) -> None:
         if not location.startswith("/") or location in ("/", "/:memory:"):
@@ -88,13 +87,13 @@ class Sqlite(Database["Connection"]):
             db.execute(self.creation(target, blocks))
 
     def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
-        progress = database.PROGRESS_TABLE
         with self._transaction(target) as db:
             if not db.execute("SELECT 1 FROM pragma_table_info(?)", target.path[-1:]).fetchall():
                 raise self.absence(target)
-            db.execute(f"CREATE TABLE IF NOT EXISTS {progress} {database.PROGRESS_COLUMNS}")
-            claim = database.CLAIM.format(table=progress, values="?, ?, ?, ?")
-            if db.execute(claim, delivery).rowcount:
+            db.execute(f"CREATE TABLE IF NOT EXISTS {progress.TABLE} {progress.COLUMNS}")
+            done = progress.Progress(db, progress.TABLE, "?", delivery)
+            done.advance((), self.name)
+            if done.claim():
                 self._insert(db, target, blocks)
 
     @contextlib.contextmanager
