@@ -1,118 +1,31 @@
-"""Kills the driver and the workers of a job at random moments, then checks its output.
+"""Disturbs a job at random moments, then checks its output.
 
     python tests/restart/chaos.py --kills 1000 --seed 1
+    python tests/restart/chaos.py --faults 500 --seed 1
 
-The seed fixes the victims, the delays, the worker counts and the downtimes. Where a kill lands
+The first kills the driver and the workers. The second also causes the faults of chaos_faults.py.
+The seed fixes the victims, the delays, the worker counts and the downtimes. Where a fault lands
 also depends on the machine, so a run that fails keeps its folder.
 """
 
 import argparse
-import contextlib
-import ctypes
-import os
 import random
 import shutil
 import signal
 import sys
 import tempfile
 import time
-import traceback
-import types
 from collections import Counter
 from multiprocessing.sharedctypes import RawValue
 from pathlib import Path
 
-import psutil
-
-from dstreams import ManualClock, SparkConf, SparkContext, StreamingContext
-
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from restart import chaos_job, chaos_model
+from restart import chaos_faults, chaos_job, chaos_model
+from restart.chaos_driver import DOWNTIMES, PHASES, Driver, Progress
 
-from dstreams.testing.steps import STEPS, observe_steps
-
-PHASES = ["starting", "restoring", "between batches", *STEPS]
-PATIENCE_SECONDS = 60
-
-
-class Progress(ctypes.Structure):
-    """In memory that the driver shares with its killer."""
-
-    _fields_ = [(name, ctypes.c_int64) for name in ("phase", "batches", "second")]
-
-    def enter(self, phase):
-        self.phase = PHASES.index(phase)
-
-
-def drive(job, folder, life, workers, dice, progress, is_last):
-    killer = os.getppid()
-    # Or the workers would load this script's classes, and all that they import.
-    sys.modules["__main__"] = types.ModuleType("__main__")
-    conf = SparkConf().set("spark.local.dir", str(folder / "scratch"))
-    with SparkContext(f"local[{workers}]", conf=conf) as sc:
-        clock = ManualClock(progress.second)
-        ssc = StreamingContext(sc, 1, clock=clock)
-        ssc.checkpoint(folder / "checkpoint", resume=True)
-        job.define(ssc, folder)
-        progress.enter("restoring")
-        if is_last:
-            ssc.drain()
-            return
-        ssc.start()
-        observe_steps(progress.enter, lambda step: progress.enter("between batches"))
-        while os.getppid() == killer:
-            progress.enter("between batches")
-            job.feed(folder, life, progress.batches, dice)
-            progress.second += 1
-            clock.advance(1)
-            progress.batches += 1
-
-
-class Driver:
-    """A fork of this process, which has imported everything, so that a restart is cheap."""
-
-    def __init__(self, *arguments):
-        sys.stdout.flush()
-        self._pid = os.fork()
-        if not self._pid:
-            try:
-                drive(*arguments)
-            except BaseException:
-                traceback.print_exc()
-                os._exit(1)
-            os._exit(0)
-        self._status = None
-
-    def has_ended(self):
-        if self._status is None:
-            pid, status = os.waitpid(self._pid, os.WNOHANG)
-            self._status = os.waitstatus_to_exitcode(status) if pid else None
-        return self._status is not None
-
-    def wait_until(self, condition):
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not condition():
-            assert not self.has_ended() or condition(), "The driver ended by itself"
-            assert time.monotonic() < deadline, "The driver hangs"
-            time.sleep(0.001)
-
-    def kill_a_worker(self, choice):
-        """Return whether there was one."""
-        with contextlib.suppress(psutil.NoSuchProcess):
-            children = psutil.Process(self._pid).children()
-            if alive := [child for child in children if child.status() != psutil.STATUS_ZOMBIE]:
-                alive[int(choice * len(alive))].kill()
-                return True
-        return False
-
-    def end(self):
-        """Kill it if it still runs, and return its exit status."""
-        if not self.has_ended():
-            os.kill(self._pid, signal.SIGKILL)
-            self._status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
-        return self._status
+from dstreams.testing.steps import STEPS
 
 
 class Chaos:
@@ -135,18 +48,12 @@ class Chaos:
         while self.landed.total() < kills:
             self._live(life, kills - self.landed.total())
             life += 1
-        driver = self._start(life, random.Random(self._seed), is_last=True)
-        try:
-            driver.wait_until(driver.has_ended)
-        finally:
-            status = driver.end()
-        assert status == 0, "The last driver failed"
+        self._start(life, random.Random(self._seed), is_last=True).finish()
 
     def _start(self, life, dice, is_last=False):
         progress = self._progress
         progress.phase = progress.batches = 0
-        # A clock may also be set back.
-        progress.second += dice.choice([0, 0, 0, 0, 0, 0, 1, 1, 2, 3, 5, -2, 86_400])
+        progress.second += dice.choice(DOWNTIMES)
         self._job.feed(self._folder, life, "down", dice)
         workers = dice.choice([1, 2, 2, 3])
         return Driver(self._job, self._folder, life, workers, dice, progress, is_last)
@@ -177,7 +84,7 @@ class Chaos:
                 driver.wait_until(lambda: progress.phase == step or progress.batches >= later)
         finally:
             status = driver.end()
-        assert status == -signal.SIGKILL, "The driver ended by itself"
+        assert status == -signal.SIGKILL, f"The driver ended by itself. {driver.error}"
         self.landed["driver", *self._where()] += 1
 
     def _wait_for_recovery(self, driver, dice):
@@ -207,20 +114,30 @@ def report(landed):
     print(f"{landed.total()} kills, {in_batches} of them in a running batch.")
 
 
+def kill(folder, count, seed):
+    chaos = Chaos(folder, seed)
+    try:
+        chaos.run(count)
+    finally:
+        report(chaos.landed)
+    return chaos_model.check(folder)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--kills", type=int, default=1000)
+    amount = parser.add_mutually_exclusive_group()
+    amount.add_argument("--kills", type=int, default=1000)
+    amount.add_argument("--faults", type=int)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     folder, start = Path(tempfile.mkdtemp(prefix="dstreams-chaos-")), time.monotonic()
-    chaos = Chaos(folder, options.seed)
     try:
-        chaos.run(options.kills)
-        compared = chaos_model.check(folder)
+        if options.faults:
+            compared = chaos_faults.run(folder, options.faults, options.seed)
+        else:
+            compared = kill(folder, options.kills, options.seed)
     except AssertionError as error:
         sys.exit(f"FAILED: {error}\nThe input, output and checkpoint are in {folder}")
-    finally:
-        report(chaos.landed)
     shutil.rmtree(folder, ignore_errors=True)
     print(", ".join(f"{count:,} {name}" for name, count in compared.items()) + ".")
     print(f"Nothing lost or doubled (seed {options.seed}, {time.monotonic() - start:.0f} s).")

@@ -1,10 +1,13 @@
-"""The job that chaos.py kills. Workers import this module, so it imports little."""
+"""The job that chaos.py disturbs. Workers import this module, so it imports little."""
 
+import itertools
 import os
 import random
 import zlib
+from datetime import timedelta
 from operator import add, sub
 
+# In batch intervals.
 TIMEOUT = 3
 LONG = 6
 SHORT = 3
@@ -34,31 +37,49 @@ def tagged(stream, tag):
     return stream.map(lambda pair: (tag, *pair))
 
 
-def define(ssc, folder):
+def define(ssc, folder, interval=1000, order=(0, 1, 2)):
+    """`interval` is the context's, in milliseconds. Its three sinks publish in this `order`."""
     from dstreams import StateSpec, sinks
 
+    tick = timedelta(milliseconds=interval)
     lines = ssc.textFileStream(folder / "in", newFilesOnly=False)
     drawn = lines.map(draw)
     # What this emits tells the model which draws counted.
-    accounts = drawn.mapWithState(StateSpec.function(account).timeout(TIMEOUT))
-    values = accounts.filter(lambda row: row[0] == "event").map(lambda row: (row[1], row[5]))
-    inverse = values.reduceByKeyAndWindow(add, sub, LONG, filterFunc=lambda pair: pair[1])
+    accounts = drawn.mapWithState(StateSpec.function(account).timeout(TIMEOUT * tick))
+    events = accounts.filter(lambda row: row[0] == "event")
+    values = events.map(lambda row: (row[1], row[5]))
+    inverse = values.reduceByKeyAndWindow(add, sub, LONG * tick, filterFunc=lambda pair: pair[1])
     every_batch = ssc.union(
         lines.transform(lambda rdd: rdd.context.parallelize([("batch",)], 1)),
         accounts,
         tagged(accounts.stateSnapshots().mapValues(lambda state: state[:2]), "state"),
         tagged(values.updateStateByKey(lambda new, total: sum(new) + (total or 0)), "total"),
         tagged(inverse, "inverse"),
-        tagged(values.reduceByKeyAndWindow(max, None, LONG), "max"),
+        tagged(values.reduceByKeyAndWindow(max, None, LONG * tick), "max"),
         # These draw again. A window must show the same draw each time.
-        tagged(drawn.window(SHORT), "pane"),
+        tagged(drawn.window(SHORT * tick), "pane"),
     )
-    every_batch.transform(lambda rdd: rdd.coalesce(2)).saveTo(sinks.Files(folder / "out", "json"))
-    lines.window(TUMBLING, TUMBLING).saveAsTextFiles(folder / "tumbling" / "at")
+    every_batch = every_batch.transform(lambda rdd: rdd.coalesce(2))
+    tumbling = lines.window(TUMBLING * tick, TUMBLING * tick)
+    columns = {"tag": str, "key": str, "count": int, "total": int, "record": str, "value": int}
+    table = sinks.Sql(f"sqlite:///{folder}/out.db", "events", schema=columns)
+    outputs = [
+        lambda: every_batch.saveTo(sinks.Files(folder / "out", "json")),
+        lambda: tumbling.saveAsTextFiles(folder / "tumbling" / "at"),
+        lambda: events.saveTo(table),
+    ]
+    for index in order:
+        outputs[index]()
+
+    numbers = itertools.count()
 
     def note_input(time, rdd):
         mark = zlib.crc32(" ".join(sorted(rdd.collect())).encode())
-        append(folder / "calls", f"{round(time.timestamp())} {mark}\n")
+        ticks = round(time.timestamp() * 1000 / interval)
+        append(folder / "calls", f"{ticks} {mark}\n")
+        # A restart repeats one batch, and lets each window fire once more.
+        if next(numbers) <= TUMBLING:
+            append(folder / "catching up", f"{ticks}\n")
 
     lines.foreachRDD(note_input)
 

@@ -2,12 +2,18 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
-def test_a_short_chaos_run_loses_and_doubles_nothing():
-    script = Path(__file__).with_name("chaos.py")
-    result = subprocess.run(
-        [sys.executable, script, "--kills", "30", "--seed", "1"], capture_output=True, text=True
-    )
+
+@pytest.mark.parametrize(("kind", "count"), [("kills", 30), ("faults", 24)])
+def test_a_short_chaos_run_loses_and_doubles_nothing(kind, count):
+    command = [
+        sys.executable,
+        Path(__file__).with_name("chaos.py"),
+        f"--{kind}={count}",
+        "--seed=1",
+    ]
+    result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert "30 kills" in result.stdout
+    assert f"{count} {kind}" in result.stdout
     assert "Nothing lost or doubled" in result.stdout
