@@ -6,6 +6,7 @@ with the model. One such round in three runs on the real clock, which is the one
 """
 
 import contextlib
+import multiprocessing
 import os
 import random
 import shutil
@@ -13,6 +14,7 @@ import signal
 import time
 import types
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing.sharedctypes import RawValue
 
@@ -28,7 +30,7 @@ from restart.chaos_driver import (
 )
 
 FAULTS_PER_ROUND = 12
-# What can be removed, and the steps before which it exists. The next batch may have no other.
+# What can be removed, and the steps before which it exists.
 FILES = {
     "data": ("checkpoint/run-*/*.*", ["plan", "compute", "manifest", "publish", "release"]),
     "manifest": ("checkpoint/run-*/manifest", ["plan", "compute", "manifest", "publish"]),
@@ -60,7 +62,7 @@ class Round:
         self._forgotten = []
 
     def faults(self):
-        """By name. A list of them, so that some can be more frequent."""
+        """Pairs of a name and a method. Those that should be more frequent are repeated."""
         faults = [("kill the driver", self._kill_the_driver), ("kill a worker", self._kill_worker)]
         faults += [("freeze a worker", self._freeze_a_worker)]
         faults += [("restore a backup", self._restore)] * 3
@@ -233,28 +235,37 @@ class Round:
 def run(folder, count, seed):
     """Return how much was compared."""
     outcomes, compared = Counter(), Counter()
+    # Two rounds at a time, since each spends much of its time waiting.
+    pool = ProcessPoolExecutor(2, multiprocessing.get_context("fork"))
     try:
-        for number, done in enumerate(range(0, count, FAULTS_PER_ROUND)):
-            faults = min(FAULTS_PER_ROUND, count - done)
-            compared.update(run_round(folder / f"round-{number}", seed, number, faults, outcomes))
+        rounds = [
+            pool.submit(run_round, folder, seed, number, min(FAULTS_PER_ROUND, count - done))
+            for number, done in enumerate(range(0, count, FAULTS_PER_ROUND))
+        ]
+        for own_outcomes, own_compared in (one.result() for one in rounds):
+            outcomes.update(own_outcomes)
+            compared.update(own_compared)
     finally:
+        pool.shutdown(cancel_futures=True)
         report(outcomes)
     return compared
 
 
-def run_round(folder, seed, number, count, outcomes):
-    dice, names = random.Random(f"{seed} {number}"), []
+def run_round(folder, seed, number, count):
+    """Return each fault with whether it was refused, and how much was compared."""
+    folder, dice = folder / f"round-{number}", random.Random(f"{seed} {number}")
+    names, outcomes = [], []
     try:
         with Round(folder, dice, has_real_clock=number % 3 == 1) as one:
             for name, fault in dice.sample(one.faults(), count):
                 one.prepare()
                 names.append(name)
-                outcomes[name, bool(fault())] += 1
+                outcomes.append((name, bool(fault())))
             compared = one.check()
     except AssertionError as error:
         raise AssertionError(f"{error}\nIn round {number}, after: {'; '.join(names)}") from error
     shutil.rmtree(folder, ignore_errors=True)
-    return compared
+    return outcomes, compared
 
 
 def report(outcomes):
