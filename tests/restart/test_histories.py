@@ -77,6 +77,20 @@ def test_an_emptied_folder_takes_the_next_batches(tmp_path, save):
     assert published(tmp_path / "out") == [[2]]
 
 
+def test_no_sink_takes_a_batch_of_a_history_that_another_refuses(tmp_path):
+    def save(stream, folder):
+        stream.filter(lambda n: n != 2).saveTo(sinks.Files(folder / "quiet"))
+        stream.saveTo(sinks.Files(folder / "busy"))
+
+    run(tmp_path, save, 0)
+    shutil.copytree(tmp_path / "ckpt", tmp_path / "backup")
+    run(tmp_path, save, 1)
+    with pytest.raises(HistoryError), life(tmp_path / "backup", 1) as job:  # noqa: PT012
+        save(job.queue([[1], [7]]), tmp_path / "out")
+        job.run(1)
+    assert published(tmp_path / "out" / "quiet") == [[1]]
+
+
 def test_a_sink_that_is_taken_out_and_put_back_starts_a_new_chain(tmp_path):
     run(tmp_path, SAVERS["Files"], 0)
     run(tmp_path, lambda stream, folder: stream.foreachRDD(lambda rdd: None), 1)

@@ -100,6 +100,12 @@ class Sink:
         """The records in one item of what `stage` returned, should they become dead letters."""
         return [staged]
 
+    def check_history(self, delivery: Delivery) -> None:
+        """On the driver, at a restart: raise `HistoryError` if this delivery would be refused.
+
+        It changes nothing. Every sink is asked before any is written to.
+        """
+
     def publish(self, delivery: Delivery, staged: RDD) -> None:
         """On the driver, after the commit, and again after a crash: make the batch visible."""
         staged.mapPartitionsWithIndex(partial(write_partition, self, delivery)).collect()

@@ -27,6 +27,7 @@ class FolderSink(Sink):
 
     def stage(self, delivery: Delivery, records: Iterator[Any]) -> list[tuple[int, str, str]]:
         if os.path.lexists(destination := self.destination(delivery)):
+            self.check_history(delivery)
             raise FileExistsError(f"{destination} already exists. Move it, or save elsewhere.")
         staging = _staging(delivery, destination)
         path = os.path.join(staging, f"{delivery.time}-{secrets.token_hex(8)}")
@@ -39,6 +40,10 @@ class FolderSink(Sink):
             os.fsync(file.fileno())
         sync(staging)
         return [(delivery.partition, path, destination)]
+
+    def check_history(self, delivery: Delivery) -> None:
+        destination = self.destination(delivery)
+        _Mark(_staging(delivery, destination), delivery).check(destination)
 
     def publish(self, delivery: Delivery, staged: RDD) -> None:
         parts = staged.collect()

@@ -82,6 +82,7 @@ class Batches:
             Surroundings(context, run.folder, run.durable, is_draining, interval, self._now), saved
         )
         self._fork_sinks()
+        self._check_histories()
         self._divert_to_dead_letters()
         self._publish()
         self._write_manifest(self.timetable.committed)
@@ -92,6 +93,13 @@ class Batches:
         tokens = (self._context._conf.get(FORK_SETTING) or "").split(",")
         if [sink for sink in self._sinks if sink.fork(tokens)]:
             self._write_manifest(self.timetable.committed)
+
+    def _check_histories(self) -> None:
+        """All first, or one sink could take a batch of a history that the next refuses."""
+        diverted = (self._context._conf.get(DEAD_LETTER_SETTING) or "").split(",")
+        for sink in self._sinks if self._run.manifest else ():
+            if sink.identity.label not in diverted:
+                on_behalf_of(sink.site, sink.check_history, self._run, self.timetable.next)
 
     def _divert_to_dead_letters(self) -> None:
         labels = (self._context._conf.get(DEAD_LETTER_SETTING) or "").split(",")

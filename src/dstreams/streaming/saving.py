@@ -1,5 +1,6 @@
 """The template that delivers a stream to a sink."""
 
+import contextlib
 import secrets
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property, partial
@@ -7,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from dstreams.checkpoint.digests import digest
 from dstreams.checkpoint.matching import DISCARD_SETTING
 from dstreams.checkpoint.parts import Part, Saved
 from dstreams.checkpoint.run import Run
@@ -15,6 +17,7 @@ from dstreams.engine.recipes import Stored
 from dstreams.errors import HistoryError
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.dataset import RDD
+from dstreams.services.outages import patiently
 from dstreams.sinks.contract import Delivery, Sink
 from dstreams.sinks.folders import FolderSink
 from dstreams.streaming.graph import Batch, Graph, Template
@@ -79,29 +82,30 @@ class SinkOutput(Template):
         if any(stage.values.values()):
             chain.previous, chain.latest = chain.latest, delivery.token
 
-    def publish(self, context: SparkContext, run: Run) -> None:
-        if self._staged is None:
-            return
-        (part, stage), chain = self._staged, self._chain
-        delivery = Delivery(run.id, chain.name, part.time)
-        partitions = tuple(index for index in stage.indexes if stage.values[index])
-        token, previous = (chain.latest or "", chain.previous) if partitions else ("", None)
-        delivery = delivery.chained(token, previous, self._is_resumed, run.durable, partitions)
-        try:
-            self._sink.publish(delivery, RDD(context, Node(Stored(stage), self.site)))
-        except Exception as error:
-            if run.durable:
-                error.add_note(self._way_on(error, delivery))
-            raise
-        self._staged = None
+    def check_history(self, run: Run, time: int) -> None:
+        if self._has_records:
+            delivery = self._staged_delivery(run)
+        else:
+            delivery = Delivery(run.id, self._chain.name, time)
+            delivery = delivery.chained(_new_token(), self._chain.latest)
+        if delivery.previous is not None:
+            with self._naming_the_way_on(run):
+                patiently(partial(self._sink.check_history, delivery))
 
-    def fork(self, tokens: Collection[str]) -> bool:
-        """If the staged batch is one of these, begin a new history with it, and return True."""
-        if not (self._has_records and self._chain.latest in tokens):
+    def publish(self, context: SparkContext, run: Run) -> None:
+        if self._staged:
+            staged = RDD(context, Node(Stored(self._staged[1]), self.site))
+            with self._naming_the_way_on(run):
+                self._sink.publish(self._staged_delivery(run), staged)
+            self._staged = None
+
+    def fork(self, points: Collection[str]) -> bool:
+        """If its history is at one of these points, begin a new one, and return True."""
+        if self._point not in points:
             return False
         name = f"{self.identity.key}-{secrets.token_hex(4)}"
-        self._chain = _Chain(self._sink.description, name, latest=_new_token())
-        self._is_resumed = False
+        latest = _new_token() if self._has_records else ""
+        self._chain, self._is_resumed = _Chain(self._sink.description, name, latest=latest), False
         return True
 
     def take_staged(self, context: SparkContext) -> RDD | None:
@@ -131,20 +135,39 @@ class SinkOutput(Template):
     def _has_records(self) -> bool:
         return self._staged is not None and any(self._staged[1].values.values())
 
-    def _way_on(self, error: Exception, delivery: Delivery) -> str:
+    @property
+    def _point(self) -> str:
+        """Names where its history stands, so that a setting which holds it acts only once."""
+        return digest(self._chain.name, self._chain.latest)
+
+    def _staged_delivery(self, run: Run) -> Delivery:
+        assert self._staged
+        (part, stage), chain = self._staged, self._chain
+        partitions = tuple(index for index in stage.indexes if stage.values[index])
+        token, previous = (chain.latest or "", chain.previous) if partitions else ("", None)
+        delivery = Delivery(run.id, chain.name, part.time)
+        return delivery.chained(token, previous, self._is_resumed, run.durable, partitions)
+
+    @contextlib.contextmanager
+    def _naming_the_way_on(self, run: Run) -> Iterator[None]:
         label = self.identity.label
-        if isinstance(error, HistoryError):
-            return (
-                f"Put back the checkpoint and the store that belong together. Or restart once "
-                f"with --conf {FORK_SETTING}={delivery.token}, which delivers this batch and all "
-                f"later ones to {self.site}, whatever it has already. To leave this batch out, "
-                f"use {DISCARD_SETTING}={label}."
+        try:
+            yield
+        except HistoryError as error:
+            error.add_note(
+                "Put back the checkpoint and the store that belong together. Or restart once with "
+                f"--conf {FORK_SETTING}={self._point}, which delivers all that follows this "
+                f"checkpoint to {self.site}, whatever it has already."
             )
-        return (
-            f"The output for {self.site} is committed, and a restart that resumes tries it "
-            "again. If the sink can never take it, restart once with --conf "
-            f"{DEAD_LETTER_SETTING}={label} or {DISCARD_SETTING}={label}."
-        )
+            raise
+        except Exception as error:
+            if run.durable and self._has_records:
+                error.add_note(
+                    f"The output for {self.site} is committed, and a restart that resumes "
+                    "tries it again. If the sink can never take it, restart once with --conf "
+                    f"{DEAD_LETTER_SETTING}={label} or {DISCARD_SETTING}={label}."
+                )
+            raise
 
 
 def _new_token() -> str:
