@@ -1,6 +1,7 @@
-"""SIGTERM ends a job whose batch stands still, and no other."""
+"""Signals from outside: SIGTERM ends a batch that stands still, and a suspension costs nothing."""
 
 import signal
+import time
 
 import pytest
 
@@ -26,7 +27,7 @@ JOB = """
     {run}
 """
 START = "ssc.start(); ssc.awaitTermination()"
-OWN_HANDLER = f"signal.signal(15, lambda *_: ssc.sparkContext.stop()); {START}"
+OWN_HANDLER = f"signal.signal(15, lambda *_: ssc.stop()); {START}"
 SLEEP = "time.sleep(600)"
 
 
@@ -74,3 +75,26 @@ def test_a_batch_whose_tasks_keep_ending_may_take_longer(launch):
     program.expect("working")
     program.process.terminate()
     assert (program.finish(), program.out, program.err) == (143, "working\n25\n", "")
+
+
+def test_time_in_which_the_whole_job_was_suspended_costs_no_worker(launch):
+    source = """
+        import os, sys, dstreams
+
+        pids = dstreams.SparkContext("local[1]").range(1).map(lambda _: os.getpid())
+        first = pids.first()
+        print("ready", flush=True)
+        sys.stdin.readline()
+        print(pids.first() == first)
+    """
+    program = launch(source, "--conf", "dstreams.worker.timeout=1s")
+    program.expect("ready")
+    processes = [program.process, *program.process.children()]
+    for process in processes:
+        process.suspend()
+    time.sleep(1.5)
+    for process in processes:
+        process.resume()
+        time.sleep(0.2)
+    print(file=program.process.stdin, flush=True)
+    assert (program.finish(), program.out, program.err) == (0, "ready\nTrue\n", "")

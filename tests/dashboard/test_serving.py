@@ -2,10 +2,12 @@
 
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
 from dashboard.watched import Watched, fetch
+from support.faults import wait_until
 from support.scripts import printed_by, run_script
 
 from dstreams.errors import CheckpointError
@@ -143,3 +145,21 @@ def test_it_is_off_and_not_even_imported_unless_asked_for(tmp_path):
     assert printed_by(tmp_path, JOB) == ["None", "[]"]
     result = run_script(tmp_path, JOB, "--ui")
     assert result.stderr == f"Dashboard: {result.stdout.splitlines()[0]}\n"
+
+
+def test_health_tells_of_a_long_task(tmp_path):
+    gate = tmp_path / "gate"
+    with (
+        Watched(settings={"dstreams.task.warnAfter": "100ms"}) as job,
+        ThreadPoolExecutor() as pool,
+    ):
+        job.watch(job.generate(lambda n: [n]).map(lambda _: wait_until(gate.exists)))
+        job.ssc.start()
+        batch = pool.submit(job.clock.advance, 1)
+        try:
+            wait_until(lambda: "stalled" in job.get("/health").text)
+            assert (job.get("/health").status, job.metrics()["status", "stalled"]) == (200, 1)
+        finally:
+            gate.touch()
+        batch.result()
+        assert "healthy" in job.get("/health").text

@@ -50,3 +50,15 @@ def test_links_and_other_names_stay(tmp_path):
     dead.symlink_to(dead.rename(tmp_path / "dstreams-mine"))
     launch(tmp_path)
     assert (dead / "block").exists()
+
+
+def test_a_task_whose_file_is_removed_while_it_writes_begins_again(tally):
+    with SparkContext("inline") as sc:
+        folder = Path(sc._scratch)
+
+        def record(n):
+            if (files := list(folder.glob("*.*"))) and tally.is_first("cleaning"):
+                files[0].unlink()
+            return n, os.urandom(1 << 20)
+
+        assert sc.range(24).map(record).partitionBy(1).keys().collect() == list(range(24))

@@ -197,7 +197,7 @@ def test_a_worker_that_misses_its_check_gets_no_task(sc, tmp_path, monkeypatch, 
     located.set_result(("node", "127.0.0.1"))
     probed.set_exception(ray.exceptions.ActorUnavailableError("out of reach", None))
     actor.probe.remote().future.return_value = probed
-    crew = Crew(None, {}, 1, events.append)
+    crew = Crew(None, {}, 1, 3600, events.append)
     monkeypatch.setattr(crew, "_hire", lambda: Hand(0, "name", actor, located))
     monkeypatch.setattr(ray, "kill", mock.Mock())
     crew.tend()

@@ -29,6 +29,10 @@ def test_nodes_with_their_own_disks():
     run(*PYTEST, TESTS / "ray" / "on_nodes.py")
 
 
+def test_frozen_and_slow_workers():
+    run(*PYTEST, TESTS / "ray" / "stuck.py")
+
+
 def test_some_of_the_engines_tests():
     chosen = "killed_worker_costs_one or only_as_far or killing_workers and exit"
     run(*PYTEST, "--master", "ray", TESTS / "engine" / "test_recovery.py", "-k", chosen, head=2)

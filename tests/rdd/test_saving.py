@@ -1,4 +1,4 @@
-"""What `saveAsTextFile` must not do: create a bucket, or let a stale attempt change a part."""
+"""Saving goes where it is told, creates no bucket, and lets no stale attempt change a part."""
 
 import os
 import stat
@@ -8,7 +8,7 @@ import pytest
 from support.faults import wait_until
 from support.s3 import serving
 
-from dstreams import SparkContext, StreamingContext
+from dstreams import SparkConf, SparkContext, StreamingContext
 from dstreams.storage.urls import locate
 
 
@@ -78,3 +78,21 @@ def test_no_bucket_is_created(s3, save, url):
     with SparkContext("inline") as sc, pytest.raises(FileNotFoundError, match="bucket"):
         save(sc, url)
     assert system.ls("", refresh=True) == buckets
+
+
+def test_hadoops_endpoint_is_followed_by_driver_and_workers(s3):
+    with serving() as unwanted:
+        unwanted.use_new_bucket()
+        unwanted.requests.clear()
+        conf = SparkConf().set("spark.hadoop.fs.s3a.endpoint", s3.endpoint.removeprefix("http://"))
+        conf.set("spark.hadoop.fs.s3a.connection.ssl.enabled", False)
+        with SparkContext("local[1]", conf=conf) as sc:
+            sc.range(2).saveAsTextFile(f"s3a://{s3.bucket}/hadoop")
+        assert unwanted.requests == []
+    assert s3.sizes("hadoop") == {"hadoop/_SUCCESS": 0, "hadoop/part-00000": 4}
+
+
+@pytest.mark.parametrize("key", ["defaultFS", "s3a.bucket.logs.endpoint"])
+def test_a_setting_that_would_send_data_elsewhere_is_refused(key):
+    with pytest.raises(ValueError, match=key):
+        SparkContext("inline", conf=SparkConf().set(f"spark.hadoop.fs.{key}", "hdfs://localhost"))

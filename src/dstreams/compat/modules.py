@@ -1,4 +1,4 @@
-"""PySpark's modules, made on import from a table of the names in each and where those live."""
+"""PySpark's modules, made on import from the table of their names."""
 
 import importlib
 import importlib.util
@@ -8,97 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-
-def _from(home: str, names: str, **renamed: str) -> dict[str, str]:
-    return {
-        alias: f"{home}:{name}" for alias, name in ({n: n for n in names.split()} | renamed).items()
-    }
-
-
-_CONF = _from("dstreams", "SparkConf")
-_CONTEXT = _from("dstreams", "SparkContext")
-_BROADCAST = _from("dstreams", "Broadcast")
-_FILES = _from("dstreams", "SparkFiles")
-_LEVEL = _from("dstreams", "StorageLevel")
-_RDD = (
-    _from("dstreams", "RDD portable_hash", PipelinedRDD="RDD")
-    | _from("dstreams.rdd.dataset", "RDDBarrier")
-    | _from("dstreams.rdd.estimates", "BoundedFloat")
-    | _from("dstreams.engine.hashing", "Partitioner")
-)
-_ACCUMULATORS = _from(
-    "dstreams.rdd.accumulators", "Accumulator AccumulatorParam AddingAccumulatorParam"
-)
-_STATUS = _from("dstreams.rdd.status", "StatusTracker SparkJobInfo SparkStageInfo")
-_TASKS = _from("dstreams.rdd.task_context", "TaskContext BarrierTaskContext")
-_THREADS = _from("dstreams.rdd.context_jobs", "InheritableThread inheritable_thread_target")
-_VERSION = _from("dstreams.rdd.context", "", __version__="SPARK_VERSION")
-_PROFILERS = _from("dstreams.compat.unsupported", "Profiler BasicProfiler")
-_SERIALIZERS = _from(
-    "dstreams.compat.serializers",
-    "Serializer CloudPickleSerializer MarshalSerializer PickleSerializer BatchedSerializer",
-    AutoBatchedSerializer="BatchedSerializer",
-    CPickleSerializer="CloudPickleSerializer",
-)
-_ERRORS = {
-    "PySparkException": "dstreams.errors:DStreamsError",
-    "PySparkPicklingError": "dstreams.errors:ClosureError",
-    "IllegalArgumentException": "builtins:ValueError",
-    **_from("dstreams.compat.sql.errors", "AnalysisException ParseException"),
-    **_from("dstreams.compat.sql.errors", "QueryExecutionException"),
-    **{
-        f"PySpark{kind}Error": f"builtins:{kind}Error"
-        for kind in ("Attribute", "Index", "Key", "NotImplemented", "Runtime", "Type", "Value")
-    },
-}
-_STREAM = _from("dstreams", "DStream", TransformedDStream="DStream")
-_STREAMING_CONTEXT = _from("dstreams", "StreamingContext")
-_LISTENER = _from("dstreams", "StreamingListener")
-
-_CORE = {
-    "broadcast": _BROADCAST,
-    "context": _CONTEXT | _CONF,
-    "files": _FILES,
-    "rdd": _RDD,
-    "status": _STATUS,
-}
-_TOP = (
-    _CONF | _CONTEXT | _BROADCAST | _FILES | _LEVEL | _RDD | _ACCUMULATORS | _STATUS | _TASKS
-) | (_THREADS | _VERSION | _PROFILERS | _SERIALIZERS)
-
-MODULES: dict[str, dict[str, str]] = {
-    "pyspark": _TOP | _from("pyspark.sql", "Row SQLContext HiveContext"),
-    "pyspark.core": {},
-    **{f"pyspark.{name}": names for name, names in _CORE.items()},
-    **{f"pyspark.core.{name}": names for name, names in _CORE.items()},
-    "pyspark.accumulators": _ACCUMULATORS,
-    "pyspark.conf": _CONF,
-    "pyspark.errors": _ERRORS,
-    "pyspark.profiler": _PROFILERS,
-    "pyspark.resultiterable": _from("dstreams", "ResultIterable"),
-    "pyspark.serializers": _SERIALIZERS,
-    "pyspark.statcounter": _from("dstreams", "StatCounter"),
-    "pyspark.storagelevel": _LEVEL,
-    "pyspark.taskcontext": _TASKS,
-    "pyspark.util": _THREADS,
-    "pyspark.version": _VERSION,
-    "pyspark.streaming": (
-        _STREAMING_CONTEXT | _STREAM | _LISTENER | _from("dstreams", "State StateSpec")
-    ),
-    "pyspark.streaming.context": _STREAMING_CONTEXT,
-    "pyspark.streaming.dstream": _STREAM,
-    "pyspark.streaming.listener": _LISTENER,
-    "pyspark.streaming.kafka": (
-        _from("dstreams.compat.kafka", "KafkaUtils Broker KafkaMessageAndMetadata")
-        | _from("dstreams.compat.kafka", "TopicAndPartition utf8_decoder")
-        | _from("dstreams.sources.kafka.ranges", "KafkaRDD OffsetRange")
-        | _from("dstreams", "", KafkaDStream="DStream", KafkaTransformedDStream="DStream")
-    ),
-    "pyspark.streaming.kinesis": _from(
-        "dstreams.compat.unsupported", "KinesisUtils InitialPositionInStream MetricsLevel"
-    ),
-    "pyspark.streaming.flume": _from("dstreams.compat.unsupported", "FlumeUtils"),
-}
+from dstreams.compat.names import MODULES
 
 
 class _Finder:

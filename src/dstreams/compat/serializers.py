@@ -1,6 +1,7 @@
 """Serializers that scripts pass to SparkContext. The engine always uses pickle."""
 
 import marshal
+import zlib
 from typing import Any
 
 from dstreams.storage import pickles
@@ -28,6 +29,25 @@ class MarshalSerializer(Serializer):
 
     def loads(self, obj: bytes) -> Any:
         return marshal.loads(obj)
+
+
+class NoOpSerializer(Serializer):
+    def dumps(self, obj: bytes) -> bytes:
+        return obj
+
+    def loads(self, obj: bytes) -> bytes:
+        return obj
+
+
+class CompressedSerializer(Serializer):
+    def __init__(self, serializer: Serializer) -> None:
+        self.serializer = serializer
+
+    def dumps(self, obj: Any) -> bytes:
+        return zlib.compress(self.serializer.dumps(obj), 1)
+
+    def loads(self, obj: bytes) -> Any:
+        return self.serializer.loads(zlib.decompress(obj))
 
 
 class BatchedSerializer(Serializer):

@@ -37,6 +37,7 @@ class BlockWriter:
         self._folder = folder
         self._durable = durable
         self._path: str | None = None
+        self._length = 0
         self._blocks: dict[int, list[Extent]] = {}
         self._buffers: dict[int, list[bytes]] = {}
         self._buffered = 0
@@ -82,7 +83,15 @@ class BlockWriter:
     def _flush(self) -> None:
         for reader, entries in self._buffers.items():
             self._path = self._path or self._task.new_file(self._folder)
-            self._blocks.setdefault(reader, []).append(append_entries(self._path, entries))
+            try:
+                extent = append_entries(self._path, entries, self._length)
+            except DamagedDataError:
+                if self._folder:
+                    raise
+                # Something has cleaned the scratch folder, and the task can begin again.
+                raise BlocksMissing({self._path}) from None
+            self._blocks.setdefault(reader, []).append(extent)
+            self._length = extent.end
         self._buffers, self._buffered = {}, 0
 
 
@@ -97,7 +106,7 @@ class ShuffleWriter(BlockWriter):
         self._flush()
         if self._path is None:
             return Written(None)
-        return Written(append_index(self._path, self._blocks), (self._path,))
+        return Written(append_index(self._path, self._blocks, self._length), (self._path,))
 
 
 def read_blocks(blocks: Sequence[Block]) -> Iterator[Iterable[Any]]:

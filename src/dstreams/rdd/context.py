@@ -1,6 +1,7 @@
 """The entry point: it holds the settings, and starts and stops the workers."""
 
 import atexit
+import contextlib
 import logging
 import os
 import shutil
@@ -18,7 +19,7 @@ from dstreams.engine.driver import LONG_TASK_SECONDS, Driver
 from dstreams.engine.task import current_task
 from dstreams.pipeline.sites import calling_site
 from dstreams.rdd import conf as settings
-from dstreams.rdd import signals, stop_limit
+from dstreams.rdd import hadoop_settings, signals, stop_limit
 from dstreams.rdd.accumulators import Accumulator, AccumulatorParam, apply_updates, new_accumulator
 from dstreams.rdd.broadcast import Broadcast
 from dstreams.rdd.conf import SparkConf
@@ -98,6 +99,7 @@ class SparkContext(ContextFiles, JvmOnlyContext):
         # What must end before the workers do, such as a running StreamingContext. If it cannot
         # yet, it returns True, and stops this context later.
         self._before_stop: list[Callable[[], bool]] = []
+        self._undo_settings = contextlib.ExitStack()
         with self._lock:
             self._start_workers()
             SparkContext._active = SparkContext._active_spark_context = self
@@ -127,12 +129,17 @@ class SparkContext(ContextFiles, JvmOnlyContext):
         timeout = settings.seconds_setting(conf, "dstreams.worker.timeout", _FROZEN_SECONDS)
         long_seconds = settings.seconds_setting(conf, "dstreams.task.warnAfter", LONG_TASK_SECONDS)
         stop_seconds = settings.seconds_setting(conf, stop_limit.SETTING, _STOP_SECONDS)
+        self._s3_options = hadoop_settings.s3_options(conf)
         root = local_path((conf.get("spark.local.dir") or tempfile.gettempdir()).split(",")[0])
         os.makedirs(root, exist_ok=True)
         self._scratch, self._scratch_lock = scratch.create(root)
         files = SparkFiles._root = os.path.join(self._scratch, "files")
         os.mkdir(files)
-        variables = {**self.environment, ROOT_VARIABLE: files}
+        variables = {
+            **hadoop_settings.s3_variables(self._s3_options),
+            **self.environment,
+            ROOT_VARIABLE: files,
+        }
         try:
             backend, self._cluster = master.start(self._scratch, memory, variables, timeout)
         except BaseException:
@@ -156,6 +163,8 @@ class SparkContext(ContextFiles, JvmOnlyContext):
         os.close(self._scratch_lock)
 
     def _apply_settings(self, modules: Iterable[str]) -> None:
+        if self._s3_options:
+            self._undo_settings.enter_context(hadoop_settings.s3_configured(self._s3_options))
         if level := self._conf.get("spark.log.level"):
             self.setLogLevel(level)
         if folder := self._conf.get("spark.checkpoint.dir"):
@@ -174,7 +183,6 @@ class SparkContext(ContextFiles, JvmOnlyContext):
 
     def stop(self) -> None:
         """Let a running batch commit, then end the workers and remove the scratch folder."""
-        signals.note_own_handler()
         is_put_off = False
         try:
             # Each removes itself once it has ended, so that a second caller waits as well.
@@ -191,6 +199,7 @@ class SparkContext(ContextFiles, JvmOnlyContext):
                 this_thread.properties = {}
                 self._driver.stop()
                 close_all()
+                self._undo_settings.close()
                 self._remove_scratch()
                 signals.at_sigterm.remove(self._stop_limit.begin)
                 self._stop_limit.close()

@@ -24,10 +24,10 @@ class Share(NamedTuple):
         return [Extent(self.path, starts[row], ends[row]) for row in found]
 
 
-def append_index(path: str, extents: Mapping[int, Iterable[Extent]]) -> Extent:
-    """Index the extents of each reader, and return where the index is."""
+def append_index(path: str, extents: Mapping[int, Iterable[Extent]], length: int) -> Extent:
+    """Index the extents of each reader, and return where the index is: after `length` bytes."""
     rows = array("Q")
     for reader in sorted(extents):
         for _, start, end in extents[reader]:
             rows.extend((reader, start, end))
-    return append_entries(path, [rows.tobytes()])
+    return append_entries(path, [rows.tobytes()], length)

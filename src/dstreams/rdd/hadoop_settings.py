@@ -1,0 +1,54 @@
+"""Hadoop's settings that say where a path leads. Ignoring one would send data to another place."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+
+from dstreams.rdd.conf import SparkConf, flag_setting
+
+_S3 = "spark.hadoop.fs.s3a."
+_S3FS_OPTIONS = {
+    "endpoint": "endpoint_url",
+    "access.key": "key",
+    "secret.key": "secret",
+    "session.token": "token",
+}
+_DEFAULT_SYSTEM = ("spark.hadoop.fs.defaultFS", "spark.hadoop.fs.default.name")
+_BUCKETS_ENDPOINT = re.compile(re.escape(_S3) + r"bucket\..+\.endpoint")
+
+
+def s3_options(conf: SparkConf) -> dict[str, str]:
+    """The arguments of s3fs that the settings give. Settings that cannot be followed raise."""
+    for key, value in conf.getAll():
+        if key in _DEFAULT_SYSTEM and value and not value.startswith("file:"):
+            raise ValueError(
+                f"dstreams cannot follow {key}: a path with no scheme is always local. Remove the "
+                "setting, and write each path as a whole URL."
+            )
+        if _BUCKETS_ENDPOINT.fullmatch(key):
+            raise ValueError(
+                f"dstreams has one endpoint for all buckets. Set {_S3}endpoint, not {key}."
+            )
+    options = {name: text for key, name in _S3FS_OPTIONS.items() if (text := conf.get(_S3 + key))}
+    if (endpoint := options.get("endpoint_url")) and "://" not in endpoint:
+        scheme = "https" if flag_setting(conf, f"{_S3}connection.ssl.enabled", True) else "http"
+        options["endpoint_url"] = f"{scheme}://{endpoint}"
+    return options
+
+
+def s3_variables(options: dict[str, str]) -> dict[str, str]:
+    """What gives the options to a worker."""
+    return {f"FSSPEC_S3_{name.upper()}": value for name, value in options.items()}
+
+
+@contextlib.contextmanager
+def s3_configured(options: dict[str, str]) -> Iterator[None]:
+    """Give the options to this process."""
+    from fsspec.config import conf
+
+    before = conf.get("s3", {})
+    conf["s3"] = {**before, **options}
+    try:
+        yield
+    finally:
+        conf["s3"] = before
