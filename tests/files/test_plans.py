@@ -7,7 +7,7 @@ import pytest
 from files.rotation import save_again
 
 from dstreams.errors import DamagedDataError
-from dstreams.sources import file_journal
+from dstreams.sources import file_journal, file_table
 from dstreams.sources.contract import Amount, Surroundings
 from dstreams.sources.files import FileSource
 from dstreams.sources.formats import Lines
@@ -98,19 +98,23 @@ def journals(job):
 
 def test_the_journal_grows_with_changes_and_forgets_what_is_gone(job, folder, monkeypatch):
     monkeypatch.setattr(file_journal, "_SPARE_ROWS", 10)
+    monkeypatch.setattr(file_table, "_LEAST_GONE", 0)
     for number in range(200):
         job.append(f"old{number}", "old\n")
     job.start()
     [journal] = journals(job)
     full = journal.stat().st_size
     assert [p.stat().st_size < 1000 for p in job.checkpoint.glob("run-*/manifest")] == [True]
-    for path in folder.iterdir():
-        path.unlink()
-    for number in range(50):
-        job.append("x", f"{number}\n")
-        assert job.run() == [str(number)]
+    for turn in range(5):
+        for path in folder.iterdir():
+            path.unlink()
+        assert job.run(2) == []
+        for number in range(200):
+            job.append(f"new{turn}-{number}", "new\n")
+        assert job.run() == ["new"] * 200
     [journal] = journals(job)
-    assert journal.stat().st_size < full / 5
+    # The files that are there, as many that have gone, and each row at most twice.
+    assert journal.stat().st_size < 4.5 * full
     job.restart()
     assert job.run() == []
     assert journals(job) != [journal]

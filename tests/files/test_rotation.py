@@ -6,7 +6,7 @@ import random
 import shutil
 
 import pytest
-from files.rotation import WAYS, by_copy, by_rename, compress
+from files.rotation import WAYS, by_copy, by_copy_and_gzip, by_rename, compress
 
 ways = pytest.mark.parametrize("rotate", WAYS)
 patterns = pytest.mark.parametrize("pattern", ["", "app.log", "*.log"])
@@ -125,16 +125,85 @@ def test_equal_files_with_numbered_names_are_each_read(job, folder):
         (folder / f"part-{number}").unlink()
 
 
-def test_a_rotation_that_was_never_seen_is_reported(job, folder, caplog):
-    job.start("app.log")
-    job.append("app.log", "a\n")
+@ways
+@patterns
+@pytest.mark.parametrize("is_down", [False, True])
+def test_several_rotations_between_two_looks(job, folder, rotate, pattern, is_down):
+    job.append("app.log.20200101", "before the job\n")
+    os.utime(folder / "app.log.20200101", (1, 1))
+    job.start(pattern)
+    job.append("app.log", "mon\n")
+    assert job.run() == ["mon"]
+    if is_down:
+        job.stop()
+    for number, day in enumerate(["mon night", "tue", "wed"]):
+        job.append("app.log", f"{day}\n")
+        rotate(folder / "app.log", folder / f"app.log.{3 - number}")
+    job.append("app.log", "thu\n")
+    if is_down:
+        job.start(pattern)
+    assert sorted(job.run(7)) == ["mon night", "thu", "tue", "wed"]
+    job.restart(pattern)
+    assert job.run(7) == []
+
+
+def test_rotations_that_outlive_the_file_that_was_read(job, folder):
+    job.append("app.log", "mon\n")
+    os.utime(folder / "app.log", (1, 1))
+    assert job.drain("app.log") == [["mon"]]
+    (folder / "app.log").unlink()
+    for name in ["app.log.1", "app-2024.log", "app.log"]:
+        job.append(name, f"{name}\n")
+    assert job.drain("app.log") == [["app.log.1", "app.log"]]
+
+
+@ways
+@pytest.mark.parametrize("when", ["up", "down", "planned"])
+def test_rotation_behind_a_link(job, folder, tmp_path, rotate, when):
+    (real := tmp_path / "0.log").touch()
+    (folder / "web.log").symlink_to(real)
+    steps = []
+
+    def turn():
+        rotate(real, tmp_path / "0.log.1")
+        job.append(real, "c\n")
+
+    job.start("*.log", job.before_reading(lambda: steps and steps.pop()()))
+    job.append(real, "a\n")
     assert job.run() == ["a"]
-    job.stop()
-    by_rename(folder / "app.log", folder / "app.log.2")
-    os.utime(folder / "app.log.2", (1, 1))
-    job.append("app.log.1", "unseen\n")
+    job.append(real, "b\n")
+    if when == "down":
+        job.stop()
+    steps.append(turn) if when == "planned" else turn()
+    if when == "down":
+        job.start("*.log", job.before_reading(lambda: None))
+    assert sorted(job.run(8)) == ["b", "c"]
+
+
+def test_a_link_that_is_pointed_at_the_next_file(job, folder, tmp_path):
+    job.append(tmp_path / "first", "a\n")
+    (folder / "current").symlink_to(tmp_path / "first")
+    assert job.drain() == [["a"]]
+    job.append(tmp_path / "first", "b\n")
+    job.append(tmp_path / "second", "c\n")
+    (folder / "current").unlink()
+    (folder / "current").symlink_to(tmp_path / "second")
+    assert job.drain() == [["b", "c"]]
+
+
+@pytest.mark.parametrize("rotate", [by_copy, by_copy_and_gzip])
+@pytest.mark.parametrize("seconds", [0, 1])
+def test_the_hole_that_truncation_leaves_is_no_data(job, folder, rotate, seconds):
     job.start("app.log")
-    assert f"the 7 bytes of {folder / 'app.log.1'} are not read" in caplog.text
+    with open(folder / "app.log", "wb", buffering=0) as writer:
+        writer.write(b"a\n")
+        read = job.run()
+        for number, line in enumerate([b"b\n", b"c\0\n", b"d\n"]):
+            rotate(folder / "app.log", folder / f"app.log.{3 - number}")
+            read += job.run(seconds)
+            writer.write(line)
+            read += job.run(7)
+    assert read == ["a", "b", "c\0", "d"]
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DSTREAMS_TEST_SEEDS", 25))))

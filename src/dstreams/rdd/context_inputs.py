@@ -109,5 +109,8 @@ class ContextInputs:
         if self._cluster:
             self._cluster.check(need)
 
-    def _read(self, list_readers: Callable[[], Sequence[Operator]]) -> RDD:
-        return RDD(cast("SparkContext", self), Node(Given(list_readers), calling_site()))
+    def _read(
+        self, list_readers: Callable[[], Sequence[Operator]], files: Sequence[str] = ()
+    ) -> RDD:
+        recipe = file_inputs.GivenFiles(list_readers, files) if files else Given(list_readers)
+        return RDD(cast("SparkContext", self), Node(recipe, calling_site()))

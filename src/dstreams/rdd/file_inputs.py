@@ -5,6 +5,7 @@ from functools import partial
 from itertools import pairwise
 
 from dstreams.engine.operators import ReadEach
+from dstreams.engine.recipes import Given
 from dstreams.engine.task import Operator
 from dstreams.errors import InputError
 from dstreams.pipeline.loops import Chunks
@@ -17,6 +18,16 @@ _PARTITION_BYTES = 128 << 20
 _BLOCK_BYTES = 1 << 20
 
 Reader = Callable[[Span], Chunks]
+
+
+class GivenFiles(Given):
+    """A batch of a file stream, which names its files in `toDebugString`."""
+
+    def __init__(
+        self, list_readers: Callable[[], Sequence[Operator]], paths: Sequence[str]
+    ) -> None:
+        super().__init__(list_readers)
+        self.urls = list(map(_as_url, paths))
 
 
 def text_partitions(patterns: Sequence[str], least: int, decode: bool) -> list[Operator]:

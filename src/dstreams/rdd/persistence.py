@@ -8,6 +8,7 @@ from dstreams.engine.lineage import Node, Outputs, Stage
 from dstreams.engine.operators import Store
 from dstreams.engine.recipes import Stored
 from dstreams.rdd.base import Base
+from dstreams.rdd.file_inputs import GivenFiles
 from dstreams.rdd.storage_level import StorageLevel
 
 _MAX_INDENT = 40
@@ -82,10 +83,11 @@ class Persistence(Base):
             lines.append(f"{margin} [{node.id}] {_describe(node, node in shown)}")
             if node not in shown:
                 shown.add(node)
+                lines += (f"{'   ' * min(depth, _MAX_INDENT)} |  {line}" for line in _files(node))
                 wide = [(s.node, depth + 1, True) for s in node.recipe.stages if s.node]
                 narrow = [(parent, depth, False) for parent in node.recipe.parents]
                 pending += reversed(narrow + wide)
-        return "\n".join(lines).encode()
+        return "\n".join(lines).encode(errors="surrogateescape")
 
     def explain(self) -> None:
         """Print the stages, which of their steps are lifted, and why each other is not."""
@@ -105,6 +107,14 @@ class Persistence(Base):
         node.cache = node.cache and Outputs(node.count)
         node.recipe = Stored(stage)
         return stage
+
+
+def _files(node: Node) -> list[str]:
+    """The files of a batch, in the lines in which scripts look for them under Spark."""
+    if not isinstance(node.recipe, GivenFiles):
+        return []
+    place = f"RDD[{node.id}] at textFileStream at <unknown>:0 []"
+    return [f"Union{place}", *(f"{url} NewHadoop{place}" for url in node.recipe.urls)]
 
 
 def _describe(node: Node, is_repeat: bool) -> str:

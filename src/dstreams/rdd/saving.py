@@ -18,8 +18,8 @@ from dstreams.pipeline.sites import calling_site
 from dstreams.rdd.conf import flag_setting
 from dstreams.rdd.pickle_files import pickle_blocks
 from dstreams.rdd.piping import Piping
+from dstreams.storage.compression import COMPRESSION_MODULES
 from dstreams.storage.durable import sync
-from dstreams.storage.lines import COMPRESSION_MODULES
 from dstreams.storage.paths import path_or_url
 from dstreams.storage.urls import inside, is_url, locate, make_folder
 

@@ -9,12 +9,15 @@ import sys
 import zlib
 from collections.abc import Iterator
 
+from zlib_ng import zlib_ng
+
 from dstreams.storage.lines import is_compressed, open_decompressed
 
 # What a path raises once its file, or its folder, has gone.
 GONE = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 
-_SAMPLE_BYTES = 1024
+SAMPLE_BYTES = 1024
+_BLOCK_BYTES = 1 << 18
 _FS_IOC_GETVERSION = 0x80087601
 # As in app.log.1, app.log-20240131 and app-2024-01-31.log.
 _ROTATION_MARK = re.compile(r"[._-]\d[\dT:._-]*(?=(\.[A-Za-z]\w*)?$)")
@@ -38,9 +41,38 @@ def generation(descriptor: int) -> int:
     return 0
 
 
+def folder_identity(path: str) -> int:
+    """What tells a folder from another in its place, such as a copy. 0 if there is none."""
+    try:
+        with opened(path) as descriptor:
+            identity = struct.pack("QI", os.fstat(descriptor).st_ino, generation(descriptor))
+    except (*GONE, PermissionError):
+        return 0
+    return zlib.crc32(identity) or 1
+
+
+def extended_checksum(descriptor: int, checksum: int, start: int, end: int) -> int | None:
+    """The CRC-32 up to `end`, given that up to `start`. None if the file is shorter."""
+    while start < end:
+        if not (data := os.pread(descriptor, min(_BLOCK_BYTES, end - start), start)):
+            return None
+        # All input passes through here on the driver, and zlib's own is nine times slower.
+        checksum, start = zlib_ng.crc32(data, checksum), start + len(data)
+    return checksum
+
+
+def is_rewritten(path: str, length: int, checksum: int | None) -> bool:
+    """Whether the first `length` bytes are there, and are known to differ from what was read."""
+    if checksum is None:
+        return False
+    with contextlib.suppress(*GONE), opened(path) as descriptor:
+        return extended_checksum(descriptor, 0, 0, length) not in (checksum, None)
+    return False
+
+
 def fingerprint(descriptor: int, length: int) -> int | None:
     """A checksum of both ends of a file's first `length` bytes. None if it is shorter."""
-    size = min(length, _SAMPLE_BYTES)
+    size = min(length, SAMPLE_BYTES)
     head, tail = os.pread(descriptor, size, 0), os.pread(descriptor, size, length - size)
     return zlib.crc32(head + tail) if len(tail) == size else None
 
@@ -55,7 +87,7 @@ def fingerprint_at(path: str, length: int) -> int | None:
 
 def unpacked_fingerprint(path: str, length: int) -> int | None:
     """The fingerprint that a compressed file would have if it were not."""
-    size = min(length, _SAMPLE_BYTES)
+    size = min(length, SAMPLE_BYTES)
     # Each decompressor has error classes of its own.
     with contextlib.suppress(Exception), open_decompressed(path) as file:
         head = file.read(size)
@@ -75,6 +107,17 @@ def unrotated(path: str) -> str:
     """The path without the number or date that rotation adds to a name."""
     folder, separator, name = path.rpartition(os.sep)
     return folder + separator + _ROTATION_MARK.sub("", name, count=1)
+
+
+def rotation_order(path: str) -> int:
+    """By name alone, lower is older: a date or a time counts up, and a short number down."""
+    mark = _ROTATION_MARK.search(os.path.basename(uncompressed_name(path)))
+    digits = re.sub(r"\D", "", mark[0]) if mark else "0"
+    return int(digits) if len(digits) > 3 else -int(digits)
+
+
+def uncompressed_name(path: str) -> str:
+    return os.path.splitext(path)[0] if is_compressed(path) else path
 
 
 def rotation_keys(copy: str) -> set[str]:

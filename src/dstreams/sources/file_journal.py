@@ -31,6 +31,17 @@ class File(msgspec.Struct, array_like=True, gc=False):
     # How many stored bytes are planned or left out, and the fingerprint of those.
     seen: int = 0
     fingerprint: int = 0
+    # The CRC-32 of all those bytes, if it is known, and the fingerprint of their first 1 KB.
+    checksum: int | None = None
+    head: int | None = None
+    # The identity of its folder. 0 if it has gone together with all that the folder held.
+    folder: int = 0
+    # Where the path leads, if it is a symbolic link.
+    target: str = ""
+    # Whether the last record that was read had no line end.
+    is_unended: bool = False
+    # The row is kept only so that the file is not read again if it comes back.
+    is_gone: bool = False
 
 
 class _Entry(msgspec.Struct):
@@ -55,7 +66,7 @@ def read_journal(extent: Extent) -> list[File]:
         for number in entry.gone:
             files.pop(number, None)
     for file in files.values():
-        file.path = restored_path(file.path)
+        file.path, file.target = restored_path(file.path), restored_path(file.target)
     return list(files.values())
 
 
@@ -79,7 +90,7 @@ class Journal:
             return
         present = [files[number] for number in changed if number in files]
         entry = _Entry(
-            [replace(file, path=stored_path(file.path)) for file in present],
+            [replace(f, path=stored_path(f.path), target=stored_path(f.target)) for f in present],
             [number for number in changed if number not in files],
         )
         end = append_entries(held.path, [msgspec.json.encode(entry)]).end

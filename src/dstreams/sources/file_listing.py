@@ -1,6 +1,8 @@
 """The paths that a pattern matches. A large folder is listed again only when it has changed."""
 
+import contextlib
 import fnmatch
+import glob
 import os
 import re
 import time
@@ -14,7 +16,9 @@ from dstreams.storage.urls import is_hidden
 TEMPORARY_ENDINGS = ("._COPYING_", ".tmp", ".part", ".crdownload", "~")
 # Up to this many, names are listed and files are checked in every poll.
 FEW_FILES = 1000
+_FEW_FOLDERS = 100
 
+_ANY_DEPTH = re.compile(r"/\*\*+(/|(?=[^/]*$))")
 _WILDCARD = re.compile(r"[*?\[{]")
 
 
@@ -27,6 +31,17 @@ def root_of(pattern: str) -> str:
     if os.path.isdir(pattern):
         return pattern
     return os.path.dirname(_WILDCARD.split(pattern)[0])
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    with contextlib.suppress(OSError):
+        return entry.is_dir()
+    return False
+
+
+def _is_partition(folder: str) -> bool:
+    name = os.path.basename(folder)
+    return "=" in name[1:] and is_data(name.lstrip("_"))
 
 
 class _Folder:
@@ -45,22 +60,21 @@ class _Folder:
         name = os.path.basename(path)
         return name == self._name_pattern or (bool(self._matches(name)) and is_data(name))
 
-    def refresh(self, finds_subfolders: bool) -> list[str]:
+    def refresh(self, is_one_of_few: bool) -> list[str]:
         """The matching paths that have come, gone or got another inode since the last call."""
         try:
-            if not self._may_have_changed():
+            if not (self._may_have_changed() or (is_one_of_few and len(self.inodes) <= FEW_FILES)):
                 return []
-            with os.scandir(self._path) as entries:
-                inodes = {entry.path: entry.inode() for entry in entries}
+            with os.scandir(self._path) as listed:
+                entries = list(listed)
         except GONE:
-            inodes, self._stamp = {}, None
+            entries, self._stamp = [], None
+        inodes = {entry.path: entry.inode() for entry in entries}
         differences = inodes.items() ^ self.inodes.items()
         self.inodes = inodes
-        changed = [path for path, _ in differences if self.matches(path)]
-        if finds_subfolders:
-            self.subfolders.difference_update(changed)
-            self.subfolders.update(filter(os.path.isdir, changed))
-        return changed
+        if differences:
+            self.subfolders = {entry.path for entry in entries if _is_folder(entry)}
+        return [path for path, _ in differences if self.matches(path)]
 
     def _may_have_changed(self) -> bool:
         status = os.stat(self._path)
@@ -71,12 +85,14 @@ class _Folder:
         # A second change within one tick of the file system's clock leaves the stamp as it is.
         tick = 0.05 if status.st_mtime_ns % 10**9 else 2
         self._is_settled = time.monotonic() - self._stamp_seen_at > tick
-        return not was_settled or len(self.inodes) <= FEW_FILES
+        return not was_settled
 
 
 class Listing:
-    def __init__(self, pattern: str, known_folders: Iterable[str]) -> None:
+    def __init__(self, pattern: str, known_folders: Iterable[str], has_partitions: bool) -> None:
         self._pattern = pattern
+        # Whether a folder also stands for the `name=value` folders in it.
+        self._has_partitions = has_partitions
         self._folders: dict[str, dict[str, _Folder]] = {path: {} for path in known_folders}
 
     def is_reachable(self) -> bool:
@@ -91,21 +107,54 @@ class Listing:
         before, self._folders = self._folders, {}
         changed: set[str] = set()
 
-        def visit(path: str, name_pattern: str, finds_subfolders: bool) -> _Folder:
-            folder = before.get(path, {}).get(name_pattern) or _Folder(path, name_pattern)
-            self._folders.setdefault(path, {})[name_pattern] = folder
-            changed.update(folder.refresh(finds_subfolders))
-            return folder
+        def visit(path: str, name_pattern: str) -> _Folder:
+            views = self._folders.setdefault(path, {})
+            if name_pattern not in views:
+                folder = before.get(path, {}).get(name_pattern) or _Folder(path, name_pattern)
+                views[name_pattern] = folder
+                changed.update(folder.refresh(len(before) <= _FEW_FOLDERS))
+            return views[name_pattern]
+
+        def visit_files(path: str) -> None:
+            subfolders = visit(path, "*").subfolders
+            for partition in filter(_is_partition, subfolders) if self._has_partitions else ():
+                visit_files(partition)
+
+        def visit_matches(pattern: str) -> None:
+            if depth := _ANY_DEPTH.search(pattern):
+                rest = ("" if depth[1] else "*") + pattern[depth.end() :] or "*"
+                for top in expand(pattern[: depth.start()] or os.sep):
+                    visit_tree(top, rest, ())
+                return
+            parents, name_pattern = os.path.split(pattern)
+            for parent in expand(parents):
+                visit_children(parent, name_pattern)
+
+        def visit_children(path: str, name_pattern: str) -> None:
+            folder = visit(path, name_pattern)
+            for subfolder in filter(folder.matches, folder.subfolders):
+                visit_files(subfolder)
+
+        def visit_tree(path: str, rest: str, above: tuple[str, ...]) -> None:
+            # A link may lead back to a folder that it is in.
+            real = os.path.realpath(path) if not above or os.path.islink(path) else ""
+            real = real or os.path.join(above[-1], os.path.basename(path))
+            if real in above:
+                return
+            if os.sep in rest:
+                visit_matches(os.path.join(glob.escape(path), rest))
+            else:
+                visit_children(path, rest)
+            for subfolder in visit(path, "" if os.sep in rest else rest).subfolders:
+                if is_data(subfolder) or _is_partition(subfolder):
+                    visit_tree(subfolder, rest, (*above, real))
 
         is_literal = os.path.exists(self._pattern)
         for choice in [self._pattern] if is_literal else without_braces(self._pattern):
             if os.path.isdir(choice):
-                visit(os.path.normpath(choice), "*", finds_subfolders=False)
-                continue
-            parents, name_pattern = os.path.split(choice)
-            for parent in expand(parents):
-                for subfolder in visit(parent, name_pattern, finds_subfolders=True).subfolders:
-                    visit(subfolder, "*", finds_subfolders=False)
+                visit_files(os.path.normpath(choice))
+            else:
+                visit_matches(choice)
         for path in before.keys() - self._folders.keys():
             for folder in before[path].values():
                 changed.update(filter(folder.matches, folder.inodes))
@@ -116,7 +165,18 @@ class Listing:
 
     def entries(self, folder: str) -> dict[str, int]:
         """The inode of every path in a folder, also of those that do not match."""
-        return next((view.inodes for view in self._views(folder)), {})
+        for view in self._views(folder):
+            return view.inodes
+        # Not a watched folder, but one that a link leads into.
+        with contextlib.suppress(*GONE, PermissionError), os.scandir(folder) as entries:
+            return {entry.path: entry.inode() for entry in entries}
+        return {}
+
+    def passed_over_folder(self) -> str | None:
+        """A folder that is not watched, inside one that is."""
+        views = (view for views in self._folders.values() for view in views.values())
+        found = (path for view in views for path in view.subfolders if view.matches(path))
+        return min((path for path in found if path not in self._folders), default=None)
 
     def _views(self, folder: str) -> Iterator[_Folder]:
         return iter(self._folders.get(folder, {}).values())

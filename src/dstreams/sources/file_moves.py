@@ -17,3 +17,4 @@ def follow_move(files: Iterable[File], old_root: str, new_root: str) -> None:
                 status = os.fstat(descriptor)
                 file.path, file.inode, file.generation = path, status.st_ino, generation(descriptor)
                 file.size, file.modified, file.changed = status.st_size, status.st_mtime_ns, 0
+                file.is_gone = False

@@ -1,14 +1,14 @@
 """Planned ranges of files, which are found and read even if rotation has moved them since."""
 
 import contextlib
-import importlib
 import mmap
 import os
-import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Generator, Iterable, Iterator
+from itertools import chain
+from typing import Any, BinaryIO, NamedTuple, cast
 
+from dstreams.engine.task import current_task
 from dstreams.errors import InputError
 from dstreams.sources.file_identity import (
     GONE,
@@ -18,7 +18,8 @@ from dstreams.sources.file_identity import (
     opened,
 )
 from dstreams.sources.formats import Format
-from dstreams.storage.lines import COMPRESSION_MODULES, Span, is_compressed, read_bytes
+from dstreams.storage.compression import decompressing, is_zip, naming_damage, zip_members
+from dstreams.storage.lines import Span, is_compressed, read_bytes
 
 _BLOCK_BYTES = 1 << 20
 _ATTEMPTS = 10
@@ -50,11 +51,13 @@ def _candidates(piece: Piece) -> Iterator[str]:
     with contextlib.suppress(*GONE):
         if os.stat(piece.path).st_ino == piece.inode:
             yield piece.path
-    with contextlib.suppress(*GONE), os.scandir(os.path.dirname(piece.path)) as listed:
-        entries = [entry for entry in listed if entry.is_file()]
-        yield from (entry.path for entry in entries if entry.inode() == piece.inode)
-        yield piece.path
-        yield from sorted(e.path for e in entries if is_named_as_rotation(e.path, piece.path))
+    # Behind a link, it is the target that is rotated.
+    for name in dict.fromkeys([piece.path, os.path.realpath(piece.path)]):
+        with contextlib.suppress(*GONE), os.scandir(os.path.dirname(name)) as listed:
+            entries = [entry for entry in listed if entry.is_file()]
+            yield from (entry.path for entry in entries if entry.inode() == piece.inode)
+            yield piece.path
+            yield from sorted(e.path for e in entries if is_named_as_rotation(e.path, name))
 
 
 def read_share(format: Format, share: tuple[Piece, Span]) -> Iterator[Iterable[Any]]:
@@ -99,14 +102,17 @@ def _read_at(format: Format, piece: Piece, span: Span, path: str) -> Iterator[It
         # Formats open the file by name, and all have done so by their first chunk.
         is_opening = True
         try:
+            spans: Iterable[Span]
             if is_packed_since:
-                span = span._replace(path=stack.enter_context(_unpacked(path)))
+                spans = [span._replace(path=stack.enter_context(_unpacked(path)))]
             elif is_compressed(path) and piece.start:
                 plain = stack.enter_context(_unpacked(path))
-                span = span._replace(path=plain, start=piece.start, end=os.path.getsize(plain))
+                spans = [span._replace(path=plain, start=piece.start, end=os.path.getsize(plain))]
+            elif is_zip(path):
+                spans = stack.enter_context(contextlib.closing(_members(span._replace(path=path))))
             else:
-                span = span._replace(path=path)
-            for chunk in format.read(span) if span.start < span.end else ():
+                spans = [span._replace(path=path)]
+            for chunk in chain.from_iterable(format.read(s) for s in spans if s.start < s.end):
                 check(by_name=is_opening)
                 is_opening = False
                 yield chunk
@@ -126,21 +132,37 @@ def _leads_to(path: str, descriptor: int) -> bool:
 @contextlib.contextmanager
 def _unpacked(path: str) -> Iterator[str]:
     """A decompressed copy, since formats can only read a compressed file from its start."""
-    folder = tempfile.mkdtemp(prefix="dstreams-")
-    try:
+    with _scratch_folder() as folder:
         plain = os.path.join(folder, os.path.splitext(os.path.basename(path))[0])
         with open(plain, "wb") as file:
             file.writelines(read_bytes(Span(path, 0, 0), _BLOCK_BYTES))
         yield plain
-    finally:
-        shutil.rmtree(folder)
+
+
+def _scratch_folder() -> "tempfile.TemporaryDirectory[str]":
+    """Inside the job's own, which a later launch removes if this one is killed."""
+    task = current_task.get()
+    return tempfile.TemporaryDirectory(prefix="unpacked-", dir=task and task.settings.scratch)
+
+
+def _members(span: Span) -> Generator[Span, None, None]:
+    """Each file of a zip in turn, unpacked, since each has its own header and its own last line."""
+    import zipfile
+
+    with naming_damage(span.path), zipfile.ZipFile(span.path) as archive:
+        for member in zip_members(archive):
+            with _scratch_folder() as folder:
+                # Named so that an error shows both the archive and the file.
+                plain = archive.extract(member, os.path.join(folder, os.path.basename(span.path)))
+                yield span._replace(path=plain, end=member.file_size)
 
 
 def unpacked_length(path: str, length: int) -> int:
     """How much a compressed file's first `length` bytes hold. 0 if they are not a whole file."""
-    module = importlib.import_module(COMPRESSION_MODULES[os.path.splitext(path)[1]])
+    if is_zip(path):
+        return 0
     with opened(path) as descriptor, contextlib.suppress(EOFError):
         stored = mmap.mmap(descriptor, length, access=mmap.ACCESS_READ)
-        with stored, module.open(stored, "rb") as file:
+        with stored, decompressing(path, cast(BinaryIO, stored)) as file:
             return sum(map(len, iter(lambda: file.read(_BLOCK_BYTES), b"")))
     return 0

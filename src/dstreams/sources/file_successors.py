@@ -1,6 +1,5 @@
 """Finds where the content of a file went when it left its path: by rename, copy or compression."""
 
-import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -12,15 +11,17 @@ from dstreams.sources.file_identity import (
     fingerprint,
     generation,
     is_named_as_rotation,
+    is_rewritten,
     opened,
     origin_keys,
     rotation_keys,
+    rotation_order,
+    uncompressed_name,
+    unrotated,
 )
 from dstreams.sources.file_journal import File
 from dstreams.sources.file_listing import Listing, is_data
 from dstreams.storage.lines import is_compressed
-
-_log = logging.getLogger("dstreams")
 
 
 def is_at(file: File, path: str) -> bool:
@@ -40,6 +41,11 @@ def is_open_as(file: File, descriptor: int) -> bool:
         # With nothing read yet, only the size can show a truncation.
         and (file.seen > 0 or status.st_size >= file.size)
     )
+
+
+def _names(file: File) -> list[str]:
+    """The names that rotation may act on. A link that was removed is not followed any further."""
+    return [file.path, file.target] if file.target and os.path.lexists(file.path) else [file.path]
 
 
 class Successors:
@@ -62,10 +68,12 @@ class Successors:
 
     def renamed(self, file: File) -> str | None:
         path = self._arrived_inodes.get(file.inode)
-        if path is None:
-            path = self._strangers(os.path.dirname(file.path)).get(file.inode)
+        for name in _names(file):
+            if path is not None:
+                break
+            path = self._strangers(os.path.dirname(name)).get(file.inode)
             # With no content and no generation, an inode's number alone proves nothing.
-            if path and not (file.seen or file.generation or is_named_as_rotation(path, file.path)):
+            if path and not (file.seen or file.generation or is_named_as_rotation(path, name)):
                 return None
         return path if path and path not in self._tracked and is_at(file, path) else None
 
@@ -78,7 +86,8 @@ class Successors:
         if status.st_size == file.seen == file.size and status.st_mtime_ns != file.modified:
             return None
         is_continued = copy_begins_with(file.path, file.path, file.seen, file.fingerprint)
-        return file.path if is_continued else None
+        is_edited = is_continued and is_rewritten(file.path, file.seen, file.checksum)
+        return file.path if is_continued and not is_edited else None
 
     def copied(self, file: File) -> str | None:
         """A copy that rotation made of it, before it was truncated or removed."""
@@ -93,25 +102,43 @@ class Successors:
                 return path
         return None
 
-    def warn_of_later_rotations(self, file: File, successor: str) -> None:
-        """Files that had the watched name only between two looks, and that nothing will read."""
-        rotations = dict(self._rotations(file))
-        if successor not in rotations:
-            return
-        for path, status in rotations.items():
-            is_later = status.st_mtime_ns > rotations[successor].st_mtime_ns
-            if is_later and not self._listing.matches(path) and not path.startswith(successor):
-                _log.warning(
-                    "%s was rotated more than once unseen, so the %d bytes of %s are not read. "
-                    "Watch a pattern that matches the rotated names too.",
-                    *(file.path, status.st_size, path),
-                )
+    def later_rotations(self, file: File, successor: str | None) -> list[str]:
+        """Files that had its name only between two looks, and that no pattern matches.
+
+        `file` is the row as it was before it went to `successor`.
+        """
+        names = [name for name in _names(file) if unrotated(name) == name]
+        found = []
+        for path, status in self._rotations(file):
+            plain = uncompressed_name(path)
+            is_later = status.st_mtime_ns > file.modified or (
+                status.st_mtime_ns == file.modified
+                and successor is not None
+                and rotation_order(path) > rotation_order(successor)
+            )
+            # data-2024.csv beside data.csv is a rotation only where that is seen to be the custom.
+            is_rotation = any(
+                unrotated(plain) == name
+                and (path.startswith(name) or not (successor or name).startswith(name))
+                for name in names
+            )
+            is_being_compressed = plain != path and os.path.exists(plain)
+            if is_later and is_rotation and not (is_being_compressed or self._is_watched(path)):
+                found.append((status.st_mtime_ns, rotation_order(path), path))
+        return [path for *_, path in sorted(found)]
+
+    def _is_watched(self, path: str) -> bool:
+        return path in self._tracked or self._listing.matches(path)
 
     def _rotations(self, file: File) -> Iterator[tuple[str, os.stat_result]]:
         """The files named as its rotations that nothing has been read of, the oldest first."""
-        index = self._copies(os.path.dirname(file.path))
         found = []
-        for path in {path for key in origin_keys(file.path) for path in index.get(key, ())}:
+        for path in {
+            path
+            for name in _names(file)
+            for key in origin_keys(name)
+            for path in self._copies(os.path.dirname(name)).get(key, ())
+        }:
             known = self._tracked.get(path)
             if known is None or not (known.seen or known.offset or known.number < file.number):
                 try:
@@ -119,7 +146,9 @@ class Successors:
                 except GONE:
                     continue
         # Beside a plain copy, the compressed one is still being written.
-        return iter(sorted(found, key=lambda f: (is_compressed(f[0]), f[1].st_mtime_ns, f[0])))
+        plain = {path for path, _ in found if not is_compressed(path)}
+        found = [f for f in found if f[0] in plain or uncompressed_name(f[0]) not in plain]
+        return iter(sorted(found, key=lambda f: (f[1].st_mtime_ns, rotation_order(f[0]), f[0])))
 
     def _find_strangers(self, folder: str) -> dict[int, str]:
         entries = self._listing.entries(folder)

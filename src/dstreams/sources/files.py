@@ -13,6 +13,7 @@ from dstreams.errors import InputError
 from dstreams.rdd.dataset import RDD
 from dstreams.sources.balancing import even_share
 from dstreams.sources.contract import Amount, Source, Surroundings
+from dstreams.sources.file_encodings import MisreadFiles
 from dstreams.sources.file_identity import (
     GONE,
     fingerprint,
@@ -25,10 +26,12 @@ from dstreams.sources.file_journal import File, Journal, read_journal, restored_
 from dstreams.sources.file_listing import root_of
 from dstreams.sources.file_moves import follow_move
 from dstreams.sources.file_pieces import Piece, locate, read_share, unpacked_length
+from dstreams.sources.file_starts import after_hole, after_late_line_end
 from dstreams.sources.file_successors import is_at, is_open_as
 from dstreams.sources.file_table import FileTable
-from dstreams.sources.formats import Format
+from dstreams.sources.formats import FixedLength, Format, Lines
 from dstreams.sources.line_counts import end_after_lines
+from dstreams.storage.compression import is_zip
 from dstreams.storage.entries import Extent
 from dstreams.storage.lines import Span, is_compressed
 from dstreams.storage.paths import expand, folder_values
@@ -58,6 +61,7 @@ class FileSource(Source):
         self._format = format
         self._skip_existing = skip_existing
         self._max_files = max_files
+        self._misread = MisreadFiles()
         self._is_stopped = False
         self._has_moved = False
         # In a drain, the size that each file had at its start, by the file's number.
@@ -79,7 +83,9 @@ class FileSource(Source):
             if self._has_moved:
                 follow_move(stored, old_root, root)
         self._journal = Journal(surroundings.log_prefix, surroundings.durable)
-        self._table = table = FileTable(self._pattern, surroundings.now, stored)
+        # Spark's own streams read no folder inside the one that they watch.
+        has_partitions = not isinstance(self._format, Lines | FixedLength)
+        self._table = table = FileTable(self._pattern, has_partitions, surroundings.now, stored)
         table.poll(is_last_chance=True)
         table.keep_newest_in_view()
         if position is not None and position["pattern"] != self._pattern_checksum:
@@ -91,13 +97,17 @@ class FileSource(Source):
                     f"No file or folder matches {self._pattern}. Check the path."
                 )
             _log.warning("Nothing matches %s yet. Waiting for it.", self._pattern)
+        elif not table.files and (folder := table.listing.passed_over_folder()):
+            _log.warning("Folders such as %s are not read. For those, use ** in the path.", folder)
         if surroundings.is_draining:
             self._drained_sizes = {number: file.size for number, file in table.unread.items()}
         elif position is None and self._skip_existing and table.files:
             self._leave_out_existing()
+        table.fill_checksums()
         self._record()
 
     def plan(self, limit: Amount) -> Plan | None:
+        self._misread.report()
         if self._is_stopped:
             return None
         if self._drained_sizes is None:
@@ -153,7 +163,7 @@ class FileSource(Source):
                         return end
             return start
 
-        read = partial(read_share, self._format)
+        read = self._misread.watching(partial(read_share, self._format))
         readers, self._partitions, total = [], [], self.measure(plan or ()).bytes
         for name, spans in self._by_partition(pieces).items():
             size = sum(span.end - span.start for span in spans)
@@ -161,13 +171,14 @@ class FileSource(Source):
             for part in filter(None, divide(spans, count, cut)):
                 readers.append(ReadEach(read, [(by_path[s.path], s) for s in part]))
                 self._partitions.append(name)
-        return context._read(lambda: readers)
+        return context._read(lambda: readers, files=list(by_path))
 
     def partitions(self, plan: Plan | None) -> list[str | None]:
         return self._partitions
 
     def lagging(self) -> list[str]:
-        return list(map(str, self._table.unread))
+        table = self._table
+        return [str(n) for n, file in table.unread.items() if not table.writers.is_stalled(file)]
 
     def balance(self, ahead: Sequence[str]) -> None:
         self._ahead = list(map(int, ahead))
@@ -184,7 +195,11 @@ class FileSource(Source):
     def logs(self) -> list[Extent]:
         return [self._journal.extent]
 
+    def acknowledge(self, plan: Plan) -> None:
+        self._misread.report()
+
     def stop(self) -> None:
+        self._misread.report()
         self._is_stopped = True
 
     def _by_partition(self, pieces: list[Piece]) -> dict[str | None, list[Span]]:
@@ -204,12 +219,12 @@ class FileSource(Source):
 
     def _leave_out_existing(self) -> None:
         for file in list(self._table.unread.values()):
+            offset = 0 if is_compressed(file.path) else file.size
             with contextlib.suppress(InputError, *GONE):
                 # A half-written last record is read whole, but only if the file grows.
-                is_plain = not is_compressed(file.path)
-                offset = self._format.record_end(file.path, 0, file.size) if is_plain else 0
-                if (mark := fingerprint_at(file.path, file.size)) is not None:
-                    self._table.advance(file, offset, file.size, mark)
+                offset = offset and self._format.record_end(file.path, 0, file.size)
+            if (mark := fingerprint_at(file.path, file.size)) is not None:
+                self._table.leave_out(file, offset, file.size, mark)
         count = len(self._table.files)
         advice = "pass newFilesOnly=False or use --drain"
         if self.surroundings.durable:
@@ -264,59 +279,64 @@ class FileSource(Source):
         self, file: File, room: int | None, most_lines: int | None
     ) -> tuple[Piece | None, int]:
         """Move past the file's share of the batch. Also return its lines, if they are limited."""
-        path, size, lines = file.path, file.size, 0
-        if self._drained_sizes is None:
-            is_finished = self._table.is_quiet(file)
-            if not is_finished and (is_compressed(path) or self._table.may_be_rotation(file)):
-                return None, 0
-        else:
-            is_finished, ceiling = True, self._drained_sizes.get(file.number, 0)
+        table, path, size, lines = self._table, file.path, file.size, 0
+        is_draining = self._drained_sizes is not None
+        if not table.is_ready(file, can_wait=not is_draining):
+            return None, 0
+        if self._drained_sizes is not None:
+            ceiling = self._drained_sizes.get(file.number, 0)
             size = size if ceiling and is_compressed(path) else min(size, ceiling)
-            if size <= file.seen:
-                return None, 0
-        start, end = self._start(file), size
+        elif table.may_be_rotation(file) and not table.writers.is_quiet(file):
+            return None, 0
+        if size <= file.seen or (is_compressed(path) and not self._is_finished(file, size)):
+            return None, 0
+        start, end, is_unended = self._start(file), size, False
         if not is_compressed(path):
+            start = min(start, size)
             limit = size if room is None else min(size, start + max(1, room))
             if most_lines is not None and self._format.has_lines:
                 limit, lines = end_after_lines(Span(path, start, limit), max(1, most_lines))
-            end = self._end_of_records(path, start, limit, size, is_finished)
+            end, limit = self._end_of_records(path, start, limit, size)
+            if end < limit == size and self._is_finished(file, size):
+                end, is_unended = size, True
         with opened(path) as descriptor:
             mark = fingerprint(descriptor, end)
             if mark is None or not is_open_as(file, descriptor):
                 raise FileNotFoundError(path)
             # In a large folder, it may have grown since a poll last looked at it.
-            is_stale = self._drained_sizes is None and os.fstat(descriptor).st_size != size
-        if is_stale and is_finished:
-            self._table.doubt(file)
+            is_stale = not is_draining and os.fstat(descriptor).st_size != size
+        if is_stale and (is_unended or is_compressed(path)):
+            table.doubt(file)
             return None, 0
         if end <= file.seen and end <= start:
             return None, 0
-        self._table.advance(file, start if is_compressed(path) else end, end, mark)
+        table.advance(file, start if is_compressed(path) else end, end, mark)
+        file.is_unended = is_unended
         piece = Piece(path, file.inode, start, end, mark)
         return (piece if piece.span.start < end else None), lines
 
-    def _start(self, file: File) -> int:
+    def _is_finished(self, file: File, size: int) -> bool:
+        writers = self._table.writers
+        if self._drained_sizes is not None:
+            return writers.has_ended_for_drain(file, size)
         if is_compressed(file.path):
-            return unpacked_length(file.path, file.seen) if file.seen else file.offset
-        if not (file.offset and self._format.has_lines):
-            return file.offset
-        with opened(file.path) as descriptor:
-            around = os.pread(descriptor, 3, file.offset - 1)
-        # The line before was delivered without its end, which is no empty line when it comes.
-        for ending in () if around.startswith(b"\n") else (b"\r\n", b"\n"):
-            if around[1:].startswith(ending) and around[:2] != b"\r\r":
-                return file.offset + len(ending)
-        return file.offset
+            return writers.has_ended_compression(file)
+        return writers.has_ended_last_record(file, self._format.has_lines)
 
-    def _end_of_records(
-        self, path: str, start: int, limit: int, size: int, is_finished: bool
-    ) -> int:
-        """Where whole records end: by `limit`, unless the first one is longer."""
-        while limit < size:
-            if (end := self._format.record_end(path, start, limit)) > start:
-                return end
-            limit = start + 2 * max(1, limit - start)
-        return size if is_finished else self._format.record_end(path, start, size)
+    def _start(self, file: File) -> int:
+        if is_compressed(file.path) and file.seen:
+            return unpacked_length(file.path, file.seen)
+        if not self._format.has_lines or is_zip(file.path):
+            return file.offset
+        if not file.offset:
+            return after_hole(file.path)
+        return file.offset if is_compressed(file.path) else after_late_line_end(file)
+
+    def _end_of_records(self, path: str, start: int, limit: int, size: int) -> tuple[int, int]:
+        """Where whole records end, and the limit for that, which a longer first record raises."""
+        while (end := self._format.record_end(path, start, limit)) == start and limit < size:
+            limit = min(size, start + 2 * max(1, limit - start))
+        return end, limit
 
     def _retake(self, piece: Piece) -> bool:
         """Move past a piece of the interrupted batch, unless its bytes are no longer there."""
@@ -325,13 +345,14 @@ class FileSource(Source):
             return False
         file = table.by_path.get(path)
         if path != piece.path and not table.listing.matches(path):
-            is_rotated = is_named_as_rotation(path, piece.path)
-            if not (is_rotated or unrotated(path) == unrotated(piece.path)):
+            name = os.path.realpath(piece.path) if os.path.islink(piece.path) else piece.path
+            is_rotated = is_named_as_rotation(path, name)
+            if not (is_rotated or unrotated(path) == unrotated(name)):
                 # Renamed to be out of the job's way, which is as good as removed.
                 if file:
                     table.forget(file)
                 return False
-        if (file := file or table.admit(path)) is None:
+        if (file := file or table.admit(path)) is None or not table.is_ready(file, can_wait=False):
             return False
         if is_compressed(path) and not is_compressed(piece.path):
             is_next = 0 <= piece.start - file.offset <= len(b"\r\n")
@@ -342,6 +363,8 @@ class FileSource(Source):
             return False
         offset = piece.start if is_compressed(path) else piece.end
         table.advance(file, offset, piece.end, piece.fingerprint)
+        if not is_compressed(path):
+            file.is_unended = self._format.record_end(path, piece.start, piece.end) < piece.end
         return True
 
 

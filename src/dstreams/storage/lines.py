@@ -2,17 +2,16 @@
 
 import codecs
 import contextlib
-import importlib
 import io
-import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 from dstreams.errors import InputError
-from dstreams.storage.urls import file_name, is_web, open_for_reading
+from dstreams.storage.compression import decompressing, naming_damage
+from dstreams.storage.compression import is_compressed as is_compressed
+from dstreams.storage.urls import is_web, open_for_reading
 
 MAX_LINE_BYTES = 256 << 20
-COMPRESSION_MODULES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 
 # Small enough that a block's lines are still in the processor's cache when they are used.
 _ROW_BLOCK_BYTES = 64 << 10
@@ -29,10 +28,6 @@ class Span(NamedTuple):
     folders: tuple[tuple[str, str | None], ...] = ()
 
 
-def is_compressed(path: str) -> bool:
-    return os.path.splitext(file_name(path))[1] in COMPRESSION_MODULES
-
-
 def is_read_whole(path: str) -> bool:
     """Whether a file can only be read from its start to its end."""
     return is_compressed(path) or is_web(path)
@@ -40,12 +35,8 @@ def is_read_whole(path: str) -> bool:
 
 @contextlib.contextmanager
 def open_decompressed(path: str) -> Iterator[BinaryIO]:
-    with open_for_reading(path) as file:
-        if module := COMPRESSION_MODULES.get(os.path.splitext(file_name(path))[1]):
-            with importlib.import_module(module).open(file, "rb") as decompressed:
-                yield decompressed
-        else:
-            yield file
+    with open_for_reading(path) as file, decompressing(path, file) as content:
+        yield content
 
 
 def end_of_lines(data: bytes) -> int:
@@ -59,7 +50,10 @@ def last_line_end(path: str, start: int, limit: int) -> int:
     if is_read_whole(path):
         return start
     with open_for_reading(path) as file:
+        end = limit
         while limit - start > 0:
+            if end - limit > MAX_LINE_BYTES:
+                raise _line_too_long(path)
             low = max(start, limit - _SEARCH_BYTES)
             file.seek(low)
             if length := end_of_lines(file.read(limit - low)):
@@ -77,17 +71,24 @@ def read_blocks(span: Span, size: int) -> Iterator[bytes]:
     for data in read_bytes(span, size):
         length = end_of_lines(data)
         if length:
+            room = MAX_LINE_BYTES - pending_bytes
+            if length > room and len(data.splitlines()[0]) > room:
+                raise _line_too_long(span.path)
             yield b"".join([*pending, memoryview(data)[:length]]).removeprefix(prefix)
             pending, pending_bytes, prefix = [], 0, b""
         pending.append(data[length:])
         pending_bytes += len(data) - length
         if pending_bytes > MAX_LINE_BYTES:
-            raise InputError(
-                f"{span.path} has a line of over {MAX_LINE_BYTES >> 20} MB. "
-                "Check that it is a text file, or break the line up."
-            )
+            raise _line_too_long(span.path)
     if rest := b"".join(pending).removeprefix(prefix):
         yield rest
+
+
+def _line_too_long(path: str) -> InputError:
+    return InputError(
+        f"{path} has a line of over {MAX_LINE_BYTES >> 20} MB. "
+        "Check that it is a text file, or break the line up."
+    )
 
 
 class TextBlock:
@@ -113,6 +114,12 @@ class TextBlock:
             lines = self.data.decode(errors="replace").split("\n")[:-1]
         self._length = len(lines)
         return iter(lines)
+
+    def is_utf8(self) -> bool:
+        try:
+            return self.data.isascii() or bool(self.data.decode())
+        except UnicodeDecodeError:
+            return False
 
     def __len__(self) -> int:
         self._length = self._length or self.data.count(b"\n")
@@ -142,16 +149,12 @@ def read_bytes(span: Span, size: int) -> Iterator[bytes]:
     """Yield the span's bytes, decompressed, up to `size` at a time."""
     with contextlib.ExitStack() as stack:
         try:
-            file = stack.enter_context(open_decompressed(span.path))
+            file = stack.enter_context(open_for_reading(span.path))
         except FileNotFoundError:
             raise removed_early(span.path) from None
         if is_compressed(span.path):
-            try:
-                yield from iter(lambda: file.read(size), b"")
-            except Exception as error:  # Each decompressor has error classes of its own.
-                raise InputError(
-                    f"{span.path} cannot be decompressed ({error}). Replace it with a whole copy."
-                ) from None
+            with naming_damage(span.path), decompressing(span.path, file) as content:
+                yield from iter(lambda: content.read(size), b"")
             return
         if is_web(span.path):
             yield from iter(lambda: file.read(size), b"")
