@@ -93,7 +93,8 @@ class Journal:
             [replace(f, path=stored_path(f.path), target=stored_path(f.target)) for f in present],
             [number for number in changed if number not in files],
         )
-        end = append_entries(held.path, [msgspec.json.encode(entry)]).end
+        length = self.extent.end if held is self._held else 0
+        end = append_entries(held.path, [msgspec.json.encode(entry)], length).end
         if self._durable:
             sync_with_name(held.path, is_new=held is not self._held)
         self._held, self._rows, self.extent = held, rows, Extent(held.path, 0, end)

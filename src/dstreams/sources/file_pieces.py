@@ -142,7 +142,8 @@ def _unpacked(path: str) -> Iterator[str]:
 def _scratch_folder() -> "tempfile.TemporaryDirectory[str]":
     """Inside the job's own, which a later launch removes if this one is killed."""
     task = current_task.get()
-    return tempfile.TemporaryDirectory(prefix="unpacked-", dir=task and task.settings.scratch)
+    scratch = task.settings.scratch if task else None
+    return tempfile.TemporaryDirectory(prefix="unpacked-", dir=scratch)
 
 
 def _members(span: Span) -> Generator[Span, None, None]:

@@ -97,8 +97,8 @@ class FileSource(Source):
                     f"No file or folder matches {self._pattern}. Check the path."
                 )
             _log.warning("Nothing matches %s yet. Waiting for it.", self._pattern)
-        elif not table.files and (folder := table.listing.passed_over_folder()):
-            _log.warning("Folders such as %s are not read. For those, use ** in the path.", folder)
+        elif not table.files and (inner := table.listing.passed_over_folder()):
+            _log.warning("Folders such as %s are not read. For those, use ** in the path.", inner)
         if surroundings.is_draining:
             self._drained_sizes = {number: file.size for number, file in table.unread.items()}
         elif position is None and self._skip_existing and table.files:
