@@ -14,6 +14,7 @@ from fractions import Fraction
 from pathlib import PurePath
 from uuid import UUID
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -43,6 +44,18 @@ class Caseless:
     def __hash__(self):
         return hash(self.text.lower())
 
+
+def caseless(base, fold):
+    methods = {
+        "__eq__": lambda self, other: fold(self) == fold(other),
+        "__hash__": lambda self: hash(fold(self)),
+    }
+    return type("Caseless", (base,), methods)
+
+
+Text, Bytes = caseless(str, str.lower), caseless(bytes, bytes.lower)
+Unordered, Sized = caseless(tuple, frozenset), caseless(frozenset, len)
+Month = caseless(dt.date, lambda day: day.month)
 
 kinds = [
     st.none(),
@@ -75,6 +88,14 @@ alike = st.lists(st.sampled_from(kinds), max_size=3).flatmap(
         [NOON, NOON.astimezone(dt.timezone(dt.timedelta(hours=5, minutes=30)))],
         [Visitor("a", "one"), Visitor("a", "two")],
         [Caseless("a"), Caseless("A")],
+        [Text("a"), Text("A")],
+        [(1, Bytes(b"a")), (1, Bytes(b"A"))],
+        [Unordered("ab"), Unordered("ba")],
+        [Sized("a"), Sized("b")],
+        [Month(2024, 1, 1), Month(2025, 1, 2)],
+        ["a", np.str_("a")],
+        [1, np.int8(1), np.float32(1), np.True_],
+        [np.datetime64("2024-01-01", unit) for unit in ("D", "s", "ns")],
     ],
 )
 def test_equal_keys_have_one_hash(equal):

@@ -1,7 +1,7 @@
 """Naive models of the event-time operators. Each keeps every record, and looks at them all.
 
-A record is a dict with a key "k", a time "t" and a value "v". A model returns each batch's output.
-The last batch is that of a final drain.
+A record is a dict with a key "k", a time "t" and a value "v". A model returns each batch's output,
+and but for timers also its late records. The last batch is that of a final drain.
 """
 
 import math
@@ -9,18 +9,12 @@ from collections import defaultdict
 
 
 def watermarks(batches, delay):
-    """For each batch: its on-time records, its late ones, and the watermark before and after."""
+    """For each batch: its records, and the watermark before and after."""
     watermark = -math.inf
     for batch in batches:
-        before = watermark
-        on_time = [r for r in batch if r["t"] >= before]
-        watermark = max([before, *(r["t"] - delay for r in on_time)])
-        yield on_time, [r for r in batch if r["t"] < before], before, watermark
-    yield [], [], watermark, math.inf
-
-
-def late(batches, delay):
-    return [records for _, records, _, _ in watermarks(batches, delay)]
+        before, watermark = watermark, max([watermark, *(r["t"] - delay for r in batch)])
+        yield batch, before, watermark
+    yield [], watermark, math.inf
 
 
 def fixed_windows(size, slide, offset):
@@ -68,56 +62,89 @@ def summary(window, records):
 
 def windows(batches, delay, shape, mode):
     windows_of, is_closed = shape
-    records, earlier, outputs = [], {}, []
-    for on_time, _, before, after in watermarks(batches, delay):
-        records += on_time
-        current = windows_of(records)
+    records, outputs, lates = [], [], []
+    for batch, before, after in watermarks(batches, delay):
+        batch = [dict(record) for record in batch]
+        current = {
+            w: rs for w, rs in windows_of(records + batch).items() if not is_closed(w[2], before)
+        }
         if mode == "update":
-            due = [w for w in current if current[w] != earlier.get(w)]
+            due = [w for w in current if any(has(current[w], record) for record in batch)]
         else:
-            due = [w for w in current if is_closed(w[2], after) and not is_closed(w[2], before)]
+            due = [w for w in current if is_closed(w[2], after)]
         outputs.append([summary(window, current[window]) for window in due])
-        earlier = current
-    return outputs
+        lates.append([r for r in batch if not any(has(rs, r) for rs in current.values())])
+        still_open = [rs for w, rs in current.items() if not is_closed(w[2], after)]
+        records = [r for r in records + batch if any(has(rs, r) for rs in still_open)]
+    return outputs, lates
+
+
+def has(records, record):
+    return any(one is record for one in records)
 
 
 def without_duplicates(batches, delay, key_of):
-    kept, outputs = [], []
-    for on_time, _, before, _ in watermarks(batches, delay):
+    kept, outputs, lates = [], [], []
+    for batch, before, _ in watermarks(batches, delay):
         outputs.append([])
-        for record in on_time:
-            if not any(key_of(r) == key_of(record) and r["t"] + delay >= before for r in kept):
+        lates.append([])
+        kept = [r for r in kept if r["t"] + 2 * delay >= before]
+        for record in batch:
+            firsts = [r for r in kept if key_of(r) == key_of(record)]
+            if any(r["t"] + delay >= min(before, record["t"]) for r in firsts):
+                continue
+            if record["t"] + delay < before:
+                lates[-1].append(record)
+            else:
                 kept.append(record)
                 outputs[-1].append(record)
-    return outputs
+    return outputs, lates
 
 
 def joined(left_batches, right_batches, delay, least, most, how):
-    """Pairs of records. One whose key is None is unmatched at once."""
+    """Pairs of records, and the late ones of each side. A None key is unmatched at once."""
 
     def matches(a, b):
         return a["k"] is not None and a["k"] == b["k"] and least <= b["t"] - a["t"] <= most
 
-    lefts, rights, waiting, outputs = [], [], [], []
+    lefts, rights, waiting, outputs, late_lefts, late_rights = [], [], [], [], [], []
     sides = watermarks(left_batches, delay), watermarks(right_batches, delay)
-    for (new_lefts, *_, left_mark), (new_rights, *_, right_mark) in zip(*sides, strict=True):
-        rights += new_rights
-        pairs = [(a, b) for a in new_lefts for b in rights if matches(a, b)]
-        pairs += [(a, b) for a in lefts for b in new_rights if matches(a, b)]
-        lefts += new_lefts
-        waiting = [a for a in waiting + new_lefts if not any(matches(a, b) for b in rights)]
-        done = [a for a in waiting if a["k"] is None or a["t"] + most < min(left_mark, right_mark)]
-        waiting = [a for a in waiting if a not in done]
-        outputs.append(pairs + [(a, None) for a in done if how == "left"])
-    return outputs
+    for (new_lefts, *left_marks), (new_rights, *right_marks) in zip(*sides, strict=True):
+        before, after = map(min, left_marks, right_marks)
+        pairs = []
+        late_lefts.append([])
+        late_rights.append([])
+        for a in map(dict, new_lefts):
+            found = [(a, b) for b in rights if matches(a, b)]
+            pairs += found
+            if found or a["k"] is None or a["t"] + max(most, 0) >= before:
+                lefts.append(a)
+                waiting += [] if found or how == "inner" else [a]
+            else:
+                late_lefts[-1].append(a)
+        for b in new_rights:
+            found = [(a, b) for a in lefts if matches(a, b)]
+            pairs += found
+            waiting = [a for a in waiting if not matches(a, b)]
+            if found or b["k"] is None or b["t"] + max(-least, 0) >= before:
+                rights.append(b)
+            else:
+                late_rights[-1].append(b)
+        done = [a for a in waiting if a["k"] is None or a["t"] + most < after]
+        waiting = [a for a in waiting if not has(done, a)]
+        outputs.append(pairs + [(a, None) for a in done])
+        lefts = [a for a in lefts if not has(done, a)]
+        lefts = [a for a in lefts if has(waiting, a) or a["t"] + most - min(least, 0) >= after]
+        rights = [b for b in rights if b["t"] - least + max(most, 0) >= after]
+    return outputs, late_lefts, late_rights
 
 
 def timers(batches, delay, timeout):
     """What `set_timers` and `ring` of the tests emit. Batch `n` is at second `n`."""
     counts, latest, alarms, reminders, outputs = {}, {}, {}, {}, []
-    for second, (on_time, _, before, after) in enumerate(watermarks(batches, delay), 1):
+    for second, (batch, before, after) in enumerate(watermarks(batches, delay), 1):
         emitted = []
-        for record in on_time:
+        for record in batch:
             key, time, value = record["k"], record["t"], record["v"]
             counts[key] = counts.get(key, 0) + 1
             latest[key] = max(time, latest.get(key, time))

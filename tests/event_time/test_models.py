@@ -2,6 +2,8 @@
 
 import contextlib
 import tempfile
+from collections import Counter
+from itertools import chain
 from operator import add, itemgetter
 
 import pytest
@@ -100,14 +102,26 @@ def expect(outputs, model):
 
 
 def on_both(operator, delay):
-    """A `build` that applies the operator to the inputs as rows, and as frames."""
+    """A `build` that applies the operator to the inputs as rows, and as frames.
+
+    It gives the two results, and then for each input its late records in both kinds.
+    """
 
     def build(*inputs):
-        rows = operator(*(one.withWatermark(itemgetter("t"), delay) for one in inputs))
-        frames = operator(*(one.toFrames(SCHEMA).withWatermark("t", delay) for one in inputs))
-        return [rows, frames.rows()]
+        rows = [one.withWatermark(itemgetter("t"), delay) for one in inputs]
+        frames = [one.toFrames(SCHEMA).withWatermark("t", delay) for one in inputs]
+        late = [
+            (a.lateRecords(), b.lateRecords().rows()) for a, b in zip(rows, frames, strict=True)
+        ]
+        return [operator(*rows), operator(*frames).rows(), *chain.from_iterable(late)]
 
     return build
+
+
+def expect_each(outputs, models):
+    assert len(outputs) == 2 * len(models)
+    for number, model in enumerate(models):
+        expect(outputs[2 * number : 2 * number + 2], model)
 
 
 SHAPES = {
@@ -122,7 +136,7 @@ SHAPES = {
 def check_windows(kind, mode, batches, delay, history, master="inline"):
     window, shape = SHAPES[kind]
     build = on_both(lambda s: s.windowAggregate(window, "k", mode=mode, **AGGREGATES), delay)
-    expect(run(build, [batches], history, master), naive.windows(batches, delay, shape, mode))
+    expect_each(run(build, [batches], history, master), naive.windows(batches, delay, shape, mode))
 
 
 @pytest.mark.parametrize("mode", ["final", "update"])
@@ -164,15 +178,8 @@ def test_a_fold_that_changes_its_result_in_place(kind, batches, delay, history):
         return [folded.map(lambda w: (w["key"], w["window_end"], len(w["all"]), w["total"]))]
 
     fields = itemgetter("k", "window_end", "n", "total")
-    model = naive.windows(batches, delay, shape, "final")
+    model, _ = naive.windows(batches, delay, shape, "final")
     expect(run(build, [batches], history), [list(map(fields, batch)) for batch in model])
-
-
-@settings(max_examples=10)
-@given(streams(BATCHES), delays, histories)
-def test_late_records(batches, delay, history):
-    build = on_both(lambda stream: stream.lateRecords(), delay)
-    expect(run(build, [batches], history), naive.late(batches, delay))
 
 
 @settings(max_examples=15)
@@ -181,7 +188,7 @@ def test_dropping_duplicates(by, batches, delay, history):
     batches = [batch + batch[:1] + batches[0][:1] for batch in batches]
     build = on_both(lambda stream: stream.dropDuplicates(by), delay)
     model = naive.without_duplicates(batches, delay, itemgetter(*by or SCHEMA))
-    expect(run(build, [batches], history), model)
+    expect_each(run(build, [batches], history), model)
 
 
 @pytest.mark.parametrize("how", ["inner", "left"])
@@ -195,11 +202,12 @@ def test_joins(how, bound, lefts, rights, delay, history):
         return {**a, "t_right": b and b["t"], "v_right": b and b["v"]}
 
     def build(*inputs):
-        rows, frames = on_both(lambda a, b: a.joinWithin(b, bound, "k", how), delay)(*inputs)
-        return [rows.map(lambda joined: as_row(*joined[1])), frames]
+        rows, *others = on_both(lambda a, b: a.joinWithin(b, bound, "k", how), delay)(*inputs)
+        return [rows.map(lambda joined: as_row(*joined[1])), *others]
 
-    model = naive.joined(lefts, rights, delay, *bound, how)
-    expect(run(build, [lefts, rights], history), [[as_row(*p) for p in batch] for batch in model])
+    model, *late = naive.joined(lefts, rights, delay, *bound, how)
+    pairs = [[as_row(*pair) for pair in batch] for batch in model]
+    expect_each(run(build, [lefts, rights], history), [pairs, *late])
 
 
 def set_timers(key, value, state):
@@ -235,10 +243,13 @@ def test_windows_of_a_join_of_distinct_records(lefts, rights, delay, history):
     def build(left, right):
         left, right = (s.toFrames(SCHEMA).withWatermark("t", delay) for s in (left, right))
         pairs = left.dropDuplicates().joinWithin(right, (-2, 6), "k", "left")
-        return [pairs.windowAggregate(windows.tumbling(5), "k", n=agg.count()).rows()]
+        counted = pairs.windowAggregate(windows.tumbling(5), "k", n=agg.count())
+        return [counted.rows(), pairs.lateRecords().rows()]
 
-    distinct = naive.without_duplicates(lefts, delay, itemgetter(*SCHEMA))[:-1]
-    pairs = [a for batch in naive.joined(distinct, rights, delay, -2, 6, "left") for a, _ in batch]
-    model = [(*window, len(all)) for window, all in SHAPES["tumbling"][1][0](pairs).items()]
-    (output,) = run(build, [lefts, rights], history)
-    assert in_order(tuple(row.values()) for batch in output for row in batch) == in_order(model)
+    distinct = naive.without_duplicates(lefts, delay, itemgetter(*SCHEMA))[0][:-1]
+    joined = naive.joined(distinct, rights, delay, -2, 6, "left")[0]
+    model = Counter((a["k"], a["t"] // 5 * 5) for batch in joined for a, _ in batch)
+    counted, late = (list(chain(*output)) for output in run(build, [lefts, rights], history))
+    windows_of_late = Counter((row["k"], row["t"] // 5 * 5) for row in late)
+    counts = Counter({(row["k"], row["window_start"]): row["n"] for row in counted})
+    assert (counts + windows_of_late, len(counts)) == (model, len(counted))

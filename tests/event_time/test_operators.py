@@ -22,11 +22,12 @@ SHAPES = [TUMBLING, windows.sliding(10, 5), windows.session(5)]
 
 
 def test_late_records_are_counted_logged_and_kept(tmp_path, warnings):
-    batches = [[20], [3, 14, 15], [4]]
-    for start, total, records in [(0, 2, [3, 14]), (2, 3, [4])]:
+    batches = [[20], [3, 9, 14, 15], [4]]
+    for start, total, records in [(0, 2, [3, 9]), (2, 3, [4])]:
         with life(tmp_path, start) as job:
             stream = timed(job.queue(batches), 5).map(str)
             late = collect(stream.lateRecords())
+            collect(counts(stream))
             job.run(2)
         assert (stream.lateCount(), late, stream.watermark()) == (total, records, 15)
     assert "left out 2 late records behind its watermark of 15 (2 in all)" in warnings()[0]

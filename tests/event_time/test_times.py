@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import polars as pl
 import pytest
 from event_time.helpers import collect, counts, filled, timed
@@ -13,6 +14,8 @@ from support.streams import Job
 
 from dstreams import StreamingContext, agg, sinks, windows
 from dstreams.errors import TimestampError
+from dstreams.state.event_time.times import NEVER
+from dstreams.streaming.event_time.progress import Progress
 
 TOKYO = ZoneInfo("Asia/Tokyo")
 NOON = datetime(2024, 5, 1, 12)
@@ -222,16 +225,94 @@ def test_one_record_in_the_wrong_zone_makes_no_backlog_late(inline, warnings, bu
     assert len(warnings()) == 1
 
 
-def test_a_stream_that_begins_ahead_of_the_clock_is_followed(inline):
+def test_a_simulation_opts_out_of_the_clock(inline):
     start = int(time.time()) // 10 * 10 + 9 * 3600
-    batches = [[start], [start + 1, start + 2], [10**11], [start + 10]]
-    assert drained(inline, batches, lambda s: counts(timed(s)), final=False) == [(start, 3)]
+    batches = [[start], [start + 1, start + 2], [start + 10]]
+    for options, closed in [({}, []), ({"maxAhead": None}, [(start, 3)])]:
+        build = lambda s, options=options: counts(timed(s, **options))  # noqa: E731
+        assert drained(inline, batches, build, final=False) == closed
 
 
-def test_a_stream_that_goes_ahead_for_good_follows_the_clock(inline):
-    now = time.time()
+def test_a_manual_clock_says_nothing_of_event_time(inline):
     with Job(inline) as job:
-        stream = timed(job.queue([[now - 100], [now + 7200, now + 7201], [now + 7202]]))
+        stream = timed(job.queue([[10**11, 10**11 + 1]]))
         job.watch(stream)
-        job.run(3)
-    assert now <= stream.watermark() + 0.001 < now + 600
+        job.run(1)
+    assert stream.watermark() == 10**11 + 1
+
+
+@pytest.mark.parametrize("build", [timed, as_frames(int)])
+@pytest.mark.parametrize("lead", [300, 9 * 3600, 10**9])
+def test_a_wrong_clock_that_comes_first_makes_nothing_late(inline, build, lead):
+    wrong = (int(time.time()) + lead) // 10 * 10
+    batches = [[wrong] * 5, [wrong] * 5, [1, 2], [wrong, 3]]
+    assert drained(inline, batches, lambda s: counts(build(s))) == [(0, 3), (wrong, 11)]
+
+
+def test_silence_does_not_take_the_watermark_past_the_clock(inline):
+    ssc = StreamingContext(inline, 600)
+    stream = timed(ssc.queueStream([[time.time()], [], [], []]), 5, idle=1)
+    collect(stream)
+    ssc.drain()
+    assert time.time() - 65 < stream.watermark() <= time.time() - 5
+
+
+def test_a_time_after_the_clock_counts_once_the_clock_is_there():
+    progress = Progress()
+    progress.await_clock(range(1000, 11_000, 10))
+    assert len(progress.awaited) == 64
+    progress.count_awaited(999, jump=10**6)
+    assert progress.newest == NEVER
+    progress.count_awaited(5000, jump=10**6)
+    assert 4500 < progress.newest <= 5000
+    progress.count_awaited(20_000, jump=10**6)
+    assert (progress.newest, progress.awaited) == (10_990, [])
+
+
+def test_a_stored_watermark_after_the_clock_waits_for_the_clock():
+    progress = Progress(watermark=900, newest=960, is_ahead=True)
+    assert (progress.keep_below(100), progress.watermark) == (True, NEVER)
+    assert (progress.keep_below(899), progress.watermark) == (False, NEVER)
+    assert (progress.keep_below(900), progress.watermark) == (False, 900)
+
+
+REPEATED = [
+    datetime(2025, 11, 2, 1, 30, fold=f, tzinfo=ZoneInfo("America/Chicago")) for f in (0, 1)
+]
+
+
+@pytest.mark.parametrize("by", [None, "at", ["at", "t"], lambda r: (1, (r["at"],))])
+def test_the_two_readings_of_a_repeated_hour_are_two_keys(inline, by):
+    again = [one.astimezone(TOKYO) for one in REPEATED]
+    batches = [[{"t": 1, "at": at} for at in times] for times in (REPEATED, again)]
+    distinct = drained(inline, batches, lambda s: s.withWatermark("t", 0).dropDuplicates(by))
+    assert [r["at"].timestamp() for r in distinct] == [at.timestamp() for at in REPEATED]
+
+    def count(stream):
+        return stream.withWatermark("t", 0).windowAggregate(
+            windows.tumbling(9), by or "at", n=agg.count()
+        )
+
+    assert [window["n"] for window in drained(inline, batches, count)] == [2, 2]
+
+
+def test_a_join_goes_by_the_instant_of_a_key(inline):
+    def build(stream):
+        pairs = stream.withWatermark(lambda pair: 1, 0)
+        return pairs.joinWithin(pairs.map(lambda pair: (pair[0].astimezone(UTC), pair[1])), 1)
+
+    joined = drained(inline, [list(zip(REPEATED, "ab", strict=True))], build)
+    assert [values for _, values in joined] == [("a", "a"), ("b", "b")]
+
+
+@pytest.mark.parametrize("kind", [np.int8, np.uint8, np.int32, np.int64, np.uint64])
+def test_sums_of_numpy_integers_do_not_wrap(inline, kind):
+    most = int(np.iinfo(kind).max)
+    record = {"t": 1, "v": kind(most), "array": np.array([most], kind)}
+    results = {"sum": agg.sum("v"), "mean": agg.mean("v"), "array": agg.sum("array")}
+
+    def build(stream):
+        return stream.withWatermark("t", 0).windowAggregate(windows.tumbling(9), **results)
+
+    (window,) = drained(inline, [[record] * 2, [record]], build)
+    assert (window["sum"], window["mean"], *window["array"]) == (3 * most, float(most), 3 * most)

@@ -14,10 +14,15 @@ from zlib import crc32
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _NUMBERS = {int, bool, float}
+_PLAIN = {str, tuple, type(None), *_NUMBERS}
+# The kinds that are placed by their contents.
+_BY_CONTENTS = (str, bytes, tuple, frozenset, datetime.date, enum.Enum)
 
 
 def portable_hash(key: Any) -> int:
     """A hash that does not depend on the process, unlike Python's for text and None."""
+    if type(key) not in _PLAIN and _redefines_equality(key):
+        return 0
     if isinstance(key, str):
         return crc32(key.encode(errors="surrogatepass"))
     if isinstance(key, tuple):
@@ -42,9 +47,16 @@ def portable_hash(key: Any) -> int:
         fields = [f for f in dataclasses.fields(key) if f.compare and f.hash is not False]
         return portable_hash(tuple(getattr(key, field.name) for field in fields))
     if type(key).__module__ == "numpy":
-        return portable_hash(key.item())
+        # Its item would be a date, a datetime or an integer, depending on its unit.
+        return portable_hash((key.astype("M8[us]") if key.dtype.kind == "M" else key).item())
     # A class's own __hash__ may differ between processes, and would then split a key in two.
     return 0
+
+
+def _redefines_equality(key: Any) -> bool:
+    """Whether a subclass may find keys equal whose contents differ. That takes both methods."""
+    methods = type(key).__eq__, type(key).__hash__
+    return isinstance(key, _BY_CONTENTS) and all(hasattr(one, "__code__") for one in methods)
 
 
 def _has_generated_equality(key: Any) -> bool:

@@ -1,6 +1,6 @@
 """How the rows of frames reach the rules that take whole records."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -12,24 +12,38 @@ from dstreams.pipeline.loops import Chunks
 from dstreams.state import frame_values
 from dstreams.state.aggregates import TIME
 from dstreams.state.event_time.frame_times import TimeColumn
-from dstreams.state.event_time.records import Arrivals, Match
+from dstreams.state.event_time.records import Arrivals, Match, first_position
 
 Prepare = Callable[[pl.DataFrame], pl.LazyFrame]
 
+_POSITION = "dstreams.position"
+
 
 def timed_frames(
-    prepare: Prepare, time: TimeColumn, watermark: int, flow: Flow
+    prepare: Prepare, time: TimeColumn, earliest: int, flow: Flow
 ) -> Iterator[pl.DataFrame]:
     """The frames after their query, with the column `TIME`."""
     for source in frame_values.coarser(flow.rows()):
         frame = prepare(source).with_columns(time.micros().alias(TIME)).collect()
-        if not (frame[TIME] >= watermark).fill_null(False).all():
+        if not (frame[TIME] >= earliest).fill_null(False).all():
             raise TimestampError(
                 f"{time.name!r} was changed after withWatermark, and is now missing or behind the "
                 "watermark. Compute the event time before withWatermark."
             )
         if frame.height:
             yield frame
+
+
+def without(index: int, flow: Flow, dropped: Flow) -> Chunks:
+    """The rows of a partition but those at the positions in `dropped`."""
+    positions, start = pl.Series(list(dropped.rows()), dtype=pl.Int64), first_position(index)
+    for frame in frame_values.coarser(flow.rows()):
+        yield [frame.filter(~_positions(start, frame).is_in(positions.implode()))]
+        start += frame.height
+
+
+def _positions(start: int, frame: pl.DataFrame) -> pl.Series:
+    return pl.int_range(start, start + frame.height, eager=True).alias(_POSITION)
 
 
 class FrameRecords:
@@ -41,21 +55,25 @@ class FrameRecords:
         self.layout = f"[{', '.join(columns)}]"
 
     def scatter(
-        self, watermark: int, prepare: Prepare, partitioner: Partitioner, index: int, flow: Flow
+        self, earliest: int, prepare: Prepare, partitioner: Partitioner, index: int, flow: Flow
     ) -> Chunks:
-        for frame in timed_frames(prepare, self._time, watermark, flow):
-            yield frame_values.addressed(frame, self._keys, partitioner)
+        start = first_position(index)
+        for frame in timed_frames(prepare, self._time, earliest, flow):
+            numbered = frame.select(*self._schema, TIME, _positions(start, frame))
+            yield frame_values.addressed(numbered, self._keys, partitioner)
+            start += frame.height
 
     def receive(self, flow: Flow) -> Iterator[Arrivals]:
         for frame in flow.rows():
             keys = frame_values.python_keys(frame.select(self._keys))
-            yield Arrivals(keys, frame[TIME].to_list(), frame.drop(TIME))
+            yield Arrivals(keys, frame[TIME].to_list(), frame[_POSITION].to_list(), frame)
 
-    def only(self, arrivals: Arrivals, is_kept: Sequence[bool]) -> Iterable[Any]:
-        return [arrivals.records.filter(pl.Series(is_kept, dtype=pl.Boolean))]
+    def evidence(self, arrivals: Arrivals, is_late: Sequence[bool]) -> Any:
+        return arrivals.records.filter(is_late)
 
     def values(self, arrivals: Arrivals) -> Sequence[Any]:
-        return list(zip(*map(frame_values.plain, arrivals.records), strict=True))
+        columns = arrivals.records.drop(TIME, _POSITION)
+        return list(zip(*map(frame_values.plain, columns), strict=True))
 
     def joined(self, right: "FrameRecords", matches: Sequence[Match]) -> list[pl.DataFrame]:
         nulls = (None,) * len(right._schema)

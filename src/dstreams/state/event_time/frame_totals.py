@@ -12,6 +12,7 @@ from dstreams.state import frame_values
 from dstreams.state.aggregates import TIME, Aggregate
 from dstreams.state.event_time.frame_records import timed_frames
 from dstreams.state.event_time.frame_times import TimeColumn
+from dstreams.state.event_time.records import Arrivals
 from dstreams.state.event_time.shapes import END, START, Shape
 from dstreams.state.event_time.times import Mark
 from dstreams.state.partials import Partials, collected, merged_in_runs
@@ -37,22 +38,36 @@ class FrameTotals:
 
     def scatter(
         self,
-        watermark: int,
+        mark: Mark,
         prepare: Callable[[pl.DataFrame], pl.LazyFrame],
         partitioner: Partitioner,
         index: int,
         flow: Flow,
     ) -> Chunks:
         """The map side. It yields a state partition's index with a chunk of partial results."""
-        frames = timed_frames(prepare, self._time, watermark, flow)
-        for frame in merged_in_runs(self._summaries(frames), self._merge):
+        doubtful: list[pl.DataFrame] = []
+
+        def frames() -> Iterator[pl.DataFrame]:
+            for frame in timed_frames(prepare, self._time, mark.earliest, flow):
+                if mark.has_behind:
+                    doubtful.append(frame.filter(pl.col(TIME) < self._shape.open_from(mark.before)))
+                yield frame
+
+        for frame in merged_in_runs(self._summaries(frames()), self._merge):
             yield frame_values.addressed(frame, self.keys, partitioner)
+        for frame in filter(len, doubtful):
+            keyed = frame.with_columns(self._partials.key_columns)
+            for reader, (rows,) in frame_values.addressed(keyed, self.keys, partitioner):
+                yield [(reader, [Arrivals(self.python_keys(rows), rows[TIME].to_list(), (), rows)])]
 
     def collect(self, groups: pl.LazyFrame) -> pl.DataFrame:
         return collected(groups)
 
-    def receive(self, flow: Flow) -> list[pl.DataFrame]:
-        return list(flow.rows())
+    def receive(self, summaries: Sequence[Any]) -> list[pl.DataFrame]:
+        return list(summaries)
+
+    def evidence(self, arrivals: Arrivals, is_late: Sequence[bool]) -> Any:
+        return arrivals.records.filter(is_late)
 
     def python_keys(self, frame: pl.DataFrame) -> Sequence[Any]:
         return frame_values.python_keys(frame.select(self.keys))

@@ -3,6 +3,8 @@
 State holds the records that may still match under (key, side, slot), where a slot is a stretch of
 time as long as the bound. So a record looks into two slots, however many its key has. A slot is a
 list of (time, has matched, value) in order of time, stamped with when its first record expires.
+
+Each match is emitted under a key that sorts it into the order of the left input.
 """
 
 from bisect import bisect_left, bisect_right
@@ -11,11 +13,12 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
+from dstreams.engine.hashing import portable_hash
 from dstreams.engine.memory import collector_paused
 from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
-from dstreams.state.event_time.records import Match, Records
+from dstreams.state.event_time.records import LeftOut, Match, Records, partition_of
 from dstreams.state.event_time.times import Mark
 from dstreams.state.log import Changes
 from dstreams.state.table import Table
@@ -23,9 +26,12 @@ from dstreams.state.values import freeze_all, thaw
 
 _LEFT, _RIGHT = 0, 1
 _LEAST_SLOT = 1_000_000
-_EMIT_ROWS = 1 << 15
+# In place of the position of a record that came in an earlier batch.
+_EARLIER = -1
 
-Slots = dict[tuple[Any, int, int], list[tuple[int, bool, Any]]]
+# While a batch runs, each record also has its position.
+Slots = dict[tuple[Any, int, int], list[tuple[int, bool, Any, int]]]
+Ordered = tuple[tuple[int, ...], Match]
 
 _time = itemgetter(0)
 
@@ -49,33 +55,33 @@ class JoinWithin:
 
     def _join(self, task: Task, table: Table, inputs: tuple[Flow, ...]) -> Chunks:
         changed: Slots = {}
-        matches: list[Match] = []
         for side, flow in enumerate(inputs):
-            for match in self._take(side, flow, table.stored, changed):
-                matches.append(match)
-                if len(matches) == _EMIT_ROWS:
-                    yield self.left.joined(self.right, matches)
-                    matches = []
-        matches += self._expire(task, table, changed)
-        if matches:
-            yield self.left.joined(self.right, matches)
+            yield self._take(side, flow, table.stored, changed)
+        yield self._expire(task, table, changed)
+
+    def _reach(self, side: int) -> int:
+        """How much later than a record of this side its partners can be."""
+        return self.most if side == _LEFT else -self.least
 
     def _take(
         self, side: int, flow: Flow, stored: dict[Any, Any], changed: Slots
-    ) -> Iterator[Match]:
+    ) -> Iterator[Ordered | LeftOut]:
         """Match one side's records with all of the other's so far, and add them to their slots."""
         records = (self.left, self.right)[side]
-        least, most = (self.least, self.most) if side == _LEFT else (-self.most, -self.least)
+        least, most = -self._reach(1 - side), self._reach(side)
         width = max(most - least, _LEAST_SLOT)
+        open_from = self.mark.before - max(most, 0)
         marks_others = self.keeps_unmatched and side == _RIGHT
         read: Slots = {}
         grown: Slots = {}
         for arrivals in records.receive(flow):
+            late = set()
             values = records.values(arrivals)
-            for key, time, value in zip(arrivals.keys, arrivals.times, values, strict=True):
+            for key, traced, position, value in zip(*arrivals[:3], values, strict=True):
+                time = int(traced)
                 if key is None or (type(key) is tuple and None in key):
                     if self.keeps_unmatched and side == _LEFT:
-                        yield key, time, value, None
+                        yield _ordered((key, time, value, None), position)
                     continue
                 has_matched = False
                 for number in range((time + least) // width, (time + most) // width + 1):
@@ -84,42 +90,72 @@ class JoinWithin:
                     if others is None:
                         if slot not in stored:
                             continue
-                        others = read[slot] = thaw(stored[slot])
+                        others = read[slot] = _loaded(stored[slot])
                     start = bisect_left(others, time + least, key=_time)
                     for index in range(start, bisect_right(others, time + most, start, key=_time)):
-                        other_time, other_has_matched, other = others[index]
+                        other_time, other_has_matched, other, other_position = others[index]
                         has_matched = True
                         if side == _LEFT:
-                            yield key, time, value, other
+                            yield _ordered((key, time, value, other), position)
                             continue
-                        yield key, other_time, other, value
+                        yield _ordered((key, other_time, other, value), other_position, position)
                         if marks_others and not other_has_matched:
-                            others[index] = other_time, True, other
+                            others[index] = other_time, True, other, other_position
                             changed[slot] = others
-                grown.setdefault((key, side, time // width), []).append((time, has_matched, value))
+                if has_matched or time >= open_from:
+                    held = time, has_matched, value, position
+                    grown.setdefault((key, side, time // width), []).append(held)
+                else:
+                    late.add(position)
+            if late:
+                is_late = [position in late for position in arrivals.positions]
+                yield LeftOut(records.evidence(arrivals, is_late), side)
         for slot, added in grown.items():
-            changed[slot] = thaw(stored[slot]) + added if slot in stored else added
-            changed[slot].sort(key=_time)
+            earlier = changed.get(slot) or (_loaded(stored[slot]) if slot in stored else [])
+            changed[slot] = sorted(earlier + added, key=_time)
 
-    def _expire(self, task: Task, table: Table, changed: Slots) -> list[Match]:
+    def _expire(self, task: Task, table: Table, changed: Slots) -> list[Ordered]:
         """Store the slots without what can match no more. Return the unmatched among that."""
         closing, stored = self.mark.closing, table.stored
         for slot in table.expiry.take_idle(closing):
             if slot not in changed:
-                changed[slot] = thaw(stored[slot])
-        unmatched: list[Match] = []
+                changed[slot] = _loaded(stored[slot])
+        unmatched: list[Ordered] = []
         slots, contents, stamps, emptied = [], [], [], []
         for slot, held in changed.items():
             key, side, _ = slot
-            reach = self.most if side == _LEFT else -self.least
-            count = bisect_left(held, closing - reach, key=_time)
-            if count and self.keeps_unmatched and side == _LEFT:
-                unmatched += [(key, t, v, None) for t, matched, v in held[:count] if not matched]
-            if count < len(held):
+            reach = self._reach(side)
+            # Until its last possible partner has closed too, so that an open one finds it.
+            stay = max(reach, self.most - self.least)
+            kept, expiries = [], []
+            for time, has_matched, value, position in held:
+                is_waiting = self.keeps_unmatched and side == _LEFT and not has_matched
+                if (expiry := time + (reach if is_waiting else stay)) >= closing:
+                    kept.append((time, has_matched, value))
+                    expiries.append(expiry)
+                elif is_waiting:
+                    unmatched.append(_ordered((key, time, value, None), position))
+            if kept:
                 slots.append(slot)
-                contents.append(held[count:])
-                stamps.append(held[count][0] + reach)
+                contents.append(kept)
+                stamps.append(min(expiries))
             elif slot in stored:
                 emptied.append(slot)
         table.record(task, Changes(slots, freeze_all(contents), stamps, emptied))
         return unmatched
+
+
+def partition_of_match(order: tuple[int, ...]) -> int:
+    """The first is for left records of earlier batches. Those of the left input follow."""
+    return 1 + partition_of(order[0])
+
+
+def _ordered(match: Match, left_position: int, right_position: int = _EARLIER) -> Ordered:
+    if left_position != _EARLIER:
+        return (left_position, right_position), match
+    # The hash breaks ties in the same way for any number of workers.
+    return (_EARLIER, match[1], right_position, portable_hash(match[0])), match
+
+
+def _loaded(slot: Any) -> list[tuple[int, bool, Any, int]]:
+    return [(time, has_matched, value, _EARLIER) for time, has_matched, value in thaw(slot)]

@@ -13,9 +13,10 @@ from dstreams.engine.memory import collector_paused
 from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
+from dstreams.state.event_time.records import LeftOut
 from dstreams.state.event_time.shapes import END, START, Fixed
 from dstreams.state.event_time.times import Mark
-from dstreams.state.event_time.totals import CHANGED, Totals, with_arrivals
+from dstreams.state.event_time.totals import CHANGED, Totals, received, with_arrivals
 from dstreams.state.frame_values import columns_of, records_of
 from dstreams.state.log import Changes
 from dstreams.state.table import Table
@@ -37,7 +38,9 @@ class PaneWindows:
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
         totals, shape = self.totals, self.shape
-        arrived = totals.receive(inputs[0])
+        arrived, late = received(totals, inputs[0])
+        # Their panes are in no open window, so they are neither emitted nor stored below.
+        yield [LeftOut(totals.evidence(one, [True] * len(one.times))) for one in late]
         due = table.expiry.take_idle(self.mark.closing + 1)
         if not (arrived or due):
             return
@@ -106,8 +109,7 @@ class PaneWindows:
             shape.last_end(start) if self.emits_updates else shape.first_end(start.clip(closing))
         )
         changed = panes.filter(CHANGED, shape.last_end(start) > closing)
-        # A pane is closed if it starts before the first window that is open.
-        open_from = shape.first_end(closing) - shape.size
+        open_from = shape.open_from(closing)
         if waiting := [pane for pane in due if pane[1] >= open_from]:
             # Not logged: with its old stamp, a restored pane is only read once for nothing.
             table.expiry.touch(waiting, [shape.first_end(closing)] * len(waiting))

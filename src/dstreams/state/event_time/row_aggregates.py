@@ -89,7 +89,17 @@ def _plus(left: Any, right: Any) -> Any:
     # The sum of nothing is 0, which cannot be added to a timedelta.
     if isinstance(left, timedelta) or isinstance(right, timedelta):
         return (left or timedelta()) + (right or timedelta())
-    return left + right
+    return _widened(left) + _widened(right)
+
+
+def _widened(value: Any) -> Any:
+    """NumPy adds in the width of its operands, and wraps. Python's own numbers do not."""
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    if kind not in ("b", "i", "u", "f"):
+        return value
+    if not value.ndim:
+        return value.item()
+    return value.astype(float if kind == "f" else object)
 
 
 def _extremes(pick: Callable[..., Any], groups: Groups) -> Iterable[Any]:

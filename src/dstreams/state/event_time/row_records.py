@@ -1,15 +1,19 @@
 """The keys and fields of Python records, and how they reach the rules that take whole records."""
 
+import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
+from datetime import datetime, timezone
 from functools import partial
-from itertools import compress
+from itertools import chain, compress, count
 from typing import Any
 
+from dstreams.engine.hashing import Partitioner, deal
 from dstreams.errors import TimestampError
 from dstreams.pipeline.flow import Columns, Flow
+from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.sites import Site
-from dstreams.state.event_time.records import Arrivals, Match
+from dstreams.state.event_time.records import Arrivals, Match, first_position
 
 By = str | Sequence[str] | Callable[[Any], Any]
 
@@ -36,6 +40,31 @@ def time_field(name: str, record: Any) -> Any:
         raise TimestampError(f"The event time is missing: there is no field {name!r}.") from None
 
 
+def instant(key: Any) -> Any:
+    """The key, with a fixed offset for any time in an hour that its zone repeats.
+
+    Python takes the two readings of such a time for equal, and neither for equal to itself in UTC.
+    """
+    if isinstance(key, datetime):
+        offset = key.utcoffset() if key.tzinfo else None
+        if offset is not None and offset != key.replace(fold=1 - key.fold).utcoffset():
+            return key.replace(tzinfo=timezone(offset), fold=0)
+    elif isinstance(key, tuple) and (items := instants(key)) is not key:
+        return tuple.__new__(type(key), items)
+    return key
+
+
+def instants(keys: Sequence[Any]) -> Sequence[Any]:
+    """`instant` of each key, or the very same sequence if that changes none."""
+    kinds = set(map(type, keys))
+    if kinds == {tuple}:
+        kinds = set(map(type, chain.from_iterable(keys)))
+    if not any(issubclass(kind, datetime | tuple) for kind in kinds):
+        return keys
+    fixed = list(map(instant, keys))
+    return keys if all(map(operator.is_, fixed, keys)) else fixed
+
+
 def whole(record: Any) -> Any:
     """A key that is equal for equal records, also for those that hold dicts and lists."""
     if isinstance(record, Mapping):
@@ -44,6 +73,8 @@ def whole(record: Any) -> Any:
         return tuple(map(whole, record))
     if is_dataclass(record) and not isinstance(record, Hashable):
         return tuple([whole(getattr(record, one.name)) for one in fields(record) if one.compare])
+    if isinstance(record, datetime):
+        return instant(record)
     return frozenset(record) if isinstance(record, set) else record
 
 
@@ -78,23 +109,62 @@ def _fields(names: Sequence[str], record: Any) -> tuple[Any, ...]:
     return tuple([field(name, record) for name in names])
 
 
+class Behind(int):
+    """The time of a record behind the watermark. It leads back to the record through any `map`."""
+
+    position: int
+
+
+def traced(watermark: int, index: int, flow: Flow) -> Chunks:
+    """(time, record) pairs, with a `Behind` for each time before the watermark."""
+
+    def trace(position: int, pair: tuple[int, Any]) -> tuple[int, Any]:
+        if pair[0] >= watermark:
+            return pair
+        time = Behind(pair[0])
+        time.position = position
+        return time, pair[1]
+
+    return Flow.of_rows(map(trace, count(first_position(index)), flow.rows())).chunks()
+
+
+def positions_of(times: Iterable[Any], is_late: Iterable[bool]) -> list[int]:
+    return [time.position for time in compress(times, is_late)]
+
+
+def without(index: int, flow: Flow, dropped: Flow) -> Chunks:
+    """From (key, (time, record)) to (time, record), but for the positions in `dropped`."""
+    is_dropped = map(set(dropped.rows()).__contains__, count(first_position(index)))
+    for pairs in flow.chunks():
+        yield list(compress((timed for _, timed in pairs), map(operator.not_, is_dropped)))
+
+
 class RowRecords:
-    """Records arrive as (key, (time, record)), and leave as (time, record)."""
+    """Records come as (key, (time, record)), and leave as (time, record)."""
 
     layout = "rows"
 
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, site: Site, needs_values: bool) -> None:
+        self._site, self._needs_values = site, needs_values
+
+    def scatter(self, partitioner: Partitioner, index: int, flow: Flow) -> Chunks:
+        start, readers = first_position(index), partitioner.numPartitions
+        for pairs in flow.columns(self._site):
+            times, values = zip(*pairs.values, strict=True)
+            positions = range(start, start := start + len(pairs))
+            columns = pairs.keys, times, positions, values if self._needs_values else ()
+            places = partitioner.place(pairs.keys)
+            piles = zip(*(deal(column, places, readers) for column in columns), strict=True)
+            yield [(reader, [Arrivals(*pile)]) for reader, pile in enumerate(piles) if pile[0]]
 
     def receive(self, flow: Flow) -> Iterator[Arrivals]:
-        for pairs in flow.columns(self._site):
-            yield Arrivals(pairs.keys, [time for time, _ in pairs.values], pairs.values)
+        return flow.rows()
 
-    def only(self, arrivals: Arrivals, is_kept: Sequence[bool]) -> Iterable[Any]:
-        return list(compress(arrivals.records, is_kept))
+    def evidence(self, arrivals: Arrivals, is_late: Sequence[bool]) -> Any:
+        return positions_of(arrivals.times, is_late)
 
     def values(self, arrivals: Arrivals) -> Sequence[Any]:
-        return [record for _, record in arrivals.records]
+        return list(arrivals.records)
 
     def joined(self, right: Any, matches: Sequence[Match]) -> Iterable[Any]:
         return Columns([m[1] for m in matches], [(key, (a, b)) for key, _, a, b in matches])

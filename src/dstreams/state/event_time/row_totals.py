@@ -6,7 +6,7 @@ has a copy of its own of this object, and so of the lists.
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial, reduce
-from itertools import count, filterfalse, repeat
+from itertools import compress, count, filterfalse, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -19,9 +19,10 @@ from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.rejects import Rejects
 from dstreams.pipeline.sites import Site
 from dstreams.state.aggregates import TIME, Aggregate, describe, in_stored_order
+from dstreams.state.event_time.records import Arrivals
 from dstreams.state.event_time.row_aggregates import Groups, for_rows
 from dstreams.state.event_time.row_columns import RowColumns
-from dstreams.state.event_time.row_records import Key, itself
+from dstreams.state.event_time.row_records import Key, instants, itself, positions_of
 from dstreams.state.event_time.shapes import END, START, Shape
 from dstreams.state.event_time.times import Mark
 from dstreams.state.values import freeze_all, thaw_all
@@ -48,7 +49,13 @@ class RowTotals:
         self._results: list[Any] = []
 
     def scatter(
-        self, partitioner: Partitioner, site: Site, rejects: Rejects | None, index: int, flow: Flow
+        self,
+        mark: Mark,
+        partitioner: Partitioner,
+        site: Site,
+        rejects: Rejects | None,
+        index: int,
+        flow: Flow,
     ) -> Chunks:
         """The map side, given (time, record) pairs."""
         pairs = flow.columns(site, Portion(count=_ROWS_AT_ONCE))
@@ -62,7 +69,10 @@ class RowTotals:
                         break
                 if not held[0]:
                     return
-                addressed = self._summarise(partitioner, *held)
+                times, keys = held[0], list(instants(held[1]))
+                addressed = self._summarise(partitioner, times, keys, *held[2:])
+                if mark.has_behind:
+                    addressed += self._doubtful(mark.before, partitioner, times, keys)
             yield addressed
 
     @collector_paused()
@@ -80,11 +90,14 @@ class RowTotals:
         indexes = self._hold(freeze_all(list(zip(*merged, strict=True))))
         return frame.with_columns(frame[_PART].list.first().scatter(is_merged.arg_true(), indexes))
 
-    def receive(self, flow: Flow) -> list[pl.DataFrame]:
+    def receive(self, summaries: Sequence[Any]) -> list[pl.DataFrame]:
         return [
             self.frame(keys, [results]).hstack(pl.DataFrame(bounds))
-            for keys, results, bounds in flow.rows()
+            for keys, results, bounds in summaries
         ]
+
+    def evidence(self, arrivals: Arrivals, is_late: Sequence[bool]) -> Any:
+        return positions_of(arrivals.times, is_late)
 
     def python_keys(self, frame: pl.DataFrame) -> Sequence[Any]:
         return list(map(list(self._index_of_key).__getitem__, frame[_KEY].to_list()))
@@ -122,8 +135,11 @@ class RowTotals:
         def in_order(column: list[Any]) -> list[Any]:
             return list(map(column.__getitem__, members))
 
+        def plain_times(rows: list[int]) -> list[int]:
+            return [int(times[row]) for row in rows]
+
         results = (
-            aggregate.of_groups(Groups(in_order(column), partial(in_order, times), slices))
+            aggregate.of_groups(Groups(in_order(column), partial(plain_times, members), slices))
             for aggregate, column in zip(self._aggregates, columns, strict=True)
         )
         frozen = freeze_all(list(zip(*results, strict=True)))
@@ -136,6 +152,16 @@ class RowTotals:
             for reader, (its_keys, its_results, *its_bounds) in enumerate(zip(*piles, strict=True))
             if its_keys
         ]
+
+    def _doubtful(
+        self, watermark: int, partitioner: Partitioner, times: list[int], keys: list[Any]
+    ) -> list[Any]:
+        """Each state partition's index, with the keys and times of records that may be late."""
+        is_early = list(map(self._shape.open_from(watermark).__gt__, times))
+        keys, times = list(compress(keys, is_early)), list(compress(times, is_early))
+        places, readers = partitioner.place(keys), partitioner.numPartitions
+        piles = zip(deal(keys, places, readers), deal(times, places, readers), strict=True)
+        return [(i, [Arrivals(*pile, (), None)]) for i, pile in enumerate(piles) if pile[0]]
 
     def _by_aggregate(self, results: Sequence[Any]) -> list[list[Any]]:
         return [list(map(itemgetter(i), results)) for i in range(len(self._aggregates))]

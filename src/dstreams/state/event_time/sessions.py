@@ -3,6 +3,7 @@
 They are one flat tuple: the start, the end and the parts of each session in turn.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any
@@ -13,9 +14,10 @@ from dstreams.engine.memory import collector_paused
 from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
+from dstreams.state.event_time.records import Arrivals, LeftOut
 from dstreams.state.event_time.shapes import END, START, Session
 from dstreams.state.event_time.times import Mark
-from dstreams.state.event_time.totals import CHANGED, Totals, with_arrivals
+from dstreams.state.event_time.totals import CHANGED, Totals, received, with_arrivals
 from dstreams.state.log import Changes
 from dstreams.state.table import Table
 from dstreams.state.values import freeze_all, thaw_all
@@ -32,7 +34,7 @@ class SessionWindows:
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
         totals = self.totals
-        arrived = totals.receive(inputs[0])
+        arrived, doubtful = received(totals, inputs[0])
         known = dict.fromkeys(table.expiry.take_idle(self.mark.closing))
         if not (arrived or known):
             return
@@ -43,10 +45,30 @@ class SessionWindows:
         sessions = totals.collect(
             self.shape.group(spans, totals.keys, *totals.merges, pl.col(CHANGED).any())
         ).sort(END)
+        if doubtful:
+            is_late = pl.col(CHANGED) & (pl.col(END) < self.mark.before)
+            sessions = sessions.filter(~is_late)
+            yield self._left_out(doubtful, sessions)
         is_closed = pl.col(END) < self.mark.closing
         if (emitted := sessions.filter(CHANGED if self.emits_updates else is_closed)).height:
             yield totals.results(emitted, self.mark)
         self._store(task, table, sessions.filter(~is_closed), known)
+
+    def _left_out(self, doubtful: list[Arrivals], sessions: pl.DataFrame) -> Iterator[LeftOut]:
+        """The records that are in none of these sessions."""
+        spans: dict[Any, list[range]] = {}
+        early = sessions.filter(pl.col(START) < self.shape.open_from(self.mark.before))
+        for key, start, end in zip(
+            self.totals.python_keys(early), early[START], early[END], strict=True
+        ):
+            spans.setdefault(key, []).append(range(start, end))
+        for arrivals in doubtful:
+            is_late = [
+                not any(int(time) in span for span in spans.get(key, ()))
+                for key, time in zip(arrivals.keys, arrivals.times, strict=True)
+            ]
+            if any(is_late):
+                yield LeftOut(self.totals.evidence(arrivals, is_late))
 
     def _load(self, table: Table, keys: list[Any]) -> pl.DataFrame:
         stored = thaw_all(list(map(table.stored.__getitem__, keys)))

@@ -41,6 +41,14 @@ class Fixed:
         """Of the windows that hold `time`."""
         return time - (time - self.offset) % self.slide + self.size
 
+    def open_from(self, watermark: int) -> int:
+        """The start of the first window that is open. Any earlier record is late."""
+        return self.first_end(watermark) - self.size
+
+    def closed_at(self, time: int) -> int:
+        """The watermark at which every window that holds `time` has closed."""
+        return self.last_end(time)
+
     def spans(self, time: pl.Expr) -> list[pl.Expr]:
         return [(time - (time - self.offset) % self.pane).alias(START)]
 
@@ -62,9 +70,13 @@ class Session:
     def grain(self) -> int:
         return self.gap
 
-    def last_end(self, time: int) -> int:
-        """The first time that cannot join a session whose last record is at `time`."""
-        return time + self.gap + 1
+    def open_from(self, watermark: int) -> int:
+        """An earlier record is late, unless it joins a session that is open."""
+        return watermark - self.gap
+
+    def closed_at(self, time: int) -> int:
+        """The watermark at which a record is late if it would share a session with `time`."""
+        return time + 2 * self.gap + 1
 
     def spans(self, time: pl.Expr) -> list[pl.Expr]:
         return [time.alias(START), (time + self.gap).alias(END)]

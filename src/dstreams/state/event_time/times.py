@@ -26,7 +26,7 @@ LATEST = (datetime(9999, 1, 1) - _EPOCH) // _MICROSECOND
 
 
 class Mark(NamedTuple):
-    """The watermark around one batch. No record of the batch is earlier than `before`."""
+    """The watermark around one batch."""
 
     before: int = NEVER
     after: int = NEVER
@@ -35,6 +35,13 @@ class Mark(NamedTuple):
     # How the stream writes its times.
     unit: str = "s"
     form: Form = "number"
+    # Whether a record of the batch may be earlier than `before`. Only such a one can be late.
+    has_behind: bool = False
+
+    @property
+    def earliest(self) -> int:
+        """No record of the batch is earlier."""
+        return NEVER if self.has_behind else self.before
 
     @property
     def closing(self) -> int:

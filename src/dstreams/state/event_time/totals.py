@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import polars as pl
 
 from dstreams.pipeline.flow import Flow
+from dstreams.state.event_time.records import Arrivals
 from dstreams.state.event_time.times import Mark
 
 # Whether a pane or a session has records in this batch.
@@ -31,8 +32,11 @@ class Totals(Protocol):
 
     def collect(self, groups: pl.LazyFrame) -> pl.DataFrame: ...
 
-    def receive(self, flow: Flow) -> list[pl.DataFrame]:
-        """What the map side sent."""
+    def receive(self, summaries: Sequence[Any]) -> list[pl.DataFrame]:
+        """The partial results that the map side sent."""
+
+    def evidence(self, arrivals: Arrivals, is_late: Sequence[bool]) -> Any:
+        """As for `Records`."""
 
     def python_keys(self, frame: pl.DataFrame) -> Sequence[Any]: ...
 
@@ -44,6 +48,13 @@ class Totals(Protocol):
 
     def results(self, windows: pl.DataFrame, mark: Mark) -> Iterable[Any]:
         """A chunk of the operator's output."""
+
+
+def received(totals: Totals, flow: Flow) -> tuple[list[pl.DataFrame], list[Arrivals]]:
+    """The partial results of all records, and apart those records that may be late."""
+    sent = list(flow.rows())
+    summaries = [one for one in sent if not isinstance(one, Arrivals)]
+    return totals.receive(summaries), [one for one in sent if isinstance(one, Arrivals)]
 
 
 def with_arrivals(earlier: pl.DataFrame, arrived: Sequence[pl.DataFrame]) -> pl.LazyFrame:

@@ -1,4 +1,4 @@
-"""Tells the on-time rows of frames from the late and the unreadable ones."""
+"""Reads the event times of frames, and rejects the rows whose time is unreadable."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from dstreams.pipeline.sites import Site
 from dstreams.state.event_time.frame_times import TimeColumn
 from dstreams.state.event_time.times import unreadable
 from dstreams.state.frame_values import coarser
-from dstreams.streaming.event_time.sorting import LATE, ON_TIME, Sighting
+from dstreams.streaming.event_time.sorting import Sighting
 from dstreams.streaming.frames import Query
 
 
@@ -32,14 +32,14 @@ class FrameSorter:
                 rejects.seen += frame.height
             if times.has_nulls():
                 self._reject(frame.filter(times.is_null()), rejects)
-            is_late = times < watermark
-            if late := int(is_late.sum()):
-                writer.add([frame.filter(is_late)], LATE)
-                yield Sighting(late)
-            if late or times.has_nulls():
-                frame, times = frame.filter(~is_late), times.filter(~is_late)
+                frame, times = frame.filter(times.is_not_null()), times.drop_nulls()
             if frame.height:
-                writer.add([frame], ON_TIME)
+                writer.add([frame])
+            is_behind = times < watermark
+            if behind := int(is_behind.sum()):
+                times = times.filter(~is_behind)
+                yield Sighting(behind)
+            if len(times):
                 oldest, newest = times[times.arg_min() or 0], times[times.arg_max() or 0]
                 yield Sighting(0, oldest, newest, tuple(times.tail(3)), self.time.form, len(times))
 

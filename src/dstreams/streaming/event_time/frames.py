@@ -12,22 +12,26 @@ from dstreams.pipeline.sites import calling_site
 from dstreams.rdd.dataset import RDD
 from dstreams.state.aggregates import Aggregate
 from dstreams.state.event_time.duplicates import DropDuplicates
-from dstreams.state.event_time.frame_records import FrameRecords
+from dstreams.state.event_time.frame_records import FrameRecords, without
 from dstreams.state.event_time.frame_times import TimeColumn
 from dstreams.state.event_time.frame_totals import FrameTotals
 from dstreams.state.event_time.joins import JoinWithin
 from dstreams.state.event_time.shapes import Shape
+from dstreams.state.frame_values import check_keys
 from dstreams.state.store import Rule
+from dstreams.streaming.event_time.frame_lateness import FrameLateness
 from dstreams.streaming.event_time.frame_sorting import FrameSorter
+from dstreams.streaming.event_time.input_order import in_left_order, stored, without_dropped
+from dstreams.streaming.event_time.lateness import Closing, Lateness
 from dstreams.streaming.event_time.progress import Policy
-from dstreams.streaming.event_time.sorting import LATE, ON_TIME, Sorter
+from dstreams.streaming.event_time.sorting import Sorter
 from dstreams.streaming.event_time.timing import JoinBound, Timed, Timing, by_first_item
 from dstreams.streaming.event_time.watermark import Watermark
 from dstreams.streaming.event_time.windowing import Windowing
 from dstreams.streaming.frame_stream import FrameStream, column_names
 from dstreams.streaming.frames import FrameFunction, Frames
 from dstreams.streaming.graph import Derived, Template
-from dstreams.streaming.stateful import Stateful, Tables
+from dstreams.streaming.stateful import Tables
 
 if TYPE_CHECKING:
     from dstreams.streaming.context import StreamingContext
@@ -37,18 +41,18 @@ class TimedFrameStream(Timed, FrameStream):
     """It keeps its event time through `mapFrames`, for as long as the column stays as it is."""
 
     def __init__(
-        self, ssc: "StreamingContext", template: Template, timing: Timing, column: str
+        self, ssc: "StreamingContext", template: Template, lateness: Lateness, column: str
     ) -> None:
         super().__init__(ssc, template)
-        self._timing, self._column = timing, column
+        self._lateness, self._timing, self._column = lateness, lateness.timing, column
 
     def mapFrames(self, func: FrameFunction) -> "TimedFrameStream":
         template = super().mapFrames(func)._template
-        return TimedFrameStream(self._ssc, template, self._timing, self._column)
+        return TimedFrameStream(self._ssc, template, self._lateness, self._column)
 
     def lateRecords(self) -> FrameStream:
-        """The rows that `withWatermark` left out, as it was given them."""
-        return FrameStream(self._ssc, _one_side(self._timing.only, LATE))
+        """The rows that an operator below left out, as `withWatermark` or a join gave them."""
+        return FrameStream(self._ssc, self._lateness.records())
 
     def windowAggregate(
         self,
@@ -73,9 +77,9 @@ class TimedFrameStream(Timed, FrameStream):
 
         def scatter(frames: Frames, partitioner: Partitioner) -> tuple[FrameTotals, RDD]:
             totals = plan(tuple(frames.schema.items()))
-            return totals, self._scattered(frames, totals.scatter, partitioner)
+            return totals, frames.scattered(partial(totals.scatter, self._timing.mark), partitioner)
 
-        state = windowing.stateful(self._template, self._timing, self._workers, scatter)
+        state = windowing.stateful(self._template, self._lateness, self._workers, scatter)
         template = self._of_state(state, lambda f: plan(tuple(f.schema.items())).output_schema)
         return FrameStream(self._ssc, template)
 
@@ -84,22 +88,26 @@ class TimedFrameStream(Timed, FrameStream):
     ) -> "TimedFrameStream":
         """The first row of each key, which is by default all the columns.
 
-        A key is forgotten once the watermark is more than its delay past that row.
+        A key closes once the watermark is more than its delay past that row.
         """
         given, timing = None if by is None else _some_columns(by), self._timing
         partitioner = Partitioner(self._workers)
 
         def prepare(frames: Frames) -> tuple[Rule, list[RDD]]:
             keys = given or frames.schema.names()
-            records = FrameRecords(frames.schema, self._time(frames.schema), keys)
+            check_keys(frames.schema, keys)
+            needed = pl.Schema({name: frames.schema[name] for name in keys})
+            records = FrameRecords(needed, self._time(frames.schema), keys)
             layout = f"{keys} as {records.key_types}"
             rule = DropDuplicates(records, timing.delay, timing.mark, layout)
-            return rule, [self._scattered(frames, records.scatter, partitioner)]
+            rows = Frames(stored(frames.rdd()), frames.schema)
+            state.finish = partial(without_dropped, rows.source, without)
+            return rule, [self._scattered(rows, records.scatter, partitioner)]
 
-        tables = Tables(partitioner)
-        state = Stateful([self._template], "dropDuplicates", name, tables, prepare, [given])
+        inputs, tables = [(self._template, self._lateness)], Tables(partitioner)
+        state = Closing(inputs, "dropDuplicates", name, tables, prepare, [given])
         template = self._of_state(state, lambda frames: frames.schema)
-        return TimedFrameStream(self._ssc, template, timing, self._column)
+        return TimedFrameStream(self._ssc, template, self._lateness, self._column)
 
     def joinWithin(
         self,
@@ -136,7 +144,9 @@ class TimedFrameStream(Timed, FrameStream):
         def prepare(left: Frames, right: Frames) -> tuple[Rule, list[RDD]]:
             lefts, rights = plan(left, right)
             layout = f"{lefts.layout} and {rights.layout} by {keys}, {bound}"
-            return JoinWithin(lefts, rights, *bound, timing.mark, layout), [
+            rule = JoinWithin(lefts, rights, *bound, timing.mark, layout)
+            state.finish = partial(in_left_order, rule, left.source)
+            return rule, [
                 self._scattered(left, lefts.scatter, partitioner),
                 other._scattered(right, rights.scatter, partitioner),
             ]
@@ -145,16 +155,18 @@ class TimedFrameStream(Timed, FrameStream):
             lefts, rights = plan(left, right)
             return lefts.joined(rights, [])[0].schema
 
-        parents, tables = [self._template, other._template], Tables(by_first_item(partitioner))
-        state = Stateful(parents, "joinWithin", name, tables, prepare, [keys, str(bound)])
+        inputs = [(side._template, side._lateness) for side in (self, other)]
+        tables = Tables(by_first_item(partitioner))
+        state = Closing(inputs, "joinWithin", name, tables, prepare, [keys, str(bound)])
         template = self._of_state(state, schema)
-        return TimedFrameStream(self._ssc, template, result_timing, self._column)
+        lateness = FrameLateness(template, result_timing, self._column)
+        return TimedFrameStream(self._ssc, template, lateness, self._column)
 
     def _time(self, schema: pl.Schema) -> TimeColumn:
         return TimeColumn.find(schema, self._column, self._timing.mark.unit)
 
     def _scattered(self, frames: Frames, scatter: Callable[..., Any], to: Partitioner) -> RDD:
-        return frames.scattered(partial(scatter, self._timing.mark.before), to)
+        return frames.scattered(partial(scatter, self._timing.mark.earliest), to)
 
 
 def with_watermark(
@@ -168,16 +180,12 @@ def with_watermark(
         return frames.source, FrameSorter(frames.query, time, calling_site())
 
     watermark = Watermark(stream._template, prepare, column, unit, policy, name)
-    return TimedFrameStream(
-        stream._ssc, _one_side(watermark, ON_TIME), Timing((watermark,)), column
-    )
-
-
-def _one_side(watermark: Watermark, reader: int) -> Template:
-    return Derived(
+    timed = Derived(
         [watermark, *watermark.parents],
-        lambda _, batch, frames: Frames(batch.records(reader), frames.schema),
+        lambda _, batch, frames: Frames(batch.records(), frames.schema),
     )
+    lateness = FrameLateness(timed, Timing((watermark,)), column)
+    return TimedFrameStream(stream._ssc, timed, lateness, column)
 
 
 def _some_columns(names: str | Sequence[str]) -> list[str]:

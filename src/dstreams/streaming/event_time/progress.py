@@ -1,13 +1,16 @@
 """How far event time has come. A lane is a partition of one of the stream's sources."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from statistics import median_low
 from typing import NamedTuple
 
 import msgspec
 
-from dstreams.state.event_time.times import FOREVER, NEVER, Form
+from dstreams.state.event_time.times import NEVER, Form
 from dstreams.streaming.event_time.sorting import Sighting
+from dstreams.streaming.event_time.strays import reached
+
+_MOST_AWAITED = 64
 
 
 class Policy(NamedTuple):
@@ -16,7 +19,8 @@ class Policy(NamedTuple):
     delay: int
     idle: int | None
     max_jump: int
-    max_ahead: int
+    # None if the clock says nothing of the stream's times.
+    max_ahead: int | None
 
 
 class Progress(msgspec.Struct):
@@ -33,14 +37,39 @@ class Progress(msgspec.Struct):
     silence: int = 0
     late: int = 0
     form: Form | None = None
-    # Whether the stream began ahead of the clock, which then says nothing of its times.
+    # Some times that were after the clock when they came, in order.
+    awaited: list[int] = []
+    # Only in format 1, where a stream that began after the clock took its watermark there.
     is_ahead: bool = False
+    # Such a watermark, until the clock reaches it.
+    withdrawn: int = NEVER
 
-    def clock_bound(self, seen: list[Sighting], bound: int) -> int:
-        """`bound`, unless the stream has had three records or more and all were after it."""
-        if self.newest == NEVER and len(self.recent) + sum(len(one.tail) for one in seen) >= 3:
-            self.is_ahead |= min([*self.recent, *(one.oldest for one in seen)]) > bound
-        return FOREVER if self.is_ahead else bound
+    def keep_below(self, ceiling: int) -> bool:
+        """Withdraw a watermark that format 1 left above the ceiling. Return whether it did."""
+        is_withdrawn, self.is_ahead = self.is_ahead and self.watermark > ceiling, False
+        if is_withdrawn:
+            self.withdrawn, self.awaited = self.watermark, [self.newest]
+            self.watermark = self.newest = NEVER
+            self.recent, self.reached, self.unstarted = (), {}, {}
+        elif self.withdrawn <= ceiling:
+            self.move_to(self.withdrawn)
+            self.withdrawn = NEVER
+        return is_withdrawn
+
+    def await_clock(self, times: Iterable[int]) -> None:
+        self.awaited = awaited = sorted({*self.awaited, *times})
+        while len(awaited) > _MOST_AWAITED:
+            # The one that is missed least, since its neighbours are closest.
+            del awaited[
+                min(range(1, len(awaited) - 1), key=lambda i: awaited[i + 1] - awaited[i - 1])
+            ]
+
+    def count_awaited(self, clock: int, jump: int) -> None:
+        """Take in the times that the clock has now reached."""
+        if due := [time for time in self.awaited if time <= clock]:
+            start = self.newest if self.newest > NEVER else due[0]
+            self.newest = max(self.newest, reached(start, due, jump, jump))
+            del self.awaited[: len(due)]
 
     def middles(self, seen: list[Sighting]) -> list[int]:
         """For each of these, the middle one of the last three times, which no one record moves."""
@@ -55,26 +84,27 @@ class Progress(msgspec.Struct):
         seen: Mapping[str | None, Sighting],
         lagging: Collection[str],
         delay: int,
+        ceiling: int,
         is_live: bool,
     ) -> None:
         """Take in a batch. Under None are the records whose lanes are not known."""
         # A lane that has just delivered is not idle yet, even if that was all that it had.
         active = [lane for lane, one in seen.items() if lane and one.newest > NEVER and is_live]
-        reached, unstarted = {}, {}
+        holding, unstarted = {}, {}
         for lane in (*lagging, *active):
             if lane in seen or lane in self.reached:
                 newest = seen[lane].newest if lane in seen else NEVER
-                reached[lane] = max(newest, self.reached.get(lane, NEVER))
+                holding[lane] = max(newest, self.reached.get(lane, NEVER))
             else:
                 # Records that were read before the lane had any could not have waited for it.
                 unstarted[lane] = self.unstarted.get(lane, self.newest)
-        self.reached, self.unstarted = reached, unstarted
+        self.reached, self.unstarted = holding, unstarted
         for sighting in seen.values():
             self.newest = max(self.newest, sighting.newest)
             self.recent = (*self.recent, *sighting.tail)[-2:]
-            self.late += sighting.late
             self.form = self.form or sighting.form
-        self.move_to(min([self.newest, *reached.values(), *unstarted.values()]) - delay)
+        slowest = min([self.newest, *holding.values(), *unstarted.values()])
+        self.move_to(min(slowest - delay, ceiling))
 
     def move_to(self, time: int) -> None:
         self.watermark = max(self.watermark, time)
@@ -86,8 +116,8 @@ class Progress(msgspec.Struct):
 
         The nearest come first.
         """
-        reached = self.reached
-        begun = sorted((lane for lane in lagging if lane in reached), key=reached.__getitem__)
+        times = self.reached
+        begun = sorted((lane for lane in lagging if lane in times), key=times.__getitem__)
         strides = [one.newest - one.oldest for one in seen.values() if one.newest > NEVER]
         margin = min(strides, default=0) // 2
-        return [lane for lane in begun if reached[lane] > reached[begun[0]] + margin]
+        return [lane for lane in begun if times[lane] > times[begun[0]] + margin]

@@ -18,16 +18,26 @@ from dstreams.rdd.dataset import RDD
 from dstreams.rdd.pairs import Unary
 from dstreams.state.event_time.duplicates import DropDuplicates
 from dstreams.state.event_time.joins import JoinWithin
-from dstreams.state.event_time.row_records import By, Key, RowRecords, whole
+from dstreams.state.event_time.row_records import (
+    By,
+    Key,
+    RowRecords,
+    instants,
+    traced,
+    whole,
+    without,
+)
 from dstreams.state.spec import StateSpec
 from dstreams.state.store import Rule
 from dstreams.streaming.dstream import DStream, MapWithStateDStream
+from dstreams.streaming.event_time.input_order import in_left_order, stored, without_dropped
+from dstreams.streaming.event_time.lateness import Closing, Lateness, RowLateness
 from dstreams.streaming.event_time.progress import Policy
-from dstreams.streaming.event_time.sorting import LATE, ON_TIME, RowSorter, Sorter
+from dstreams.streaming.event_time.sorting import RowSorter, Sorter
 from dstreams.streaming.event_time.timing import JoinBound, Timed, Timing, by_first_item
 from dstreams.streaming.event_time.watermark import Watermark
 from dstreams.streaming.graph import Derived, Template
-from dstreams.streaming.stateful import Stateful, Tables
+from dstreams.streaming.stateful import Tables
 
 if TYPE_CHECKING:
     from dstreams.state.aggregates import Aggregate
@@ -38,13 +48,13 @@ if TYPE_CHECKING:
 class TimedDStream(Timed, DStream):
     """Each record keeps its event time through the methods below, and loses it in any other."""
 
-    def __init__(self, ssc: "StreamingContext", timed: Template, timing: Timing) -> None:
+    def __init__(self, ssc: "StreamingContext", timed: Template, lateness: Lateness) -> None:
         """`timed` makes (time, record) pairs."""
         records = Derived([timed], lambda _, rdd: rdd.values())
         # The very same site, by which the dashboard knows the two for one call.
         records.site = timed.site
         super().__init__(ssc, records)
-        self._timed, self._timing = timed, timing
+        self._timed, self._lateness, self._timing = timed, lateness, lateness.timing
 
     def map(self, f: Unary, preservesPartitioning: bool = False) -> "TimedDStream":
         return self._keeping_time(RDD.mapValues, checked_function(f))
@@ -64,8 +74,8 @@ class TimedDStream(Timed, DStream):
         return self.flatMap(partial(_with_values, checked_function(f)))
 
     def lateRecords(self) -> DStream:
-        """The records that `withWatermark` left out, as it was given them."""
-        return DStream(self._ssc, Derived([self._timing.only], lambda _, b: b.records(LATE)))
+        """The records that an operator below left out, as `withWatermark` or a join gave them."""
+        return DStream(self._ssc, self._lateness.records())
 
     def windowAggregate(
         self,
@@ -88,27 +98,33 @@ class TimedDStream(Timed, DStream):
         totals = RowTotals(window, key, windowing.aggregates)
 
         def scatter(rdd: RDD, partitioner: Partitioner) -> tuple[RowTotals, RDD]:
-            partials = rdd._then(_Rejecting(partial(totals.scatter, partitioner), calling_site()))
+            map_side = partial(totals.scatter, self._timing.mark, partitioner)
+            partials = rdd._then(_Rejecting(map_side, calling_site()))
             return totals, partials._shuffle(ShuffleAddressed(), partitioner.numPartitions)
 
-        state = windowing.stateful(self._timed, self._timing, self._partitions(None), scatter, [by])
+        state = windowing.stateful(
+            self._timed, self._lateness, self._partitions(None), scatter, [by]
+        )
         return DStream(self._ssc, state.emitted())
 
     def dropDuplicates(self, by: By | None = None, *, name: str | None = None) -> "TimedDStream":
         """The first record of each key, which is by default the whole record.
 
-        A key is forgotten once the watermark is more than its delay past that record.
+        A key closes once the watermark is more than its delay past that record.
         """
         key, timing = Key(whole if by is None else by), self._timing
         partitioner = Partitioner(self._partitions(None))
 
         def prepare(rdd: RDD) -> tuple[Rule, list[RDD]]:
-            records, layout = RowRecords(calling_site()), f"rows by {key.names}"
+            records, layout = RowRecords(calling_site(), needs_values=False), f"rows by {key.names}"
             rule = DropDuplicates(records, timing.delay, timing.mark, layout)
-            return rule, [_keyed(key, rdd)._partitioned(partitioner)]
+            keyed = stored(_keyed(key, rdd))
+            state.finish = partial(without_dropped, keyed, without)
+            return rule, [_scattered(records, partitioner, keyed)]
 
-        state = Stateful([self._timed], "dropDuplicates", name, Tables(partitioner), prepare, [by])
-        return TimedDStream(self._ssc, state.emitted(), timing)
+        inputs = [(self._timed, self._lateness)]
+        state = Closing(inputs, "dropDuplicates", name, Tables(partitioner), prepare, [by])
+        return TimedDStream(self._ssc, state.emitted(), self._lateness)
 
     def joinWithin(
         self,
@@ -131,13 +147,19 @@ class TimedDStream(Timed, DStream):
         partitioner = Partitioner(self._partitions(None))
 
         def prepare(*sides: RDD) -> tuple[Rule, list[RDD]]:
-            records, layout = RowRecords(calling_site()), f"rows by {key and key.names}, {bound}"
+            records = RowRecords(calling_site(), needs_values=True)
+            layout = f"rows by {key and key.names}, {bound}"
             rule = JoinWithin(records, records, *bound, timing.mark, layout)
-            return rule, [_keyed(key, rdd)._partitioned(partitioner) for rdd in sides]
+            state.finish = lambda emitted: _traced(
+                result_timing, in_left_order(rule, sides[0], emitted)
+            )
+            return rule, [_scattered(records, partitioner, _keyed(key, rdd)) for rdd in sides]
 
-        parents, tables = [self._timed, other._timed], Tables(by_first_item(partitioner))
-        state = Stateful(parents, "joinWithin", name, tables, prepare, [on, str(bound)])
-        return TimedDStream(self._ssc, state.emitted(), result_timing)
+        inputs = [(side._timed, side._lateness) for side in (self, other)]
+        tables = Tables(by_first_item(partitioner))
+        state = Closing(inputs, "joinWithin", name, tables, prepare, [on, str(bound)])
+        pairs = state.emitted()
+        return TimedDStream(self._ssc, pairs, RowLateness(pairs, result_timing))
 
     def mapWithState(self, spec: StateSpec, *, name: str | None = None) -> MapWithStateDStream:
         """As for any DStream, and the function may also use the event time and the watermark."""
@@ -146,7 +168,7 @@ class TimedDStream(Timed, DStream):
 
     def _keeping_time(self, method: Callable[..., RDD], function: Any) -> "TimedDStream":
         timed = Derived([self._timed], lambda _, rdd: method(rdd, function))
-        return TimedDStream(self._ssc, timed, self._timing)
+        return TimedDStream(self._ssc, timed, self._lateness)
 
 
 def with_watermark(
@@ -158,8 +180,21 @@ def with_watermark(
         return rdd.keyBy(sorter.timed), sorter
 
     watermark = Watermark(stream._template, prepare, time_of, unit, policy, name)
-    on_time = Derived([watermark], lambda _, batch: batch.records(ON_TIME))
-    return TimedDStream(stream._ssc, on_time, Timing((watermark,)))
+    timing = Timing((watermark,))
+    timed = Derived([watermark], lambda _, batch: _traced(timing, batch.records()))
+    return TimedDStream(stream._ssc, timed, RowLateness(timed, timing))
+
+
+def _traced(timing: Timing, timed: RDD) -> RDD:
+    mark = timing.mark
+    if not mark.has_behind:
+        return timed
+    return timed._then(Apply(partial(traced, mark.before), calling_site()))
+
+
+def _scattered(records: RowRecords, partitioner: Partitioner, keyed: RDD) -> RDD:
+    addressed = keyed._then(Apply(partial(records.scatter, partitioner), calling_site()))
+    return addressed._shuffle(ShuffleAddressed(), partitioner.numPartitions)
 
 
 @dataclass
@@ -195,7 +230,7 @@ def _with_key(key: Key, record: Any) -> tuple[Any, Any]:
 def _key_first(site: Site, index: int, flow: Flow) -> Chunks:
     for timed in flow.columns(site):
         keys, values = zip(*timed.values, strict=True)
-        yield Columns(keys, list(zip(timed.keys, values, strict=True)))
+        yield Columns(instants(keys), list(zip(timed.keys, values, strict=True)))
 
 
 def _of_second(function: Unary, pair: tuple[Any, Any]) -> Any:

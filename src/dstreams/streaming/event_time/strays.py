@@ -1,9 +1,11 @@
-"""Tells the times that a partition has really reached from those that are wrong."""
+"""Tells the times that a partition has really reached from those that are wrong.
+
+The clock cannot: in a backlog, a time may be far ahead of its neighbours and still in the past.
+"""
 
 from collections.abc import Iterable
 
 from dstreams.state.event_time.times import NEVER
-from dstreams.streaming.event_time.progress import Policy
 from dstreams.streaming.event_time.sorting import Sighting
 
 # Less than any mistake of time zone.
@@ -11,15 +13,15 @@ _LEAST_GAP = 600_000_000
 _MEAN_GAPS = 100
 
 
-def lonely_gap(sighting: Sighting, policy: Policy) -> int:
+def lonely_gap(sighting: Sighting, delay: int, jump: int) -> int:
     """A time stands alone if no other is this close before it.
 
-    That is less than `max_jump` only if the records are dense, and went on from further back.
+    That is less than `jump` only if the records are dense, and went on from further back.
     """
     if not sighting.count or sighting.newest in sighting.tail:
-        return policy.max_jump
+        return jump
     unusual = _MEAN_GAPS * (sighting.newest - sighting.oldest) // sighting.count
-    return min(policy.max_jump, max(policy.delay + _LEAST_GAP, unusual))
+    return min(jump, max(delay + _LEAST_GAP, unusual))
 
 
 def reached(start: int, outline: Iterable[int], jump: int, gap: int) -> int:

@@ -22,17 +22,12 @@ class Timing(NamedTuple):
         marks = [watermark.mark for watermark in self.watermarks]
         before = max(NEVER, min(mark.before for mark in marks) - self.lag)
         after = max(NEVER, min(mark.after for mark in marks) - self.lag)
-        return marks[0]._replace(before=before, after=after)
+        has_behind = any(mark.has_behind for mark in marks)
+        return marks[0]._replace(before=before, after=after, has_behind=has_behind)
 
     @property
     def delay(self) -> int:
         return max(watermark.policy.delay for watermark in self.watermarks)
-
-    @property
-    def only(self) -> Watermark:
-        if len(self.watermarks) > 1:
-            raise TypeError("A join has two watermarks. Call lateRecords() on each of its streams.")
-        return self.watermarks[0]
 
     def add_reach(self, reach: Callable[[int], int]) -> None:
         for watermark in self.watermarks:
@@ -79,7 +74,9 @@ class JoinBound(NamedTuple):
     def link(self, left: Timing, right: Timing) -> tuple[Timing, Timing]:
         """The timing of the join's input, and that of its output, which has the left times."""
         for one, other in ((left, right), (right, left)):
-            one.add_reach(lambda time: time + max(self.most, -self.least) + 1)
+            one.add_reach(
+                lambda time: time + max(self.most, -self.least, self.most - self.least) + 1
+            )
             for watermark in one.watermarks:
                 watermark.peers += other.watermarks
         both = Timing((*left.watermarks, *right.watermarks), max(left.lag, right.lag))

@@ -1,7 +1,6 @@
 """The template of `withWatermark`."""
 
 import logging
-import time
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
@@ -14,26 +13,29 @@ from dstreams.checkpoint.parts import Saved
 from dstreams.durations import Duration
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.dataset import RDD
-from dstreams.state.event_time.times import NANOSECONDS, NEVER, Mark, microseconds
+from dstreams.state.event_time.times import FOREVER, NANOSECONDS, NEVER, Mark, microseconds
 from dstreams.streaming.event_time.lanes import Lanes
 from dstreams.streaming.event_time.progress import Policy, Progress
-from dstreams.streaming.event_time.sorting import ON_TIME, Sighting, SortedBatch, Sorter
+from dstreams.streaming.event_time.sorting import Sighting, SortedBatch, Sorter
 from dstreams.streaming.event_time.strays import lonely_gap, reached
 from dstreams.streaming.graph import Batch, Template
 
 MAX_JUMP = timedelta(days=1)
-MAX_AHEAD = timedelta(minutes=10)
+MAX_AHEAD = timedelta(0)
+_NOTABLE_LEAD = 60_000_000
 _NOTABLE_SILENCE = 60_000_000
 
 _log = logging.getLogger("dstreams")
 
 
-def policy(delay: Duration, idle: Duration | None, max_jump: Duration, ahead: Duration) -> Policy:
+def policy(
+    delay: Duration, idle: Duration | None, max_jump: Duration, ahead: Duration | None
+) -> Policy:
     return Policy(
         microseconds(delay, "The delay", least=0),
         None if idle is None else microseconds(idle, "idle"),
         microseconds(max_jump, "maxJump"),
-        microseconds(ahead, "maxAhead", least=0),
+        None if ahead is None else microseconds(ahead, "maxAhead", least=0),
     )
 
 
@@ -57,7 +59,7 @@ class Watermark(Template):
         self.name, self.traits, self.policy = name, (time_of,), policy
         self.progress = Progress()
         self.mark = Mark(unit=unit)
-        # For each operator below, from a time to the first one that nothing open at it takes in.
+        # For each operator below, from a time to the watermark that closes all it can be part of.
         self.reaches: list[Callable[[int], int]] = []
         # The watermarks of the streams that this one is joined with.
         self.peers: list[Watermark] = []
@@ -70,29 +72,35 @@ class Watermark(Template):
     def make(self, batch: Batch, *inputs: Any) -> SortedBatch | None:
         if inputs[0] is None:
             return None
-        progress, before = self.progress, self.progress.watermark
+        progress, clock = self.progress, self._clock(batch)
+        ceiling = clock - self.policy.delay
+        if progress.keep_below(ceiling):
+            _log.warning(
+                "%s withdraws its stored watermark of %s, which is after the clock. If its times "
+                "are right, give it maxAhead=None.",
+                *(self.site, Mark(form="aware").time(progress.withdrawn)),
+            )
+        before = progress.watermark
         records, sorter = self._prepare(inputs[0])
         lanes = self._lanes.of_partitions(batch, records)
         sorted_batch = SortedBatch(records, sorter, before)
-        seen = self._by_lane(batch, sorted_batch, sorter, lanes)
+        seen = self._by_lane(clock, sorted_batch, sorter, lanes)
         lagging = self._lanes.lagging(batch)
-        progress.advance(seen, lagging, self.policy.delay, not batch.is_draining)
+        has_backlog = self._lanes.have_backlog(batch)
+        if not has_backlog:
+            progress.count_awaited(clock, self.policy.max_jump)
+        progress.advance(seen, lagging, self.policy.delay, ceiling, not batch.is_draining)
         self._lanes.balance(progress.lanes_ahead(seen, lagging))
-        self._run_on_if_idle(is_silent=not (seen or self._lanes.have_backlog(batch)))
+        self._run_on_if_idle(ceiling, is_silent=not (seen or has_backlog))
         form = progress.form or "number"
-        self.mark = Mark(before, progress.watermark, batch.is_final, self.mark.unit, form)
+        has_behind = any(sighting.behind for sighting in seen.values())
+        self.mark = Mark(
+            before, progress.watermark, batch.is_final, self.mark.unit, form, has_behind
+        )
         if batch.is_final:
             # Or a job that resumes could open a window again, and emit it twice.
             for reach in self.reaches if progress.newest > NEVER else ():
                 progress.move_to(reach(progress.newest))
-        if late := sum(sighting.late for sighting in seen.values()):
-            _log.warning(
-                "%s left out %s behind its watermark of %s (%s in all). Allow a longer delay, or "
-                "read them from lateRecords().",
-                self.site,
-                "1 late record" if late == 1 else f"{late:,} late records",
-                *(self.mark.time(before), f"{progress.late:,}"),
-            )
         return sorted_batch
 
     def save(self) -> Saved:
@@ -102,51 +110,53 @@ class Watermark(Template):
         self.progress = progress = msgspec.convert(saved.notes, Progress)
         self.mark = self.mark._replace(after=progress.watermark, form=progress.form or "number")
 
+    def _clock(self, batch: Batch) -> int:
+        """The latest time that can be right. It is the same when the batch is replayed."""
+        ahead = self.policy.max_ahead
+        return FOREVER if ahead is None or batch.has_manual_clock else 1000 * batch.clock + ahead
+
     def _by_lane(
-        self, batch: Batch, records: SortedBatch, sorter: Sorter, lanes: list[str | None]
+        self, clock: int, records: SortedBatch, sorter: Sorter, lanes: list[str | None]
     ) -> dict[str | None, Sighting]:
         """The times of each lane that has records. `newest` leaves out any that are doubtful."""
         seen: dict[str | None, Sighting] = {}
         for lane, sighting in zip(lanes, records.sightings, strict=True):
-            if sighting.tail or sighting.late:
+            if sighting.tail or sighting.behind:
                 seen.setdefault(lane, Sighting()).add(sighting)
         progress, sightings, jump = self.progress, list(seen.values()), self.policy.max_jump
-        now = max(1000 * batch.time, time.time_ns() // 1000)
-        bound = progress.clock_bound(sightings, now + self.policy.max_ahead)
         for (lane, sighting), middle in zip(seen.items(), progress.middles(sightings), strict=True):
-            gap = lonely_gap(sighting, self.policy)
-            if (newest := sighting.newest) <= min(middle + gap, bound):
+            gap = lonely_gap(sighting, self.policy.delay, jump)
+            if (newest := sighting.newest) <= min(middle + gap, clock):
                 continue
+            progress.await_clock(time for time in (*sighting.tail, newest) if time > clock)
             indexes = [index for index, its_lane in enumerate(lanes) if its_lane == lane]
-            outline = partial(sorter.outline, gap, bound)
-            times = chain.from_iterable(records.records(ON_TIME)._summaries(outline, indexes))
-            sighting.newest = reached(middle, times, jump, gap)
-            # A lane that has gone ahead of the clock for good is followed at the clock's pace.
-            if min([sighting.oldest, *progress.recent]) > now and progress.recent[1:]:
-                sighting.newest = max(sighting.newest, now)
-            if sighting.newest < newest:
-                self._warn_of(newest, is_after_clock=newest > bound)
+            outline = partial(sorter.outline, gap, clock)
+            times = chain.from_iterable(records.records()._summaries(outline, indexes))
+            start = max(middle, progress.watermark)
+            sighting.newest = reached(start, times, jump, gap)
+            if sighting.newest < newest and not clock < newest <= clock + _NOTABLE_LEAD:
+                self._warn_of(newest, is_after_clock=newest > clock)
         return seen
 
     def _warn_of(self, doubtful: int, is_after_clock: bool) -> None:
         _log.warning(
             "%s keeps a record of %s, but does not move its watermark there: that is %s",
             *(self.site, Mark(form="aware").time(doubtful)),
-            "over maxAhead after the clock. If its time is right, raise maxAhead. A time with no "
-            "zone counts as UTC."
+            "after the clock. A time with no zone counts as UTC. For a simulation, give "
+            "maxAhead=None."
             if is_after_clock
             else "far after the records around it. If such gaps are usual, raise maxJump.",
         )
 
-    def _run_on_if_idle(self, is_silent: bool) -> None:
+    def _run_on_if_idle(self, ceiling: int, is_silent: bool) -> None:
         progress, (delay, idle, *_) = self.progress, self.policy
         # By batches that ran, since a job that is down cannot tell that its input is silent.
         progress.silence = progress.silence + 1000 * self.slide if is_silent else 0
         if idle is not None and progress.silence >= idle:
             if progress.newest > NEVER:
-                progress.move_to(progress.newest + progress.silence - delay)
+                progress.move_to(min(progress.newest + progress.silence - delay, ceiling))
             for peer in self.peers:
-                progress.move_to(peer.mark.after)
+                progress.move_to(min(peer.mark.after, ceiling))
         elif idle is None and progress.silence >= _NOTABLE_SILENCE:
             self._warn_if_waited_for()
 

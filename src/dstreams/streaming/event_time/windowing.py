@@ -11,7 +11,8 @@ from dstreams.state.event_time.sessions import SessionWindows
 from dstreams.state.event_time.shapes import Fixed, Session, Shape
 from dstreams.state.event_time.totals import Totals
 from dstreams.state.store import Rule
-from dstreams.streaming.event_time.timing import Timing, by_first_item
+from dstreams.streaming.event_time.lateness import Closing, Lateness
+from dstreams.streaming.event_time.timing import by_first_item
 from dstreams.streaming.graph import Template
 from dstreams.streaming.stateful import Stateful, Tables
 
@@ -41,13 +42,13 @@ class Windowing:
     def stateful(
         self,
         parent: Template,
-        timing: Timing,
+        lateness: Lateness,
         workers: int,
         scatter: Callable[[Any, Partitioner], tuple[Totals, RDD]],
         traits: Sequence[Any] = (),
     ) -> Stateful:
         """`scatter` runs the map side on a batch of the parent."""
-        shape, emits_updates = self._shape, self._mode == "update"
+        shape, emits_updates, timing = self._shape, self._mode == "update", lateness.timing
         partitioner = Partitioner(workers if self._keys else 1)
 
         def prepare(made: Any) -> tuple[Rule, list[RDD]]:
@@ -57,8 +58,8 @@ class Windowing:
                 return PaneWindows(shape, totals, emits_updates, timing.mark, layout), [partials]
             return SessionWindows(shape, totals, emits_updates, timing.mark, layout), [partials]
 
-        timing.add_reach(shape.last_end)
+        timing.add_reach(shape.closed_at)
         tables = Tables(by_first_item(partitioner) if isinstance(shape, Fixed) else partitioner)
         results = [(n, str(a), a.column, a.folding) for n, a in sorted(self.aggregates.items())]
         traits = [str(shape), self._mode, *self._keys, results, *traits]
-        return Stateful([parent], "windowAggregate", self._name, tables, prepare, traits)
+        return Closing([(parent, lateness)], "windowAggregate", self._name, tables, prepare, traits)
