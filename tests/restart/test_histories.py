@@ -152,6 +152,15 @@ def test_a_file_that_is_removed_under_a_live_job_stops_it(tmp_path, pattern, is_
     assert not path.exists()
 
 
+def test_a_plan_that_has_gone_is_refused_until_it_is_discarded(tmp_path):
+    run(tmp_path, SAVERS["Files"], 0)
+    next(tmp_path.glob("ckpt/*/plan")).unlink()
+    with pytest.raises(DamagedDataError, match="plan is missing"):
+        run(tmp_path, SAVERS["Files"], 1)
+    run(tmp_path, SAVERS["Files"], 1, discard="plan")
+    assert published(tmp_path / "out") == [[1], [2]]
+
+
 def test_a_second_driver_is_refused_even_if_the_lock_file_has_gone(tmp_path):
     from dstreams.checkpoint.stores import LocalStore
 

@@ -56,6 +56,8 @@ class Manifest(msgspec.Struct):
     processed: int | None = None
     # The keys of operators that have left the program. A sink's store may still know one.
     retired: list[str] = []
+    # Whether a plan has been written. Without it, a batch in flight could not be repeated.
+    has_plan: bool = False
 
 
 class Plan(msgspec.Struct, omit_defaults=True):

@@ -26,6 +26,7 @@ class Run:
     # What an earlier driver committed, and the batch that it had begun after that.
     manifest: Manifest | None = None
     unfinished: Plan | None = None
+    has_plan = False
     # Inherited files that only workers read, and that are not in the folder, with their lengths.
     unmirrored: Mapping[str, int] = {}
 
@@ -118,12 +119,14 @@ class DurableRun(Run):
             return
         self.manifest = decode(manifest, Manifest, f"{where}/manifest")
         latest = None if plan is None else decode(plan, Plan, f"{where}/plan")
+        self.has_plan = latest is not None
         if latest and latest.time > self.manifest.time:
             self.unfinished = latest
 
     def log_plan(self, plan: Plan, logs: Iterable[Extent]) -> None:
         self._store.keep(self._name, list(logs))
         self._store.write(self._name, "plan", encode(plan))
+        self.has_plan = True
 
     def commit(self, zero: int, time: int, processed: int, saved: Mapping[Identity, Saved]) -> None:
         parts = {part for one in saved.values() for part in one.parts}
@@ -137,7 +140,7 @@ class DurableRun(Run):
         # If the write fails, either manifest may be the one on disk.
         self._committed |= parts
         retired = sorted(self.used_keys.difference(identity.key for identity in saved))
-        manifest = Manifest(zero, time, entries, processed, retired)
+        manifest = Manifest(zero, time, entries, processed, retired, self.has_plan)
         self._store.write(self._name, "manifest", encode(manifest))
         self._committed = parts
         self._store.prune(self._name)

@@ -10,6 +10,7 @@ from dstreams.checkpoint.manifest import Plan
 from dstreams.checkpoint.matching import DISCARD_SETTING
 from dstreams.checkpoint.run import Run
 from dstreams.engine.task import collecting_rejects
+from dstreams.errors import DamagedDataError
 from dstreams.pipeline.sites import on_behalf_of
 from dstreams.rdd.context import SparkContext
 from dstreams.sources.contract import Surroundings
@@ -62,6 +63,12 @@ class Batches:
         self._is_draining = is_draining
         self._nodes.enter_context(nodes_prepared(context, run, self._templates))
         discard = (context._conf.get(DISCARD_SETTING) or "").split(",")
+        if run.manifest and run.manifest.has_plan and not run.has_plan and "plan" not in discard:
+            raise DamagedDataError(
+                f"The checkpoint is damaged: {run.folder}/plan is missing. Put it back. Or restart "
+                f"once with --conf {DISCARD_SETTING}=plan. State and sinks then stay exact, but "
+                "foreachRDD may see its last batch again with other input."
+            )
         saved = identify(self._templates, run, discard)
         if manifest := run.manifest:
             unfinished = run.unfinished.time if run.unfinished else None
