@@ -1,9 +1,11 @@
 """Spells values for stores that have few types."""
 
 import contextlib
+import math
 import numbers
+import re
 from collections.abc import Callable, Mapping
-from datetime import date, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -32,7 +34,7 @@ def plain(value: Any) -> Any:
 
 
 def as_text(value: Any) -> str | bytes:
-    """Text and bytes as they are, times in ISO format, and anything nested as JSON."""
+    """Text and bytes as they are, times in ISO format and UTC, and anything nested as JSON."""
     match value := plain(value):
         case str() | bytes():
             return value
@@ -40,6 +42,8 @@ def as_text(value: Any) -> str | bytes:
             return "true" if value else "false"
         case int() | float() | Decimal() | UUID():
             return str(value)
+        case datetime():
+            return in_utc(value).isoformat()
         case date() | time():
             return value.isoformat()
         case timedelta():
@@ -47,7 +51,20 @@ def as_text(value: Any) -> str | bytes:
     return as_json(value)
 
 
+def in_utc(moment: datetime) -> datetime:
+    """So that one instant has one spelling. A time without a zone stays as it is."""
+    return moment if moment.utcoffset() is None else moment.astimezone(UTC)
+
+
 def as_json(value: Any) -> str:
+    text = loose_json(value)
+    if "null" in text:
+        _check_finite(value)
+    return text
+
+
+def loose_json(value: Any) -> str:
+    """JSON in which NaN and infinity have become null."""
     try:
         return _JSON.encode(value).decode()
     except (TypeError, ValueError) as error:
@@ -64,7 +81,10 @@ def as_texts(values: list[Any]) -> list[Any]:
         return list(map(repr, values))
     if kinds == {dict}:
         with contextlib.suppress(TypeError, ValueError):  # One at a time, the culprit is named.
-            return _JSON.encode_lines(values).decode().split("\n")[:-1]
+            lines = _JSON.encode_lines(values).decode()
+            if "null" in lines:
+                _check_finite(values)
+            return lines.split("\n")[:-1]
     texts = [None if value is None else as_text(value) for value in values]
     check_unicode([text for text in texts if type(text) is str])
     return texts
@@ -83,6 +103,20 @@ def unfit(value: Any, why: str, column: str | None = None) -> SchemaError:
     return SchemaError(f"{value!r:.200}{place} cannot be stored: {why}. Map it to another value.")
 
 
+def _check_finite(value: Any) -> None:
+    # A search of the packed value spares most values the walk.
+    with contextlib.suppress(OverflowError):
+        if not _PACKED_NON_FINITE.search(_PACKED.encode(value)):
+            return
+    pending = [msgspec.to_builtins(value, enc_hook=_for_json)]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, NESTED):
+            pending += item.values() if isinstance(item, Mapping) else item
+        elif isinstance(item, float) and not math.isfinite(item):
+            raise unfit(item, "JSON would turn it into a null")
+
+
 def _for_json(value: Any) -> Any:
     if isinstance(value, NESTED):
         return dict(value) if isinstance(value, Mapping) else list(value)
@@ -92,6 +126,8 @@ def _for_json(value: Any) -> Any:
 
 
 _JSON = msgspec.json.Encoder(enc_hook=_for_json)
+_PACKED = msgspec.msgpack.Encoder(enc_hook=_for_json)
+_PACKED_NON_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
 _BUILT_IN: list[tuple[Any, Callable[[Any], Any]]] = [
     (str, str.__str__),
     (numbers.Integral, int),

@@ -79,7 +79,9 @@ def _of_frame(frame: "pl.DataFrame", columns: tuple[str, ...]) -> Iterator[Table
     for part in (frame[list(columns)] if columns else frame).iter_slices(_FRAME_ROWS):
         cells = [None] * (part.height * part.width)
         for index, column in enumerate(part):
-            cells[index :: part.width] = column.to_list()
+            is_zoned = getattr(column.dtype, "time_zone", None)
+            values = column.dt.convert_time_zone("UTC") if is_zoned else column
+            cells[index :: part.width] = values.to_list()
         yield Table(tuple(part.columns), cells, part.schema)
 
 

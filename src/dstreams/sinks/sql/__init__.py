@@ -69,7 +69,9 @@ class Sql(OrderedSink):
             for index in table.indexes(target.key):
                 if None in types[index] and None in table.column(index):
                     raise unfit(None, "a key cannot be null", names[index])
-            if target.mode == "upsert":
+            # Equal values of different types, or equal decimals, may be different keys as text.
+            kinds = [types[index] for index in table.indexes(target.key)]
+            if target.mode == "upsert" and all(len(k) == 1 and k != {"decimal"} for k in kinds):
                 table = _last_of_each_key(table, target.key)
             elif target.mode == "increment":
                 self._check_amounts(table, types)

@@ -1,12 +1,12 @@
 """The types of columns, under names that are the same for every database."""
 
 from collections.abc import Iterable, Mapping
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from dstreams.sinks.cells import NESTED, plain, unfit
+from dstreams.sinks.cells import NESTED, in_utc, plain, unfit
 from dstreams.sinks.tables import Table
 
 # For each column, the types of its values. None stands for a null.
@@ -38,7 +38,7 @@ def declared_types(schema: Any) -> dict[str, str]:
 
 
 def typed_columns(table: Table) -> tuple[Table, Types]:
-    """The table with values of built-in types only, and those types."""
+    """The table with values of built-in types only and instants in UTC, and those types."""
     types: Types = []
     for index, name in enumerate(table.names):
         values = table.column(index)
@@ -49,8 +49,14 @@ def typed_columns(table: Table) -> tuple[Table, Types]:
         found = {_NAMES[kind] for kind in classes}
         if table.schema and not isinstance(table.schema[name], _untyped_dtypes()):
             found = found & {None} | {_declared(name, table.schema[name])}
-        elif datetime in classes and any(getattr(value, "tzinfo", None) for value in values):
-            found = found - {"datetime"} | {"zoned datetime"}
+        elif datetime in classes:
+            # By identity, since not every kind of zone has a hash.
+            zones = {id(value.tzinfo) for value in values if type(value) is datetime}
+            found.remove("datetime")
+            found |= {"datetime" if zone == id(None) else "zoned datetime" for zone in zones}
+            if zones - {id(None), id(UTC)}:
+                values = [in_utc(v) if type(v) is datetime else v for v in values]
+                table.cells[index :: len(table.names)] = values
         types.append(found)
     return table, types
 
@@ -60,6 +66,8 @@ def common_type(found: Iterable[str | None]) -> str | None:
     types = set(found) - {None}
     if len(types) > 1 and types <= {"integer", "wide integer", "float", "decimal"}:
         return "float" if types == {"integer", "float"} else "decimal"
+    if types == {"datetime", "zoned datetime"}:
+        return "zoned datetime"
     return types.pop() if len(types) == 1 else None
 
 

@@ -1,9 +1,7 @@
 """What writing a batch has in common in every database."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby
-from operator import itemgetter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from dstreams.errors import ServiceError
@@ -27,6 +25,14 @@ class Target(NamedTuple):
     mode: str
     key: tuple[str, ...]
     declared: Mapping[str, str]
+
+
+class Column(NamedTuple):
+    """A column of a table that exists."""
+
+    type: str
+    is_required: bool
+    has_default: bool
 
 
 class Database(Service[C]):
@@ -101,20 +107,44 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(map(quoted, names))
 
 
+def assignments(
+    target: Target, names: Iterable[str], addition: str, given: Mapping[str, str] | None = None
+) -> str:
+    """What follows SET. `addition` is an expression of {old} and {new}.
+
+    The table must be called `stored`. New values are `given`, or else in the row `excluded`.
+    """
+    change = addition if target.mode == "increment" else "{new}"
+    return ", ".join(
+        f"{quoted(name)} = "
+        + change.format(
+            old=f"stored.{quoted(name)}", new=given[name] if given else f"excluded.{quoted(name)}"
+        )
+        for name in names
+        if name not in target.key
+    )
+
+
 def on_conflict(target: Target, names: Iterable[str], addition: str) -> str:
-    """`addition` is an expression of {old} and {new}. The table must be called `stored`."""
     if target.mode == "append":
         return ""
-    change = addition if target.mode == "increment" else "{new}"
-    changes = ", ".join(
-        f"{column} = " + change.format(old=f"stored.{column}", new=f"excluded.{column}")
-        for column in (quoted(name) for name in names if name not in target.key)
-    )
+    changes = assignments(target, names, addition)
     action = f"UPDATE SET {changes}" if changes else "NOTHING"
     return f"ON CONFLICT ({listed(target.key)}) DO {action}"
 
 
-def by_columns(blocks: Iterable[Block]) -> Iterator[tuple[tuple[str, ...], Iterator[Any]]]:
-    """The payloads, in runs that have the same columns."""
-    for names, run in groupby(blocks, itemgetter(0)):
-        yield names, map(itemgetter(2), run)
+def has_column_rules(target: Target, names: Collection[str], columns: Mapping[str, Column]) -> bool:
+    """Whether a change to a stored row could fail, or have an effect, if it were taken as new."""
+    return any(
+        column.is_required and target.mode == "increment" and name not in target.key
+        if name in names
+        else column.is_required or column.has_default
+        for name, column in columns.items()
+    )
+
+
+def changed_by_column(value: Any, name: str, kind: str) -> ServiceError:
+    return ServiceError(
+        f"The column {name!r} is of the type {kind}, which would change {value!r:.200}. Give the "
+        "column another type, or convert the values first."
+    )

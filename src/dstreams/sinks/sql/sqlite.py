@@ -4,16 +4,19 @@ import contextlib
 import math
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from dstreams.sinks.cells import INT64, as_texts, check_unicode, unfit
 from dstreams.sinks.contract import Delivery
-from dstreams.sinks.sql import database, progress
+from dstreams.sinks.sql import progress
 from dstreams.sinks.sql.column_types import Types
-from dstreams.sinks.sql.database import Block, Database, Target, listed, quoted
+from dstreams.sinks.sql.database import Block, Database, Target
+from dstreams.sinks.sql.sqlite_table import SqliteTable
 from dstreams.sinks.tables import Table
+from dstreams.storage.durable import sync
 from dstreams.storage.paths import local_path
 
 if TYPE_CHECKING:
@@ -26,14 +29,7 @@ _TYPES = {
     "float": "REAL",
     "bytes": "BLOB",
 }
-# The lowest limit that any build of SQLite has.
-_MOST_VARIABLES = 999
 _LOCK_SECONDS = 1
-# `+` turns an overflow into a float, where `sum` raises an error.
-_ADDITION = (
-    "CASE WHEN {old} + {new} BETWEEN -9e18 AND 9e18 THEN {old} + {new} "
-    "ELSE (SELECT sum(part) FROM (SELECT {old} AS part UNION ALL SELECT {new})) END"
-)
 
 
 class Sqlite(Database["Connection"]):
@@ -52,10 +48,17 @@ class Sqlite(Database["Connection"]):
     def connect(self) -> "Connection":
         import sqlite3
 
-        os.makedirs(os.path.dirname(self._path), exist_ok=True)
-        return sqlite3.connect(
+        folders = [folder for folder in Path(self._path).parents if not folder.exists()]
+        for folder in reversed(folders):
+            folder.mkdir(exist_ok=True)
+            sync(str(folder.parent))
+        db = sqlite3.connect(
             self._path, _LOCK_SECONDS, isolation_level=None, check_same_thread=False
         )
+        # A commit deletes the journal. Only EXTRA makes that survive a loss of power.
+        db.execute("PRAGMA synchronous = EXTRA")
+        db.execute("PRAGMA foreign_keys = ON")
+        return db
 
     def is_transient(self, error: Exception) -> bool:
         return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
@@ -88,13 +91,13 @@ class Sqlite(Database["Connection"]):
 
     def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
         with self._transaction(target) as db:
-            if not db.execute("SELECT 1 FROM pragma_table_info(?)", target.path[-1:]).fetchall():
+            if not (table := SqliteTable(db, target)).columns:
                 raise self.absence(target)
             db.execute(f"CREATE TABLE IF NOT EXISTS {progress.TABLE} {progress.COLUMNS}")
             done = progress.Progress(db, progress.TABLE, "?", delivery)
             done.advance((), self.name)
             if done.claim():
-                self._insert(db, target, blocks)
+                table.insert(blocks)
 
     @contextlib.contextmanager
     def _transaction(self, target: Target) -> Iterator["Connection"]:
@@ -105,22 +108,6 @@ class Sqlite(Database["Connection"]):
             db.execute("BEGIN IMMEDIATE")
             yield db
             db.execute("COMMIT")
-
-    def _insert(self, db: "Connection", target: Target, blocks: Iterable[Block]) -> None:
-        table = quoted(*target.path)
-        for names, payloads in database.by_columns(blocks):
-            # The table's own rule for a conflict might drop the row.
-            head = f"INSERT OR ABORT INTO {table} AS stored ({listed(names)}) VALUES"
-            tail = database.on_conflict(target, names, _ADDITION)
-            row, count = f"({','.join('?' * len(names))})", max(1, _MOST_VARIABLES // len(names))
-            # The rows of one statement take effect in order, so a key may come several times.
-            for cells in map(self.decode, payloads):
-                for rows in (count, 1):
-                    size = rows * len(names)
-                    ends = range(size, len(cells) + 1, size)
-                    statement = f"{head} {','.join([row] * rows)} {tail}"
-                    db.executemany(statement, (cells[end - size : end] for end in ends))
-                    cells = cells[len(ends) * size :]
 
 
 def _check(name: str, values: list[Any], found: set[str | None]) -> None:
