@@ -71,8 +71,8 @@ def parquet(frame, **options):
         ("csv", PAIR, {"sep": ";"}, "no option 'sep'.*separator"),
         ("csv", PAIR, {"separator": "::"}, "one ASCII character"),
         ("csv", PAIR, {"header": "false"}, "True or False"),
-        ("csv", {"a": list[int]}, {}, "cannot hold column 'a'"),
-        ("json", {"a": bytes}, {}, "cannot hold column 'a'"),
+        ("csv", PAIR, {"encoding": "klingon"}, "Unknown encoding"),
+        ("json", PAIR, {"encoding": "utf-7"}, "cannot be cut into lines"),
         ("parquet", None, {}, "needs a schema"),
         ("text", PAIR, {}, "one String column"),
     ],
@@ -119,7 +119,7 @@ def test_json_as_saved(read, data):
 
 
 @pytest.mark.parametrize(
-    "line", ["{", "null", "7", '[{"n":1}]', "{}{}", "{},", '{"n":\n1}', '{"x":tru}', '{"n":NaN}']
+    "line", ["{", "null", "7", '[{"n":1}]', "{}{}", "{},", '{"n":\n1}', '{"x":tru}']
 )
 def test_a_malformed_json_line_is_refused(read, line):
     with pytest.raises(SchemaError, match=r"\.json: the line"):
@@ -129,7 +129,7 @@ def test_a_malformed_json_line_is_refused(read, line):
 @pytest.mark.parametrize(
     ("dtype", "text", "value", "misfits"),
     [
-        (int, "-5", -5, ['"1"', "1.5", "1.0", "true", "[1]", str(2**63), str(10**40)]),
+        (int, "-5", -5, ['"1"', "1.5", "NaN", "true", "[1]", str(2**63), str(10**40)]),
         (pl.UInt8, "255", 255, ["256", "-1"]),
         (float, "2", 2.0, ['"2"', "true", str(2**53 + 1)]),
         (str, '"\\u00e9"', "é", ["1", "true", "{}"]),
@@ -281,7 +281,11 @@ BARE = st.text('x" ', max_size=4).filter(lambda cell: not cell.startswith('"'))
 def test_csv_agrees_with_the_standard_library_wherever_it_is_cut(tmp_path, rows, ending, step):
     text = ending.join(",".join(row) for row in [("a", "b"), *rows])
     parsed = list(csv.reader(io.StringIO(text, newline="")))[1:]
-    expected = [(a or None, b or None) for a, b in parsed if (a + b).strip()]
+    expected = [
+        tuple(cell if written else None for cell, written in zip(cells, row, strict=True))
+        for cells, row in zip(parsed, rows, strict=True)
+        if "".join(row).strip()
+    ]
     form = frame_format("csv", {"a": str, "b": str})
     assert follow(form, tmp_path / "f", text.encode(), step, growing=True) == expected
 
@@ -362,6 +366,6 @@ def test_parquet_misfits(read, values, dtype):
         read("parquet", parquet(pl.DataFrame({"v": values})), {"v": dtype})
 
 
-def test_a_column_that_parquet_lacks_is_an_error(read):
-    with pytest.raises(SchemaError, match="column 'n' is not among"):
-        read("parquet", parquet(pl.DataFrame({"name": ["a"]})))
+def test_parquet_with_none_of_the_columns_is_an_error(read):
+    with pytest.raises(SchemaError, match="column 'name' is not among"):
+        read("parquet", parquet(pl.DataFrame({"other": ["a"]})))

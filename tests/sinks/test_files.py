@@ -78,13 +78,11 @@ def test_round_trips(save, format, kind):
 
 @pytest.mark.parametrize("format", READERS)
 def test_frame_stream_reads_what_the_sink_wrote(save, inline, tmp_path, format):
-    # The CSV reader takes empty text for a null.
-    rows = [row for row in ROWS if row["text"] != "" or format != "csv"]
-    save(rows, format, SCHEMA)
+    save(ROWS, format, SCHEMA)
     with Job(inline) as job:
         seen = job.watch_frames(job.ssc.frameStream(tmp_path / "batch-*", format, SCHEMA))
         job.ssc.drain()
-    assert_frame_equal(*seen.values(), pl.DataFrame(rows, SCHEMA), check_row_order=False)
+    assert_frame_equal(*seen.values(), pl.DataFrame(ROWS, SCHEMA), check_row_order=False)
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,11 @@ number to text), so types are checked here and Polars only stores the values.
 
 import numbers
 import reprlib
-from collections.abc import Callable, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import cache
 from itertools import chain
 from types import NoneType
 from typing import Any, get_args, get_origin
@@ -17,8 +19,13 @@ import polars as pl
 
 from dstreams.errors import SchemaError
 
-# Builds a column that is neither a list nor a struct from its name, values and type.
-BuildScalars = Callable[[str, Sequence[Any], pl.DataType], pl.Series]
+# Is told the index of each value that does not fit. If it returns, the column is built all the
+# same, and what it holds at that index means nothing.
+OnMisfit = Callable[[int, SchemaError], None]
+# Builds a column that is not nested from its name, values and type.
+BuildScalars = Callable[[str, Sequence[Any], pl.DataType, OnMisfit], pl.Series]
+
+MAX_TYPE_DEPTH = 32
 
 _DTYPE_OF_CLASS: dict[type, pl.DataType] = {
     bool: pl.Boolean(),
@@ -43,6 +50,10 @@ _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 100
 
 
+def refuse(index: int, error: SchemaError) -> None:
+    raise error
+
+
 def as_schema(schema: Any) -> pl.Schema:
     """Turn a mapping of column names to Polars or Python types into a Polars schema."""
     if not isinstance(schema, Mapping) or not schema:
@@ -53,48 +64,71 @@ def as_schema(schema: Any) -> pl.Schema:
     return pl.Schema({name: _as_dtype(name, kind) for name, kind in schema.items()})
 
 
-def frame_from_rows(rows: list[Any], schema: pl.Schema) -> pl.DataFrame:
+def frame_from_rows(
+    rows: list[Any], schema: pl.Schema, scalars: BuildScalars | None = None
+) -> pl.DataFrame:
     """Build a frame from dicts or namedtuples (by name), tuples or lists, or bare values."""
     columns = zip(schema.items(), _transpose(rows, schema), strict=True)
-    return pl.DataFrame([build_column(name, values, dtype) for (name, dtype), values in columns])
+    scalars = scalars or build_scalars
+    return pl.DataFrame([build_column(name, v, dtype, scalars) for (name, dtype), v in columns])
 
 
-def build_scalars(name: str, values: Sequence[Any], dtype: pl.DataType) -> pl.Series:
+def build_scalars(
+    name: str, values: Sequence[Any], dtype: pl.DataType, on_misfit: OnMisfit = refuse
+) -> pl.Series:
     """Store values of the type's own Python class, if none of them changes on the way."""
     column = _store(name, values, dtype)
     if column is not None:
         return column
-    while len(values) > 1:
-        half = len(values) // 2
-        values = values[:half] if _store(name, values[:half], dtype) is None else values[half:]
-    if isinstance(dtype, pl.Datetime) and isinstance(values[0], datetime):
-        raise misfit(name, dtype, values[0], "Give both the same time zone and precision.")
-    raise misfit(name, dtype, values[0])
+    fitting = list(values)
+    for index in _misfits(name, values, dtype, 0):
+        is_time = isinstance(dtype, pl.Datetime) and isinstance(values[index], datetime)
+        fix = "Give both the same time zone and precision." if is_time else ""
+        on_misfit(index, misfit(name, dtype, values[index], fix))
+        fitting[index] = None
+    column = _store(name, fitting, dtype)
+    if column is None:
+        raise SchemaError(f"The values of column {name!r} cannot be stored together as {dtype}.")
+    return column
 
 
 def build_column(
-    name: str, values: Sequence[Any], dtype: pl.DataType, scalars: BuildScalars = build_scalars
+    name: str,
+    values: Sequence[Any],
+    dtype: pl.DataType,
+    scalars: BuildScalars = build_scalars,
+    on_misfit: OnMisfit = refuse,
 ) -> pl.Series:
-    """Build a column of any type, taking lists and structs apart down to their scalars."""
+    """Build a column of any type, taking lists, maps and structs apart down to their scalars."""
+    if not dtype.is_nested():
+        return scalars(name, values, dtype, on_misfit)
+    parts = _parts(name, values, dtype, on_misfit)
     if isinstance(dtype, pl.Struct):
-        records = [{} if value is None else _as_record(name, value, dtype) for value in values]
+        records = [part or {} for part in parts]
         fields = {
-            key: build_column(f"{name}.{key}", [r.get(key) for r in records], inner, scalars)
+            key: build_column(
+                f"{name}.{key}", [r.get(key) for r in records], inner, scalars, on_misfit
+            )
             for key, inner in pl.Schema(dtype.to_schema()).items()
         }
-        present = pl.Series([value is not None for value in values], dtype=pl.Boolean)
+        present = pl.Series([part is not None for part in parts], dtype=pl.Boolean)
         return nest_fields(fields, present).alias(name)
-    if isinstance(dtype, pl.List | pl.Array):
-        size = dtype.size if isinstance(dtype, pl.Array) else None
-        for value in values:
-            fits = isinstance(value, list | tuple) and size in (None, len(value))
-            if not fits and value is not None:
-                raise misfit(name, dtype, value)
-        items = list(chain.from_iterable(filter(None, values)))
-        lengths = pl.Series([None if v is None else len(v) for v in values], dtype=pl.Int64)
-        flat = build_column(f"{name}[]", items, item_type(dtype), scalars)
-        return nest_items(flat, lengths).cast(dtype).alias(name)
-    return scalars(name, values, dtype)
+    items = list(chain.from_iterable(filter(None, parts)))
+    lengths = pl.Series([None if part is None else len(part) for part in parts], dtype=pl.Int64)
+    flat = build_column(f"{name}[]", items, item_type(dtype), scalars, by_item(on_misfit, lengths))
+    if isinstance(dtype, pl.Map) and (keyless := flat.struct.field("key").is_null()).any():
+        for index in keyless.arg_true():
+            by_item(on_misfit, lengths)(index, misfit(name, dtype, items[index]))
+        entries = nest_items(flat, lengths)
+        has_key = pl.element().struct.field("key").is_not_null()
+        return entries.list.filter(has_key).cast(dtype).alias(name)
+    return nest_items(flat, lengths).cast(dtype).alias(name)
+
+
+def by_item(on_misfit: OnMisfit, lengths: pl.Series) -> OnMisfit:
+    """Blames the list that holds an item, where lists of these lengths lie end to end."""
+    ends = cache(lambda: lengths.fill_null(0).cum_sum().to_list())
+    return lambda index, error: on_misfit(bisect_right(ends(), index), error)
 
 
 def nest_fields(fields: dict[str, pl.Series], present: pl.Series) -> pl.Series:
@@ -109,15 +143,56 @@ def nest_items(items: pl.Series, lengths: pl.Series) -> pl.Series:
     return positions.list.eval(pl.lit(items).gather(pl.element()))
 
 
-def item_type(dtype: pl.List | pl.Array) -> pl.DataType:
-    return dtype.inner if isinstance(dtype.inner, pl.DataType) else dtype.inner()
+def item_type(dtype: Any) -> pl.DataType:
+    """What a list or an array holds, or the entries of a map."""
+    if isinstance(dtype, pl.Map):
+        return pl.Struct({"key": dtype.key, "value": dtype.value})
+    return dtype.inner if isinstance(dtype.inner, pl.DataType) else dtype.inner()  # type: ignore[no-any-return]
 
 
 def scalar_types(dtype: pl.DataType) -> list[pl.DataType]:
     """The types at the leaves of a type that may be nested."""
     if isinstance(dtype, pl.Struct):
         return [leaf for t in pl.Schema(dtype.to_schema()).dtypes() for leaf in scalar_types(t)]
-    return scalar_types(item_type(dtype)) if isinstance(dtype, pl.List | pl.Array) else [dtype]
+    return scalar_types(item_type(dtype)) if dtype.is_nested() else [dtype]
+
+
+def scalar_columns(column: pl.Series) -> list[pl.Series]:
+    """The values at the leaves of a column that may be nested."""
+    if isinstance(column.dtype, pl.Struct):
+        return [leaf for field in column.struct.unnest() for leaf in scalar_columns(field)]
+    if column.dtype.is_nested():
+        return scalar_columns(column.cast(pl.List(item_type(column.dtype))).explode())
+    return [column]
+
+
+def map_scalars(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Change the values at the leaves of a column that may be nested."""
+    if isinstance(column.dtype, pl.Struct):
+        fields = {field.name: map_scalars(field, change) for field in column.struct.unnest()}
+        return nest_fields(fields, column.is_not_null()).alias(column.name)
+    if not column.dtype.is_nested():
+        return change(column).alias(column.name)
+    items, lengths = flatten(column)
+    items = map_scalars(items, change)
+    lists = nest_items(items, lengths).alias(column.name)
+    if isinstance(column.dtype, pl.Map):
+        return lists.cast(pl.Map(*items.struct.schema.dtypes()))
+    return lists
+
+
+def flatten(column: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The items of lists, arrays or maps, and their lengths, as `nest_items` takes them."""
+    lists = column.cast(pl.List(item_type(column.dtype)))
+    lengths = lists.list.len().cast(pl.Int64)
+    return lists.filter(lengths > 0).explode(), lengths
+
+
+def without_surrogates(value: Any) -> Any:
+    """A value whose text has U+FFFD for each half of an emoji, which UTF-8 cannot spell."""
+    if isinstance(value, str) and not value.isascii():
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return value
 
 
 def misfit(name: str, dtype: pl.DataType, value: Any, fix: str = "") -> SchemaError:
@@ -129,17 +204,29 @@ def shorten(value: Any) -> str:
     return _SHORT.repr(value)
 
 
-def _as_dtype(name: str, kind: Any) -> pl.DataType:
+def _as_dtype(name: str, kind: Any, depth: int = 0) -> pl.DataType:
     if not isinstance(name, str):
         raise TypeError(f"A schema's column names are strings, but one is {name!r}.")
+    if depth > MAX_TYPE_DEPTH:
+        raise TypeError(
+            f"The type of column {name!r} is nested over {MAX_TYPE_DEPTH} deep. Flatten it."
+        )
+
+    def inner(kind: Any) -> pl.DataType:
+        return _as_dtype(name, kind, depth + 1)
+
     if get_origin(kind) is list:
-        return pl.List(_as_dtype(name, get_args(kind)[0]))
+        return pl.List(inner(get_args(kind)[0]))
+    if get_origin(kind) is dict:
+        return pl.Map(*map(inner, get_args(kind)))
     if isinstance(kind, pl.List):
-        return pl.List(_as_dtype(name, kind.inner))
+        return pl.List(inner(kind.inner))
     if isinstance(kind, pl.Array):
-        return pl.Array(_as_dtype(name, kind.inner), kind.size)
+        return pl.Array(inner(kind.inner), kind.size)
+    if isinstance(kind, pl.Map):
+        return pl.Map(inner(kind.key), inner(kind.value))
     if isinstance(kind, pl.Struct) and kind.fields:
-        return pl.Struct({field.name: _as_dtype(name, field.dtype) for field in kind.fields})
+        return pl.Struct({field.name: inner(field.dtype) for field in kind.fields})
     dtype = kind
     if isinstance(kind, type):
         dtype = _DTYPE_OF_CLASS.get(kind)
@@ -153,7 +240,7 @@ def _as_dtype(name: str, kind: Any) -> pl.DataType:
     raise TypeError(
         f"Column {name!r} cannot have the type {kind!r}. Use a complete Polars type, such as "
         "pl.Int32, pl.Decimal(10, 2) or pl.List(pl.String), or one of "
-        f"{', '.join(known.__name__ for known in _DTYPE_OF_CLASS)} and list[...]."
+        f"{', '.join(known.__name__ for known in _DTYPE_OF_CLASS)}, list[...] and dict[...]."
     )
 
 
@@ -163,6 +250,17 @@ def _classes(dtype: pl.DataType) -> type | tuple[type, ...]:
     if dtype.is_float():
         return (float, numbers.Integral)
     return _CLASSES_OF_DTYPE.get(type(dtype), ())
+
+
+def _misfits(name: str, values: Sequence[Any], dtype: pl.DataType, start: int) -> Iterator[int]:
+    """The indexes of the culprits among values that cannot be stored."""
+    if len(values) == 1:
+        yield start
+        return
+    half = len(values) // 2
+    for part, offset in (values[:half], start), (values[half:], start + half):
+        if _store(name, part, dtype) is None:
+            yield from _misfits(name, part, dtype, offset)
 
 
 def _store(name: str, values: Sequence[Any], dtype: pl.DataType) -> pl.Series | None:
@@ -218,12 +316,29 @@ def _is_exact(value: Any, dtype: pl.DataType) -> bool:
     return getattr(value, "tzinfo", None) is None
 
 
-def _as_record(name: str, value: Any, dtype: pl.DataType) -> Mapping[str, Any]:
-    if isinstance(value, dict | Mapping):
-        return value
+def _parts(name: str, values: Sequence[Any], dtype: pl.DataType, on_misfit: OnMisfit) -> list[Any]:
+    """Each value as the fields of a struct, the items of a list, or the entries of a map."""
+    plain = {pl.Struct: dict, pl.List: list}.get(type(dtype), NoneType)
+    if set(map(type, values)) <= {plain, NoneType}:
+        return list(values)
+    parts = [_as_parts(value, dtype) for value in values]
+    for index, value in enumerate(values):
+        if parts[index] is None and value is not None:
+            on_misfit(index, misfit(name, dtype, value))
+    return parts
+
+
+def _as_parts(value: Any, dtype: pl.DataType) -> Any:
+    if isinstance(dtype, pl.List | pl.Array):
+        size = dtype.size if isinstance(dtype, pl.Array) else None
+        return value if isinstance(value, list | tuple) and size in (None, len(value)) else None
     if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return dict(zip(value._fields, value, strict=True))
-    raise misfit(name, dtype, value)
+        value = dict(zip(value._fields, value, strict=True))
+    if not isinstance(value, dict | Mapping):
+        return None
+    if isinstance(dtype, pl.Map):
+        return [{"key": key, "value": item} for key, item in value.items()]
+    return value
 
 
 def _transpose(rows: list[Any], schema: pl.Schema) -> list[Sequence[Any]]:
@@ -242,7 +357,7 @@ def _cells(row: Any, names: list[str], first_type: pl.DataType) -> Sequence[Any]
     """One row's values in the order of the schema."""
     single = len(names) == 1
     if isinstance(row, dict | Mapping):
-        is_bare = single and isinstance(first_type, pl.Struct) and names[0] not in row
+        is_bare = single and isinstance(first_type, pl.Struct | pl.Map) and names[0] not in row
         return [row] if is_bare else [row.get(name) for name in names]
     if isinstance(row, tuple) and hasattr(row, "_fields"):
         if missing := [name for name in names if name not in row._fields]:

@@ -1,9 +1,17 @@
 """Writes records or frames in a file format. With no records, nothing is written."""
 
+import base64
+import dataclasses
 import io
 import json
+import math
+import re
+import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import chain, islice
+from types import NoneType
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import msgspec
@@ -11,7 +19,7 @@ import msgspec
 from dstreams.errors import SchemaError
 from dstreams.pipeline.flow import Flow
 from dstreams.rdd.saving import text_blocks
-from dstreams.sinks.cells import plain
+from dstreams.sinks.cells import NESTED, plain
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,6 +30,12 @@ _BARE_LINES = {"include_header": False, "quote_style": "never"}
 # What a spreadsheet would run as a formula. A number with a sign is only a number.
 _FORMULA_STARTS = b"=+-@\t\r"
 _SIGNED_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+# JSON has no such numbers, so they are written as text, as Spark writes them.
+_NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+# Long ago, many zones were not a whole number of minutes from UTC.
+_EARLY_TIME = re.compile(rb'T(?<="[01]\d{3}-\d\d-\d\dT)')
+# The values whose own text no reader would take back.
+_RESPELT = (bytes, bytearray, memoryview, timedelta, datetime, *NESTED)
 
 
 def in_lists(records: Iterator[Any]) -> Iterator[list[Any]]:
@@ -33,6 +47,12 @@ def write_text(file: BinaryIO, records: Iterator[Any]) -> None:
 
 
 def write_json(file: BinaryIO, records: Iterator[Any]) -> None:
+    for rows in in_lists(records):
+        are_plain = set(map(type, rows)) <= {dict, tuple, list}
+        file.write(_json_lines(rows if are_plain else list(map(_as_dict_if_named, rows))))
+
+
+def _json_lines(rows: list[Any]) -> bytes:
     encoder = msgspec.json.Encoder(enc_hook=_as_json)
 
     def encode_alone(row: Any) -> bytes:
@@ -41,24 +61,102 @@ def write_json(file: BinaryIO, records: Iterator[Any]) -> None:
         except UnicodeEncodeError:  # A lone surrogate, which JSON can hold only as an escape.
             return json.dumps(msgspec.to_builtins(row, enc_hook=_as_json, str_keys=True)).encode()
 
-    for rows in in_lists(records):
-        are_plain = set(map(type, rows)) <= {dict, tuple, list}
-        named = rows if are_plain else list(map(_as_dict_if_named, rows))
-        try:
-            file.write(encoder.encode_lines(named))
-        except UnicodeEncodeError:
-            file.writelines(encode_alone(row) + b"\n" for row in named)
+    try:
+        lines = encoder.encode_lines(rows)
+    except UnicodeEncodeError:
+        return b"".join(encode_alone(_exactly(row)) + b"\n" for row in rows)
+    if (b"null" in lines and _may_have_non_finite(rows)) or (
+        b"T" in lines and _EARLY_TIME.search(lines)
+    ):
+        return encoder.encode_lines(list(map(_exactly, rows)))
+    return lines
+
+
+def _may_have_non_finite(rows: list[Any]) -> bool:
+    """MessagePack shows the bits of every float, far sooner than Python could visit them."""
+    try:
+        packed = msgspec.msgpack.encode(rows, enc_hook=_as_json)
+    except (OverflowError, TypeError, ValueError):
+        return True
+    return bool(re.search(rb"\xcb[\x7f\xff][\xf0-\xff]", packed))
+
+
+def _exactly(value: Any) -> Any:
+    """Respell what msgspec would change: NaN and infinity to null, and an offset to minutes."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else _NOT_FINITE[str(float(value))]
+    if isinstance(value, str | int | None):
+        return value
+    if isinstance(value, datetime):
+        offset = value.utcoffset()
+        return value.astimezone(UTC) if offset and offset % timedelta(minutes=1) else value
+    if isinstance(value, Mapping):
+        return {key: _exactly(item) for key, item in value.items()}
+    if isinstance(value, NESTED):
+        return list(map(_exactly, value))
+    if dataclasses.is_dataclass(value) or isinstance(value, msgspec.Struct):
+        return _exactly(msgspec.to_builtins(value, builtin_types=[datetime], enc_hook=_as_json))
+    return _exactly(plain(value)) if type(value).__module__ == "numpy" else value
 
 
 def write_json_frame(file: BinaryIO, frame: "pl.DataFrame") -> None:
     import polars as pl
 
-    from dstreams.pipeline.frame_schema import scalar_types
+    from dstreams.pipeline.frame_schema import map_scalars, scalar_columns
 
-    if any(scalar == pl.Binary for dtype in frame.dtypes for scalar in scalar_types(dtype)):
-        write_json(file, frame.iter_rows(named=True))  # Polars cannot write bytes as JSON.
-    else:
+    def is_lossy(column: pl.Series) -> bool:
+        leaves = scalar_columns(column)
+        return any(leaf.dtype.is_float() and not leaf.is_finite().all() for leaf in leaves)
+
+    frame = _spelled(frame, (pl.Binary, pl.Datetime))
+    if not (lossy := list(filter(is_lossy, frame))):
         _write_slices(file, frame, pl.DataFrame.write_ndjson)
+        return
+    # Polars would write null for NaN and infinity. So all these floats go through it as text, and
+    # the finite ones have a mark by which their quotes are taken off again.
+    mark = secrets.token_hex(8)
+    frame = frame.with_columns(map_scalars(c, partial(_as_marked_text, mark)) for c in lossy)
+    quoted = re.compile(f'"{mark}([^"]*)"'.encode())
+    for rows in frame.iter_slices(_SLICE_ROWS):
+        file.write(b"".join(quoted.split(rows.write_ndjson().encode())))
+
+
+def _as_marked_text(mark: str, column: "pl.Series") -> "pl.Series":
+    if not column.dtype.is_float():
+        return column
+    text = column.cast(str)
+    return (mark + text).zip_with(column.is_finite(), text.replace(_NOT_FINITE))
+
+
+def _spelled(frame: "pl.DataFrame", kinds: tuple[type, ...]) -> "pl.DataFrame":
+    """Respell the values of these types, which Polars would refuse or change as it writes."""
+    import polars as pl
+
+    from dstreams.pipeline.frame_schema import map_scalars, scalar_types
+
+    def spell(column: pl.Series) -> pl.Series:
+        if not isinstance(column.dtype, kinds):
+            return column
+        if column.dtype == pl.Binary:
+            return column.bin.encode("base64")
+        if column.dtype == pl.Duration:
+            return column.dt.to_string("iso")
+        if getattr(column.dtype, "time_zone", None) in (None, "UTC"):
+            return column
+        # Offsets are written in minutes. The last one with seconds ended in 1972.
+        early = column.filter(column.dt.epoch("d") < 3 * 366)
+        offsets = early.dt.base_utc_offset() + early.dt.dst_offset()
+        return (
+            column.dt.convert_time_zone("UTC")
+            if (offsets.dt.total_seconds() % 60).sum()
+            else column
+        )
+
+    columns = [c for c in frame if any(isinstance(t, kinds) for t in scalar_types(c.dtype))]
+    if not columns:
+        return frame
+    changed = {column.name: map_scalars(column, spell) for column in columns}
+    return pl.DataFrame([changed.get(column.name, column) for column in frame])
 
 
 def write_text_frame(file: BinaryIO, frame: "pl.DataFrame") -> None:
@@ -117,8 +215,55 @@ def as_text_frames(rows: Iterator[Mapping[str, Any]]) -> Iterator["pl.DataFrame"
         names = names or list(chunk[0])
         if unknown := set(chain.from_iterable(chunk)).difference(names):
             raise SchemaError(f"Only some records have {unknown}. Give the sink columns=[...].")
-        cells = {n: [None if (v := row.get(n)) is None else str(v) for row in chunk] for n in names}
-        yield pl.DataFrame(cells, schema=dict.fromkeys(names, pl.String))
+        is_alone = len(names) == 1
+        yield pl.DataFrame([_as_cells(n, [row.get(n) for row in chunk], is_alone) for n in names])
+
+
+def _as_cells(name: str, values: list[Any], is_alone: bool) -> "pl.Series":
+    import polars as pl
+
+    from dstreams.pipeline.frame_schema import without_surrogates
+
+    kinds = set(map(type, values)) - {NoneType}
+    null = "" if is_alone and kinds and not any(issubclass(k, str | bytes) for k in kinds) else None
+    spell = _as_cell if any(issubclass(kind, _RESPELT) for kind in kinds) else str
+    cells = values if kinds <= {str} else [null if v is None else spell(v) for v in values]
+    try:
+        return pl.Series(name, cells, pl.String)
+    except (UnicodeEncodeError, TypeError):
+        return pl.Series(name, list(map(without_surrogates, cells)), pl.String)
+
+
+def _as_cell(value: Any) -> str:
+    if isinstance(value, NESTED):
+        return _json_lines([_as_dict_if_named(value)])[:-1].decode()
+    if isinstance(value, bytes | bytearray | memoryview):
+        return base64.b64encode(value).decode()
+    if isinstance(value, timedelta):
+        return str(msgspec.to_builtins(value))
+    return str(_exactly(value) if isinstance(value, datetime) else value)
+
+
+def _as_json_cells(column: "pl.Series") -> "pl.Series":
+    import polars as pl
+
+    write_json_frame(lines := io.BytesIO(), column.to_frame("v"))
+    cells = pl.read_lines(lines.getvalue()).to_series().str.strip_prefix('{"v":').str.head(-1)
+    return pl.select(pl.when(column.is_not_null()).then(cells)).to_series().alias(column.name)
+
+
+def as_typed_frames(rows: Iterator[Any], schema: "pl.Schema") -> Iterator["pl.DataFrame"]:
+    from dstreams.pipeline.frame_schema import build_scalars, frame_from_rows, without_surrogates
+
+    def mended(name: str, values: Sequence[Any], *rest: Any) -> "pl.Series":
+        return build_scalars(name, list(map(without_surrogates, values)), *rest)
+
+    for chunk in in_lists(rows):
+        try:
+            frame = frame_from_rows(chunk, schema)
+        except SchemaError:
+            frame = frame_from_rows(chunk, schema, mended)
+        yield frame
 
 
 def write_csv(file: BinaryIO, frames: Iterator["pl.DataFrame"], escape_formulas: bool) -> None:
@@ -134,12 +279,19 @@ def write_csv(file: BinaryIO, frames: Iterator["pl.DataFrame"], escape_formulas:
         return ("'" + text).zip_with(is_formula, text).alias(column.name)
 
     for number, frame in enumerate(frames):
+        # With one column a null is a blank line, which many readers skip. It can be "" instead
+        # where that is not a value.
+        has_empty_value = isinstance(
+            frame.dtypes[0], pl.String | pl.Categorical | pl.Enum | pl.Binary
+        )
+        null = '""' if frame.width == 1 and not has_empty_value else None
+        if nested := [column for column in frame if column.dtype.is_nested()]:
+            frame = frame.with_columns(map(_as_json_cells, nested))
+        frame = _spelled(frame, (pl.Binary, pl.Duration, pl.Datetime))
         if escape_formulas:
             texts = (c for c in frame if isinstance(c.dtype, pl.String | pl.Categorical | pl.Enum))
             frame = frame.with_columns(map(as_text, texts))
             frame.columns = as_text(pl.Series(frame.columns)).to_list()
-        # With one column a null would be a blank line, which readers skip.
-        null = '""' if frame.width == 1 else None
         if not number:
             file.write(frame.head(0).write_csv().encode())
         _write_slices(file, frame, pl.DataFrame.write_csv, include_header=False, null_value=null)

@@ -65,10 +65,7 @@ class Files(FolderSink):
         if self._columns or (self._format == "csv" and not self._schema):
             rows = (encodings.with_names(row, self._columns) for row in rows)
         if self._schema:
-            from dstreams.pipeline.frame_schema import frame_from_rows
-
-            schema = self._schema
-            self._write_frames(file, (frame_from_rows(r, schema) for r in encodings.in_lists(rows)))
+            self._write_frames(file, encodings.as_typed_frames(rows, self._schema))
         elif self._format == "csv":
             self._write_frames(file, encodings.as_text_frames(rows))
         elif self._format == "json":

@@ -1,4 +1,4 @@
-"""File formats that are read as Polars frames. Each chunk is a list of one frame."""
+"""File formats that are read as Polars frames. A chunk is a list of one frame, or bad rows."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -8,6 +8,7 @@ import polars as pl
 
 from dstreams.pipeline.frame_schema import as_schema
 from dstreams.sources.formats import Format
+from dstreams.sources.frames.bad_rows import Chunk
 from dstreams.sources.frames.csv import Csv
 from dstreams.sources.frames.json import JsonLines
 from dstreams.sources.frames.parquet import Parquet
@@ -22,7 +23,7 @@ class FrameFormat(Format, Protocol):
 
     schema: pl.Schema
 
-    def read(self, span: Span) -> Iterator[list[pl.DataFrame]]: ...
+    def read(self, span: Span) -> Iterator[Chunk]: ...
 
 
 _FORMATS: dict[str, Callable[..., FrameFormat]] = {

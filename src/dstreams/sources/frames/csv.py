@@ -7,13 +7,14 @@ is given to Spellings as text.
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import polars as pl
 
 from dstreams.errors import InputError, SchemaError
-from dstreams.sources.frames.columns import naming_file, parse_naming_line
+from dstreams.pipeline.frame_schema import OnMisfit, refuse
+from dstreams.sources.frames.bad_rows import Chunk, Misfits
+from dstreams.sources.frames.columns import naming_file, report_lacking
 from dstreams.sources.frames.csv_layout import (
     MAX_RECORD_BYTES,
     SEPARATORS,
@@ -22,8 +23,11 @@ from dstreams.sources.frames.csv_layout import (
     headerless,
     no_header,
 )
-from dstreams.sources.frames.spellings import Spellings, require_spellable
-from dstreams.storage.lines import Span, end_of_lines, is_compressed, last_line_end, read_blocks
+from dstreams.sources.frames.encoding import Encoding
+from dstreams.sources.frames.folders import folder_values, with_folder_columns
+from dstreams.sources.frames.json_values import JsonValues
+from dstreams.sources.frames.spellings import Spellings
+from dstreams.storage.lines import Span, end_of_lines, is_compressed
 
 _BLOCK_BYTES = 2 << 20
 _SCAN_BYTES = 256 << 10
@@ -33,8 +37,6 @@ _MAX_CHECKED_WIDTH = 500
 
 
 class Csv:
-    has_lines = True
-
     def __init__(
         self,
         schema: pl.Schema,
@@ -45,8 +47,8 @@ class Csv:
         decimal_comma: bool = False,
         date_format: str | None = None,
         datetime_format: str | None = None,
+        encoding: str = "utf-8",
     ) -> None:
-        require_spellable("csv", schema, nested=False)
         if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
             raise ValueError(f"separator must be one ASCII character, such as ';': {separator!r}.")
         if not isinstance(header, bool):
@@ -54,7 +56,10 @@ class Csv:
         self.schema = schema
         self._separators = separator or SEPARATORS
         self._header = header
-        self._nulls = ["", *([null_values] if isinstance(null_values, str) else null_values)]
+        self._encoding = Encoding(encoding)
+        self.has_lines = self._encoding.has_plain_line_ends
+        self._nulls = [null_values] if isinstance(null_values, str) else list(null_values)
+        self._nested = JsonValues(Spellings(date_format, datetime_format))
         self._spellings = Spellings(date_format, datetime_format, decimal_comma)
         has_plain_numbers = not decimal_comma and not any(map(_is_number, self._nulls))
         self._numbers = {
@@ -67,88 +72,183 @@ class Csv:
         if is_compressed(path) or limit <= start:
             return start
         # The header may lie beyond `limit`, and a title before it must not be mistaken for it.
-        head = _head(path, max(limit, os.path.getsize(path)))
         try:
-            layout = self._layout(head[: end_of_lines(head)])
-        except (SchemaError, UnicodeDecodeError):
+            head = self._head(path, max(limit, os.path.getsize(path)))
+        except SchemaError:  # The wrong encoding, which a worker reports.
+            return self._encoding.last_line_end(path, start, limit)
+        try:
+            layout = self._layout(head[: end_of_lines(head)], self.schema)
+        except SchemaError:
             # Unless the header is still inside quotes, hand it to a worker, which reports it.
-            return start if head.count(b'"') % 2 else last_line_end(path, start, limit)
+            is_open = head.count(b'"') % 2
+            return start if is_open else self._encoding.last_line_end(path, start, limit)
         if layout is None:
             return start
+        span = Span(path, start, self._encoding.last_line_end(path, start, limit))
         rest, length = b"", 0
-        for block in read_blocks(Span(path, start, limit), _SCAN_BYTES):
+        for block in self._encoding.blocks(span, _SCAN_BYTES):
             records, rest = _split(layout, rest + block, path)
             length += len(records)
+        if span.end > start and layout.end_of_records(rest + b"\n") > len(rest):
+            # It ends in a CR, and last_line_end has seen that no LF follows.
+            rest, length = b"", length + len(rest)
         # The first span holds the whole header, so that later ones have nothing to skip.
-        return limit - len(rest) if start or length >= layout.header_bytes else start
+        if not start and (not length or length < layout.header_bytes):
+            return start
+        return span.end - self._encoding.stored_length(rest)
 
-    def read(self, span: Span) -> Iterator[list[pl.DataFrame]]:
+    @with_folder_columns
+    def read(self, span: Span) -> Iterator[Chunk]:
+        head = self._head(span.path, span.end)
         with naming_file(span.path):
-            head = _head(span.path, span.end)
-            layout = self._layout(head)
+            from_folders = folder_values(span, self.schema)
+            layout = self._layout(head, from_folders)
             if layout is None:
                 if head.strip():
                     raise no_header(self.schema.names())
                 return
-        parse = partial(self._frame, layout)
-        for offset, records in _record_blocks(layout, span):
-            yield [parse_naming_line(parse, layout.end_of_records, records, span, offset)]
+        for name, position in zip(self.schema, layout.positions, strict=True):
+            if position is None and name not in from_folders:
+                report_lacking(name, layout.names)
+        # Spreadsheets pad a table with empty rows. In the parts that Spark and sinks.Files write,
+        # and in a file of one column, such a row is how nulls are spelt.
+        keeps_empty = layout.width == 1 or os.path.basename(span.path).startswith("part-")
+        places = self._encoding.places(span)
+        for offset, records in self._record_blocks(layout, span):
+            if (frame := self._regular_frame(layout, records, keeps_empty)) is not None:
+                yield [frame]
+            else:
+                yield from self._row_by_row(layout, records, keeps_empty, places.after(offset))
 
-    def _layout(self, head: bytes) -> Layout | None:
+    def _head(self, path: str, limit: int) -> bytes:
+        """The first lines of the file, which hold its header."""
+        head = b""
+        for block in self._encoding.blocks(Span(path, 0, limit), _HEAD_BYTES):
+            head += block
+            if len(head.strip()) >= _HEAD_BYTES // 2:
+                break
+        return head
+
+    def _layout(self, head: bytes, optional: Collection[str]) -> Layout | None:
         if self._header:
-            return find_header(head, self.schema.names(), self._separators)
-        return headerless(head, len(self.schema), self._separators[0])
+            return find_header(head, self.schema.names(), self._separators, optional)
+        return headerless(head, self.schema.names(), self._separators[0], optional)
 
-    def _frame(self, layout: Layout, records: bytes) -> pl.DataFrame:
-        cells = None
-        if _is_regular(layout, records):
+    def _record_blocks(self, layout: Layout, span: Span) -> Iterator[tuple[int, bytes]]:
+        """Yield the records below the header in blocks of whole lines, each after its offset."""
+        offset = skip = 0 if span.start else layout.header_bytes
+        rest = b""
+        for block in self._encoding.blocks(span, _BLOCK_BYTES):
+            records, rest = _split(layout, rest + block[skip:], span.path)
+            skip = max(0, skip - len(block))
+            if records:
+                yield offset, records
+                offset += len(records)
+        if rest:
+            yield offset, rest + b"\n"
+
+    def _regular_frame(
+        self, layout: Layout, records: bytes, keeps_empty: bool
+    ) -> pl.DataFrame | None:
+        """None if the block is not regular, or if it has a bad row."""
+        with contextlib.suppress(SchemaError, UnicodeDecodeError):
             # Polars reads plain numbers as it splits. Other spellings need the text.
-            for numbers in (self._numbers, {}) if self._numbers else ({},):
+            attempts = (self._numbers, {}) if self._numbers else ({},)
+            for numbers in attempts if _is_regular(layout, records) else ():
                 with contextlib.suppress(pl.exceptions.PolarsError):
-                    cells = cells or self._split_regular(layout, records, numbers)
-        columns = zip(cells or self._split_any(layout, records), self.schema.items(), strict=True)
-        return pl.DataFrame([self._parse(c.alias(name), dtype) for c, (name, dtype) in columns])
+                    if cells := self._split_regular(layout, records, numbers, keeps_empty):
+                        return self._frame(cells, refuse)
+        return None
 
     def _split_regular(
-        self, layout: Layout, records: bytes, numbers: dict[int, pl.DataType]
-    ) -> list[pl.Series] | None:
+        self, layout: Layout, records: bytes, numbers: dict[int, pl.DataType], keeps_empty: bool
+    ) -> dict[str, pl.Series] | None:
         """None if Python has to decide. `numbers` are types, by position in the schema."""
         # A header of our own also keeps Polars from taking the first bytes for a zlib signature.
         names = [f"c{position}" for position in range(layout.width)]
         header = layout.separator.join(f'"{name}"' for name in names) + "\n"
-        wanted = [names[position] for position in layout.positions]
-        types = dict.fromkeys(names, pl.String()) | {wanted[i]: t for i, t in numbers.items()}
+        wanted = {i: names[at] for i, at in enumerate(layout.positions) if at is not None}
+        types = dict.fromkeys(names, pl.String()) | {
+            wanted[i]: dtype for i, dtype in numbers.items() if i in wanted
+        }
         scan = pl.scan_csv(header.encode() + records, separator=layout.separator, schema=types)
-        frame = scan.select(wanted).collect()
-        typed = [frame.to_series(index) for index in numbers]
+        frame = scan.select(wanted.values()).collect()
+        typed = [column for column in frame if column.dtype != pl.String]
         if any(column.dtype.is_float() and column.is_infinite().any() for column in typed):
             return None
-        if all(column.has_nulls() for column in typed):
+        if not keeps_empty and all(column.has_nulls() for column in typed):
             # Whether such a row is empty depends on the fields that were left out.
             blank = frame
-            for name in wanted:
+            for name in frame.columns:
                 cell = pl.col(name).cast(pl.String)
                 blank = blank.filter(cell.str.strip_chars().fill_null("") == "")
             if blank.height:
                 return None
-        return frame.get_columns()
+        return {name: frame[wanted[i]] for i, name in enumerate(self.schema) if i in wanted}
 
-    def _split_any(self, layout: Layout, records: bytes) -> list[pl.Series]:
-        rows = list(layout.rows(records.decode()))
-        return [pl.Series([row[i] for row in rows], dtype=pl.String) for i in layout.positions]
+    def _row_by_row(
+        self, layout: Layout, records: bytes, keeps_empty: bool, place: Callable[[int], str]
+    ) -> Iterator[Chunk]:
+        rows = list(layout.rows(records.decode(errors="surrogateescape"), keeps_empty))
+        misfits = Misfits({index: row.error for index, row in enumerate(rows) if row.error})
+        cells = {
+            name: self._as_text([row.cells[position] for row in rows], misfits.add)
+            for name, position in zip(self.schema, layout.positions, strict=True)
+            if position is not None
+        }
+        return misfits.set_apart(
+            self._frame(cells, misfits.add),
+            lambda index: rows[index].text.rstrip("\r\n"),
+            lambda index: place(rows[index].line),
+        )
 
-    def _parse(self, text: pl.Series, dtype: pl.DataType) -> pl.Series:
+    def _as_text(self, cells: list[str | None], on_misfit: OnMisfit) -> pl.Series:
+        try:
+            "".join(filter(None, cells)).encode()
+        except UnicodeEncodeError:
+            for index, cell in enumerate(cells):
+                try:
+                    (cell or "").encode()
+                except UnicodeEncodeError as error:
+                    raw = error.object.encode(errors="surrogateescape")
+                    on_misfit(index, self._encoding.undecodable(raw))
+                    cells[index] = None
+        return pl.Series(cells, dtype=pl.String)
+
+    def _frame(self, cells: dict[str, pl.Series], on_misfit: OnMisfit) -> pl.DataFrame:
+        height = max(map(len, cells.values()), default=0)
+        return pl.DataFrame(
+            [
+                self._parse(cells[name].alias(name), dtype, on_misfit)
+                if name in cells
+                else pl.Series(name, dtype=dtype).extend_constant(None, height)
+                for name, dtype in self.schema.items()
+            ]
+        )
+
+    def _parse(self, text: pl.Series, dtype: pl.DataType, on_misfit: OnMisfit) -> pl.Series:
         if text.dtype != pl.String:
             return text
-        if not isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
-            text = text.str.strip_chars()
-        is_null = text.is_in(self._nulls) if len(self._nulls) > 1 else text == ""
-        if is_null.any():
-            text = pl.select(pl.when(~is_null).then(text)).to_series()
-        try:
-            return self._spellings.parse(text, dtype)
-        except SchemaError as error:
-            raise SchemaError(f"{error} If it means no value, list it in null_values.") from None
+        nulls = self._nulls
+        # Of these types, "" is a value.
+        if not isinstance(dtype, pl.String | pl.Categorical | pl.Enum | pl.Binary):
+            text, nulls = text.str.strip_chars(), [*nulls, ""]
+        elif isinstance(dtype, pl.Enum) and "" not in dtype.categories:
+            nulls = [*nulls, ""]
+        if nulls:
+            is_null = text.is_in(nulls) if len(nulls) > 1 else text == nulls[0]
+            if is_null.any():
+                text = pl.select(pl.when(~is_null).then(text)).to_series()
+        if dtype.is_float() or isinstance(dtype, pl.Duration | pl.Binary):
+            # The mark that keeps a spreadsheet from taking -inf or -PT1S for a formula.
+            text = text.str.strip_prefix("'")
+        if dtype.is_nested():
+            return self._nested.parse(text, dtype, on_misfit)
+
+        def advise(index: int, error: SchemaError) -> None:
+            on_misfit(index, SchemaError(f"{error} If it means no value, list it in null_values."))
+
+        return self._spellings.parse(text, dtype, advise)
 
 
 def _is_number(text: str) -> bool:
@@ -175,30 +275,6 @@ def _is_regular(layout: Layout, records: bytes) -> bool:
     field = rf'(?:[^"{separator}\r\n]*|"(?:[^"]|"")*")'
     regular = rf"\A(?:{field}(?:{separator}{field}){{{layout.width - 1}}}\r?\n)*\z"
     return bool(pl.Series([records.decode()]).str.contains(regular).item())
-
-
-def _head(path: str, limit: int) -> bytes:
-    """The first lines of the file, which hold its header."""
-    head = b""
-    for block in read_blocks(Span(path, 0, limit), _HEAD_BYTES):
-        head += block
-        if len(head.strip()) >= _HEAD_BYTES // 2:
-            break
-    return head
-
-
-def _record_blocks(layout: Layout, span: Span) -> Iterator[tuple[int, bytes]]:
-    """Yield the records below the header in blocks of whole lines, each after its offset."""
-    offset = skip = 0 if span.start else layout.header_bytes
-    rest = b""
-    for block in read_blocks(span, _BLOCK_BYTES):
-        records, rest = _split(layout, rest + block[skip:], span.path)
-        skip = max(0, skip - len(block))
-        if records:
-            yield offset, records
-            offset += len(records)
-    if rest:
-        yield offset, rest + b"\n"
 
 
 def _split(layout: Layout, data: bytes, path: str) -> tuple[bytes, bytes]:

@@ -3,17 +3,27 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from dstreams.errors import SchemaError
-from dstreams.sources.frames.columns import find_columns, loose_name
-from dstreams.storage.lines import end_of_lines
+from dstreams.sources.frames.columns import find_columns, loose_name, not_among
+from dstreams.storage.lines import MAX_LINE_BYTES, end_of_lines
 
 SEPARATORS = ",;\t|"
 MAX_RECORD_BYTES = 16 << 20
 MAX_TITLE_ROWS = 20
+
+
+class Row(NamedTuple):
+    # The index of its first line among those that were split.
+    line: int
+    text: str
+    # An empty field is None, unless it has quotes.
+    cells: Sequence[str | None]
+    error: SchemaError | None = None
 
 
 @dataclass(frozen=True)
@@ -23,34 +33,69 @@ class Layout:
     spaced: bool
     # How many fields a row has, and which of them are the schema's columns.
     width: int
-    positions: list[int]
+    positions: list[int | None]
     # The length of the header and all above it, not counting a BOM.
     header_bytes: int
+    names: tuple[str, ...] = ()
 
-    def rows(self, text: str) -> Iterator[list[str]]:
-        """Yield the rows that are not empty, each with at least `width` fields."""
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+    def rows(self, text: str, keeps_empty: bool) -> Iterator[Row]:
+        """Yield the rows, each with at least `width` cells. With an error they are all None."""
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
         lines = io.StringIO(text, newline="").readlines()
-        reader = csv.reader(
-            lines, delimiter=self.separator, skipinitialspace=self.spaced, strict=True
-        )
-        first_line = 0
-        try:
-            for row in reader:
-                if _has_content(row):
-                    if len(row) < self.width or _has_content(row[self.width :]):
-                        raise SchemaError(
-                            f"the row {lines[first_line].rstrip()[:100]!r} has {len(row)} fields, "
-                            f"not {self.width}. Give every row a field for each column, and put "
-                            f"quotes around values that contain {self.separator!r}."
-                        )
-                    yield row
-                first_line = reader.line_num
-        except csv.Error as error:
-            raise SchemaError(
-                f"the row {lines[first_line].rstrip()[:100]!r} has unbalanced quotes ({error}). "
-                "Close each quoted value, and double the quotes inside it."
-            ) from None
+        first = 0
+        while first < len(lines):
+            start = first
+            reader = csv.reader(
+                map(lines.__getitem__, range(start, len(lines))),
+                delimiter=self.separator,
+                skipinitialspace=self.spaced,
+                strict=True,
+            )
+            try:
+                for cells in reader:
+                    end = start + reader.line_num
+                    if row := self._row(first, "".join(lines[first:end]), cells, keeps_empty):
+                        yield row
+                    first = end
+            except csv.Error as error:
+                # Only its first line is given up, or a stray quote would take good rows with it.
+                yield self._bad_row(
+                    first,
+                    lines[first],
+                    f"has unbalanced quotes ({error}). "
+                    "Close each quoted value, and double the quotes inside it.",
+                )
+                first += 1
+
+    def _row(self, line: int, text: str, cells: list[str], keeps_empty: bool) -> Row | None:
+        cells = cells or [""]
+        is_whole = len(cells) >= self.width
+        if not (_has_content(cells) or (is_whole and (keeps_empty or '"' in text))):
+            return None
+        if not is_whole or _has_content(cells[self.width :]):
+            return self._bad_row(
+                line,
+                text,
+                f"has {len(cells)} fields, not {self.width}. Give every row a field for each "
+                f"column, and put quotes around values that contain {self.separator!r}.",
+            )
+        return Row(line, text, self._with_nulls(text, cells) if "" in cells else cells)
+
+    def _bad_row(self, line: int, text: str, fault: str) -> Row:
+        error = SchemaError(f"the row {text.rstrip()[:100]!r} {fault}")
+        return Row(line, text, [None] * self.width, error)
+
+    def _with_nulls(self, text: str, cells: list[str]) -> list[str | None]:
+        """The csv module does not say which fields had quotes, so find each one in the text."""
+        values: list[str | None] = []
+        position = 0
+        for cell in cells:
+            while self.spaced and text.startswith(" ", position):
+                position += 1
+            is_quoted = text.startswith('"', position)
+            values.append(cell if cell or is_quoted else None)
+            position += len(cell) + 1 + (cell.count('"') + 2 if is_quoted else 0)
+        return values
 
     def end_of_records(self, data: bytes) -> int:
         """The length of the whole records in `data`, which begins with a record."""
@@ -77,9 +122,11 @@ class Layout:
         return None
 
 
-def find_header(head: bytes, wanted: Sequence[str], separators: str) -> Layout | None:
-    """Find the first row that names every column. None if there may be only titles so far."""
-    text = head.decode()
+def find_header(
+    head: bytes, wanted: Sequence[str], separators: str, optional: Collection[str]
+) -> Layout | None:
+    """Find the first row that names the most columns. None if there may be only titles so far."""
+    text = head.decode(errors="surrogateescape")
     keys = {loose_name(name) for name in wanted}
     candidates = []
     for separator in separators:
@@ -97,20 +144,32 @@ def find_header(head: bytes, wanted: Sequence[str], separators: str) -> Layout |
     while not names[-1].strip():
         names.pop()
     spaced = len(names) > 1 and all(cell[:1] == " " for cell in row[1 : len(names)])
-    header_bytes = len(text[:-negative_end].encode())
-    return Layout(separator, spaced, len(names), find_columns(wanted, names), header_bytes)
+    header_bytes = len(text[:-negative_end].encode(errors="surrogateescape"))
+    positions = find_columns(wanted, names)
+    lacking = [name for name, at in zip(wanted, positions, strict=True) if at is None]
+    if len(names) > len(wanted) - len(lacking):
+        # One of the file's other columns may be the same column under another name.
+        for name in lacking:
+            if name not in optional:
+                fix = "If the file is older than the column, put its other columns in the schema."
+                raise not_among(name, names, fix)
+    return Layout(separator, spaced, len(names), positions, header_bytes, tuple(names))
 
 
-def headerless(head: bytes, columns: int, separator: str) -> Layout:
+def headerless(
+    head: bytes, wanted: Sequence[str], separator: str, optional: Collection[str]
+) -> Layout:
     """The schema's columns come first, and the first row shows how many follow."""
-    first_row, _ = next(_leading_rows(head.decode(), separator), ([], 0))
-    return Layout(separator, False, max(columns, len(first_row)), list(range(columns)), 0)
+    first_row, _ = next(_leading_rows(head.decode(errors="replace"), separator), ([], 0))
+    stored = [name for name in wanted if name not in optional or len(first_row) >= len(wanted)]
+    positions = [stored.index(name) if name in stored else None for name in wanted]
+    return Layout(separator, False, max(len(stored), len(first_row)), positions, 0)
 
 
 def no_header(wanted: Sequence[str]) -> SchemaError:
     return SchemaError(
         f"no header names the columns {', '.join(wanted)}. Add one at the top, pass header=False "
-        "if the columns are in the schema's order, or pass the file's separator."
+        "if the columns are in the schema's order, or pass the file's separator or encoding."
     )
 
 

@@ -1,11 +1,10 @@
-"""JSON Lines as frames: one object a line.
+"""JSON files as frames: one object a line, or an array of them.
 
 msgspec decodes, not Polars: Polars turns any value in a String column into text, and it parses
 the fields that the schema leaves out, which msgspec skips.
 """
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -14,136 +13,195 @@ import msgspec
 import polars as pl
 
 from dstreams.errors import SchemaError
-from dstreams.pipeline.frame_schema import (
-    build_column,
-    build_scalars,
-    misfit,
-    scalar_types,
-    shorten,
+from dstreams.pipeline.frame_schema import OnMisfit, refuse, scalar_columns, scalar_types, shorten
+from dstreams.sources.frames.bad_rows import BadRows, Chunk, Misfits
+from dstreams.sources.frames.encoding import Encoding
+from dstreams.sources.frames.folders import with_folder_columns
+from dstreams.sources.frames.json_documents import is_document, split_documents
+from dstreams.sources.frames.json_values import (
+    UNREADABLE,
+    JsonValues,
+    decode,
+    field_names,
+    near_miss_pattern,
+    report_misspellings,
 )
-from dstreams.sources.frames.columns import loose_name, parse_naming_line
-from dstreams.sources.frames.spellings import Spellings, require_spellable
-from dstreams.storage.lines import Span, end_of_lines, last_line_end, read_blocks
+from dstreams.sources.frames.spellings import Spellings
+from dstreams.storage.lines import Span, is_read_whole
 
 # Decoded objects are still in the processor's cache when a block this small is turned to columns.
 _BLOCK_BYTES = 256 << 10
 _CHUNK_BYTES = 8 << 20
+_HEAD_BYTES = 1 << 10
 # msgspec checks these as it decodes, which saves a pass over the values.
 _CHECKED_AS = {pl.String: str, pl.Int64: int, pl.Boolean: bool}
-_UNEXPLAINED = (msgspec.DecodeError, OverflowError, TypeError, RecursionError)
-_KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class JsonLines:
-    has_lines = True
-
     def __init__(
         self,
         schema: pl.Schema,
         *,
         date_format: str | None = None,
         datetime_format: str | None = None,
+        encoding: str = "utf-8",
     ) -> None:
-        require_spellable("json", schema, nested=True)
         self.schema = schema
+        self._encoding = Encoding(encoding)
+        self.has_lines = self._encoding.has_plain_line_ends
         self._kinds = tuple(_CHECKED_AS.get(type(dtype)) for dtype in schema.values())
-        self._spellings = Spellings(date_format, datetime_format)
+        self._values = JsonValues(Spellings(date_format, datetime_format))
         self._has_decimals = any(t.is_decimal() for d in schema.dtypes() for t in scalar_types(d))
-        # A column name that msgspec cannot match, as one with a quote, fails now, not in a worker.
-        self._decoder((None,) * len(schema))
 
     def record_end(self, path: str, start: int, limit: int) -> int:
-        return last_line_end(path, start, limit)
+        end = self._encoding.last_line_end(path, start, limit)
+        if end == start or is_read_whole(path):
+            return start
+        # An array is read whole, once its file is finished.
+        return start if self._is_document(Span(path, 0, limit)) else end
 
-    def read(self, span: Span) -> Iterator[list[pl.DataFrame]]:
+    @with_folder_columns
+    def read(self, span: Span) -> Iterator[Chunk]:
         frames: list[pl.DataFrame] = []
-        offset = chunk_start = 0
-        for block in read_blocks(span, _BLOCK_BYTES):
-            frames.append(parse_naming_line(self._frame, end_of_lines, block, span, offset))
-            offset += len(block)
-            if offset - chunk_start >= _CHUNK_BYTES:
+        held = 0
+        is_document = self._is_document(span._replace(start=0))
+        for size, chunks in self._in_documents(span) if is_document else self._in_lines(span):
+            for chunk in chunks:
+                if isinstance(chunk, BadRows):
+                    yield chunk
+                else:
+                    frames += chunk
+            if (held := held + size) >= _CHUNK_BYTES:
                 yield [pl.concat(frames, rechunk=True)]
-                frames, chunk_start = [], offset
+                frames, held = [], 0
         if frames:
             yield [pl.concat(frames, rechunk=True)]
 
-    def frame_of(self, documents: list[bytes]) -> pl.DataFrame:
+    def frame_of(self, documents: list[bytes], on_misfit: OnMisfit = refuse) -> pl.DataFrame:
         """One row for each document, which may span lines."""
         try:
-            records = list(map(self._decoder(self._kinds).decode, documents))
-            frame = self._columns(records, self._kinds)
-        except _UNEXPLAINED:
-            frame = self._decoded_one_by_one(documents)
-        self._refuse_misspellings(frame, documents)
-        return frame
+            frame = self._columns(list(map(self._decoder().decode, documents)))
+            if not self._may_have_misspellings(frame, lambda: b"".join(documents)):
+                return frame
+        except UNREADABLE:
+            pass
+        return self._one_by_one(documents, on_misfit)
 
-    def _frame(self, block: bytes) -> pl.DataFrame:
-        frame = self._decoded(block)
-        if any(column.has_nulls() for column in frame):
-            lines = block.splitlines()
-            lines = lines if len(lines) == frame.height else list(filter(bytes.strip, lines))
-            if len(lines) == frame.height:
-                self._refuse_misspellings(frame, lines)
-        return frame
+    def _is_document(self, span: Span) -> bool:
+        try:
+            return is_document(next(self._encoding.pieces(span, _HEAD_BYTES), b""))
+        except SchemaError:  # The wrong encoding, which reading the lines reports.
+            return False
 
-    def _refuse_misspellings(self, frame: pl.DataFrame, lines: list[bytes]) -> None:
-        # One null of each column is enough, since a writer spells its keys in one way.
+    def _in_lines(self, span: Span) -> Iterator[tuple[int, Iterator[Chunk]]]:
+        places, offset = self._encoding.places(span), 0
+        for block in self._encoding.blocks(span, _BLOCK_BYTES):
+            yield len(block), self._of_block(block, places.after(offset))
+            offset += len(block)
+
+    def _in_documents(self, span: Span) -> Iterator[tuple[int, Iterator[Chunk]]]:
+        place = self._encoding.places(span).after(0)
+        rows, size = [], 0
+        for row in split_documents(self._encoding.pieces(span, _BLOCK_BYTES), span.path):
+            rows.append(row)
+            if (size := size + len(row[1])) >= _BLOCK_BYTES:
+                yield size, self._of_rows(rows, place)
+                rows, size = [], 0
+        if rows:
+            yield size, self._of_rows(rows, place)
+
+    def _of_block(self, block: bytes, place: Callable[[int], str]) -> Iterator[Chunk]:
+        try:
+            records = self._decoder().decode_lines(block)
+            # decode_lines ignores where the lines end, so compare the counts.
+            frame = self._columns(records) if len(records) == _count_lines(block) else None
+        except UNREADABLE:
+            frame = None
+        if frame is not None and not self._may_have_misspellings(frame, lambda: block):
+            return iter([[frame]])
+        return self._of_rows(
+            [row for row in enumerate(block.splitlines()) if row[1].strip()], place
+        )
+
+    def _of_rows(
+        self, rows: list[tuple[int, bytes]], place: Callable[[int], str]
+    ) -> Iterator[Chunk]:
+        """Each row is the index of its line, and its text."""
+        misfits = Misfits()
+        return misfits.set_apart(
+            self.frame_of([text for _, text in rows], misfits.add),
+            lambda index: rows[index][1].decode(errors="surrogateescape"),
+            lambda index: place(rows[index][0]),
+        )
+
+    def _may_have_misspellings(self, frame: pl.DataFrame, text: Callable[[], bytes]) -> bool:
+        keys: set[str] = set()
         for column in frame:
             if column.has_nulls():
-                self._refuse_misspelling(column.name, lines[column.is_null().arg_max() or 0])
-
-    def _refuse_misspelling(self, name: str, line: bytes) -> None:
-        keys = _KEYS.decode(line)
-        for key in () if name in keys else keys:
-            if key not in self.schema and loose_name(key) == loose_name(name):
-                raise SchemaError(
-                    f"column {name!r} is spelt {key!r} here, and JSON keys must match exactly. "
-                    "Use that spelling in the schema."
-                )
-
-    def _decoded(self, block: bytes) -> pl.DataFrame:
+                keys.add(column.name)
+            if column.dtype.is_nested() and any(c.has_nulls() for c in scalar_columns(column)):
+                keys.update(field_names(column.dtype))
+        if not keys:
+            return False
+        pattern = "|".join(map(near_miss_pattern, sorted(keys)))
         try:
-            records = self._decoder(self._kinds).decode_lines(block)
-            # decode_lines ignores where the lines end, so compare the counts.
-            if len(records) == _count_lines(block):
-                return self._columns(records, self._kinds)
-        except _UNEXPLAINED:
-            pass
-        return self._decoded_one_by_one(list(filter(bytes.strip, block.splitlines())))
+            return bool(pl.Series([text()]).cast(pl.String).str.contains(pattern).item())
+        except pl.exceptions.PolarsError:  # The text is not UTF-8, or the pattern is too large.
+            return True
 
-    def _decoded_one_by_one(self, lines: list[bytes]) -> pl.DataFrame:
-        """Slower, but it says exactly what is wrong."""
-        unchecked = (None,) * len(self.schema)
-        decoder = self._decoder(unchecked)
-        return self._columns([_decode_line(decoder, line) for line in lines], unchecked)
-
-    def _decoder(self, kinds: tuple[type | None, ...]) -> msgspec.json.Decoder[Any]:
-        return _decoder(tuple(self.schema), kinds, self._has_decimals)
-
-    def _columns(self, records: list[Any], kinds: tuple[type | None, ...]) -> pl.DataFrame:
-        columns = zip(self.schema.items(), kinds, _transposer(len(kinds))(records), strict=True)
+    def _one_by_one(self, documents: list[bytes], on_misfit: OnMisfit) -> pl.DataFrame:
+        """Slower, but it takes every spelling, and says exactly what is wrong."""
+        records: list[dict[str, Any]] = []
+        for index, document in enumerate(documents):
+            try:
+                records.append(self._record(document))
+            except SchemaError as error:
+                records.append({})
+                on_misfit(index, error)
+        report_misspellings("", records, pl.Struct(self.schema), on_misfit)
         return pl.DataFrame(
             [
-                pl.Series(name, values, dtype)
-                if kind
-                else build_column(name, values, dtype, self._scalars)
-                for (name, dtype), kind, values in columns
+                self._values.column(name, [r.get(name) for r in records], dtype, on_misfit)
+                for name, dtype in self.schema.items()
             ]
         )
 
-    def _scalars(self, name: str, values: Sequence[Any], dtype: pl.DataType) -> pl.Series:
-        if dtype.is_float() and self._has_decimals:
-            values = [float(v) if type(v) is Decimal and math.isfinite(v) else v for v in values]
-        if dtype.is_decimal() and str in set(map(type, values)):
-            # Amounts are often quoted, to keep them from being read as floats.
-            values = [format(v, "f") if type(v) in (int, Decimal) else v for v in values]
-        elif not dtype.is_temporal():
-            return build_scalars(name, values, dtype)
-        for value in values:
-            if value is not None and type(value) is not str:
-                fix = "Read a number as Int64, and convert it with pl.from_epoch in mapFrames."
-                raise misfit(name, dtype, value, fix if dtype.is_temporal() else "")
-        return self._spellings.parse(pl.Series(name, values, pl.String), dtype)
+    def _record(self, document: bytes) -> dict[str, Any]:
+        try:
+            record = decode(document)
+        except UnicodeDecodeError:
+            # Such bytes do no harm in fields that the schema leaves out.
+            record, other = (
+                self._record(document.decode(errors=errors).encode())
+                for errors in ("replace", "ignore")
+            )
+            if any(repr(record.get(name)) != repr(other.get(name)) for name in self.schema):
+                raise self._encoding.undecodable(document) from None
+        except UNREADABLE as error:
+            reason = "it is nested too deep" if isinstance(error, RecursionError) else str(error)
+            raise _unreadable(document, reason) from None
+        if not isinstance(record, dict):
+            raise _unreadable(document, "it is not an object")
+        return record
+
+    def _decoder(self) -> msgspec.json.Decoder[Any]:
+        """Raises ValueError for a name that msgspec cannot match, as one with a quote."""
+        return _decoder(tuple(self.schema), self._kinds, self._has_decimals)
+
+    def _columns(self, records: list[Any]) -> pl.DataFrame:
+        transposed = _transposer(len(self._kinds))(records)
+        columns = zip(self.schema.items(), self._kinds, transposed, strict=True)
+        try:
+            return pl.DataFrame(
+                [
+                    pl.Series(name, values, dtype)
+                    if kind
+                    else self._values.column(name, values, dtype, refuse)
+                    for (name, dtype), kind, values in columns
+                ]
+            )
+        except TypeError as error:  # An integer beyond 64 bits.
+            raise SchemaError(str(error)) from None
 
 
 @lru_cache(maxsize=64)
@@ -171,11 +229,8 @@ def _count_lines(block: bytes) -> int:
     return len(block) - len(block.replace(b"\n", b"")) + (not block.endswith(b"\n"))
 
 
-def _decode_line(decoder: msgspec.json.Decoder[Any], line: bytes) -> Any:
-    try:
-        return decoder.decode(line)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise SchemaError(
-            f"the line {shorten(line.decode())} cannot be read ({error}). "
-            "Write one whole JSON object on each line, with no array around them."
-        ) from None
+def _unreadable(document: bytes, reason: str) -> SchemaError:
+    return SchemaError(
+        f"the line {shorten(document[:200].decode(errors='replace'))} cannot be read ({reason}). "
+        "Write one whole JSON object on each line, or make the file one array of objects."
+    )

@@ -1,11 +1,13 @@
 """Typed values from the text that spells them. What is ambiguous or would be rounded is refused."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 
 import polars as pl
 
-from dstreams.pipeline.frame_schema import misfit, scalar_types
+from dstreams.pipeline.frame_schema import OnMisfit, misfit, refuse
 
 _BOOLEANS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1"], True),
@@ -21,14 +23,15 @@ _MOMENTS = [
     *(f"{day} {clock}" for day in _DAYS for clock in _CLOCKS),
 ]
 _FRACTION_DIGITS = {"ms": 3, "us": 6, "ns": 9}
+_EXPONENT = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)[eE][+-]?[0-9]{1,3}")
+_DURATION = re.compile(
+    r"(-?)P(?=.)(?:(\d+)D)?(?:T(?=.)(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)(?:\.(\d+))?S)?)?", re.ASCII
+)
 
 
 def require_spellable(format_name: str, schema: pl.Schema, nested: bool) -> None:
     for name, dtype in schema.items():
-        leaves = scalar_types(dtype)
-        if (dtype.is_nested() and not nested) or any(
-            isinstance(leaf, pl.Binary | pl.Duration | pl.Null) for leaf in leaves
-        ):
+        if dtype.is_nested() and not nested:
             raise TypeError(
                 f"The {format_name} format cannot hold column {name!r} of type {dtype}. "
                 "Read it as text or a number, and convert it in mapFrames."
@@ -43,8 +46,8 @@ class Spellings:
     datetime_format: str | None = None
     decimal_comma: bool = False
 
-    def parse(self, text: pl.Series, dtype: pl.DataType) -> pl.Series:
-        """Convert a String column. Nulls stay, and no other value becomes one."""
+    def parse(self, text: pl.Series, dtype: pl.DataType, on_misfit: OnMisfit = refuse) -> pl.Series:
+        """Convert a String column. Nulls stay, and any other value that becomes one is a misfit."""
         if dtype == pl.String:
             return text
         column = pl.Series(dtype=dtype).extend_constant(None, len(text))
@@ -52,8 +55,10 @@ class Spellings:
             column = column.fill_null(reading) if column.count() else reading
             if column.null_count() == text.null_count():
                 return column.alias(text.name)
-        value = text.filter(column.is_null() & text.is_not_null())[0]
-        raise misfit(text.name, dtype, value, self._fix(value, dtype))
+        unread = column.is_null() & text.is_not_null()
+        for index, value in zip(unread.arg_true(), text.filter(unread), strict=True):
+            on_misfit(index, misfit(text.name, dtype, value, self._fix(value, dtype)))
+        return column.alias(text.name)
 
     def _readings(self, text: pl.Series, dtype: pl.DataType) -> Iterator[pl.Series]:
         """Ways to read the text, the usual one first. Each is null where it does not apply."""
@@ -71,6 +76,13 @@ class Spellings:
         elif isinstance(dtype, pl.Decimal):
             unrounded = rf"^[+-]?\d*(\.\d{{0,{dtype.scale}}}0*)?$"
             yield _only(text, text.str.contains(unrounded)).cast(dtype, strict=False)
+            text = pl.Series([_without_exponent(value) for value in text], dtype=pl.String)
+            yield _only(text, text.str.contains(unrounded)).cast(dtype, strict=False)
+        elif isinstance(dtype, pl.Duration):
+            digits = _FRACTION_DIGITS[dtype.time_unit]
+            yield pl.Series([_ticks(value, digits) for value in text], dtype=pl.Int64).cast(dtype)
+        elif dtype == pl.Binary:
+            yield text.str.decode("base64", strict=False)
         elif dtype == pl.Boolean:
             yield text.str.to_lowercase().replace_strict(
                 _BOOLEANS, default=None, return_dtype=dtype
@@ -115,6 +127,10 @@ class Spellings:
                 "with its offset when clocks change, or pass a datetime_format such as "
                 "'%d/%m/%Y %H:%M'."
             )
+        if dtype == pl.Duration:
+            return "Write a duration as P1DT2H3M4.5S, no finer than the column's unit."
+        if dtype == pl.Binary:
+            return "Write bytes in base64."
         if dtype.is_numeric() and ("." if self.decimal_comma else ",") in value:
             return (
                 "Write numbers without thousands separators, and pass decimal_comma=True "
@@ -126,6 +142,22 @@ class Spellings:
 def _only(column: pl.Series, keep: pl.Series) -> pl.Series:
     """The column with nulls where `keep` is false."""
     return column if keep.all() else pl.select(pl.when(keep).then(column)).to_series()
+
+
+def _without_exponent(text: str | None) -> str | None:
+    return format(Decimal(text), "f") if text and _EXPONENT.fullmatch(text) else None
+
+
+def _ticks(text: str | None, digits: int) -> int | None:
+    """An ISO 8601 duration in units of so many decimals of a second, if it is a whole number."""
+    if not text or len(text) > 100 or not (match := _DURATION.fullmatch(text)):
+        return None
+    sign, days, hours, minutes, seconds, fraction = match.groups("0")
+    if fraction[digits:].strip("0"):
+        return None
+    whole = ((int(days) * 24 + int(hours)) * 60 + int(minutes)) * 60 + int(seconds)
+    ticks = int(f"{sign}{whole}{fraction[:digits].ljust(digits, '0')}")
+    return ticks if abs(ticks) < 2**63 else None
 
 
 def _with_full_year(text: pl.Series) -> pl.Series:

@@ -4,7 +4,11 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from dstreams.storage.lines import Span, last_line_end, read_blocks, with_lf_endings
+from dstreams.sources.frames.bad_rows import Chunk
+from dstreams.sources.frames.columns import naming_file, not_among
+from dstreams.sources.frames.encoding import Encoding
+from dstreams.sources.frames.folders import folder_values, with_folder_columns
+from dstreams.storage.lines import Span, with_lf_endings
 
 TEXT_SCHEMA = pl.Schema({"value": pl.String})
 
@@ -16,22 +20,34 @@ _SIGNATURE_STARTS = b"x\x1f("
 class Text:
     """The lines that `textFileStream` gives, in the column "value"."""
 
-    has_lines = True
-
-    def __init__(self, schema: pl.Schema) -> None:
-        if schema != TEXT_SCHEMA:
-            raise TypeError("The text format has one String column, 'value'. Leave the schema out.")
+    def __init__(self, schema: pl.Schema, *, encoding: str = "utf-8") -> None:
+        if schema.get("value") != pl.String:
+            raise TypeError(
+                "The text format has one String column, 'value'. Leave the schema out, or give "
+                "that column and those of the name=value folders."
+            )
         self.schema = schema
+        self._encoding = Encoding(encoding)
+        self.has_lines = self._encoding.has_plain_line_ends
 
     def record_end(self, path: str, start: int, limit: int) -> int:
-        return last_line_end(path, start, limit)
+        return self._encoding.last_line_end(path, start, limit)
 
-    def read(self, span: Span) -> Iterator[list[pl.DataFrame]]:
-        for block in read_blocks(span, _BLOCK_BYTES):
+    @with_folder_columns
+    def read(self, span: Span) -> Iterator[Chunk]:
+        others = [name for name in self.schema if name != "value"]
+        with naming_file(span.path):
+            for name in others:
+                if name not in folder_values(span, self.schema):
+                    raise not_among(name, ["value"], f"Or put the file in a folder {name}=...")
+        for block in self._encoding.blocks(span, _BLOCK_BYTES):
             padding = b"\n" if block[0] in _SIGNATURE_STARTS else b""
             data = padding + with_lf_endings(block)
             try:
                 lines = pl.read_lines(data, name="value")
             except pl.exceptions.ComputeError:
                 lines = pl.read_lines(data.decode(errors="replace").encode(), name="value")
-            yield [lines.slice(len(padding))]
+            frame = lines.slice(len(padding))
+            yield [
+                frame.match_to_schema(self.schema, missing_columns="insert") if others else frame
+            ]
