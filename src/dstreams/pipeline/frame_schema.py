@@ -147,7 +147,7 @@ def item_type(dtype: Any) -> pl.DataType:
     """What a list or an array holds, or the entries of a map."""
     if isinstance(dtype, pl.Map):
         return pl.Struct({"key": dtype.key, "value": dtype.value})
-    return dtype.inner if isinstance(dtype.inner, pl.DataType) else dtype.inner()  # type: ignore[no-any-return]
+    return dtype.inner if isinstance(dtype.inner, pl.DataType) else dtype.inner()
 
 
 def scalar_types(dtype: pl.DataType) -> list[pl.DataType]:

@@ -109,6 +109,8 @@ def write_json_frame(file: BinaryIO, frame: "pl.DataFrame") -> None:
         return any(leaf.dtype.is_float() and not leaf.is_finite().all() for leaf in leaves)
 
     frame = _spelled(frame, (pl.Binary, pl.Datetime))
+    if nested := [column for column in frame if column.dtype.is_nested()]:
+        frame = frame.with_columns(map(_with_text_keys, nested))
     if not (lossy := list(filter(is_lossy, frame))):
         _write_slices(file, frame, pl.DataFrame.write_ndjson)
         return
@@ -119,6 +121,28 @@ def write_json_frame(file: BinaryIO, frame: "pl.DataFrame") -> None:
     quoted = re.compile(f'"{mark}([^"]*)"'.encode())
     for rows in frame.iter_slices(_SLICE_ROWS):
         file.write(b"".join(quoted.split(rows.write_ndjson().encode())))
+
+
+def _with_text_keys(column: "pl.Series") -> "pl.Series":
+    """JSON needs text for the keys of maps. Polars converts keys only in lists of entries."""
+    import polars as pl
+
+    def retyped(dtype: Any, as_map: Callable[[Any, Any], Any]) -> Any:
+        if isinstance(dtype, pl.Map):
+            return as_map(dtype.key, retyped(dtype.value, as_map))
+        if isinstance(dtype, pl.Struct):
+            return pl.Struct({field.name: retyped(field.dtype, as_map) for field in dtype.fields})
+        return pl.List(retyped(dtype.inner, as_map)) if dtype.is_nested() else dtype
+
+    def entries(key: Any, value: Any) -> pl.List:
+        return pl.List(pl.Struct({"key": key, "value": value}))
+
+    stored = column.dtype
+    wanted = retyped(stored, lambda _, value: pl.Map(pl.String, value))
+    if wanted == retyped(stored, pl.Map):
+        return column
+    lists = column.cast(retyped(stored, entries))
+    return lists.cast(retyped(stored, lambda _, value: entries(pl.String, value))).cast(wanted)
 
 
 def _as_marked_text(mark: str, column: "pl.Series") -> "pl.Series":

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dstreams.errors import InputError, SchemaError
 from dstreams.storage.lines import MAX_LINE_BYTES
 
-_START = re.compile(rb'\s*(\[\s*([{\]]|\Z)|\{\s*\n\s+")')
+_START = re.compile(rb'\s*(\[\s*([{\]]|\Z)|\{\s*\n\s*("|\Z))')
 _SPACE = re.compile(r"[ \t\r\n]*")
 # Only the ends of values are wanted, so numbers need not be converted.
 _DECODER = json.JSONDecoder(parse_int=len, parse_float=len)

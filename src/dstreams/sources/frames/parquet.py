@@ -162,6 +162,7 @@ def _is_out_of_range(column: pl.Series) -> bool:
 def _in_microseconds(file: BinaryIO, column: pl.Series, first: int) -> pl.Series:
     """Read the same rows of a column again. Only INT96 can be read in another unit."""
     schema = {column.name: map_scalars(column.clear(), _as_microseconds).dtype}
+    file.seek(0)
     scan = pl.scan_parquet(file, schema=schema, extra_columns="ignore")
     try:
         return scan.slice(first, len(column)).collect().to_series()
