@@ -39,7 +39,8 @@ def test_files_text_files_and_dead_letters(tmp_path, moment, master):
     assert len(list(tmp_path.glob("text/at-*.txt/_SUCCESS"))) == 7
     letters = map(json.loads, lines(tmp_path, "dead/batch-*/part-*"))
     assert [letter["record"] for letter in letters] == [f"('a', {n})" for n in range(1, 8)]
-    assert list(tmp_path.glob("*/.staging*/*")) == []
+    # Only the sinks' marks stay.
+    assert {path.stem for path in tmp_path.glob("*/.staging*/*")} == {"published"}
 
 
 @MOMENTS
