@@ -35,7 +35,7 @@ class File(msgspec.Struct, array_like=True, gc=False):
     checksum: int | None = None
     head: int | None = None
     # The identity of its folder. 0 if it has gone together with all that the folder held.
-    folder: int = 0
+    folder: int | None = None
     # Where the path leads, if it is a symbolic link.
     target: str = ""
     # Whether the last record that was read had no line end.

@@ -72,9 +72,10 @@ class _Folder:
         inodes = {entry.path: entry.inode() for entry in entries}
         differences = inodes.items() ^ self.inodes.items()
         self.inodes = inodes
-        if differences:
-            self.subfolders = {entry.path for entry in entries if _is_folder(entry)}
-        return [path for path, _ in differences if self.matches(path)]
+        if changed := {path for path, _ in differences}:
+            self.subfolders -= changed
+            self.subfolders.update(e.path for e in entries if e.path in changed and _is_folder(e))
+        return list(filter(self.matches, changed))
 
     def _may_have_changed(self) -> bool:
         status = os.stat(self._path)

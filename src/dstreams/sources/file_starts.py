@@ -6,7 +6,7 @@ import os
 from dstreams.errors import InputError
 from dstreams.sources.file_identity import opened
 from dstreams.sources.file_journal import File
-from dstreams.storage.lines import open_decompressed
+from dstreams.storage.lines import is_compressed, open_decompressed
 
 _BLOCK_BYTES = 1 << 20
 # Line ends in UTF-16 and in encodings that agree with ASCII. The first that fits counts.
@@ -15,16 +15,18 @@ _LINE_ENDS = (b"\r\0\n\0", b"\0\r\0\n", b"\n\0", b"\0\n", b"\r\n", b"\n", b"\r")
 
 def after_hole(path: str) -> int:
     """The length of the zeros that a writer leaves if it keeps its place in a truncated file."""
-    length = 0
+    # Big-endian UTF-16 begins with one zero of its own.
+    least = bytes(2)
+    if not is_compressed(path):
+        with opened(path) as descriptor:
+            if os.pread(descriptor, len(least), 0) != least:
+                return 0
     # Each decompressor has error classes of its own, and a worker reports the damage.
     with contextlib.suppress(Exception), open_decompressed(path) as file:
-        data = file.read(4)
-        # Big-endian UTF-16 begins with a zero of its own.
-        if not data.startswith(bytes(2)):
-            return 0
-        while data and data == bytes(len(data)):
-            length, data = length + len(data), file.read(_BLOCK_BYTES)
-        return length + len(data) - len(data.lstrip(b"\0"))
+        if (data := file.read(len(least))) == least:
+            while data and data == bytes(len(data)):
+                data = file.read(_BLOCK_BYTES)
+            return file.tell() - len(data.lstrip(b"\0"))
     return 0
 
 

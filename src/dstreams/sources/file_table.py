@@ -61,7 +61,7 @@ class FileTable:
         self._most_gone = max(_LEAST_GONE, len(self._gone), len(present))
         self._folder_identity = cache(folder_identity)
         for file in present:
-            if not file.folder and file.checksum is None:
+            if file.folder is None:
                 # Rows of format 1 lack these.
                 file.folder = self._folder_identity(os.path.dirname(file.path))
                 file.target = os.path.realpath(file.path) if os.path.islink(file.path) else ""
@@ -118,7 +118,7 @@ class FileTable:
     def fill_checksums(self) -> None:
         """For files that were left out or come from format 1, the newest first."""
         room = _CHECKSUMS_AT_LAUNCH_BYTES
-        unknown = (file for file in self.by_path.values() if file.checksum is None and file.seen)
+        unknown = (f for f in self.by_path.values() if f.checksum is None and f.seen > SAMPLE_BYTES)
         for file in sorted(unknown, key=attrgetter("modified"), reverse=True):
             if file.seen <= room:
                 room -= file.seen
@@ -149,9 +149,10 @@ class FileTable:
         return original is not None and not original.is_gone
 
     def advance(self, file: File, offset: int, seen: int, fingerprint: int) -> None:
-        start, checksum = (file.seen, file.checksum) if 0 < file.seen <= seen else (0, 0)
+        start, checksum = (file.seen, file.checksum) if SAMPLE_BYTES < file.seen <= seen else (0, 0)
         self.leave_out(file, offset, seen, fingerprint)
-        if checksum is not None:
+        # Of a shorter file, the fingerprint covers every byte.
+        if checksum is not None and seen > SAMPLE_BYTES:
             self._sum_up(file, checksum, start)
 
     def leave_out(self, file: File, offset: int, seen: int, fingerprint: int) -> None:
@@ -366,6 +367,7 @@ class FileTable:
             self.forget(unread_copy)
         if is_compressed(path) and not is_compressed(file.path):
             file.size = file.seen = file.fingerprint = 0
+            file.checksum = None
         file.generation = new_generation
         self._place(file, path, status)
         return True
