@@ -2,7 +2,9 @@
 
 import threading
 import traceback
+from functools import partial
 
+import cloudpickle
 import pytest
 from confluent_kafka.admin import (
     AclBinding,
@@ -18,6 +20,8 @@ from support.streams import Job
 
 from dstreams import sinks
 from dstreams.errors import ServiceError
+from dstreams.services.kafka.clients import Cluster
+from dstreams.services.kafka.settings import client_config
 
 
 def test_sasl_over_tls_leaves_the_password_nowhere(kafka, topic, tmp_path):
@@ -65,6 +69,23 @@ def test_a_refused_login_stops_the_job(inline, kafka, topic, capfd, side, change
         with pytest.raises(ServiceError, match=message) as caught:
             job.run(1)
     assert PASSWORD not in "".join([*traceback.format_exception(caught.value), *capfd.readouterr()])
+
+
+def test_clients_are_pooled_by_which_callback_they_have():
+    def key(config):
+        return Cluster(cloudpickle.loads(cloudpickle.dumps(config)))._key
+
+    def login(user):
+        return lambda _: user
+
+    callbacks = [login("a"), login("b"), partial(print, "a"), partial(print, "b")]
+    configs = [client_config("127.0.0.1:1", {"oauth_cb": one}, "test") for one in callbacks]
+    assert len({key(config) for config in configs * 2}) == 4
+
+
+def test_the_newer_group_protocol_may_be_set(kafka, topic, drained):
+    kafka.send(topic, "a")
+    assert drained(topic, group=topic, config={"group.protocol": "consumer"}) == ["a"]
 
 
 def reserve(kafka, kind, name):

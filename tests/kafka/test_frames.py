@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, date, datetime
+from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
@@ -78,6 +79,42 @@ def test_a_frame_with_bytes_is_sent_as_base64_in_json(inline, kafka, topic):
         frames.saveTo(sinks.Kafka(kafka.address, topic, key="key", columns=["data"]))
         job.run(1)
     assert kafka.pairs(topic) == [(b"k", b'{"data":"/w=="}')]
+
+
+@pytest.mark.parametrize("as_frames", [False, True])
+def test_the_repeated_autumn_hour_stays_two_instants(inline, kafka, topic, frame_of, as_frames):
+    zone = ZoneInfo("Europe/Berlin")
+    times = [datetime(2025, 10, 26, 2, 30, tzinfo=zone, fold=fold) for fold in (0, 1)]
+    with Job(inline) as job:
+        rows = job.queue([[{"at": at} for at in times]], 1)
+        stream = rows.toFrames({"at": pl.Datetime("us", zone.key)}) if as_frames else rows
+        stream.saveTo(sinks.Kafka(kafka.address, topic, key="at"))
+        job.run(1)
+    instants = [at.astimezone(UTC) for at in times]
+    assert [datetime.fromisoformat(json.loads(key)) for key, _ in kafka.pairs(topic)] == instants
+    assert frame_of("json", {"at": pl.Datetime("us", "UTC")})["at"].to_list() == instants
+
+
+def test_a_column_keeps_its_nanoseconds():
+    sink = sinks.Kafka("127.0.0.1:1", "unused", value="at")
+    frame = pl.DataFrame({"at": [1, None]}).cast(pl.Datetime("ns", "UTC"))
+    [parcel] = sink.stage(sinks.Delivery("run", "sink", 1), iter([frame]))
+    values = [value for _, value in sink.unstage(parcel)]
+    assert values == [b'"1970-01-01T00:00:00.000000001+00:00"', None]
+
+
+@pytest.mark.parametrize("value", [b"\xff", b"", b"[", b'{"n": 1e999}', b'{"n": %d}' % 2**64])
+def test_a_bad_value_is_a_dead_letter_and_its_neighbours_arrive(inline, kafka, topic, value):
+    dead = kafka.new_topic()
+    kafka.send(topic, ['{"n": 1}', value, r'{"n": 2, "text": "cut \ud83d"}'])
+    with Job(inline) as job:
+        job.ssc.deadLetters(sinks.Kafka(kafka.address, dead))
+        stream = job.ssc.kafkaFrameStream(kafka.address, topic, schema={"n": int, "text": str})
+        seen = job.watch_frames(stream)
+        job.run(1)
+    assert seen[1]["n"].to_list() == [1, 2]
+    [(_, letter)] = kafka.pairs(dead)
+    assert json.loads(letter)["origin"].startswith("offset 1 of")
 
 
 def test_from_topic_to_topic_with_dead_letters(sc, kafka, topic):

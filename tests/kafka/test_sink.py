@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 from support.streams import Job
 
 from dstreams import KafkaRecord, sinks
-from dstreams.errors import OutageError, SchemaError, ServiceError
+from dstreams.errors import HistoryError, OutageError, SchemaError, ServiceError
 from dstreams.sinks import Delivery
 from dstreams.sinks.kafka import lanes
 from dstreams.sinks.kafka.payloads import as_list, encoded
 
 Hit = namedtuple("Hit", "ip n")
+HALF_IN_JSON = rb'{"a": "\ud83d"}'
 TEXTS = st.text("aé%\n\r\0", max_size=3)
 
 
@@ -35,6 +36,8 @@ def staged(sc, sink, records):
         ({}, [("a", "é"), ("b", "x\ny")], [(b"a", "é".encode()), (b"b", b"x\ny")]),
         ({}, [(1, 2**70), (2, -1)], [(b"1", b"%d" % 2**70), (b"2", b"-1")]),
         ({}, [(None, b"\xff"), (b"k", None)], [(None, b"\xff"), (b"k", None)]),
+        ({}, [("\ud83d", "a\ude00")], [("\ufffd".encode(), "a\ufffd".encode())]),
+        ({}, [{"a": "\ud83d"}, "\ud83d\ude00"], [(None, HALF_IN_JSON), (None, "😀".encode())]),
         ({}, ["ab", ""], [(None, b"ab"), (None, b"")]),
         (
             {},
@@ -144,7 +147,7 @@ def test_a_fenced_producer_is_replaced_and_a_repeat_adds_nothing(inline, kafka, 
     crashed.flush(30)
     for _ in range(2):
         sink.publish(Delivery("run", "sink", 2), staged(inline, sink, "b"))
-    with pytest.raises(ServiceError, match="the checkpoint is an old copy"):
+    with pytest.raises(HistoryError, match="the checkpoint is an old copy"):
         sink.publish(Delivery("run", "sink", 1), staged(inline, sink, "c"))
     assert kafka.pairs(topic) == [(None, b"a"), (None, b"b")]
 
@@ -152,7 +155,7 @@ def test_a_fenced_producer_is_replaced_and_a_repeat_adds_nothing(inline, kafka, 
 def test_a_batch_that_is_older_than_the_marks_is_not_sent_blindly(inline, kafka, topic):
     sink = sinks.Kafka(kafka.address, topic, offsetsRetention=0.001)
     batch = staged(inline, sink, "a")
-    with pytest.raises(ServiceError, match="may have forgotten"):
+    with pytest.raises(HistoryError, match="may have forgotten"):
         sink.publish(Delivery("run", "sink", 1), batch)
     sinks.Kafka(kafka.address, topic).publish(Delivery("run", "sink", 1), batch)
     sink.publish(Delivery("run", "sink", 1), batch)
@@ -164,7 +167,7 @@ def test_a_batch_that_is_older_than_the_marks_is_not_sent_blindly(inline, kafka,
     [
         ({}, ("big", bytes(1_000_000)), "key b'big' has 1,000,003 bytes.*message.max.bytes"),
         ({}, object(), "JSON cannot hold"),
-        ({}, ("k", "\ud800"), "lone surrogate"),
+        ({}, KafkaRecord("k", "v", timestamp=0), "timestamp 0 cannot be sent"),
         ({}, KafkaRecord("k", "v", timestamp=1.5), "not whole milliseconds"),
         ({}, KafkaRecord("k", "v", ["h"]), r"not \(name, value\) pairs"),
         ({"key": "id"}, {"ip": 1}, r"needs the column 'id', and a record has \['ip'\]"),
@@ -207,6 +210,32 @@ def test_a_message_that_the_topic_refuses_stops_the_job_and_no_reader(inline, ka
     with pytest.raises(ServiceError, match="too large"):
         save(inline, sink, [*((n, n) for n in range(9)), ("big", bytes(2000))])
     assert kafka.pairs(topic) == []
+
+
+def test_small_messages_fit_a_topic_with_a_small_limit(sc, kafka):
+    topic = kafka.new_topic(settings={"max.message.bytes": "20000"})
+    batches = [[randbytes(500) for _ in range(400)] for _ in range(2)]
+    save(sc, sinks.Kafka(kafka.address, topic), *batches, partitions=2)
+    assert sorted(value for _, value in kafka.pairs(topic)) == sorted(chain(*batches))
+
+
+def test_a_parcel_that_is_too_much_for_one_transaction_goes_on_from_its_middle(
+    inline, kafka, topic, monkeypatch
+):
+    commit, marks = lanes._Writer._commit, []
+
+    def lose_the_second_answer(writer, mark):
+        commit(writer, mark)
+        marks.append(mark)
+        if len(marks) == 2:
+            raise OutageError("The answer was lost.")
+
+    monkeypatch.setattr(lanes, "_FIRST_BYTES", 1000)
+    monkeypatch.setattr(lanes._Writer, "_commit", lose_the_second_answer)
+    values = [randbytes(400) for _ in range(30)]
+    save(inline, sinks.Kafka(kafka.address, topic), values)
+    assert marks[1].messages
+    assert [value for _, value in kafka.pairs(topic)] == values
 
 
 def test_a_missing_topic_is_named(inline, kafka):

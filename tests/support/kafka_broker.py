@@ -61,6 +61,7 @@ class KafkaBroker(Server):
 
     def __init__(self, folder, java_options=SMALL_JVM, *extra_settings):
         java = ["java", *java_options, "-cp", class_path(POM)]
+        self.data = folder / "data"
         self._port, secure, control = free_ports(3)
         self.address, self.secure_address = f"127.0.0.1:{self._port}", f"127.0.0.1:{secure}"
         self.secure = {
@@ -137,6 +138,10 @@ class KafkaBroker(Server):
 
     def partitions(self, topic):
         return len(AdminClient(self.config).list_topics(topic, 30).topics[topic].partitions)
+
+    def has_leader(self, topic):
+        listing = AdminClient(self.config).list_topics(topic, 30)
+        return any(one.leader >= 0 for one in listing.topics[topic].partitions.values())
 
     def _answers(self):
         try:

@@ -19,11 +19,14 @@ from dstreams.services.passwords import passwords_in_settings
 C = TypeVar("C")
 T = TypeVar("T")
 
-# A request that has no answer by then is an outage.
+# Messages that have not moved by then are an outage.
 PATIENCE_SECONDS = 30.0
 # The same, once the client has found no broker. A name's next address may still answer.
 _PATIENCE_WHEN_DOWN = 2.0
-# For a consumer's call that blocks, during which the job cannot be stopped.
+# The same, once it has lost one. A request can wait for a dead leader long after Kafka has chosen
+# the next, which a new client finds at once.
+_PATIENCE_AFTER_LOSS = 4.0
+# For any other request. A job that is asked to stop waits for the one that is under way.
 CALL_SECONDS = 10.0
 POLL_SECONDS = 0.05
 _CLOSING_SECONDS = 2.0
@@ -102,37 +105,38 @@ class Faults:
         self._name = name
         self._refusal: str | None = None
         self._cause = "no answer, as when the port or security.protocol is wrong"
-        self._is_down = False
+        self._patience = PATIENCE_SECONDS
 
     def __call__(self, error: KafkaError) -> None:
         is_login = error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
         if is_login and not _BROKEN_OFF.search(error.str()):
             self._refusal = error.str()
         elif error.code() == KafkaError._ALL_BROKERS_DOWN:
-            self._is_down = True
+            self._patience = _PATIENCE_WHEN_DOWN
         else:
             self._cause = error.str()
+            if error.code() in (KafkaError._TRANSPORT, KafkaError._RESOLVE):
+                self._patience = min(self._patience, _PATIENCE_AFTER_LOSS)
 
-    def waiting(self) -> Iterator[None]:
+    def waiting(self, seconds: float = PATIENCE_SECONDS) -> Iterator[None]:
         """Loop over this while polling for an answer. It raises once none can be expected."""
         start = time.monotonic()
         while True:
             try:
                 yield
             except GeneratorExit:  # The answer has come.
-                self._refusal, self._is_down = None, False
+                self._refusal, self._patience = None, PATIENCE_SECONDS
                 raise
             if self._refusal:
                 raise ServiceError(
                     f"{self._name} cannot be logged in to ({self._refusal}). "
                     "Check security.protocol and the sasl and ssl settings."
                 )
-            patience = _PATIENCE_WHEN_DOWN if self._is_down else PATIENCE_SECONDS
-            if time.monotonic() - start > patience:
+            if time.monotonic() - start > min(seconds, self._patience):
                 raise OutageError(f"{self._name} is not available ({self._cause}).")
 
     def result(self, future: Future[T], client: Any) -> T:
-        for _ in self.waiting():
+        for _ in self.waiting(CALL_SECONDS):
             is_done = wait([future], POLL_SECONDS).done
             client.poll(0)
             if is_done:
@@ -147,8 +151,7 @@ class Cluster(Service[C]):
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        # A callback is another object each time that it is unpickled.
-        settings = {k: getattr(v, "__qualname__", None) or str(v) for k, v in config.items()}
+        settings = {name: str(value) for name, value in config.items()}
         name = f"Kafka at {config['bootstrap.servers']}"
         super().__init__(name, frozenset(settings.items()), passwords_in_settings(config))
 
@@ -180,6 +183,9 @@ class Cluster(Service[C]):
         faults = Faults(self.name)
         try:
             config = {**_DEFAULTS, **defaults, **self.config, **fixed, "error_cb": faults}
+            # No client joins a group, and the newer protocol refuses a session.timeout.ms.
+            config.pop("group.protocol", None)
+            config.pop("group.remote.assignor", None)
             return kind(config), faults
         except KafkaException as error:
             raise ServiceError(

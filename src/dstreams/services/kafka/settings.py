@@ -1,7 +1,7 @@
 """Checks the brokers, topics and client settings that a user gives."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from dstreams.services.extras import require
@@ -11,6 +11,23 @@ Config = Mapping[str, Any]
 
 _BROKER = re.compile(r"(?i)((sasl_)?(plaintext|ssl)://)?(\[[\w:.%]+\]|[\w.-]+)(:\d{1,5})?")
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
+
+# Kept alive, so that no later callback has the id of an earlier one.
+_callbacks: dict[int, Callable[..., Any]] = {}
+
+
+class _Callback:
+    """Clients are pooled by the text of their settings, which for this is the same in each copy."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._id, self._function = id(function), function
+        _callbacks[self._id] = function
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*arguments)
+
+    def __repr__(self) -> str:
+        return f"<callback {self._id}>"
 
 
 def client_config(brokers: Brokers, config: Config | None, user: str) -> dict[str, Any]:
@@ -25,7 +42,8 @@ def client_config(brokers: Brokers, config: Config | None, user: str) -> dict[st
         )
     if not isinstance(config, Mapping | None):
         raise TypeError(f"The config of {user} must be a dict of librdkafka's settings.")
-    return {**(config or {}), "bootstrap.servers": ",".join(addresses)}
+    settings = {k: _Callback(v) if callable(v) else v for k, v in (config or {}).items()}
+    return {**settings, "bootstrap.servers": ",".join(addresses)}
 
 
 def checked_topic(topic: str) -> str:

@@ -1,13 +1,16 @@
 """A Kafka topic, written in transactions."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dstreams.durations import Duration, milliseconds
 from dstreams.rdd.dataset import RDD
 from dstreams.services.kafka.settings import Brokers, Config, checked_topic, client_config
 from dstreams.sinks.contract import Delivery, Sink
 from dstreams.sinks.kafka.messages import Encoder, Parcel
+
+if TYPE_CHECKING:
+    from dstreams.sinks.kafka.publishing import Publisher
 
 _WEEK_SECONDS = 7 * 24 * 3600
 _QUEUE_BYTES = 64 << 20
@@ -45,16 +48,24 @@ class Kafka(Sink):
         )
         self._encoder = Encoder(key, value, columns, most_bytes)
         self._retention = milliseconds(offsetsRetention, "offsetsRetention") / 1000
+        self._publisher: Publisher | None = None
 
     def stage(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[tuple[Any, ...]]:
         # Encoded now, so that a record that cannot be sent stops its batch before the commit.
         # As plain tuples, so that a checkpoint names no class.
-        return map(tuple, self._encoder.parcels(records))
+        parcel = None
+        for parcel in self._encoder.parcels(records):
+            yield tuple(parcel)
+        if parcel and delivery and delivery.previous == "":
+            from dstreams.sinks.kafka.history import First
+
+            First(self._config, self._topic, delivery).note_unsent()
 
     def unstage(self, staged: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
         return Parcel(*staged).records()
 
     def publish(self, delivery: Delivery, staged: RDD) -> None:
-        from dstreams.sinks.kafka.lanes import publish
+        from dstreams.sinks.kafka.publishing import Publisher
 
-        publish(self._config, self._topic, self._retention, delivery, staged)
+        self._publisher = self._publisher or Publisher(self._config, self._topic, self._retention)
+        self._publisher.publish(delivery, staged)

@@ -11,7 +11,7 @@ from dstreams.errors import SchemaError
 from dstreams.pipeline.flow import Portion
 from dstreams.services.kafka.record import KafkaRecord
 from dstreams.sinks.encodings import with_names, write_json_frame
-from dstreams.sinks.kafka.payloads import Payloads, as_list, encoded, total_size
+from dstreams.sinks.kafka.payloads import Payloads, as_list, encoded, total_size, well_formed
 from dstreams.sinks.tables import column_names, has_names
 
 if TYPE_CHECKING:
@@ -91,9 +91,9 @@ class Encoder:
         for name in filter(None, [self._key, self._value, *(self._columns or ())]):
             if name not in frame.columns:
                 raise _no_column(name, frame.columns)
-        keys = frame[self._key].to_list() if self._key else [None] * frame.height
+        keys = _cells(frame[self._key]) if self._key else [None] * frame.height
         if self._value:
-            return Parcel(time.time(), encoded(keys), encoded(frame[self._value].to_list()))
+            return Parcel(time.time(), encoded(keys), encoded(_cells(frame[self._value])))
         return Parcel(time.time(), encoded(keys), _objects(frame[self._columns or frame.columns]))
 
     def _check_sizes(self, parcel: Parcel) -> None:
@@ -109,6 +109,16 @@ class Encoder:
                     f"{self._room:,} fit. Make it smaller, or raise message.max.bytes in the "
                     "sink's config and max.message.bytes on the topic."
                 )
+
+
+def _cells(column: "pl.Series") -> list[Any]:
+    import polars as pl
+
+    if isinstance(dtype := column.dtype, pl.Datetime) and dtype.time_unit == "ns":
+        # Python's datetime would drop the nanoseconds.
+        offset = "%:z" if dtype.time_zone else ""
+        column = column.dt.to_string(f'"%Y-%m-%dT%H:%M:%S%.f{offset}"')
+    return column.to_list()
 
 
 def _objects(frame: "pl.DataFrame") -> Payloads:
@@ -142,8 +152,13 @@ def _as_record(row: Any) -> KafkaRecord:
 
 
 def _timestamp(milliseconds: Any) -> int:
-    if milliseconds is None or (type(milliseconds) is int and 0 <= milliseconds < 1 << 63):
+    if milliseconds is None or (type(milliseconds) is int and 0 < milliseconds < 1 << 63):
         return milliseconds or 0
+    if type(milliseconds) is int and not milliseconds:
+        raise SchemaError(
+            "The timestamp 0 cannot be sent, since the client would put the present in its place. "
+            "Give None for the present, or 1."
+        )
     raise SchemaError(f"The timestamp {milliseconds!r} is not whole milliseconds since the epoch.")
 
 
@@ -152,7 +167,7 @@ def _headers(headers: Any) -> Headers:
     if not all(isinstance(p, tuple | list) and len(p) == 2 and type(p[0]) is str for p in pairs):
         raise SchemaError(f"The headers {headers!r:.200} are not (name, value) pairs or a dict.")
     values = as_list(encoded([value for _, value in pairs]))
-    return list(zip([name for name, _ in pairs], values, strict=True))
+    return list(zip([well_formed(name) for name, _ in pairs], values, strict=True))
 
 
 def _column(rows: list[Mapping[str, Any]], name: str) -> list[Any]:

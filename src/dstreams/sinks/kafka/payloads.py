@@ -8,7 +8,6 @@ import io
 from contextlib import suppress
 from typing import Any
 
-from dstreams.sinks.cells import check_unicode
 from dstreams.sinks.encodings import write_json
 
 # Each line ends in a line feed.
@@ -23,8 +22,12 @@ def encoded(values: list[Any]) -> Payloads:
     try:
         return _encoded(values)
     except UnicodeEncodeError:
-        check_unicode([value for value in values if isinstance(value, str)])
-        raise
+        return _encoded([well_formed(v) if isinstance(v, str) else v for v in values])
+
+
+def well_formed(text: str) -> str:
+    """With U+FFFD for each lone surrogate, such as half an emoji, which UTF-8 cannot spell."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _encoded(values: list[Any]) -> Payloads:

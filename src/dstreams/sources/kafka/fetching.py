@@ -9,7 +9,13 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from dstreams.errors import InputError, ServiceError
 from dstreams.services.kafka.clients import CALL_SECONDS, POLL_SECONDS, Cluster, Faults
-from dstreams.sources.kafka.ranges import Range, describe_gap, describe_truncation, report_loss
+from dstreams.sources.kafka.ranges import (
+    Range,
+    describe_gap,
+    describe_replacement,
+    describe_truncation,
+    report_loss,
+)
 
 _CHUNK_MESSAGES = 4096
 # The end of a range is taken at once, so that fetching stops while its records are worked on.
@@ -69,13 +75,30 @@ class Fetcher(Cluster[_Link]):
             except GeneratorExit:  # As after `take`. The consumer is still good.
                 link.consumer.unassign()
 
+    def last_before(self, topic: str, partition: int, low: int, end: int) -> Message | None:
+        """The last message from `low` until `end`, however many offsets after it hold none."""
+        step = 16
+        while end > low:
+            start, last = max(low, end - step), None
+            for messages in self.messages(Range(topic, partition, start, end), skips_lost=True):
+                last = messages[-1]
+            if last is not None:
+                return last
+            end, step = start, step * 8
+        return None
+
+
+def is_newer(message: Message, epoch: int) -> bool:
+    """Whether a leader after that of `epoch` wrote it. If the epoch is unknown, none did."""
+    return 0 <= epoch < (message.leader_epoch() or 0)
+
 
 class _Reading:
     def __init__(self, fetcher: Fetcher, link: _Link, wanted: Range, skips_lost: bool) -> None:
         self._fetcher = fetcher
         self._consumer, self._faults = link.consumer, link.faults
         self._topic, self._partition, self._next, self._end = wanted[:4]
-        self._skips_lost = skips_lost
+        self._skips_lost, self._epoch = skips_lost, wanted.epoch
         self._consumer.assign([self._place(self._next)])
 
     @property
@@ -93,6 +116,10 @@ class _Reading:
         if self.is_done:
             self._consumer.unassign()
             del messages[bisect_left(messages, self._end, key=_offset) :]
+        if messages and is_newer(messages[-1], self._epoch):
+            cut = describe_replacement(self._topic, self._partition, _offset(messages[-1]))
+            report_loss(cut, self._skips_lost)
+            self._epoch = -1
         return messages
 
     def _wait_for_progress(self) -> list[Message]:
@@ -128,7 +155,7 @@ class _Reading:
                 self._check_bounds()
         elif self.is_done or error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
             return
-        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+        elif error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):
             self._check_bounds()
             if not self.is_done:
                 self._consumer.assign([self._place(self._next)])

@@ -29,6 +29,12 @@ class Topic(NamedTuple):
     partitions: int
 
 
+class End(NamedTuple):
+    offset: int
+    # That of the leader that answered, or -1 if it does not say.
+    epoch: int
+
+
 class Admin:
     def __init__(self, client: Any, faults: Faults, reads_uncommitted: bool) -> None:
         self._client = client
@@ -48,6 +54,14 @@ class Admin:
     def latest(self, places: Collection[Place], with_open_transactions: bool = False) -> Offsets:
         """Where a reader must stop for now, which is at the first open transaction."""
         return self._look_up(places, _LATEST, with_open_transactions)
+
+    def ends(self, places: Collection[Place]) -> dict[Place, End]:
+        """Like `latest`."""
+        found = self._ask(places, _LATEST)
+        return {
+            place: End(one.offset, -1 if one.leader_epoch is None else one.leader_epoch)
+            for place, one in found.items()
+        }
 
     def first_since(self, places: Collection[Place], milliseconds: int) -> Offsets:
         latest = self.latest(places)
@@ -70,13 +84,18 @@ class Admin:
             time.sleep(POLL_SECONDS)
 
     def _look_up(self, places: Collection[Place], spec: Any, uncommitted: bool = False) -> Offsets:
+        return {place: one.offset for place, one in self._ask(places, spec, uncommitted).items()}
+
+    def _ask(
+        self, places: Collection[Place], spec: Any, uncommitted: bool = False
+    ) -> dict[Place, Any]:
         if not places:
             return {}
         is_uncommitted = uncommitted or self._reads_uncommitted
         level = IsolationLevel.READ_UNCOMMITTED if is_uncommitted else IsolationLevel.READ_COMMITTED
         request = {TopicPartition(*place): spec for place in places}
         futures = self._client.list_offsets(request, isolation_level=level)
-        return {(p.topic, p.partition): self._result(f).offset for p, f in futures.items()}
+        return {(p.topic, p.partition): self._result(f) for p, f in futures.items()}
 
     def _result(self, future: Future[Any]) -> Any:
         return self._faults.result(future, self._client)

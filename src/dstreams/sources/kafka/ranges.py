@@ -19,6 +19,9 @@ class Range(NamedTuple):
     end: int
     # Tells a topic from an earlier one of the same name.
     topic_id: str = ""
+    # The leader's epoch when these offsets were seen to exist, or -1 if that is not known. A
+    # message among them that a later leader wrote has taken the place of another.
+    epoch: int = -1
 
 
 @dataclass
@@ -63,6 +66,13 @@ def describe_gap(topic: str, partition: int, start: int, earliest: int) -> str:
     return (
         f"Offsets {start} to {earliest - 1} of topic {topic}, partition {partition}, "
         "were deleted before they were read."
+    )
+
+
+def describe_replacement(topic: str, partition: int, offset: int) -> str:
+    return (
+        f"The log of topic {topic}, partition {partition}, has been cut short and has grown again, "
+        f"as after an unclean leader election: offset {offset} now holds another message."
     )
 
 

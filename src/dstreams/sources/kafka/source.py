@@ -7,10 +7,16 @@ from dstreams.rdd.dataset import RDD
 from dstreams.services.kafka.settings import Config, checked_topic
 from dstreams.sources.contract import Amount, Source, Surroundings
 from dstreams.sources.kafka.beginning import Beginning, Start
-from dstreams.sources.kafka.fetching import Fetcher
+from dstreams.sources.kafka.fetching import Fetcher, is_newer
 from dstreams.sources.kafka.group import Group
 from dstreams.sources.kafka.offsets import Admin, Directory, Offsets, Place
-from dstreams.sources.kafka.ranges import Range, describe_gap, describe_truncation, report_loss
+from dstreams.sources.kafka.ranges import (
+    Range,
+    describe_gap,
+    describe_replacement,
+    describe_truncation,
+    report_loss,
+)
 from dstreams.sources.kafka.reading import Reader, Shape
 from dstreams.sources.kafka.sizes import Sizes, shares
 
@@ -42,6 +48,8 @@ class KafkaSource(Source):
         self._most_per_partition = most_per_partition
         self._ids: dict[str, str] = {}
         self._next: Offsets = {}
+        # The leader epoch in which each log was last seen to hold all before `_next`.
+        self._epochs: dict[Place, int] = {}
         # Where a drain ends.
         self._last: Offsets | None = None
         self._is_stopped = False
@@ -51,9 +59,11 @@ class KafkaSource(Source):
 
     def start(self, surroundings: Surroundings, position: Any) -> None:
         self._context = surroundings.context
-        for topic, (id, offsets) in (position or {}).items():
+        for topic, (id, offsets, *epochs) in (position or {}).items():
             self._ids[topic] = id
             self._next.update(((topic, partition), at) for partition, at in enumerate(offsets))
+            for known in epochs:  # Format 1 has none.
+                self._epochs.update(((topic, p), epoch) for p, epoch in enumerate(known))
         self._directory.call(self._find_partitions)
         self._beginning.check([place for place in self._next if place[0] in self._topics])
         self._lagging = self._places
@@ -86,16 +96,19 @@ class KafkaSource(Source):
         ranges = [Range(*one) for one in plan]
         ranges = [r for r in ranges if r.topic in self._topics and r.topic_id == self._ids[r.topic]]
         self._next.update(_ends(ranges))
+        self._epochs.update(((r.topic, r.partition), r.epoch) for r in ranges)
         return ranges
 
     def read(self, plan: list[Range] | None) -> RDD:
         return self._reader.rdd(self._context, plan or [self._range(p) for p in self._places])
 
     def position(self) -> Any:
-        offsets: dict[str, list[int]] = {topic: [] for topic in self._ids}
-        for (topic, _), offset in sorted(self._next.items()):
-            offsets[topic].append(offset)
-        return {topic: [id, offsets[topic]] for topic, id in self._ids.items()}
+        position: dict[str, list[Any]] = {topic: [id, [], []] for topic, id in self._ids.items()}
+        for place, offset in sorted(self._next.items()):
+            _, offsets, epochs = position[place[0]]
+            offsets.append(offset)
+            epochs.append(self._epochs.get(place, -1))
+        return position
 
     def measure(self, plan: list[Range]) -> Amount:
         counts = {(one.topic, one.partition): one.end - one.start for one in plan}
@@ -139,7 +152,7 @@ class KafkaSource(Source):
 
     def _range(self, place: Place, count: int = 0) -> Range:
         start = self._next[place]
-        return Range(*place, start, start + count, self._ids[place[0]])
+        return Range(*place, start, start + count, self._ids[place[0]], self._epochs.get(place, -1))
 
     def _find_partitions(self, admin: Admin) -> None:
         for name, topic in admin.topics(self._topics).items():
@@ -154,6 +167,7 @@ class KafkaSource(Source):
                 )
                 others = {place: at for place, at in self._next.items() if place[0] != name}
                 self._next = others | admin.earliest(places)
+                self._epochs |= dict.fromkeys(places, -1)
             else:
                 self._next = dict.fromkeys(places, 0) | self._next
             self._ids[name] = topic.id
@@ -161,13 +175,18 @@ class KafkaSource(Source):
     def _survey(self, admin: Admin) -> Offsets:
         """How far each partition can be read now."""
         self._find_partitions(admin)
-        latest = admin.latest(self._places)
+        ends = admin.ends(self._places)
+        latest = {place: end.offset for place, end in ends.items()}
         # A starting offset may lie beyond an open transaction, and still within the log.
         ahead = [place for place, end in latest.items() if end < self._next[place]]
         for place, end in admin.latest(ahead, with_open_transactions=True).items():
             if end < self._next[place]:
                 report_loss(describe_truncation(*place, self._next[place], end), self._skips_lost)
                 self._next |= admin.earliest([place])
+        for place, (offset, epoch) in ends.items():
+            if self._epochs.get(place, -1) not in (-1, epoch):
+                self._check_continuity(admin, place, offset)
+            self._epochs[place] = epoch
         behind = [place for place, end in latest.items() if end > self._next[place]]
         for place, earliest in admin.earliest(behind).items():
             if earliest > self._next[place]:
@@ -176,6 +195,14 @@ class KafkaSource(Source):
         if self._last is not None:
             return {place: min(end, self._last.get(place, 0)) for place, end in latest.items()}
         return latest
+
+    def _check_continuity(self, admin: Admin, place: Place, readable: int) -> None:
+        """A new leader may have lacked the end of the log, and have written others in its place."""
+        low = admin.earliest([place])[place]
+        last = self._reader.fetcher.last_before(*place, low, min(readable, self._next[place]))
+        if last is not None and is_newer(last, self._epochs[place]):
+            report_loss(describe_replacement(*place, last.offset() or 0), self._skips_lost)
+            self._next[place] = low
 
 
 def _name(place: Place) -> str:

@@ -1,0 +1,127 @@
+"""Admits a batch to its topic only if it repeats or follows the last one that was admitted.
+
+Before any lane sends, the driver claims the batch: it stores the batch's token as the mark of the
+group `head`. It does so in a transaction, so of two copies of a job only one can follow a mark.
+The claim also sees to it that every lane has a mark, so one that is missing later has been lost.
+
+A first batch follows no mark. So that a restart can tell "never claimed" from "mark lost", the
+group `first` says from before that batch's commit until its claim that nothing has been sent.
+"""
+
+import math
+import time
+from collections.abc import Hashable
+from contextlib import closing
+from functools import partial
+
+from confluent_kafka import TopicPartition
+
+from dstreams.errors import HistoryError
+from dstreams.services.kafka.clients import CALL_SECONDS, ask_group
+from dstreams.services.kafka.settings import Config
+from dstreams.sinks.contract import Delivery
+from dstreams.sinks.kafka.lanes import MOST_LANES, Mark, refuse_later
+from dstreams.sinks.kafka.transactions import Channel, Client, Stored, Transactor
+
+# Below the shortest time for which brokers can be set to keep offsets, which is a minute.
+RENEWAL_SECONDS = 30.0
+
+_FIRST = "first"
+_UNSENT, _CLAIMED = Stored(0, "unsent"), Stored(0, "claimed")
+# Follows the token of a batch that an earlier release may have begun to send without a claim.
+_INHERITED = " inherited"
+
+# Every partition of a first batch asks for the note, and a process need write it only once.
+_noted: set[Hashable] = set()
+
+
+class Head(Channel["_Claimer"]):
+    def __init__(self, config: Config, topic: str, delivery: Delivery) -> None:
+        super().__init__(config, topic, delivery, "head")
+
+    def connect(self) -> "_Claimer":
+        return _Claimer(self)
+
+
+class First(Channel[Client]):
+    def __init__(self, config: Config, topic: str, delivery: Delivery) -> None:
+        super().__init__(config, topic, delivery, _FIRST)
+
+    def connect(self) -> Client:
+        return Client(self)
+
+    def note_unsent(self) -> None:
+        if self._key in _noted:
+            return
+        place = TopicPartition(self.topic, 0, *_UNSENT)
+        with closing(self), self.connection() as client, self.consumer(_FIRST) as consumer:
+            # Without the right to the group, a read is refused sooner than a commit.
+            if self.mark_of(consumer) is None:
+                commit = partial(consumer.commit, offsets=[place], asynchronous=False)
+                client.call(ask_group, consumer, commit)
+        _noted.add(self._key)
+
+
+class _Claimer(Transactor):
+    def __init__(self, head: Head) -> None:
+        super().__init__(head)
+        self._marked_lanes, self._marked_at = 0, -math.inf
+
+    def claim(self, delivery: Delivery, lanes: int, retention: float) -> bool:
+        """Return whether each lane is known to have had a mark since before this batch."""
+        head = self.stored
+        if head and head.text.removesuffix(_INHERITED) == delivery.token:
+            return not head.text.endswith(_INHERITED)
+        self._check(delivery, retention)
+        is_inherited = delivery.previous is None and delivery.is_resumed
+        others: dict[int | str, Stored] = {} if head else {_FIRST: _CLAIMED}
+        now = time.monotonic()
+        is_due = lanes > self._marked_lanes or now > self._marked_at + RENEWAL_SECONDS
+        if is_due and not is_inherited:
+            others |= dict.fromkeys(range(lanes), Mark(delivery.time, 0).stored())
+            self._marked_lanes, self._marked_at = lanes, now
+        text = delivery.token + _INHERITED if is_inherited else delivery.token
+        self._begin()
+        self._end(Stored(delivery.time, text), others)
+        return not is_inherited
+
+    def renew(self) -> None:
+        """Store the mark again, so that it does not expire while there is nothing to send."""
+        if self.stored:
+            self._begin()
+            self._end(self.stored)
+
+    def _check(self, delivery: Delivery, retention: float) -> None:
+        head, where = self.stored, self._channel.where
+        if delivery.previous is None:
+            # Only the times can tell. A batch that is new cannot have been marked either.
+            latest = delivery.time if delivery.is_resumed else delivery.time - 1
+            for mark in [head] if head else map(self._mark_of, range(MOST_LANES)):
+                refuse_later(mark, latest, where)
+        elif head:
+            delivery.check_follows(head.text.removesuffix(_INHERITED), where)
+        elif not self._needs_no_mark(delivery, retention):
+            raise HistoryError(
+                f"{where} has lost the mark that says which batches it has taken: the sink's "
+                "consumer groups have expired or were deleted. Look at the end of the topic to "
+                "see whether it has this batch."
+            )
+
+    def _needs_no_mark(self, delivery: Delivery, retention: float) -> bool:
+        if delivery.previous:
+            # A new batch was never sent, and a mark is bound to expire after so long a pause.
+            return not delivery.is_resumed and self._has_been_quiet(retention)
+        first = self._mark_of(_FIRST)
+        return first == _UNSENT or (first is None and not delivery.is_resumed)
+
+    def _mark_of(self, suffix: int | str) -> Stored | None:
+        with self._channel.consumer(suffix) as consumer:
+            return self._channel.mark_of(consumer)
+
+    def _has_been_quiet(self, seconds: float) -> bool:
+        topic, since = self._channel.topic, max(0, round((time.time() - seconds) * 1000))
+        partitions = self._list_topics(topic, CALL_SECONDS).topics[topic].partitions
+        places = [TopicPartition(topic, partition, since) for partition in partitions]
+        with self._channel.consumer(_FIRST) as consumer:
+            found = ask_group(consumer, partial(consumer.offsets_for_times, places, CALL_SECONDS))
+        return all(place.offset < 0 for place in found)
