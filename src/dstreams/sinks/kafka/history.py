@@ -51,15 +51,17 @@ class First(Channel[Client]):
         return Client(self)
 
     def note_unsent(self) -> None:
-        if self._key in _noted:
-            return
-        place = TopicPartition(self.topic, 0, *_UNSENT)
-        with closing(self), self.connection() as client, self.consumer(_FIRST) as consumer:
-            # Without the right to the group, a read is refused sooner than a commit.
+        if self._key not in _noted:
+            with closing(self):
+                self.call(self._note)
+            _noted.add(self._key)
+
+    def _note(self, client: Client) -> None:
+        with self.consumer(_FIRST) as consumer:
             if self.mark_of(consumer) is None:
+                place = TopicPartition(self.topic, 0, *_UNSENT)
                 commit = partial(consumer.commit, offsets=[place], asynchronous=False)
                 client.call(ask_group, consumer, commit)
-        _noted.add(self._key)
 
 
 class _Claimer(Transactor):
