@@ -62,6 +62,20 @@ def test_another_history_is_refused_even_in_lanes_that_were_never_used(driver, s
     assert sent() == "12"
 
 
+def test_a_check_refuses_what_publishing_would_and_changes_nothing(kafka, driver, sent):
+    def check(sink, previous):
+        sink.check_history(Delivery("run", "sink", 2).chained("b", previous))
+
+    check(sinks.Kafka(kafka.address, "not-yet-created"), "")
+    check(driver.sink, "")
+    driver.deliver(1, "", "a", "1")
+    check(driver.sink, "a")
+    with pytest.raises(HistoryError, match="does not know"):
+        check(driver.sink, "")
+    driver.deliver(2, "a", "c", "2")
+    assert sent() == "12"
+
+
 def test_of_two_copies_at_once_only_one_goes_on(inline, kafka, topic, driver, sent):
     driver.deliver(1, "", "a", "1")
     copies = [Driver(inline, kafka, topic, config={"client.id": name}) for name in "xy"]

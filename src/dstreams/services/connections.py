@@ -74,6 +74,13 @@ class Service(Generic[C]):
         _close_idle([self._key])
 
 
+def close_named(name: str) -> None:
+    """Close the connections that this process keeps for every service of this name."""
+    with _lock:
+        keys = [key for key, kept in _idle.items() if kept and kept[0][0].name == name]
+    _close_idle(keys)
+
+
 @atexit.register
 def close_all() -> None:
     _close_idle(list(_idle))

@@ -1,6 +1,7 @@
 """Makes Kafka clients, and tells an outage from a refusal."""
 
 import contextlib
+import math
 import re
 import threading
 import time
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from dstreams.errors import OutageError, ServiceError
-from dstreams.services.connections import Service
+from dstreams.services.connections import Service, close_named
 from dstreams.services.kafka.settings import Config
 from dstreams.services.passwords import passwords_in_settings
 
@@ -25,7 +26,9 @@ PATIENCE_SECONDS = 30.0
 _PATIENCE_WHEN_DOWN = 2.0
 # The same, once it has lost one. A request can wait for a dead leader long after Kafka has chosen
 # the next, which a new client finds at once.
-_PATIENCE_AFTER_LOSS = 4.0
+_PATIENCE_AFTER_LOSS = 3.0
+# A client repeats its report of a lost broker only every 30 s.
+_LOSS_SECONDS = 35.0
 # For any other request. A job that is asked to stop waits for the one that is under way.
 CALL_SECONDS = 10.0
 POLL_SECONDS = 0.05
@@ -105,18 +108,18 @@ class Faults:
         self._name = name
         self._refusal: str | None = None
         self._cause = "no answer, as when the port or security.protocol is wrong"
-        self._patience = PATIENCE_SECONDS
+        self._is_down, self._lost_at = False, -math.inf
 
     def __call__(self, error: KafkaError) -> None:
         is_login = error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
         if is_login and not _BROKEN_OFF.search(error.str()):
             self._refusal = error.str()
         elif error.code() == KafkaError._ALL_BROKERS_DOWN:
-            self._patience = _PATIENCE_WHEN_DOWN
+            self._is_down = True
         else:
             self._cause = error.str()
             if error.code() in (KafkaError._TRANSPORT, KafkaError._RESOLVE):
-                self._patience = min(self._patience, _PATIENCE_AFTER_LOSS)
+                self._lost_at = time.monotonic()
 
     def waiting(self, seconds: float = PATIENCE_SECONDS) -> Iterator[None]:
         """Loop over this while polling for an answer. It raises once none can be expected."""
@@ -125,14 +128,18 @@ class Faults:
             try:
                 yield
             except GeneratorExit:  # The answer has come.
-                self._refusal, self._patience = None, PATIENCE_SECONDS
+                self._refusal, self._is_down = None, False
                 raise
             if self._refusal:
                 raise ServiceError(
                     f"{self._name} cannot be logged in to ({self._refusal}). "
                     "Check security.protocol and the sasl and ssl settings."
                 )
-            if time.monotonic() - start > min(seconds, self._patience):
+            now = time.monotonic()
+            patience = _PATIENCE_AFTER_LOSS if now < self._lost_at + _LOSS_SECONDS else seconds
+            if now - start > (_PATIENCE_WHEN_DOWN if self._is_down else patience):
+                # The cluster's other clients would each wait as long for the same broker.
+                in_background(close_named, self._name)
                 raise OutageError(f"{self._name} is not available ({self._cause}).")
 
     def result(self, future: Future[T], client: Any) -> T:

@@ -56,13 +56,18 @@ class Kafka(Sink):
         parcel = None
         for parcel in self._encoder.parcels(records):
             yield tuple(parcel)
-        if parcel and delivery and delivery.previous == "":
+        if parcel and delivery and delivery.is_durable and delivery.previous == "":
             from dstreams.sinks.kafka.history import First
 
             First(self._config, self._topic, delivery).note_unsent()
 
     def unstage(self, staged: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
         return Parcel(*staged).records()
+
+    def check_history(self, delivery: Delivery) -> None:
+        from dstreams.sinks.kafka.history import Inspection
+
+        Inspection(self._config, self._topic, delivery).check(delivery, self._retention)
 
     def publish(self, delivery: Delivery, staged: RDD) -> None:
         from dstreams.sinks.kafka.publishing import Publisher

@@ -26,7 +26,7 @@ from dstreams.sinks.kafka.transactions import Channel, Client, Stored, Transacto
 # Below the shortest time for which brokers can be set to keep offsets, which is a minute.
 RENEWAL_SECONDS = 30.0
 
-_FIRST = "first"
+_HEAD, _FIRST = "head", "first"
 _UNSENT, _CLAIMED = Stored(0, "unsent"), Stored(0, "claimed")
 # Follows the token of a batch that an earlier release may have begun to send without a claim.
 _INHERITED = " inherited"
@@ -37,7 +37,7 @@ _noted: set[Hashable] = set()
 
 class Head(Channel["_Claimer"]):
     def __init__(self, config: Config, topic: str, delivery: Delivery) -> None:
-        super().__init__(config, topic, delivery, "head")
+        super().__init__(config, topic, delivery, _HEAD)
 
     def connect(self) -> "_Claimer":
         return _Claimer(self)
@@ -57,11 +57,30 @@ class First(Channel[Client]):
             _noted.add(self._key)
 
     def _note(self, client: Client) -> None:
+        client.find_topic()
         with self.consumer(_FIRST) as consumer:
             if self.mark_of(consumer) is None:
                 place = TopicPartition(self.topic, 0, *_UNSENT)
                 commit = partial(consumer.commit, offsets=[place], asynchronous=False)
                 client.call(ask_group, consumer, commit)
+
+
+class Inspection(Channel[Client]):
+    """Checks a delivery, and neither fences a producer nor creates the topic."""
+
+    def __init__(self, config: Config, topic: str, delivery: Delivery) -> None:
+        super().__init__({**config, "allow.auto.create.topics": False}, topic, delivery, _HEAD)
+
+    def connect(self) -> Client:
+        return Client(self)
+
+    def check(self, delivery: Delivery, retention: float) -> None:
+        def check(client: Client) -> None:
+            exists = client.partitions()
+            _check(client, client.mark_of(_HEAD) if exists else None, delivery, retention)
+
+        with closing(self):
+            self.call(check)
 
 
 class _Claimer(Transactor):
@@ -74,7 +93,7 @@ class _Claimer(Transactor):
         head = self.stored
         if head and head.text.removesuffix(_INHERITED) == delivery.token:
             return not head.text.endswith(_INHERITED)
-        self._check(delivery, retention)
+        _check(self, head, delivery, retention)
         is_inherited = delivery.previous is None and delivery.is_resumed
         others: dict[int | str, Stored] = {} if head else {_FIRST: _CLAIMED}
         now = time.monotonic()
@@ -93,37 +112,36 @@ class _Claimer(Transactor):
             self._begin()
             self._end(self.stored)
 
-    def _check(self, delivery: Delivery, retention: float) -> None:
-        head, where = self.stored, self._channel.where
-        if delivery.previous is None:
-            # Only the times can tell. A batch that is new cannot have been marked either.
-            latest = delivery.time if delivery.is_resumed else delivery.time - 1
-            for mark in [head] if head else map(self._mark_of, range(MOST_LANES)):
-                refuse_later(mark, latest, where)
-        elif head:
-            delivery.check_follows(head.text.removesuffix(_INHERITED), where)
-        elif not self._needs_no_mark(delivery, retention):
-            raise HistoryError(
-                f"{where} has lost the mark that says which batches it has taken: the sink's "
-                "consumer groups have expired or were deleted. Look at the end of the topic to "
-                "see whether it has this batch."
-            )
 
-    def _needs_no_mark(self, delivery: Delivery, retention: float) -> bool:
-        if delivery.previous:
-            # A new batch was never sent, and a mark is bound to expire after so long a pause.
-            return not delivery.is_resumed and self._has_been_quiet(retention)
-        first = self._mark_of(_FIRST)
-        return first == _UNSENT or (first is None and not delivery.is_resumed)
+def _check(client: Client, head: Stored | None, delivery: Delivery, retention: float) -> None:
+    where = client.channel.where
+    if delivery.previous is None:
+        # Only the times can tell. A batch that is new cannot have been marked either.
+        latest = delivery.time if delivery.is_resumed else delivery.time - 1
+        for mark in [head] if head else map(client.mark_of, range(MOST_LANES)):
+            refuse_later(mark, latest, where)
+    elif head:
+        delivery.check_follows(head.text.removesuffix(_INHERITED), where)
+    elif not _needs_no_mark(client, delivery, retention):
+        raise HistoryError(
+            f"{where} has lost the mark that says which batches it has taken: the sink's consumer "
+            "groups have expired or were deleted. Look at the end of the topic to see what it has."
+        )
 
-    def _mark_of(self, suffix: int | str) -> Stored | None:
-        with self._channel.consumer(suffix) as consumer:
-            return self._channel.mark_of(consumer)
 
-    def _has_been_quiet(self, seconds: float) -> bool:
-        topic, since = self._channel.topic, max(0, round((time.time() - seconds) * 1000))
-        partitions = self._list_topics(topic, CALL_SECONDS).topics[topic].partitions
-        places = [TopicPartition(topic, partition, since) for partition in partitions]
-        with self._channel.consumer(_FIRST) as consumer:
-            found = ask_group(consumer, partial(consumer.offsets_for_times, places, CALL_SECONDS))
-        return all(place.offset < 0 for place in found)
+def _needs_no_mark(client: Client, delivery: Delivery, retention: float) -> bool:
+    if delivery.previous:
+        # A new batch was never sent, and a mark is bound to expire after so long a pause.
+        return not delivery.is_resumed and _has_been_quiet(client, retention)
+    first = client.mark_of(_FIRST) if client.partitions() else None
+    return first == _UNSENT or (first is None and not delivery.is_resumed)
+
+
+def _has_been_quiet(client: Client, seconds: float) -> bool:
+    since = max(0, round((time.time() - seconds) * 1000))
+    places = [TopicPartition(client.channel.topic, number, since) for number in client.partitions()]
+    if not places:
+        return True
+    with client.channel.consumer(_HEAD) as consumer:
+        found = ask_group(consumer, partial(consumer.offsets_for_times, places, CALL_SECONDS))
+    return all(place.offset < 0 for place in found)

@@ -92,7 +92,7 @@ class _Writer(Transactor):
             self._commit(reached)
 
     def _produce(self, columns: list[list[Any]]) -> None:
-        topic = self._channel.topic
+        topic = self.channel.topic
         while columns[0]:
             rest = iter(columns[0])
             try:

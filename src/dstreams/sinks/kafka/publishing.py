@@ -42,7 +42,8 @@ class Publisher:
     def publish(self, delivery: Delivery, staged: RDD) -> None:
         lanes = staged._from(_Pinned(staged._frozen(), MOST_LANES))
         head, are_marked = Head(self._config, self._topic, delivery), False
-        if delivery.token:
+        # Without a checkpoint there is no restart and no copy.
+        if delivery.token and delivery.is_durable:
             count = lanes.getNumPartitions()
             are_marked = head.call(lambda claimer: claimer.claim(delivery, count, self._retention))
             self._renewed_at = time.monotonic()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
 
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from dstreams.errors import ServiceError
 from dstreams.services.kafka.clients import (
@@ -31,7 +31,6 @@ _DEFAULTS = {
     "compression.type": "lz4",
     "linger.ms": 20,
 }
-_CONSUMER = {"isolation.level": "read_committed", "enable.auto.commit": False}
 
 
 class Stored(NamedTuple):
@@ -59,41 +58,53 @@ class Channel(Cluster[C]):
         self.topic, self.suffix = topic, suffix
         self.where = f"Topic {topic} of {self.name}"
 
-    def consumer(self, suffix: int | str) -> closing[Any]:
+    def consumer(self, suffix: int | str, level: str = "read_committed") -> closing[Any]:
         """A client of one of the sink's groups, which it never joins."""
-        fixed = {**_CONSUMER, "group.id": f"{self._stem}-{suffix}"}
-        return closing(self.client(Consumer, {}, fixed)[0])
+        fixed = {"group.id": f"{self._stem}-{suffix}", "isolation.level": level}
+        return closing(self.client(Consumer, {}, {**fixed, "enable.auto.commit": False})[0])
 
     def mark_of(self, consumer: Any) -> Stored | None:
         [found] = group_offsets(consumer, [TopicPartition(self.topic, 0)])
         return Stored(found.offset, found.metadata or "") if found.offset >= 0 else None
 
-    def find_topic(self, list_topics: Callable[[str, float], Any]) -> None:
-        """A producer's call also creates the topic, if the brokers do that on first use."""
-        deadline = None
-        while error := list_topics(self.topic, CALL_SECONDS).topics[self.topic].error:
-            deadline = deadline or time.monotonic() + NEW_TOPIC_SECONDS
-            if time.monotonic() > deadline:
-                raise ServiceError(
-                    f"Topic {self.topic} cannot be written ({error.str()}). Create it, or check "
-                    "its name and the right to write to it."
-                )
-            time.sleep(POLL_SECONDS)
-
 
 class Client:
-    """A channel's producer, once it has found the topic. It has fenced nothing yet."""
+    """A channel's producer that has fenced nothing."""
 
     def __init__(self, channel: Channel[Any]) -> None:
-        self._channel = channel
+        self.channel = channel
         self._producer, self._faults = channel.client(Producer, _DEFAULTS, {})
-        channel.find_topic(self._list_topics)
 
     def close(self) -> None:
         self._producer = None
 
-    def _list_topics(self, topic: str, seconds: float) -> Any:
-        return self.call(self._producer.list_topics, topic, seconds)
+    def find_topic(self) -> None:
+        """This also creates the topic, if the brokers do that on first use."""
+        deadline = None
+        while error := self._listing().error:
+            deadline = deadline or time.monotonic() + NEW_TOPIC_SECONDS
+            if time.monotonic() > deadline:
+                raise ServiceError(
+                    f"Topic {self.channel.topic} cannot be written ({error.str()}). Create it, or "
+                    "check its name and the right to write to it."
+                )
+            time.sleep(POLL_SECONDS)
+
+    def partitions(self) -> list[int]:
+        """There are none if there is no such topic."""
+        listing = self._listing()
+        if listing.error and listing.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+            raise KafkaException(listing.error)
+        return list(listing.partitions)
+
+    def mark_of(self, suffix: int | str) -> Stored | None:
+        """The last that was committed. It does not wait for a transaction that is still open."""
+        with self.channel.consumer(suffix, "read_uncommitted") as consumer:
+            return self.channel.mark_of(consumer)
+
+    def _listing(self) -> Any:
+        topic = self.channel.topic
+        return self.call(self._producer.list_topics, topic, CALL_SECONDS).topics[topic]
 
     def call(self, call: Callable[..., Any], *arguments: Any) -> Any:
         """If this gives up, the producer is dropped, and the mark says what became of the call."""
@@ -104,9 +115,10 @@ class Transactor(Client):
     def __init__(self, channel: Channel[Any]) -> None:
         super().__init__(channel)
         self._is_in_transaction = False
+        self.find_topic()
         # The client has just dropped its first connection. Without another, it would wait for a
         # timer before it looks for the coordinator.
-        self._list_topics(channel.topic, CALL_SECONDS)
+        self._listing()
         self.call(self._producer.init_transactions)
         with channel.consumer(channel.suffix) as consumer:
             self._groups = {channel.suffix: consumer.consumer_group_metadata()}
@@ -124,7 +136,7 @@ class Transactor(Client):
 
     def _end(self, mark: Stored, others: Mapping[int | str, Stored] = {}) -> None:
         """Commit the transaction, with this channel's mark and any for the sink's other groups."""
-        channel, producer = self._channel, self._producer
+        channel, producer = self.channel, self._producer
         for suffix in others.keys() - self._groups.keys():
             with channel.consumer(suffix) as consumer:
                 self._groups[suffix] = consumer.consumer_group_metadata()
