@@ -59,7 +59,8 @@ org.apache.kafka.common.security.plain.PlainLoginModule required user_{user}="{p
 class KafkaBroker(Server):
     """`address` is in the clear. `secure_address` takes SASL over TLS, with `secure` as config."""
 
-    def __init__(self, folder, java_options=SMALL_JVM, *extra_settings):
+    def __init__(self, folder, java_options=SMALL_JVM, *extra_settings, joining=None):
+        """With `joining`, which is the first broker and a node id, it is one more of a cluster."""
         java = ["java", *java_options, "-cp", class_path(POM)]
         self.data = folder / "data"
         self._port, secure, control = free_ports(3)
@@ -74,6 +75,14 @@ class KafkaBroker(Server):
         self.config = {"bootstrap.servers": self.address, "log_level": 0, "retry.backoff.ms": 10}
         ports = {"plain": self._port, "secure": secure, "control": control}
         logins = {"user": USER, "password": PASSWORD, "store_password": _STORE_PASSWORD}
+        self.voter = f"1@127.0.0.1:{control}"
+        if joining:
+            extra_settings += (
+                "process.roles=broker",
+                f"node.id={joining[1]}",
+                f"controller.quorum.voters={joining[0].voter}",
+                f"listeners=PLAIN://{self.address},SECURE://{self.secure_address}",
+            )
         settings = folder / "server.properties"
         text = _SETTINGS.format(folder=folder, **ports, **logins)
         settings.write_text("\n".join([text, *extra_settings]))
