@@ -140,7 +140,7 @@ def nest_items(items: pl.Series, lengths: pl.Series) -> pl.Series:
     """Cut items into consecutive lists, which are null where their length is."""
     ends = lengths.cum_sum()
     positions = pl.int_ranges(ends - lengths, ends, eager=True)
-    return positions.list.eval(pl.lit(items).gather(pl.element()))
+    return items.implode().list.gather(positions)
 
 
 def item_type(dtype: Any) -> pl.DataType:

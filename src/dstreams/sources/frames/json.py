@@ -79,13 +79,12 @@ class JsonLines:
 
     def frame_of(self, documents: list[bytes], on_misfit: OnMisfit = refuse) -> pl.DataFrame:
         """One row for each document, which may span lines."""
-        try:
-            frame = self._columns(list(map(self._decoder().decode, documents)))
-            if not self._may_have_misspellings(frame, lambda: b"".join(documents)):
-                return frame
-        except UNREADABLE:
-            pass
-        return self._one_by_one(documents, on_misfit)
+        frame = self._quickly(
+            lambda decoder: list(map(decoder.decode, documents)),
+            len(documents),
+            lambda: b"".join(documents),
+        )
+        return self._one_by_one(documents, on_misfit) if frame is None else frame
 
     def _is_document(self, span: Span) -> bool:
         try:
@@ -111,13 +110,9 @@ class JsonLines:
             yield size, self._of_rows(rows, place)
 
     def _of_block(self, block: bytes, place: Callable[[int], str]) -> Iterator[Chunk]:
-        try:
-            records = self._decoder().decode_lines(block)
-            # decode_lines ignores where the lines end, so compare the counts.
-            frame = self._columns(records) if len(records) == _count_lines(block) else None
-        except UNREADABLE:
-            frame = None
-        if frame is not None and not self._may_have_misspellings(frame, lambda: block):
+        # decode_lines ignores where the lines end, so the counts are compared.
+        frame = self._quickly(lambda d: d.decode_lines(block), _count_lines(block), lambda: block)
+        if frame is not None:
             return iter([[frame]])
         return self._of_rows(
             [row for row in enumerate(block.splitlines()) if row[1].strip()], place
@@ -134,10 +129,31 @@ class JsonLines:
             lambda index: place(rows[index][0]),
         )
 
-    def _may_have_misspellings(self, frame: pl.DataFrame, text: Callable[[], bytes]) -> bool:
+    def _quickly(
+        self,
+        decode_all: Callable[[msgspec.json.Decoder[Any]], list[Any]],
+        count: int,
+        text: Callable[[], bytes],
+    ) -> pl.DataFrame | None:
+        """None unless there are `count` records, and all are plainly right."""
+        try:
+            try:
+                records, has_other_keys = decode_all(self._decoder(other_keys=False)), False
+            except msgspec.ValidationError:
+                records, has_other_keys = decode_all(self._decoder(other_keys=True)), True
+            frame = self._columns(records)
+        except UNREADABLE:
+            return None
+        if len(records) != count or self._may_have_misspellings(frame, has_other_keys, text):
+            return None
+        return frame
+
+    def _may_have_misspellings(
+        self, frame: pl.DataFrame, has_other_keys: bool, text: Callable[[], bytes]
+    ) -> bool:
         keys: set[str] = set()
         for column in frame:
-            if column.has_nulls():
+            if has_other_keys and column.has_nulls():
                 keys.add(column.name)
             if column.dtype.is_nested() and any(c.has_nulls() for c in scalar_columns(column)):
                 keys.update(field_names(column.dtype))
@@ -184,9 +200,9 @@ class JsonLines:
             raise _unreadable(document, "it is not an object")
         return record
 
-    def _decoder(self) -> msgspec.json.Decoder[Any]:
+    def _decoder(self, other_keys: bool) -> msgspec.json.Decoder[Any]:
         """Raises ValueError for a name that msgspec cannot match, as one with a quote."""
-        return _decoder(tuple(self.schema), self._kinds, self._has_decimals)
+        return _decoder(tuple(self.schema), self._kinds, self._has_decimals, other_keys)
 
     def _columns(self, records: list[Any]) -> pl.DataFrame:
         transposed = _transposer(len(self._kinds))(records)
@@ -206,13 +222,15 @@ class JsonLines:
 
 @lru_cache(maxsize=64)
 def _decoder(
-    names: tuple[str, ...], kinds: tuple[type | None, ...], has_decimals: bool
+    names: tuple[str, ...], kinds: tuple[type | None, ...], has_decimals: bool, other_keys: bool
 ) -> msgspec.json.Decoder[Any]:
     fields: list[Any] = [
         (f"f{i}", kind | None if kind else Any, None) for i, kind in enumerate(kinds)
     ]
     rename = {f"f{i}": name for i, name in enumerate(names)}
-    record = msgspec.defstruct("Record", fields, rename=rename, gc=False)
+    record = msgspec.defstruct(
+        "Record", fields, rename=rename, gc=False, forbid_unknown_fields=not other_keys
+    )
     return msgspec.json.Decoder(record, float_hook=Decimal if has_decimals else None)
 
 

@@ -1,6 +1,8 @@
 """Text files as frames with one row a line."""
 
+import logging
 from collections.abc import Iterator
+from functools import lru_cache
 
 import polars as pl
 
@@ -9,6 +11,8 @@ from dstreams.sources.frames.columns import naming_file, not_among
 from dstreams.sources.frames.encoding import Encoding
 from dstreams.sources.frames.folders import folder_values, with_folder_columns
 from dstreams.storage.lines import Span, with_lf_endings
+
+log = logging.getLogger("dstreams")
 
 TEXT_SCHEMA = pl.Schema({"value": pl.String})
 
@@ -46,8 +50,18 @@ class Text:
             try:
                 lines = pl.read_lines(data, name="value")
             except pl.exceptions.ComputeError:
+                _report_replaced(span.path, self._encoding.name)
                 lines = pl.read_lines(data.decode(errors="replace").encode(), name="value")
             frame = lines.slice(len(padding))
             yield [
                 frame.match_to_schema(self.schema, missing_columns="insert") if others else frame
             ]
+
+
+@lru_cache(maxsize=1024)
+def _report_replaced(path: str, encoding: str) -> None:
+    log.warning(
+        "%s has bytes that are not %s, which are read as U+FFFD. Pass its encoding to frameStream.",
+        path,
+        encoding.upper(),
+    )
