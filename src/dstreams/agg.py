@@ -1,7 +1,8 @@
 """Aggregates for `runningAggregate` and `windowAggregate`. Each takes a column's name, or else an
 expression over one row of a frame, or a function of one record of a DStream.
 
-A result equals what Polars' `group_by` would give over all the rows so far.
+A result equals what Polars' `group_by` would give over all the rows so far. An expression that
+looks across rows is refused.
 """
 
 from collections.abc import Callable

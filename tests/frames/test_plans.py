@@ -133,3 +133,17 @@ def test_a_chain_judged_row_wise_gives_the_same_rows_in_chunks(names):
     except pl.exceptions.PolarsError:
         reject()
     assert_same_in_chunks(chain, 3)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "expression", "expected"),
+    [
+        (pl.Categorical(), col("k").cat.physical(), False),
+        (pl.List(pl.Categorical()), col("k").to_physical(), False),
+        (pl.String(), col("k").cast(pl.Categorical).to_physical(), False),
+        (pl.Enum(["a"]), col("k").to_physical(), True),
+        (pl.Date(), col("k").to_physical(), True),
+    ],
+)
+def test_the_codes_of_a_categorical_need_one_process(dtype, expression, expected):
+    assert is_row_wise(lambda f: f.select(expression), pl.Schema({"k": dtype})) == expected

@@ -209,3 +209,52 @@ def test_a_wrong_aggregate_is_explained(inline, arguments, error, message):
 
     with Job(inline) as job, pytest.raises(error, match=message):
         run(job)
+
+
+def last_result(sc, batches, schema, aggregate, by="k"):
+    with Job(sc) as job:
+        frames = job.queue(batches).toFrames(schema)
+        seen = job.watch(frames.runningAggregate(by, result=aggregate).rows(), list)
+        job.run(len(batches))
+    return seen[len(batches)][0]["result"]
+
+
+@pytest.mark.parametrize(
+    ("expression", "advice"),
+    [
+        (pl.col("v").filter(pl.col("v") > 1), "pl.when"),
+        (pl.col("v").n_unique(), "dropDuplicates"),
+        (pl.col("v").max(), "to agg.max"),
+        (pl.len(), r"agg.count\(\)"),
+        (pl.col("v").shift(), "mapWithState"),
+        (pl.col("v").rank().over("k"), "mapFrames"),
+        (pl.col("k").to_physical(), "mapFrames"),
+        (pl.lit(pl.Series([1, 2])), "mapFrames"),
+    ],
+)
+def test_an_expression_across_rows_is_refused(inline, expression, advice):
+    with pytest.raises(ValueError, match=f"over one row(?s:.*){advice}"):
+        last_result(inline, [[("a", 1)]], {"k": pl.Categorical, "v": int}, agg.sum(expression))
+
+
+@pytest.mark.parametrize("by", ["k", ()])
+@pytest.mark.parametrize(
+    ("aggregate", "expected"),
+    [
+        (agg.sum(pl.lit(2) * 3), 42),
+        (agg.count(pl.lit("x")), 7),
+        (agg.count(pl.lit(None)), 0),
+        (agg.mean(pl.lit(0.5)), 0.5),
+        (agg.last(pl.lit("x")), "x"),
+        (agg.sum(pl.lit(2**62)), 7 * 2**62),
+    ],
+)
+def test_a_literal_has_its_value_in_every_row(inline, aggregate, expected, by):
+    assert last_result(inline, [["a"] * 4, ["a"] * 3], {"k": str}, aggregate, by) == expected
+
+
+@pytest.mark.parametrize("sizes", [[4], [1, 1, 1, 1]])
+def test_a_decimal_sum_that_is_too_large_is_an_error(inline, sizes):
+    batches = [[("a", Decimal(9 * 10**37))] * size for size in sizes]
+    with pytest.raises(pl.exceptions.PolarsError):
+        last_result(inline, batches, {"k": str, "v": pl.Decimal(38, 0)}, agg.sum("v"))

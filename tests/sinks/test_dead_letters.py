@@ -8,7 +8,7 @@ from support.scripts import run_script
 from support.streams import Job, add_to_state
 
 from dstreams import StateSpec, sinks
-from dstreams.errors import InputError
+from dstreams.errors import InputError, OutageError
 
 PARSING = """
     from dstreams import SparkContext, StreamingContext, sinks
@@ -138,7 +138,7 @@ def test_a_failing_reduction_stops_the_job_since_either_operand_may_be_the_bad_o
 
 
 @pytest.mark.parametrize("batches", [[["1", "x"], ["2"]], [["1"], ["x", "2"]], [["1"], ["2", "x"]]])
-def test_a_dead_records_change_in_place_stays_wherever_batches_are_cut(run, batches):
+def test_a_dead_records_change_in_place_is_undone_wherever_batches_are_cut(run, batches):
     def collect(key, text, state):
         texts = state.getOption() or []
         texts.append(text)
@@ -149,7 +149,7 @@ def test_a_dead_records_change_in_place_stays_wherever_batches_are_cut(run, batc
         return stream.map(lambda t: ("a", t)).mapWithState(StateSpec.function(collect))
 
     result = run(batches, lambda stream: build(stream).stateSnapshots())
-    assert result == ([("a", [text for batch in batches for text in batch])], ["('a', 'x')"])
+    assert result == ([("a", ["1", "2"])], ["('a', 'x')"])
 
 
 def test_a_failing_timeout_call_is_a_letter_and_the_key_still_goes(run):
@@ -234,6 +234,50 @@ def test_failures_over_the_share_stop_the_job(run, tmp_path, bad, good, share):
     with pytest.raises(InputError, match=f"failed on {bad} records of {bad + good:,}.*'x'"):
         run([["x"] * bad + ["1"] * good], lambda s: s.map(int), maxShare=share)
     assert letters(tmp_path) == []
+
+
+def test_small_batches_that_keep_failing_stop_the_job(run):
+    with pytest.raises(InputError, match="failed on 120 records of 150"):
+        run([["x"] * 40 + ["1"] * 10] * 5, lambda s: s.map(str.strip).map(int))
+
+
+@pytest.mark.parametrize("kind", ["map", "mapWithState"])
+def test_good_batches_make_up_for_bad_ones(run, kind):
+    def build(stream):
+        if kind == "map":
+            return stream.map(int)
+        return stream.map(lambda text: (1, text)).mapWithState(StateSpec.function(strict_total))
+
+    assert len(run([["x"] * 60, ["1"] * 600] * 3, build)[1]) == 180
+
+
+def test_the_first_letters_of_an_operator_are_logged(run, caplog):
+    run([["w", "x"], ["y", "z"]], lambda s: s.map(int))
+    logged = [text for text in caplog.messages if text.startswith("A dead letter of map at")]
+    assert [text.split("'")[1] for text in logged] == ["w", "x", "y"]
+
+
+@pytest.mark.parametrize("where", ["map", "mapWithState", "transform", "foreachRDD"])
+def test_an_outage_is_waited_out(run, tmp_path_factory, where):
+    mark = tmp_path_factory.mktemp("outage") / "over"
+
+    def look_up(place, result):
+        if place == where and not mark.exists():
+            mark.touch()
+            raise OutageError("The database is restarting.")
+        return result
+
+    def step(key, value, state):
+        return look_up("mapWithState", strict_total(key, value, state))
+
+    def build(stream):
+        pairs = stream.map(lambda text: look_up("map", ("a", text)))
+        totals = pairs.mapWithState(StateSpec.function(step))
+        totals.foreachRDD(lambda rdd: look_up("foreachRDD", None))
+        return totals.transform(lambda rdd: look_up("transform", rdd))
+
+    assert run([["1", "x", "2"]], build) == ([("a", 1), ("a", 3)], ["('a', 'x')"])
+    assert mark.exists()
 
 
 def test_the_share_after_a_flat_map_is_of_the_records_that_it_makes(run):

@@ -76,16 +76,19 @@ class Task:
     step: tuple[int, int] = (0, 0)
     lifting: Lifting = field(default_factory=Lifting)
 
-    def new_rejects(self) -> Rejects | None:
-        """Where the operator that is being set up puts the records that it fails on."""
+    def new_rejects(self, site: Site | None = None) -> Rejects | None:
+        """Where the operator that is being set up puts the records that it fails on.
+
+        By its `site`, the guard knows the operator also in the batches where nothing fails.
+        """
         if self.rejects is None:
             return None
-        self.rejects[self.step] = Rejects()
+        self.rejects[self.step] = Rejects(site)
         return self.rejects[self.step]
 
     def link(self, step: Any) -> Link:
         """For the step or combiner that is being set up."""
-        return Link(step, self.new_rejects(), self.lifting)
+        return Link(step, self.new_rejects(step.site), self.lifting)
 
     def new_file(self, folder: str | None = None) -> str:
         """A path that no other attempt uses. The file is removed unless a result lists it."""

@@ -22,6 +22,8 @@ _ROW_WISE = re.compile(
 )
 # Polars calls this elementwise, but a seeded generator starts over in every chunk.
 _RANDOM = re.compile(r"\.(sample|shuffle)\w*\(")
+# Each process numbers the values of a Categorical in the order that it meets them.
+_CODES = re.compile(r"\.(to_physical|cat\.physical|cat\.to)\(")
 
 
 def is_row_wise(function: Callable[[pl.LazyFrame], pl.LazyFrame], schema: pl.Schema) -> bool:
@@ -34,6 +36,8 @@ def is_row_wise(function: Callable[[pl.LazyFrame], pl.LazyFrame], schema: pl.Sch
         _ROW_WISE.fullmatch(x) and not _RANDOM.search(x) for x in others
     ):
         return False
+    if _CODES.search(plan) and _has_categorical(schema, plan):
+        return False
     edges = _EDGE.findall(plan)
     consumer = dict(edges)
     left_input = {target: source for source, target in reversed(edges)}
@@ -42,6 +46,12 @@ def is_row_wise(function: Callable[[pl.LazyFrame], pl.LazyFrame], schema: pl.Sch
         node = consumer[node]
     # Reaching the root shows that the stream is the left side of every join on the way.
     return node not in consumer
+
+
+def _has_categorical(schema: pl.Schema, plan: str) -> bool:
+    """Whether one comes in, is made on the way, or may be in a static frame."""
+    is_joined = "in-memory-source" in plan
+    return is_joined or "Categorical" in f"{schema.dtypes()} {plan}"
 
 
 def _streaming_plan(function: Callable[[pl.LazyFrame], pl.LazyFrame], schema: pl.Schema) -> str:

@@ -4,6 +4,7 @@ Every loop is a generator, which turns a StopIteration from a user's function in
 handlers in it cost nothing until a function raises, and find the step by the line that failed.
 """
 
+import _operator
 import functools
 import operator
 import time
@@ -65,7 +66,7 @@ def combine(
     stretches, links = _up_to_last(MAX_STEPS + 1, stretches, links)
     steps: list[Step] = [link.step for link in links[:-1]]
     combiner: Combiner = links[-1].step
-    later = "held + value" if combiner.add is operator.add else "{f}(held, value)"
+    later = "held + value" if combiner.add is _operator.add else "{f}(held, value)"
     # If no function has accepted a key's first value, that one may be the bad one.
     first, mark = ("value", _NEVER_REJECTED) if combiner.create is None else ("create(value)", "")
     ending = (

@@ -6,8 +6,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from dstreams.errors import CheckpointError, DamagedDataError, OutageError
 from dstreams.pipeline.sites import Site
 from dstreams.storage.lines import TextBlock
+
+# These say nothing about the record, which would pass once their cause has gone.
+_NOT_OF_THE_RECORD = (MemoryError, OutageError, CheckpointError, DamagedDataError)
 
 
 class Traced(list[Any]):
@@ -34,6 +38,7 @@ def _shifted(origin: Callable[[int], str], start: int, index: int) -> str:
 class Rejects:
     """The dead letters of one step in one partition, and how many records reached it."""
 
+    site: Site | None = None
     seen: int = 0
     letters: list[dict[str, Any]] = field(default_factory=list)
 
@@ -42,12 +47,13 @@ def handle_failure(
     error: Exception, site: Site, rejects: Rejects | None, record: Any, origin: str | None = None
 ) -> bool:
     """Keep the record as a dead letter and return True, or else note on the error what it was."""
-    if rejects is None or isinstance(error, MemoryError):
+    if rejects is None or isinstance(error, _NOT_OF_THE_RECORD):
         site.blame(error, record)
         if origin:
             error.add_note(f"The input was {origin}.")
         return False
     text = "".join(traceback.format_exception_only(error)).strip()
+    rejects.site = rejects.site or site
     rejects.letters.append(letter(record, text, str(site), origin))
     return True
 

@@ -1,11 +1,14 @@
 """Aggregates of frames, each as partial results that merge in the same way at every level."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import polars as pl
+
+from dstreams.pipeline.frame_plans import is_row_wise
 
 Kind = Literal["count", "sum", "min", "max", "mean", "first", "last", "fold"]
 # A column's name, an expression over one row of a frame, or a function of a record.
@@ -15,6 +18,18 @@ Merge = Callable[[pl.Expr, pl.Expr], pl.Expr]
 
 # The event time of each row, where it decides which is the first and the last.
 TIME = "dstreams.time"
+
+# What to use for an expression that looks across rows, by the method that does so.
+_INSTEAD = {
+    "filter": "To leave rows out, aggregate pl.when(condition).then(value), whose nulls are "
+    "skipped. For first and last, filter the rows with mapFrames.",
+    "drop_nulls": "Nulls are skipped anyway, except by first and last: for those, filter the rows "
+    "with mapFrames.",
+    "unique|n_unique|approx_n_unique": "To count distinct values, use agg.count() with the column "
+    "as a further key, or after dropDuplicates.",
+    "len|count": "Use agg.count().",
+    "sum|min|max|mean|first|last": "Give the column itself to agg.{0}.",
+}
 
 
 class Partial(NamedTuple):
@@ -52,7 +67,8 @@ class Aggregate:
             )
         if self.column is None:
             return Plan([Partial(pl.len().cast(pl.Int64), _sum)], _only)
-        values = pl.col(self.column) if isinstance(self.column, str) else self.column
+        column = self.column
+        values = pl.col(column) if isinstance(column, str) else self._of_each_row(column, schema)
         (dtype,) = pl.LazyFrame(schema=schema).select(values).collect_schema().dtypes()
         count = Partial(values.count().cast(pl.Int64), _sum)
         match self.kind:
@@ -68,11 +84,30 @@ class Aggregate:
             case kind:
                 return Plan([Partial(getattr(values, kind)(), partial(_by_method, kind))], _only)
 
+    def _of_each_row(self, expression: pl.Expr, schema: pl.Schema) -> pl.Expr:
+        if len(pl.LazyFrame(schema=schema).select(expression).collect_schema()) != 1:
+            raise ValueError(f"agg.{self.kind} takes one column, unlike {expression}.")
+        names = expression.meta.root_names()
+        # With only its own columns, so that no other decides how it is judged.
+        is_named = names and not expression.meta.has_multiple_outputs()
+        used = pl.Schema({name: schema[name] for name in names}) if is_named else schema
+        if not is_row_wise(lambda rows: rows.with_columns(expression.alias(TIME)), used):
+            raise ValueError(
+                f"agg.{self.kind} takes an expression over one row, but {expression} depends on "
+                f"other rows, so its result would depend on how batches are cut. "
+                f"{_instead_of(expression)}"
+            )
+        if names:
+            return expression
+        # In a group, a literal is one value, however many rows there are.
+        return pl.when(pl.int_range(pl.len()) >= 0).then(expression)
+
     def _total(self, values: pl.Expr, dtype: pl.DataType) -> Partial:
         if dtype.is_float():
             return Partial(values.cast(pl.Float64).sum(), _sum)
         if isinstance(dtype, pl.Decimal):
-            return Partial(values.cast(pl.Decimal(38, dtype.scale)).sum(), _sum)
+            add = partial(_decimal_sum, pl.Decimal(38, dtype.scale))
+            return Partial(add(values), add)
         if dtype == pl.Boolean or (dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128)):
             # Polars' sums wrap. Wrapping 128 bits would take 2**63 rows.
             return Partial(values.cast(pl.Int128).sum(), _sum)
@@ -101,6 +136,19 @@ def describe(aggregates: Mapping[str, Aggregate]) -> str:
     # Only their names tell apart two expressions of the same columns.
     texts = [str(aggregate) for _, aggregate in in_order]
     return ", ".join(f"{n}={a}" if texts.count(str(a)) > 1 else str(a) for n, a in in_order)
+
+
+def _instead_of(expression: pl.Expr) -> str:
+    for methods, advice in _INSTEAD.items():
+        if found := re.search(rf"(?:^|[.(])({methods})\(", str(expression)):
+            return advice.format(found[1])
+    return "Compute it within each batch with mapFrames, or across batches with mapWithState."
+
+
+def _decimal_sum(dtype: pl.Decimal, values: pl.Expr, *_: pl.Expr) -> pl.Expr:
+    # Polars' sum may wrap. The cast of the rough sum fails if it has too many digits.
+    fits = values.cast(pl.Float64).sum().cast(dtype).is_not_null()
+    return pl.when(fits).then(values.cast(dtype).sum())
 
 
 def _by_method(method: str, results: pl.Expr, _: pl.Expr) -> pl.Expr:

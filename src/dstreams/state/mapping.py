@@ -1,6 +1,6 @@
 """The rule of `mapWithState`: it touches only the keys in the batch and those that time out."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import compress, repeat
 from operator import is_, is_not
@@ -15,13 +15,12 @@ from dstreams.pipeline.sites import Site
 from dstreams.state.event_time.times import Time
 from dstreams.state.log import Changes
 from dstreams.state.table import Table
-from dstreams.state.values import are_immutable, freeze_all, thaw
+from dstreams.state.values import SCALARS, detached, freeze, freeze_all, thaw
 from dstreams.storage.pickles import loads
 
 _ABSENT: Any = object()
 _REMOVED: Any = object()
 _EMIT_ROWS = 4096
-_SAMPLED_KEYS = 64
 
 NO_WATERMARK = "This stream has no event time. Call withWatermark() before mapWithState()."
 NO_TIMERS = "Timers need a function to call: StateSpec.function(f).onTimer(g)."
@@ -118,7 +117,7 @@ class MapWithState:
     layout = None
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
-        rejects = task.new_rejects()
+        rejects = task.new_rejects(self.site)
         yield from self._take_records(task, table, self.function, State(time), inputs[0], rejects)
         if self.timeout is not None and table.may_expire:
             idle = table.expiry.take_idle(time - self.timeout)
@@ -134,18 +133,10 @@ class MapWithState:
         rejects: Rejects | None,
     ) -> Chunks:
         touched: dict[Any, Any] = {}
-        waiting: list[Any] = []
         for records in flow.columns(self.site):
             if rejects:
                 rejects.seen += len(records)
-            emitted = self._call(function, state, records, touched, table.stored, rejects)
-            # A result may refer to state that the key's next record changes. Such results wait
-            # for the end of the batch, so that they do not depend on where chunks are cut.
-            if waiting or (emitted and not are_immutable(_states(records.keys, touched))):
-                waiting += emitted
-            else:
-                yield emitted
-        yield waiting
+            yield self._call(function, state, records, touched, table.stored, rejects)
         keys, values, removed = kept_and_removed(touched)
         frozen = freeze_all(values)
         stamp = None if self.timeout is None else state._batch_time
@@ -160,20 +151,33 @@ class MapWithState:
         stored: dict[Any, Any],
         rejects: Rejects | None,
     ) -> list[Any]:
-        """A state goes straight into `stored`, not yet frozen, while the CPU has that cached."""
-        absent, removed = _ABSENT, _REMOVED
+        """A state goes straight into `stored`, not yet frozen, while the CPU has that cached.
+
+        The results may share parts with it, so they must be pickled before the next call.
+        """
+        absent, removed, scalars = _ABSENT, _REMOVED, SCALARS
         get = stored.get
-        emitted = []
+        emitted: list[Any] = []
+        # Where each key's latest result is, if a change to its state could show in that.
+        sharing: dict[Any, int] = {}
         for key, value in records:
-            old = get(key, absent)
-            state._value = held = loads(old) if type(old) is bytes and key not in touched else old
+            state._value = old = get(key, absent)
+            if sharing and key in sharing:
+                index = sharing.pop(key)
+                emitted[index] = detached(emitted[index])
+            if type(old) is bytes and key not in touched:
+                state._value = loads(old)
+            elif rejects and key in touched:
+                # The function may change the state in place, and then fail.
+                before = old if old is absent else freeze(old)
             try:
                 result = function(key, value, state)
             except Exception as error:
                 if not handle_failure(error, self.site, rejects, (key, value)):
                     raise
-                # An update is undone. A change in place cannot always be, so it never is.
-                state._value, result = held, None
+                if key in touched and old is not absent:
+                    stored[key] = touched[key] = thaw(before)
+                continue
             new = state._value
             if new is not absent and new is not removed:
                 stored[key] = touched[key] = new
@@ -181,6 +185,12 @@ class MapWithState:
                 del stored[key]
                 touched[key] = absent
             if result is not None:
+                kind = type(new)
+                if kind not in scalars:
+                    for part in new if kind is tuple else (new,):
+                        if type(part) not in scalars:
+                            sharing[key] = len(emitted)
+                            break
                 emitted.append(result)
         return emitted
 
@@ -193,6 +203,8 @@ class MapWithState:
         keys: list[Any],
         rejects: Rejects | None,
     ) -> Chunks:
+        if rejects:
+            rejects.seen += len(keys)
         emitted: list[Any] = []
         for key in keys:
             if len(emitted) == _EMIT_ROWS:
@@ -203,7 +215,11 @@ class MapWithState:
                 result = function(key, None, state)
             except Exception as error:
                 error.add_note("The key was timing out, and so the value was None.")
-                if handle_failure(error, self.site, rejects, (key, None)):
+                # The key goes all the same, so its letter keeps the state.
+                origin = f"the timeout of the state {thaw(table.stored[key])!r}"
+                if handle_failure(
+                    error, self.site, rejects, (key, None), origin if rejects else None
+                ):
                     continue
                 raise
             if result is not None:
@@ -222,8 +238,3 @@ def kept_and_removed(touched: dict[Any, Any]) -> tuple[list[Any], list[Any], lis
         kept = list(map(is_not, values, repeat(_ABSENT)))
         keys, values = list(compress(keys, kept)), list(compress(values, kept))
     return keys, values, removed
-
-
-def _states(keys: Sequence[Any], touched: dict[Any, Any]) -> list[Any]:
-    """Those of a few keys. A job's states are of one kind, and looking at all costs a tenth."""
-    return [state for state in map(touched.get, keys[-_SAMPLED_KEYS:]) if state is not _ABSENT]

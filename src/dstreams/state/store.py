@@ -22,7 +22,7 @@ from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.sites import Site, calling_site
 from dstreams.state.log import Changes, Place, Version
 from dstreams.state.table import Table
-from dstreams.state.values import freeze_all
+from dstreams.state.values import check_all, freeze_all
 
 # Workers import this module, and a new one starts sooner without the RDD API.
 if TYPE_CHECKING:
@@ -143,7 +143,8 @@ def _seed_moved(seeds: Columns, stamp: int | None) -> Changes:
     keys = [key for key, entry in seeds if len(entry) == 2]
     entries = [entry for entry in seeds.values if len(entry) == 2]
     stamps = None if stamp is None else [stamp if s is None else s for _, s in entries]
-    return Changes(keys, [frozen for frozen, _ in entries], stamps, (), timers)
+    check_all(values := [frozen for frozen, _ in entries])
+    return Changes(keys, values, stamps, (), timers)
 
 
 class _Advance(Recipe):
@@ -246,7 +247,8 @@ class _Restore:
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
         table = self.shelf.take(task, index, Updated(self.version, []))
         self.shelf.put(index, "", table)
-        keys = list(table.stored)
+        check_all(table.stored.values())
+        keys = [*table.stored, *table.timers.of_key]
         # The hash of a key of the user's own class changes when the class is edited.
         are_plain = set(map(type, keys)) <= {str, int}
         return Flow([[are_plain or set(self.partitioner.place(keys)) == {index}]])

@@ -5,18 +5,18 @@ a stored `bytes` is always a pickle.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import Any
 
-from dstreams.storage.pickles import dumps, loads
+from dstreams.storage.pickles import check_fit, dumps, loads
 
-_SCALARS = frozenset({int, float, str, bool, type(None)})
+SCALARS = frozenset({int, float, str, bool, type(None)})
 
 
 def freeze(value: Any) -> Any:
     kind = type(value)
-    if kind in _SCALARS or (kind is tuple and _SCALARS.issuperset(map(type, value))):
+    if kind in SCALARS or (kind is tuple and SCALARS.issuperset(map(type, value))):
         return value
     return dumps(value)
 
@@ -25,12 +25,26 @@ def thaw(stored: Any) -> Any:
     return loads(stored) if type(stored) is bytes else stored
 
 
+def detached(value: Any) -> Any:
+    """The value as it is now, sharing nothing that can be changed in place."""
+    kind = type(value)
+    if kind in SCALARS:
+        return value
+    if kind is tuple:
+        return value if SCALARS.issuperset(map(type, value)) else tuple(map(detached, value))
+    if (kind is dict or kind is list) and SCALARS.issuperset(
+        map(type, value.values() if kind is dict else value)
+    ):
+        return value.copy()
+    return loads(dumps(value))
+
+
 def are_immutable(values: Sequence[Any]) -> bool:
     """True only if each is stored as it is. It may be false for a mix of such kinds."""
     kinds = set(map(type, values))
     if kinds == {tuple}:
         kinds = set(map(type, chain.from_iterable(values)))
-    return kinds <= _SCALARS
+    return kinds <= SCALARS
 
 
 def freeze_all(values: Sequence[Any]) -> Sequence[Any]:
@@ -39,6 +53,12 @@ def freeze_all(values: Sequence[Any]) -> Sequence[Any]:
 
 def thaw_all(stored: Sequence[Any]) -> Sequence[Any]:
     return list(map(thaw, stored)) if bytes in set(map(type, stored)) else stored
+
+
+def check_all(stored: Collection[Any]) -> None:
+    """Refuse an edited class at the restart, before any state of its new form is stored."""
+    if bytes in set(map(type, stored)):
+        check_fit(value for value in stored if type(value) is bytes)
 
 
 def is_same(left: Any, right: Any) -> bool:

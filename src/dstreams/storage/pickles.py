@@ -1,50 +1,154 @@
-"""Records as bytes."""
+"""Records as bytes.
 
-import io
+A pickle that is made here starts with a note of the fields of the users' classes in it, so that a
+class can be edited while its instances are stored. The note is a value that is pushed and popped,
+so any unpickler skips it.
+"""
+
+import functools
+import importlib
 import pickle
 import sys
+from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any
 
 import cloudpickle
 
+from dstreams.storage.classes import fields_of
+from dstreams.storage.refitting import FindClass, Recorded, edited_fields, refitted
+
 PROTOCOL = 5
 
-loads = pickle.loads
+_NO_CLASSES = pickle.NONE + pickle.POP
+_NONE, _TEXT = pickle.NONE[0], pickle.UNICODE[0]
+_CLASS_OPCODE = pickle.STACK_GLOBAL[0]
+
+# The classes that each note was last found to fit, with the module and the name of each.
+_fitting: dict[bytes, list[tuple[str, str, Any]]] = {}
 
 
 def is_script_class(value: Any) -> bool:
     """Whether this is a class of the script that its name leads to."""
-    if not isinstance(value, type) or value.__module__ != "__main__":
-        return False
-    found: Any = sys.modules["__main__"]
-    for name in value.__qualname__.split("."):
-        found = getattr(found, name, None)
-    return found is value
+    return isinstance(value, type) and value.__module__ == "__main__" and _has_its_name(value)
+
+
+def _has_its_name(cls: type) -> bool:
+    return _loaded(cls.__module__, cls.__qualname__) is cls
+
+
+def _loaded(module: str, name: str) -> Any:
+    found: Any = sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found
+
+
+def find_class(module: str, name: str) -> Any:
+    found = _loaded(module, name)
+    if found is None:
+        return functools.reduce(getattr, name.split("."), importlib.import_module(module))
+    return found
+
+
+class _Pickler(pickle.Pickler):
+    classes: list[type]
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type) and value not in self.classes:
+            self.classes.append(value)
+        return NotImplemented
 
 
 class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    classes: list[type]
+
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type) and _has_its_name(value):
+            self.classes.append(value)
         # By name, so that stored instances come back as instances of the edited class.
         return NotImplemented if is_script_class(value) else super().reducer_override(value)
 
 
+def _pickled(kind: Any, value: Any, is_flat: bool = False) -> bytes:
+    parts: list[bytes] = [_NO_CLASSES]
+    pickler = kind(SimpleNamespace(write=parts.append), PROTOCOL)
+    classes: list[type] = []
+    pickler.classes = classes
+    pickler.fast = is_flat
+    pickler.dump(value)
+    if classes:
+        parts[0] = _note_of(*classes)
+    return b"".join(parts)
+
+
+@functools.lru_cache(maxsize=1024)
+def _note_of(*classes: type) -> bytes:
+    text = "\v".join(
+        "\t".join((cls.__module__, cls.__qualname__, fields.form, *fields.names))
+        for cls in classes
+        if (fields := fields_of(cls))
+    )
+    return pickle.UNICODE + text.encode() + b"\n" + pickle.POP if text else _NO_CLASSES
+
+
 def dumps(value: Any) -> bytes:
     try:
-        return pickle.dumps(value, PROTOCOL)
+        return _pickled(_Pickler, value)
     except (pickle.PicklingError, AttributeError):
         # Lambdas and local classes have no name to be found by, so their code goes along.
-        buffer = io.BytesIO()
-        _CodePickler(buffer, PROTOCOL).dump(value)
-        return buffer.getvalue()
+        return _pickled(_CodePickler, value)
 
 
 def dumps_flat(value: Any) -> bytes:
     """Pickle distinct keys and immutable values, without the cost of looking for shared parts."""
-    buffer = io.BytesIO()
-    pickler = pickle.Pickler(buffer, PROTOCOL)
-    pickler.fast = True
     try:
-        pickler.dump(value)
+        return _pickled(_Pickler, value, is_flat=True)
     except (pickle.PicklingError, AttributeError, ValueError, RecursionError):
         return dumps(value)
-    return buffer.getvalue()
+
+
+def loads(data: bytes) -> Any:
+    """Instances get the fields that their classes have now, or else it raises CheckpointError."""
+    if data[0] == _NONE:
+        return pickle.loads(data)
+    note = _note_in(data)
+    return pickle.loads(data) if _fits(note, data) else loads_with(find_class, data)
+
+
+def loads_with(find: FindClass, data: bytes) -> Any:
+    return refitted(data, _recorded(_note_in(data)), find)
+
+
+def check_fit(pickles: Iterable[bytes]) -> None:
+    """Raise now what `loads` would raise later for an edited class."""
+    for note, data in {_note_in(data): data for data in pickles}.items():
+        if not _fits(note, data):
+            loads(data)
+
+
+def _note_in(data: bytes) -> bytes:
+    return data[1 : data.index(b"\n")] if data[0] == _TEXT else b""
+
+
+def _fits(note: bytes, data: bytes) -> bool:
+    if not note:
+        return data[0] == _NONE or _CLASS_OPCODE not in data
+    if note in _fitting:
+        for module, name, cls in _fitting[note]:
+            if _loaded(module, name) is not cls:
+                break
+        else:
+            return True
+    recorded = _recorded(note)
+    classes = [(module, name, _loaded(module, name)) for module, name in recorded]
+    if any(cls is None or edited_fields(cls, recorded[m, n]) for m, n, cls in classes):
+        return False
+    _fitting[note] = classes
+    return True
+
+
+@functools.lru_cache(maxsize=1024)
+def _recorded(note: bytes) -> Recorded:
+    noted = [line.split("\t") for line in note.decode().split("\v") if line]
+    return {(module, name): (form, tuple(names)) for module, name, form, *names in noted}

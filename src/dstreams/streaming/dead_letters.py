@@ -1,19 +1,55 @@
 """Sends the records that users' functions fail on to a sink, with the batch that they were in."""
 
+import logging
 from collections import Counter
 from functools import partial
 from typing import Any
 
 from dstreams.engine.task import RejectsByStep
 from dstreams.errors import InputError
-from dstreams.pipeline.rejects import letter
+from dstreams.pipeline.rejects import Rejects, letter
+from dstreams.pipeline.sites import Site
 from dstreams.sinks.contract import Sink
 from dstreams.streaming.graph import Batch, Graph
 from dstreams.streaming.saving import SinkOutput
 
-# In a small batch a few bad records are a large share, and no sign that the job is broken.
+# Among few records a few bad ones are a large share, and no sign that the job is broken.
 ALWAYS_ALLOWED = 100
+_LOGGED_LETTERS = 3
 _REPORTED_MILLISECONDS = 60_000
+
+_log = logging.getLogger("dstreams")
+
+
+class _Guard:
+    """Counts one operator's records and letters since their share was last within the limit."""
+
+    def __init__(self, max_share: float) -> None:
+        self._max_share = max_share
+        self._seen = self._failed = self._logged = 0
+
+    def count(self, found: Rejects) -> None:
+        self._seen += found.seen
+        self._failed += len(found.letters)
+        if self._max_share == 1 or self._failed <= self._max_share * self._seen:
+            self._seen = self._failed = 0
+        elif self._failed > ALWAYS_ALLOWED:
+            raise InputError(
+                f"{found.site} failed on {self._failed:,} records of {self._seen:,}, over the "
+                f"share of {self._max_share:g} that may be dead letters. The first in this batch "
+                f"was {_summary(found.letters[0])}. Fix the function or the input, or raise "
+                "maxShare."
+            )
+        for one in found.letters[: _LOGGED_LETTERS - self._logged]:
+            self._logged += 1
+            _log.warning(
+                "A dead letter of %s: %s. Only its first %d are logged.",
+                *(found.site, _summary(one), _LOGGED_LETTERS),
+            )
+
+
+def _summary(one: dict[str, Any]) -> str:
+    return f"{one['record']!r:.200}: {' '.join(one['error'].split()):.300}"
 
 
 class DeadLetters(SinkOutput):
@@ -25,37 +61,37 @@ class DeadLetters(SinkOutput):
         self._max_share = max_share
         # When each step and partition with letters was last computed.
         self._reported: dict[tuple[int, int], int] = {}
+        # Each batch has new steps. An operator is known by its site, and its number at that site.
+        self._guards: dict[tuple[Site | None, int], _Guard] = {}
 
     def make(self, batch: Batch, *inputs: Any) -> None:
         """Nothing yet: any task of the batch may still add letters."""
 
     def stage_letters(self, batch: Batch, rejects: RejectsByStep) -> list[dict[str, Any]]:
-        seen: Counter[int] = Counter()
-        by_step: dict[int, list[dict[str, Any]]] = {}
+        steps = self._by_step(batch, rejects)
+        numbers: Counter[Site | None] = Counter()
+        for step in steps:
+            numbers[step.site] += 1
+            operator = step.site, numbers[step.site]
+            self._guards.setdefault(operator, _Guard(self._max_share)).count(step)
+        time = batch.datetime.isoformat()
+        if stamped := [{**one, "batch": time} for step in steps for one in step.letters]:
+            self.stage(batch, batch.context.parallelize(stamped, 1))
+        return stamped
+
+    def _by_step(self, batch: Batch, rejects: RejectsByStep) -> list[Rejects]:
+        steps: dict[int, Rejects] = {}
         for (step, partition), found in sorted(rejects.items()):
             # A remembered batch, or a static RDD, fails on the same records each time it is read.
             if (step, partition) not in self._reported:
-                seen[step] += found.seen
-                by_step.setdefault(step, []).extend(found.letters)
+                total = steps.setdefault(step, Rejects())
+                total.site = total.site or found.site
+                total.seen += found.seen
+                total.letters += found.letters
         oldest = batch.time - self.graph.remember - _REPORTED_MILLISECONDS
         self._reported.update((key, batch.time) for key, found in rejects.items() if found.letters)
         self._reported = {key: time for key, time in self._reported.items() if time >= oldest}
-        for step, letters in by_step.items():
-            if (
-                len(letters) > max(ALWAYS_ALLOWED, self._max_share * seen[step])
-                and self._max_share < 1
-            ):
-                first = letters[0]
-                raise InputError(
-                    f"{first['operator']} failed on {len(letters):,} records of {seen[step]:,}, "
-                    f"over the share of {self._max_share:g} that may be dead letters. The first "
-                    f"was {first['record']!r:.200}: {first['error']:.300}. Fix the function or "
-                    "the input, or raise maxShare."
-                )
-        time = batch.datetime.isoformat()
-        if stamped := [{**one, "batch": time} for letters in by_step.values() for one in letters]:
-            self.stage(batch, batch.context.parallelize(stamped, 1))
-        return stamped
+        return list(steps.values())
 
     def stage_unpublished(self, batch: Batch, sinks: list[SinkOutput]) -> None:
         """Take over the committed output that these sinks could not publish."""

@@ -100,6 +100,7 @@ class DStream(Windowed, Untimed):
 
         options = spec._partitions, spec._initial
         state = self._stateful("mapWithState", name, function, rule, *options)
+        state.has_timeouts = spec._timeout is not None or on_timer is not None
         return MapWithStateDStream(self._ssc, state)
 
     def _stateful(

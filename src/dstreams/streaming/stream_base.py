@@ -14,6 +14,7 @@ from dstreams.durations import Duration, milliseconds
 from dstreams.rdd.base import checked_count, checked_function
 from dstreams.rdd.dataset import RDD
 from dstreams.rdd.storage_level import StorageLevel
+from dstreams.services.outages import patiently
 from dstreams.sinks.contract import Sink
 from dstreams.sinks.text_files import text_files_sink
 from dstreams.streaming.explanation import explain_streams
@@ -140,7 +141,10 @@ def print_batch(batch: Batch, lines: list[str]) -> None:
 
 
 def with_optional_time(function: Callable[..., Any], inputs: int) -> Callable[..., Any]:
-    """Adapt a user's function, which takes the batch time first if it has a parameter to spare."""
+    """Adapt a user's function, which takes the batch time first if it has a parameter to spare.
+
+    It is called again for as long as it raises `OutageError`.
+    """
     try:
         parameters = list(inspect.signature(checked_function(function)).parameters.values())
     except ValueError:  # A builtin, such as print.
@@ -148,8 +152,8 @@ def with_optional_time(function: Callable[..., Any], inputs: int) -> Callable[..
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     required = [p for p in positional if p.default is p.empty]
     if len(required) > inputs or (len(positional) > inputs and len(required) != inputs):
-        return lambda batch, *made: function(batch.datetime, *made)
-    return lambda batch, *made: function(*made)
+        return lambda batch, *made: patiently(lambda: function(batch.datetime, *made))
+    return lambda batch, *made: patiently(lambda: function(*made))
 
 
 def _returning_rdd(function: Callable[..., Any]) -> Callable[..., RDD | None]:

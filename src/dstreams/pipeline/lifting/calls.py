@@ -1,8 +1,7 @@
 """What a call of a captured value comes to."""
 
+import _operator as operator
 import functools
-import json
-import operator
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +11,14 @@ from dstreams.pipeline.lifting.captures import of_part
 from dstreams.pipeline.lifting.form import Call, Guard, Node, Stop, Unliftable
 from dstreams.pipeline.lifting.plain import is_constant, namedtuple_fields
 from dstreams.pipeline.lifting.trace import PathEnds, Trace, check_names
-from dstreams.pipeline.lifting.vocabulary import BINARY, FUNCTIONS, UNARY
+from dstreams.pipeline.lifting.vocabulary import (
+    BINARY,
+    FUNCTIONS,
+    UNARY,
+    decodes_as_usual,
+    is_json_loads,
+    is_original,
+)
 
 Named = dict[str, Node]
 # Runs the bytecode of a captured function.
@@ -46,8 +52,10 @@ def call(
     if kind is types.MethodDescriptorType and function.__objclass__ is str and args:
         trace.guard(args[0], Guard.TEXT)
         return method(trace, args[0], function.__name__, args[1:], named)
-    if captures.is_code(function) and (known := _known(trace, callee, args, named)):
+    if is_original(function) and (known := _standard(trace, callee, args, named)):
         return known
+    if isinstance(function, type) and (made := _instance(trace, callee, args, named)):
+        return made
     if kind is types.FunctionType:
         return interpret(callee, args, named)
     raise Unliftable(f"calls `{name}`, which is not known to be pure")
@@ -57,7 +65,7 @@ def method(trace: Trace, owner: Node, name: str, args: Sequence[Node], named: Na
     return trace.method(owner, Call(name, tuple(named)), *args, *named.values())
 
 
-def _known(trace: Trace, callee: Node, args: Sequence[Node], named: Named) -> Node | None:
+def _standard(trace: Trace, callee: Node, args: Sequence[Node], named: Named) -> Node | None:
     function = trace.value_of(callee)
     if not named:
         if symbol := _SYMBOLS.get((function, len(args))):
@@ -68,20 +76,26 @@ def _known(trace: Trace, callee: Node, args: Sequence[Node], named: Named) -> No
             return trace.length(*args)
         if function is bool and len(args) == 1:
             return trace.node("call", trace.container(*args), detail=Call(bool), plain=True)
-        if function is json.loads and len(args) == 1:
+        if is_json_loads(function) and len(args) == 1:
+            if not trace.assume(callee, decodes_as_usual):
+                raise Unliftable("calls `json.loads`, whose decoder has been changed")
             return trace.evaluate("json", *args)
     if function in FUNCTIONS:
         arguments = map(trace.plain, (*args, *named.values()))
         return trace.evaluate("call", *arguments, detail=Call(function, tuple(named)))
-    if function is json.loads:
+    if is_json_loads(function):
         raise Unliftable("gives options to `json.loads`")
-    if isinstance(function, type):
-        if issubclass(function, BaseException):
-            raise PathEnds(Stop.RAISE)
-        fields = namedtuple_fields(function)
-        if fields and len(args) <= len(fields) and set(named) == set(fields[len(args) :]):
-            rest = (named[field] for field in fields[len(args) :])
-            return trace.node("named", callee, *args, *rest, detail=fields)
+    return None
+
+
+def _instance(trace: Trace, callee: Node, args: Sequence[Node], named: Named) -> Node | None:
+    cls = trace.value_of(callee)
+    if issubclass(cls, BaseException):
+        raise PathEnds(Stop.RAISE)
+    fields = namedtuple_fields(cls)
+    if fields and len(args) <= len(fields) and set(named) == set(fields[len(args) :]):
+        rest = (named[field] for field in fields[len(args) :])
+        return trace.node("named", callee, *args, *rest, detail=fields)
     return None
 
 

@@ -152,7 +152,7 @@ def _decoders(shape: Shape) -> tuple[Callable[[str], Any], Callable[[Any], Any]]
         if type(text) is not str:
             raise TypeError
         if len(text) > _SHORT_TEXT and _may_pass_a_limit(text):
-            return msgspec.convert(json.loads(text), shape.struct or Any)
+            return msgspec.convert(json.JSONDecoder().decode(text), shape.struct or Any)
         return decode(text)
 
     return decode, decode_any

@@ -1,10 +1,11 @@
 """The operators, functions and methods that have no side effects on plain data."""
 
+import _operator as operator  # Not by `operator`, whose names a user may have bound anew.
 import datetime
 import json
 import math
-import operator
 import re
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -50,6 +51,45 @@ FUNCTIONS = frozenset(
         *(value for name, value in vars(math).items() if callable(value) and name[0] != "_"),
     }
 )
+
+_NATIVE_MODULES = ("builtins", "math", "_operator")
+_IS_HEAP_TYPE = 1 << 9
+
+
+def is_original(function: Any) -> bool:
+    """Whether it is the standard library's own. A name above may lead to a user's replacement."""
+    if isinstance(function, type):
+        return not function.__flags__ & _IS_HEAP_TYPE
+    if isinstance(function, types.FunctionType):
+        return any(_is_defined_in(module, function) for module in (json, re))
+    if isinstance(function, types.BuiltinFunctionType):
+        return function.__module__ in _NATIVE_MODULES or is_original(function.__self__)
+    return isinstance(function, types.MethodDescriptorType)
+
+
+def is_json_loads(function: Any) -> bool:
+    return _is_defined_in(json, function) and function.__code__.co_name == "loads"
+
+
+def decodes_as_usual(loads: Any) -> bool:
+    """Whether the defaults of `json.loads`, and the decoder behind it, are as they came."""
+    decoder = loads.__globals__["_default_decoder"]
+    methods = [
+        getattr(getattr(decoder, name), "__func__", None) for name in ("decode", "raw_decode")
+    ]
+    hooks = decoder.object_hook, decoder.object_pairs_hook, *loads.__kwdefaults__.values()
+    return (
+        all(_is_defined_in(json.decoder, method) for method in methods)
+        and all(hook is None for hook in hooks)
+        and (decoder.parse_float, decoder.parse_int, decoder.strict) == (float, int, True)
+    )
+
+
+def _is_defined_in(module: types.ModuleType, function: Any) -> bool:
+    # By its code, since a wrapper may have copied the original's name and module.
+    is_function = isinstance(function, types.FunctionType)
+    return is_function and function.__code__.co_filename == module.__file__
+
 
 SPLITS = frozenset({"split", "rsplit", "splitlines"})
 # These give an immutable value, so two equal calls can be made one.

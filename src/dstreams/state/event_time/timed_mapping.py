@@ -85,7 +85,7 @@ class TimedMapWithState(MapWithState):
     mark: Mark | None
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
-        rejects, state = task.new_rejects(), _TimedState(time, self)
+        rejects, state = task.new_rejects(self.site), _TimedState(time, self)
         changed: dict[Any, tuple[Timer, ...]] = {}
         take = partial(self._take_record, table.timers.of_key, changed)
         yield from self._take_records(task, table, take, state, inputs[0], rejects)
@@ -138,6 +138,8 @@ class TimedMapWithState(MapWithState):
         def call(key: Any, timer: Timer, state: _TimedState) -> Any:
             if self.on_timer is None:
                 return None  # The function has gone from the program since the timer was set.
+            if rejects:
+                rejects.seen += 1
             time, clock, name = timer
             state._event_time = time if clock == EVENT_CLOCK else NEVER
             state._timers = changed[key]
@@ -177,7 +179,9 @@ class TimedMapWithState(MapWithState):
                     if self.event_timeout is None:
                         continue
                     idle.append(key)
-                    break
+                    # Its later event timers go with the key. Those of the other clock are due.
+                    waiting = {other for other in waiting if other[1] == BATCH_CLOCK}
+                    continue
                 yield key, timer
                 waiting.update(
                     new

@@ -1,19 +1,14 @@
-"""Reads back the text in which an operator notes what its stored keys and values mean."""
+"""Turns stored keys and values into what they mean, by the layout that their operator noted."""
 
 import ast
+import functools
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from dstreams.errors import CheckpointError
-
-_KINDS = "count|sum|min|max|mean|first|last|fold"
-_AGGREGATE = rf"(?:[^=(),]*=)?({_KINDS})\("
-_AGGREGATION = re.compile(r"(.*?\)) by (\[.*\]), as (.*?)(?:, in (?:final|update) (.*))?", re.S)
-_FRAME_JOIN = re.compile(r"\[(.*)\] and \[(.*)\] by (\[.*\]), \w+ join .*", re.S)
-_COLUMN = re.compile(r"(.*?) as (\w+(?: [mun]s)?)(?:, |$)", re.S)
+from dstreams.streaming.stored.layout_text import AggregationText, JoinText
 
 _EPOCH = datetime(1970, 1, 1)
 _NANOSECONDS = {"ms": 1_000_000, "us": 1000, "ns": 1}
@@ -61,48 +56,43 @@ class Aggregation:
     """Of a `runningAggregate` or a `windowAggregate`."""
 
     def __init__(self, layout: str) -> None:
-        if not (match := _AGGREGATION.fullmatch(layout)):
-            raise CheckpointError(f"Cannot tell what is stored as {layout}. Upgrade dstreams.")
-        aggregates, by, types, shape = match.groups("")
-        key_count = len(ast.literal_eval(by))
-        self.of_rows = types == "rows"
-        stored_types = [] if self.of_rows else types.split(", ")
-        self.key: Convert | None = (
-            key_converter(stored_types[:key_count]) if key_count else lambda key: None
-        )
+        self._text = text = AggregationText(layout)
+        self.of_rows = text.of_rows
+        count = len(text.keys)
+        self.key: Convert | None = key_converter(text.types[:count]) if count else lambda key: None
         # The length of a pane in microseconds, or 0 for sessions.
-        self.pane = 1000 * math.gcd(*map(int, re.findall(r"(?:windows of|every) (\d+)", shape)))
-        # How many parts one key or window has, and how each result comes from them.
-        self.width = 0
+        lengths = re.findall(r"(?:windows of|every) (\d+)", text.shape)
+        self.pane = 1000 * math.gcd(*map(int, lengths))
+        self._part_types = text.types[max(1, count) :]
+        # How many parts one key or window of frames has. Of rows, only a stored value tells.
+        self.width = len(self._part_types)
         self._results: dict[str, Convert] = {}
-        for text in re.sub(rf"(?<=\)), (?={_AGGREGATE})", "\0", aggregates).split("\0"):
-            kind = re.findall(_AGGREGATE, text)[0]
-            if self.of_rows:
-                self._add_of_rows(text, kind)
-            else:
-                part_type = stored_types[max(1, key_count) + self.width]
-                self._add_of_frames(text, kind, part_type, is_timed=bool(shape))
 
     def results(self, parts: Sequence[Any]) -> dict[str, Any]:
-        return {text: result(parts) for text, result in self._results.items()}
+        if not self._results:
+            self._results = dict(self._converters(len(parts)))
+        return {label: result(parts) for label, result in self._results.items()}
 
-    def _add_of_rows(self, text: str, kind: str) -> None:
-        at = self.width
-        self.width += 1
-        if kind == "mean":
-            self._results[text] = lambda parts: _mean(*parts[at])
-        elif kind in ("first", "last"):
-            self._results[text] = lambda parts: parts[at][1]
-        else:
-            self._results[text] = lambda parts: parts[at]
+    def _converters(self, width: int) -> Iterator[tuple[str, Convert]]:
+        """How each result comes from the parts."""
+        at = 0
+        for label, kind in self._text.aggregates(width):
+            yield label, _of_rows(kind, at) if self.of_rows else self._of_frames(kind, at)
+            at += self._text.parts_of(kind)
 
-    def _add_of_frames(self, text: str, kind: str, stored_type: str, is_timed: bool) -> None:
-        at, convert = self.width, _converter(stored_type)
-        self.width += 2 if kind == "mean" or (is_timed and kind in ("first", "last")) else 1
+    def _of_frames(self, kind: str, at: int) -> Convert:
         if kind == "mean":
-            self._results[text] = lambda parts: _mean(parts[at], parts[at + 1])
-        else:
-            self._results[text] = lambda parts: convert(parts[at])
+            return lambda parts: _mean(parts[at], parts[at + 1])
+        convert = _converter(self._part_types[at])
+        return lambda parts: convert(parts[at])
+
+
+def _of_rows(kind: str, at: int) -> Convert:
+    if kind == "mean":
+        return lambda parts: _mean(*parts[at])
+    if kind in ("first", "last"):
+        return lambda parts: parts[at][1]
+    return lambda parts: parts[at]
 
 
 def key_of_duplicates(layout: str) -> Convert | None:
@@ -113,13 +103,16 @@ def key_of_duplicates(layout: str) -> Convert | None:
 
 def sides_of_join(layout: str) -> tuple[Convert | None, list[Convert]]:
     """How to convert a key, and a record of each side."""
-    if not (match := _FRAME_JOIN.fullmatch(layout)):
+    if layout.startswith("rows"):
         return None, [_itself, _itself]
-    left, right = (dict(_COLUMN.findall(columns)) for columns in match.groups()[:2])
+    text = JoinText(layout)
 
-    def as_dict(types: dict[str, str]) -> Convert:
-        columns = [(name, _converter(its_type)) for name, its_type in types.items()]
-        return lambda row: {n: convert(v) for (n, convert), v in zip(columns, row, strict=True)}
+    @functools.cache
+    def columns(side: int, width: int) -> list[tuple[str, Convert]]:
+        return [(name, _converter(its_type)) for name, its_type in text.columns(side, width)]
 
-    key = key_converter([left[name] for name in ast.literal_eval(match[3])])
-    return key, [as_dict(left), as_dict(right)]
+    def as_dict(side: int, row: Sequence[Any]) -> dict[str, Any]:
+        named = zip(columns(side, len(row)), row, strict=True)
+        return {name: convert(value) for (name, convert), value in named}
+
+    return key_converter(text.key_types), [functools.partial(as_dict, side) for side in (0, 1)]

@@ -1,10 +1,10 @@
 """Unpickles state whose classes are not at hand. Importing the script would start its job."""
 
 import functools
-import io
-import pickle
 from collections.abc import Hashable
 from typing import Any
+
+from dstreams.storage.pickles import find_class, loads_with
 
 
 class StandIn:
@@ -79,19 +79,7 @@ class Loader:
 
     def __init__(self) -> None:
         # Remembered, since a failed import is slow.
-        classes: dict[tuple[str, str], Any] = {}
-
-        class Unpickler(pickle.Unpickler):
-            def find_class(self, module: str, name: str) -> Any:
-                if (module, name) not in classes:
-                    try:
-                        classes[module, name] = super().find_class(module, name)
-                    except (ImportError, AttributeError):
-                        classes[module, name] = _stand_in(module, name)
-                return classes[module, name]
-
-        self._classes = classes
-        self._unpickler = Unpickler
+        self._classes: dict[tuple[str, str], Any] = {}
 
     @property
     def missing(self) -> list[str]:
@@ -99,7 +87,15 @@ class Loader:
         return [".".join(name) for name, cls in found if isinstance(cls, _MissingClass)]
 
     def loads(self, data: bytes) -> Any:
-        return self._unpickler(io.BytesIO(data)).load()
+        return loads_with(self._find_class, data)
 
     def thaw(self, stored: Any) -> Any:
         return self.loads(stored) if type(stored) is bytes else stored
+
+    def _find_class(self, module: str, name: str) -> Any:
+        if (module, name) not in self._classes:
+            try:
+                self._classes[module, name] = find_class(module, name)
+            except (ImportError, AttributeError):
+                self._classes[module, name] = _stand_in(module, name)
+        return self._classes[module, name]

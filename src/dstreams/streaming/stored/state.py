@@ -155,7 +155,8 @@ class StoredState:
     def _look_up(self, commit: Commit, key: Any) -> tuple[_Lookup | None, list[Range]]:
         entry = self._entry(commit)
         view = VIEWS[entry.identity.kind](entry, self._loader)
-        if not (entry.parts and view.is_indexed):
+        # Keys that have no hash of their own may be in any partition of an older table.
+        if not (entry.parts and view.is_indexed and portable_hash(key)):
             return None, []
         partitions = parts_of(entry)[0].partitions
         index = portable_hash(key) % len(partitions)
