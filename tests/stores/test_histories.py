@@ -88,17 +88,27 @@ def test_a_copy_is_refused_whole_and_may_go_on_deliberately(store, tmp_path, at)
         run(store, tmp_path / "copy", at, "wxyz")
     assert store.keys() == "ab"
     way_on = re.findall(r"(dstreams\.checkpoint\.fork)=(\w+)", str(refusal.value.__notes__))
-    run(store, tmp_path / "copy", 20, "v", settings=way_on)
+    run(store, tmp_path / "copy", 20, "vw", settings=way_on)
     run(store, tmp_path / "c", 30, "c")
-    assert store.keys() == "abcvwxyz"
+    assert store.keys() == "abcvw"
 
 
 def test_a_lost_mark_is_refused(store, tmp_path):
     run(store, tmp_path / "c", 0, "a", "b")
     store.lose_mark()
     with pytest.raises(HistoryError, match="lost the mark"):
-        run(store, tmp_path / "c", 2, "cd")
+        run(store, tmp_path / "c", 2, "")
     assert store.keys() == "ab"
+
+
+def test_a_mark_that_is_lost_under_a_live_job_is_refused(store, tmp_path):
+    with life(tmp_path / "c") as job:
+        job.queue([[("a", 1)], [("b", 1), ("c", 1)]]).saveTo(store.sink)
+        job.run(1)
+        store.lose_mark()
+        with pytest.raises(HistoryError, match="lost the mark"):
+            job.run(1)
+    assert store.keys() == "a"
 
 
 def test_of_two_copies_at_once_one_wins(store, tmp_path):

@@ -1,5 +1,6 @@
 """Cells in HBase, through its Thrift gateway."""
 
+import contextlib
 import re
 import time
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,8 @@ from dstreams.services.extras import require
 from dstreams.sinks.cells import unfit
 from dstreams.sinks.contract import Delivery
 from dstreams.sinks.keyed import as_bytes, as_fields, keys_and_values, spelled_fields
-from dstreams.sinks.ordered import Mark, OrderedSink, check_history
+from dstreams.sinks.marks import Mark
+from dstreams.sinks.ordered import OrderedSink
 from dstreams.sinks.tables import column_names
 
 # For each row key, the values of its columns. None deletes a cell.
@@ -78,23 +80,34 @@ class HBase(OrderedSink):
             for rows in self._calls(keys, spelled_fields(as_fields(values))):
                 yield stamp, rows
 
-    def write(self, delivery: Delivery, records: Iterator[Block]) -> None:
-        import happybase  # noqa: F401  It makes the next module.
-        from Hbase_thrift import IllegalArgument, IOError
+    def check_history(self, delivery: Delivery) -> None:
+        with self._connection() as connection:
+            has_marks = self._progress in _tables(connection)
+            stored = self._stored_mark(connection, delivery) if has_marks else None
+        _parsed(stored)[0].check_chain(delivery, self._gateway.name)
 
+    def write(self, delivery: Delivery, records: Iterator[Block]) -> None:
         stamp, first = next(records)
-        try:
-            with self._gateway.connection() as connection:
-                self._prepare_tables(connection, delivery)
-                if delivery.is_durable:
-                    stamp = self._advance_mark(connection, delivery, stamp)
-                batch = connection.table(self._table).batch(timestamp=stamp)
-                _send(batch, chain([first], (rows for _, rows in records)))
-        except (IOError, IllegalArgument) as error:
-            raise self._refusal(_message(error)) from None
+        with self._connection() as connection:
+            self._prepare_tables(connection, delivery)
+            if delivery.is_durable:
+                stamp = self._advance_mark(connection, delivery, stamp)
+            batch = connection.table(self._table).batch(timestamp=stamp)
+            _send(batch, chain([first], (rows for _, rows in records)))
 
     def unstage(self, staged: Block) -> list[Any]:
         return list(staged[1].items())
+
+    @contextlib.contextmanager
+    def _connection(self) -> Iterator[Any]:
+        import happybase  # noqa: F401  It makes the next module.
+        from Hbase_thrift import IllegalArgument, IOError
+
+        try:
+            with self._gateway.connection() as connection:
+                yield connection
+        except (IOError, IllegalArgument) as error:
+            raise self._refusal(_message(error)) from None
 
     @property
     def _progress(self) -> str:
@@ -103,9 +116,7 @@ class HBase(OrderedSink):
 
     def _prepare_tables(self, connection: Any, delivery: Delivery) -> None:
         # Asked first, since a put to a missing table fails in the words of an outage.
-        listed = {name.decode() for name in connection.tables()}
-        # The default namespace is listed without its name.
-        listed |= {f"default:{name}" for name in listed}
+        listed = _tables(connection)
         if self._table not in listed:
             if not self._creates:
                 raise self._refusal("TableNotFound")
@@ -117,20 +128,22 @@ class HBase(OrderedSink):
         """Move the mark to this batch, unless it is there. Return the timestamp of its cells."""
         from Hbase_thrift import Mutation
 
-        row = f"{delivery.run}:{delivery.sink}".encode()
         while True:
-            old = connection.table(self._progress).row(row).get(_MARK_COLUMN)
-            token, batch, last_stamp = old.decode().split() if old else (None, 0, 0)
-            if token == delivery.token:
-                return int(last_stamp)
-            check_history(delivery, Mark(token, int(batch)), self._gateway.name)
+            old = self._stored_mark(connection, delivery)
+            mark, last_stamp = _parsed(old)
+            if mark.token == delivery.token:
+                return last_stamp
+            mark.check_move(delivery, self._gateway.name)
             # Later than the last batch's, also if the clock has stepped back or has not moved.
-            later = max(stamp, int(last_stamp) + 1)
-            new = Mutation(
-                False, _MARK_COLUMN, f"{delivery.token} {delivery.time} {later}".encode()
-            )
-            if connection.client.checkAndPut(self._progress, row, _MARK_COLUMN, old, new, {}):
+            later = max(stamp, last_stamp + 1)
+            value = f"{delivery.token} {delivery.time} {later}".encode()
+            cell = self._progress, _mark_row(delivery), _MARK_COLUMN
+            if connection.client.checkAndPut(*cell, old, Mutation(False, _MARK_COLUMN, value), {}):
                 return later
+
+    def _stored_mark(self, connection: Any, delivery: Delivery) -> bytes | None:
+        cells: dict[bytes, bytes] = connection.table(self._progress).row(_mark_row(delivery))
+        return cells.get(_MARK_COLUMN)
 
     def _refusal(self, why: str) -> ServiceError:
         return ServiceError(
@@ -172,6 +185,24 @@ class HBase(OrderedSink):
                 "the field 'FAMILY:QUALIFIER'."
             )
         return as_bytes(name)
+
+
+def _tables(connection: Any) -> set[str]:
+    names = {name.decode() for name in connection.tables()}
+    # The default namespace is listed without its name.
+    return names | {f"default:{name}" for name in names}
+
+
+def _mark_row(delivery: Delivery) -> bytes:
+    return f"{delivery.run}:{delivery.sink}".encode()
+
+
+def _parsed(stored: bytes | None) -> tuple[Mark, int]:
+    """The mark, and the timestamp of its batch's cells."""
+    if stored is None:
+        return Mark(), 0
+    token, batch, stamp = stored.decode().split()
+    return Mark(token, int(batch)), int(stamp)
 
 
 def _send(batch: Any, blocks: Iterator[Rows]) -> None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from dstreams.engine.task import current_task
-from dstreams.errors import HistoryError, SchemaError
+from dstreams.errors import SchemaError
 from dstreams.pipeline.rejects import Rejects, handle_failure
 from dstreams.pipeline.sites import calling_site
 from dstreams.rdd.dataset import RDD
@@ -67,25 +67,3 @@ class OrderedSink(Sink):
             if len(rejects.letters) == count:  # No one record is at fault.
                 raise
             return staged
-
-
-class Mark(NamedTuple):
-    """What a store says of the last batch that it took from a sink."""
-
-    # None if it has taken none, or only from a checkpoint of format 1.
-    token: str | None
-    time: int
-    is_whole: bool = True
-
-
-def check_history(delivery: Delivery, mark: Mark, where: str) -> None:
-    """Raise unless the mark, which is not at this delivery, may move to it."""
-    delivery.check_follows(mark.token, where)
-    if delivery.previous and not mark.is_whole:
-        raise HistoryError(f"{where} has lost a part of the last batch that it took.")
-    # Where the checkpoint does not know the batch before, times still tell another history.
-    if mark.time > delivery.time or (mark.time == delivery.time and not delivery.is_resumed):
-        raise HistoryError(
-            f"{where} has taken a batch that is later than this checkpoint. The checkpoint was "
-            "restored from a backup, or a copy of the job writes here too."
-        )

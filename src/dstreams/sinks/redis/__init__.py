@@ -10,7 +10,7 @@ from dstreams.sinks.keyed import keys_and_values
 from dstreams.sinks.ordered import OrderedSink
 from dstreams.sinks.redis import commands
 from dstreams.sinks.redis.commands import Command
-from dstreams.sinks.redis.script import Script, commands_in, in_scripts, run_once
+from dstreams.sinks.redis.script import Script, commands_in, in_scripts, read_mark, run_once
 from dstreams.sinks.tables import column_names
 
 _KEYED_MODES = {"set": commands.sets, "hash": commands.hashes, "increment": commands.increments}
@@ -56,6 +56,10 @@ class Redis(OrderedSink):
     def encode(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[Script]:
         for made in self._commands(records):
             yield from in_scripts(commands.with_expiry(made, self._ttl) if self._ttl else made)
+
+    def check_history(self, delivery: Delivery) -> None:
+        with self._server.connection() as client:
+            read_mark(client, delivery).check_chain(delivery, self._server.name)
 
     def write(self, delivery: Delivery, records: Iterator[Script]) -> None:
         with self._server.connection() as client:

@@ -13,7 +13,7 @@ import msgspec
 from dstreams.errors import HistoryError, ServiceError
 from dstreams.services.redis import is_transient_reply
 from dstreams.sinks.contract import Delivery
-from dstreams.sinks.ordered import Mark, check_history
+from dstreams.sinks.marks import Mark
 from dstreams.sinks.redis.commands import Command, keys_of
 from dstreams.sinks.tables import flattened
 
@@ -115,12 +115,20 @@ def commands_in(script: Script) -> list[Command]:
     return _COMMANDS.decode(script[0])
 
 
+def read_mark(client: "redis.Redis", delivery: Delivery) -> Mark:
+    from redis.utils import str_if_bytes
+
+    stored: Any = client.hmget(_progress_key(delivery), ["token", "batch", "whole"])
+    token, batch, whole = map(str_if_bytes, stored)
+    return Mark(token, int(batch or 0), is_whole=whole != "0")
+
+
 def run_once(
     client: "redis.Redis", delivery: Delivery, scripts: Iterable[Script], where: str
 ) -> None:
     from redis import ResponseError
 
-    progress, before = f"dstreams:progress:{delivery.run}:{delivery.sink}", 0
+    progress, before = _progress_key(delivery), 0
     for script, following in pairwise(chain(scripts, [None])):
         assert script
         commands, (packed, has_bytes) = commands_in(script), script
@@ -137,7 +145,7 @@ def run_once(
                 raise HistoryError(
                     f"{where} no longer has the mark of the batch that it is taking."
                 )
-            check_history(delivery, mark, where)
+            mark.check_move(delivery, where)
             reply = _evaluate(client, *call, mark.token or "", is_last, 1)
         if reply:
             name, key = commands[reply[1] - 1][:2]
@@ -149,6 +157,10 @@ def run_once(
                 "a restart goes on from this command."
             )
         before += len(commands)
+
+
+def _progress_key(delivery: Delivery) -> str:
+    return f"dstreams:progress:{delivery.run}:{delivery.sink}"
 
 
 def _evaluate(client: "redis.Redis", *arguments: Any) -> Any:

@@ -77,6 +77,9 @@ class Sql(OrderedSink):
                 self._check_amounts(table, types)
             yield names, types, self._database.encode(table, types)
 
+    def check_history(self, delivery: Delivery) -> None:
+        self._database.mark(self._target, delivery).check_chain(delivery, self._database.name)
+
     def publish(self, delivery: Delivery, staged: RDD) -> None:
         is_parallel = self._database.writes_in_parallel(self._target)
         writers = staged if is_parallel else staged.coalesce(1)

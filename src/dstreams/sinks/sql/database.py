@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 from dstreams.errors import ServiceError
 from dstreams.services.connections import Service
 from dstreams.sinks.contract import Delivery
+from dstreams.sinks.marks import Mark
 from dstreams.sinks.sql.column_types import Types, common_type
 from dstreams.sinks.tables import Table
 
@@ -50,6 +51,10 @@ class Database(Service[C]):
         raise NotImplementedError
 
     def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
+        raise NotImplementedError
+
+    def mark(self, target: Target, delivery: Delivery) -> Mark:
+        """Read the mark of the delivery's sink, and create nothing."""
         raise NotImplementedError
 
     def create(self, target: Target, blocks: Iterable[Block]) -> None:

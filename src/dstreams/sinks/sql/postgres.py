@@ -10,6 +10,7 @@ from dstreams.errors import SchemaError
 from dstreams.services.passwords import checked_url, passwords_in_url, public_url
 from dstreams.sinks.cells import INT64
 from dstreams.sinks.contract import Delivery
+from dstreams.sinks.marks import Mark
 from dstreams.sinks.sql import postgres_values, progress
 from dstreams.sinks.sql.column_types import Types
 from dstreams.sinks.sql.database import Block, Database, Target, quoted
@@ -124,6 +125,12 @@ class Postgres(Database["Connection"]):
     def create(self, target: Target, blocks: Iterable[Block]) -> None:
         with self._transaction(target) as db:
             _create(db, self.creation(target, map(self._widened, blocks)))
+
+    def mark(self, target: Target, delivery: Delivery) -> Mark:
+        marks = quoted(*target.path[:-1], progress.TABLE)
+        with self._transaction(target) as db:
+            [(has_marks,)] = db.execute("SELECT to_regclass($1)", [marks]).fetchall()
+            return progress.Progress(db, marks, "$", delivery).mark() if has_marks else Mark()
 
     def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
         table, marks = quoted(*target.path), quoted(*target.path[:-1], progress.TABLE)

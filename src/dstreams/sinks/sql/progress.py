@@ -8,7 +8,7 @@ import hashlib
 from typing import Any
 
 from dstreams.sinks.contract import Delivery
-from dstreams.sinks.ordered import Mark, check_history
+from dstreams.sinks.marks import Mark
 
 TABLE = "dstreams_progress"
 COLUMNS = (
@@ -26,24 +26,19 @@ class Progress:
         self._db, self._table, self._delivery = db, table, delivery
         self._name = f"{sigil}1, {sigil}2"
 
+    def mark(self) -> Mark:
+        return self._mark_in(self._batches())
+
     def advance(self, writers: tuple[int, ...], where: str) -> None:
         """Move the mark to this batch, unless it is there. The caller keeps other writers out."""
-        delivery = self._delivery
-        rows = self._run(
-            f"SELECT part, batch FROM {self._table} WHERE (run, sink) = ({self._name})"
-        )
-        times: dict[int, int] = dict(rows.fetchall())
-        digest = times.pop(_MARK_PART, None)
-        known = {_digest(token): token for token in (delivery.previous, delivery.token) if token}
-        token = None if digest is None else known.get(digest, str(digest))
-        if token == delivery.token:
+        delivery, batches = self._delivery, self._batches()
+        if (mark := self._mark_in(batches)).token == delivery.token:
             return
-        owing = [part for part, time in times.items() if time == _OWED]
-        mark = Mark(token, max(times.values(), default=0), is_whole=not owing)
-        check_history(delivery, mark, where)
+        mark.check_move(delivery, where)
+        owing = [part for part, batch in batches.items() if batch == _OWED]
         # Only a batch that was given up leaves a debt behind.
         changes = dict.fromkeys(owing, 0) | {_MARK_PART: _digest(delivery.token)}
-        changes |= {part: _OWED for part in writers if times.get(part) != delivery.time}
+        changes |= {part: _OWED for part in writers if batches.get(part) != delivery.time}
         values = ", ".join(
             f"({self._name}, {batch:d}, {part:d})" for part, batch in changes.items()
         )
@@ -57,6 +52,18 @@ class Progress:
         """
         values = f"({self._name}, {self._delivery.time:d}, {self._delivery.partition:d})"
         return bool(self._run(f"{self._upsert(values)} WHERE done.batch < excluded.batch").rowcount)
+
+    def _batches(self) -> dict[int, int]:
+        query = f"SELECT part, batch FROM {self._table} WHERE (run, sink) = ({self._name})"
+        return dict(self._run(query).fetchall())
+
+    def _mark_in(self, batches: dict[int, int]) -> Mark:
+        tokens = (self._delivery.previous, self._delivery.token)
+        known = {_digest(token): token for token in tokens if token}
+        digest = batches.get(_MARK_PART)
+        times = [time for part, time in batches.items() if part != _MARK_PART]
+        token = None if digest is None else known.get(digest, str(digest))
+        return Mark(token, max(times, default=0), is_whole=_OWED not in times)
 
     def _upsert(self, values: str) -> str:
         return (

@@ -11,6 +11,7 @@ import msgspec
 
 from dstreams.sinks.cells import INT64, as_texts, check_unicode, unfit
 from dstreams.sinks.contract import Delivery
+from dstreams.sinks.marks import Mark
 from dstreams.sinks.sql import progress
 from dstreams.sinks.sql.column_types import Types
 from dstreams.sinks.sql.database import Block, Database, Target
@@ -88,6 +89,14 @@ class Sqlite(Database["Connection"]):
     def create(self, target: Target, blocks: Iterable[Block]) -> None:
         with self._transaction(target) as db:
             db.execute(self.creation(target, blocks))
+
+    def mark(self, target: Target, delivery: Delivery) -> Mark:
+        if not os.path.exists(self._path):
+            return Mark()
+        with self._transaction(target) as db:
+            if not db.execute("SELECT 1 FROM pragma_table_info(?)", [progress.TABLE]).fetchall():
+                return Mark()
+            return progress.Progress(db, progress.TABLE, "?", delivery).mark()
 
     def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
         with self._transaction(target) as db:
