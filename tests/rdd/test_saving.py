@@ -9,6 +9,9 @@ from support.faults import wait_until
 from support.s3 import serving
 
 from dstreams import SparkConf, SparkContext, StreamingContext
+from dstreams.errors import HistoryError
+from dstreams.sinks.contract import Delivery
+from dstreams.sinks.text_files import text_files_sink
 from dstreams.storage.urls import locate
 
 
@@ -96,3 +99,23 @@ def test_hadoops_endpoint_is_followed_by_driver_and_workers(s3):
 def test_a_setting_that_would_send_data_elsewhere_is_refused(key):
     with pytest.raises(ValueError, match=key):
         SparkContext("inline", conf=SparkConf().set(f"spark.hadoop.fs.{key}", "hdfs://localhost"))
+
+
+def test_a_stream_at_a_url_refuses_another_history(s3):
+    sink = text_files_sink(f"s3://{s3.bucket}/chain/out", None)
+
+    def publish(time, token, previous, is_resumed=False):
+        delivery = Delivery("run", "sink", time).chained(token, previous, is_resumed, True, (0,))
+        sink.publish(delivery, sc.parallelize([token], 1))
+
+    with SparkContext("inline") as sc:
+        publish(1, "a", "")
+        publish(2, "b", "a")
+        publish(2, "b", "a", is_resumed=True)
+        with pytest.raises(HistoryError):
+            sink.check_history(Delivery("run", "sink", 1).chained("a", "", is_resumed=True))
+        with pytest.raises(HistoryError):
+            publish(3, "fork", "a")
+        with pytest.raises(FileExistsError):
+            publish(1, "c", "b")
+        assert sc.textFile(f"s3://{s3.bucket}/chain/out-*").collect() == ["a", "b"]
