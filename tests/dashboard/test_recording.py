@@ -114,7 +114,7 @@ def test_late_records_dead_letters_and_warnings(tmp_path, caplog):
     with Watched() as job:
         job.ssc.deadLetters(sinks.Files(tmp_path))
         times = job.queue([["100"], ["5", "6", "oops \ud800"]]).map(int)
-        job.watch(times.withWatermark(lambda time: time, 10, name="events"))
+        job.watch(times.withWatermark(lambda time: time, 10, name="events").dropDuplicates())
         job.run(3)
         view, metrics = job.view(), job.metrics()
     assert [(b["late"], b["dead_letters"]) for b in view["batches"]] == [(0, 0), (2, 1), (0, 0)]

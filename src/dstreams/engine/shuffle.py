@@ -55,26 +55,6 @@ class ShuffleByKey:
         return scatter(flow, self.partitioner.place, readers, writer, self.site)
 
 
-@dataclass
-class ShuffleEvenly:
-    """Deals records out in turn."""
-
-    readers: int
-
-    def write(self, task: Task, flow: Flow) -> Written:
-        writer = ShuffleWriter(task, self.readers)
-        turn = task.index
-        for chunk in flow.portions(writer.portion):
-            rows = list(chunk)
-            size = sum(
-                writer.add(rows[offset :: self.readers], (turn + offset) % self.readers)
-                for offset in range(min(self.readers, len(rows)))
-            )
-            writer.portion.adjust(len(rows), size)
-            turn += len(rows)
-        return writer.finish()
-
-
 class ShuffleAddressed:
     """For records that are already (reader, chunk)."""
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, Self
 
+from dstreams.engine.dividing import Divided, StorePieces
+from dstreams.engine.lineage import Stage
 from dstreams.engine.operators import Apply, Concatenate, MapPartition
 from dstreams.engine.recipes import Aligned, Cartesian, Coalesced, Union
-from dstreams.engine.shuffle import ShuffleEvenly
 from dstreams.pipeline import steps
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
@@ -64,7 +65,8 @@ class Transformations(Persistence):
         """Join neighbouring partitions. With `shuffle`, spread the records evenly instead."""
         count = checked_count(numPartitions)
         if shuffle:
-            return self._shuffle(ShuffleEvenly(count), count)
+            stage = Stage(self._frozen(), StorePieces(), is_repeatable=True)
+            return self._from(Divided(stage, count))
         return self._from(Coalesced(self._frozen(), count))
 
     def repartition(self, numPartitions: int) -> Self:
