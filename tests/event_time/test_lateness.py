@@ -5,6 +5,7 @@ import pytest
 from event_time.helpers import collect, counts, timed
 
 from dstreams import StateSpec, StreamingContext, agg, windows
+from dstreams.errors import TimestampError
 
 
 def events(ssc, kind, batches, delay=0):
@@ -83,6 +84,13 @@ def test_a_late_record_comes_once_and_as_it_was_given(ssc, kind):
     ssc.drain()
     assert [(r["k"], r["t"]) for r in late] == [("b", 5), ("b", 5), ("c", 120)]
     assert stream.lateCount() == 3
+
+
+def test_a_row_that_a_changed_time_makes_late_stops_the_job(ssc):
+    stream = events(ssc, "frames", [[("a", 105)], [("a", 104)]])
+    collect(counts(stream.mapFrames(lambda frame: frame.with_columns(pl.col("t") - 50))))
+    with pytest.raises(TimestampError, match="changed after withWatermark"):
+        ssc.drain()
 
 
 def test_a_join_with_its_own_late_records_is_refused(ssc):

@@ -1,6 +1,7 @@
 """How times are read and written, and what becomes of bad and doubtful ones."""
 
 import time
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -276,12 +277,30 @@ def test_a_stored_watermark_after_the_clock_waits_for_the_clock():
     assert (progress.keep_below(900), progress.watermark) == (False, 900)
 
 
+def test_a_final_drain_closes_a_window_for_good_despite_a_little_skew(inline, tmp_path):
+    ahead, closed = int(time.time()) + 30, []
+    for batches in ([[ahead]], [[ahead], [ahead]]):
+        ssc = StreamingContext(inline, 1)
+        ssc.checkpoint(tmp_path, resume=True)
+        stream = timed(ssc.queueStream(batches))
+        closed.append(collect(counts(stream)))
+        ssc.drain(final=True)
+    assert (closed, stream.lateCount()) == ([[(ahead // 10 * 10, 1)], []], 1)
+
+
+@dataclass(frozen=True)
+class Reading:
+    at: datetime
+
+
 REPEATED = [
     datetime(2025, 11, 2, 1, 30, fold=f, tzinfo=ZoneInfo("America/Chicago")) for f in (0, 1)
 ]
 
 
-@pytest.mark.parametrize("by", [None, "at", ["at", "t"], lambda r: (1, (r["at"],))])
+@pytest.mark.parametrize(
+    "by", [None, "at", ["at", "t"], lambda r: (1, (r["at"],)), lambda r: Reading(r["at"])]
+)
 def test_the_two_readings_of_a_repeated_hour_are_two_keys(inline, by):
     again = [one.astimezone(TOKYO) for one in REPEATED]
     batches = [[{"t": 1, "at": at} for at in times] for times in (REPEATED, again)]

@@ -6,7 +6,6 @@ from typing import Any
 import polars as pl
 
 from dstreams.engine.hashing import Partitioner
-from dstreams.errors import TimestampError
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.state import frame_values
@@ -26,10 +25,7 @@ def timed_frames(
     for source in frame_values.coarser(flow.rows()):
         frame = prepare(source).with_columns(time.micros().alias(TIME)).collect()
         if not (frame[TIME] >= earliest).fill_null(False).all():
-            raise TimestampError(
-                f"{time.name!r} was changed after withWatermark, and is now missing or behind the "
-                "watermark. Compute the event time before withWatermark."
-            )
+            raise time.changed()
         if frame.height:
             yield frame
 

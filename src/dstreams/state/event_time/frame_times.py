@@ -38,6 +38,12 @@ class TimeColumn:
             return "number"
         return "aware" if getattr(self.dtype, "time_zone", None) else "naive"
 
+    def changed(self) -> TimestampError:
+        return TimestampError(
+            f"{self.name!r} was changed after withWatermark, and is now missing or behind the "
+            "watermark. Compute the event time before withWatermark."
+        )
+
     def micros(self) -> pl.Expr:
         """Null where the time is missing or unreadable."""
         values, nanoseconds = pl.col(self.name), NANOSECONDS[self.unit]

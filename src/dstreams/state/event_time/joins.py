@@ -4,12 +4,15 @@ State holds the records that may still match under (key, side, slot), where a sl
 time as long as the bound. So a record looks into two slots, however many its key has. A slot is a
 list of (time, has matched, value) in order of time, stamped with when its first record expires.
 
-Each match is emitted under a key that sorts it into the order of the left input.
+Each match has a key that sorts it into the order of the left input. Matches are emitted by their
+partition of the output, and pickled, so that the shuffle to it only copies bytes.
 """
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
@@ -19,19 +22,21 @@ from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.state.event_time.records import LeftOut, Match, Records, partition_of
-from dstreams.state.event_time.times import Mark
+from dstreams.state.event_time.times import FOREVER, Mark
 from dstreams.state.log import Changes
 from dstreams.state.table import Table
 from dstreams.state.values import freeze_all, thaw
+from dstreams.storage.pickles import dumps
 
 _LEFT, _RIGHT = 0, 1
 _LEAST_SLOT = 1_000_000
+_EMIT_ROWS = 1 << 13
 # In place of the position of a record that came in an earlier batch.
 _EARLIER = -1
 
 # While a batch runs, each record also has its position.
 Slots = dict[tuple[Any, int, int], list[tuple[int, bool, Any, int]]]
-Ordered = tuple[tuple[int, ...], Match]
+Ordered = tuple[Any, Match]
 
 _time = itemgetter(0)
 
@@ -56,8 +61,17 @@ class JoinWithin:
     def _join(self, task: Task, table: Table, inputs: tuple[Flow, ...]) -> Chunks:
         changed: Slots = {}
         for side, flow in enumerate(inputs):
-            yield self._take(side, flow, table.stored, changed)
-        yield self._expire(task, table, changed)
+            yield from self._addressed(self._take(side, flow, table.stored, changed))
+        yield from self._addressed(iter(self._expire(task, table, changed)))
+
+    def _addressed(self, found: Iterator[Ordered | LeftOut]) -> Chunks:
+        while some := list(islice(found, _EMIT_ROWS)):
+            yield [one for one in some if isinstance(one, LeftOut)]
+            piles: dict[int, list[Any]] = defaultdict(list)
+            for one in some:
+                if not isinstance(one, LeftOut):
+                    piles[_partition_of_match(one[0])].append(one)
+            yield [(reader, [dumps(pile)]) for reader, pile in piles.items()]
 
     def _reach(self, side: int) -> int:
         """How much later than a record of this side its partners can be."""
@@ -111,8 +125,8 @@ class JoinWithin:
                 is_late = [position in late for position in arrivals.positions]
                 yield LeftOut(records.evidence(arrivals, is_late), side)
         for slot, added in grown.items():
-            earlier = changed.get(slot) or (_loaded(stored[slot]) if slot in stored else [])
-            changed[slot] = sorted(earlier + added, key=_time)
+            changed[slot] = _loaded(stored[slot]) + added if slot in stored else added
+            changed[slot].sort(key=_time)
 
     def _expire(self, task: Task, table: Table, changed: Slots) -> list[Ordered]:
         """Store the slots without what can match no more. Return the unmatched among that."""
@@ -122,39 +136,39 @@ class JoinWithin:
                 changed[slot] = _loaded(stored[slot])
         unmatched: list[Ordered] = []
         slots, contents, stamps, emptied = [], [], [], []
+        # A record stays until its last possible partner has closed too, so an open one finds it.
+        stays = [max(self._reach(side), self.most - self.least) for side in (_LEFT, _RIGHT)]
         for slot, held in changed.items():
             key, side, _ = slot
-            reach = self._reach(side)
-            # Until its last possible partner has closed too, so that an open one finds it.
-            stay = max(reach, self.most - self.least)
-            kept, expiries = [], []
+            may_wait = self.keeps_unmatched and side == _LEFT
+            kept, stamp = [], FOREVER
             for time, has_matched, value, position in held:
-                is_waiting = self.keeps_unmatched and side == _LEFT and not has_matched
-                if (expiry := time + (reach if is_waiting else stay)) >= closing:
+                is_waiting = may_wait and not has_matched
+                if (expiry := time + (self.most if is_waiting else stays[side])) >= closing:
                     kept.append((time, has_matched, value))
-                    expiries.append(expiry)
+                    stamp = expiry if expiry < stamp else stamp
                 elif is_waiting:
                     unmatched.append(_ordered((key, time, value, None), position))
             if kept:
                 slots.append(slot)
                 contents.append(kept)
-                stamps.append(min(expiries))
+                stamps.append(stamp)
             elif slot in stored:
                 emptied.append(slot)
         table.record(task, Changes(slots, freeze_all(contents), stamps, emptied))
         return unmatched
 
 
-def partition_of_match(order: tuple[int, ...]) -> int:
+def _partition_of_match(order: Any) -> int:
     """The first is for left records of earlier batches. Those of the left input follow."""
-    return 1 + partition_of(order[0])
+    return 0 if type(order) is tuple else 1 + partition_of(order)
 
 
 def _ordered(match: Match, left_position: int, right_position: int = _EARLIER) -> Ordered:
     if left_position != _EARLIER:
-        return (left_position, right_position), match
+        return left_position, match
     # The hash breaks ties in the same way for any number of workers.
-    return (_EARLIER, match[1], right_position, portable_hash(match[0])), match
+    return (match[1], right_position, portable_hash(match[0])), match
 
 
 def _loaded(slot: Any) -> list[tuple[int, bool, Any, int]]:

@@ -1,5 +1,6 @@
 """The keys and fields of Python records, and how they reach the rules that take whole records."""
 
+import copy
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
@@ -16,6 +17,8 @@ from dstreams.pipeline.sites import Site
 from dstreams.state.event_time.records import Arrivals, Match, first_position
 
 By = str | Sequence[str] | Callable[[Any], Any]
+
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def itself(value: Any) -> Any:
@@ -51,6 +54,12 @@ def instant(key: Any) -> Any:
             return key.replace(tzinfo=timezone(offset), fold=0)
     elif isinstance(key, tuple) and (items := instants(key)) is not key:
         return tuple.__new__(type(key), items)
+    elif is_dataclass(type(key)):
+        values = {one.name: getattr(key, one.name) for one in fields(key) if one.compare}
+        for name, value in values.items():
+            if (fixed := instant(value)) is not value:
+                key = copy.copy(key)
+                object.__setattr__(key, name, fixed)
     return key
 
 
@@ -59,7 +68,7 @@ def instants(keys: Sequence[Any]) -> Sequence[Any]:
     kinds = set(map(type, keys))
     if kinds == {tuple}:
         kinds = set(map(type, chain.from_iterable(keys)))
-    if not any(issubclass(kind, datetime | tuple) for kind in kinds):
+    if not any(issubclass(kind, datetime | tuple) or is_dataclass(kind) for kind in kinds):
         return keys
     fixed = list(map(instant, keys))
     return keys if all(map(operator.is_, fixed, keys)) else fixed
@@ -67,15 +76,15 @@ def instants(keys: Sequence[Any]) -> Sequence[Any]:
 
 def whole(record: Any) -> Any:
     """A key that is equal for equal records, also for those that hold dicts and lists."""
+    if type(record) in _SCALARS:
+        return record
     if isinstance(record, Mapping):
         return frozenset((name, whole(value)) for name, value in record.items())
     if isinstance(record, list | tuple):
         return tuple(map(whole, record))
     if is_dataclass(record) and not isinstance(record, Hashable):
         return tuple([whole(getattr(record, one.name)) for one in fields(record) if one.compare])
-    if isinstance(record, datetime):
-        return instant(record)
-    return frozenset(record) if isinstance(record, set) else record
+    return frozenset(record) if isinstance(record, set) else instant(record)
 
 
 class Key:

@@ -26,6 +26,8 @@ class FrameLateness(Lateness):
 
     def _find(self, made: Frames, evidence: list[Any]) -> set[int]:
         late, behind = stacked(evidence), self._behind(made).with_row_index(_ROW)
+        if not late.join(behind, TIME, "anti").is_empty():
+            raise self._time(made).changed()
         # The time, and every column that has reached the operator unchanged.
         same = [TIME]
         for name, dtype in behind.schema.items():
@@ -45,9 +47,11 @@ class FrameLateness(Lateness):
         return Frames(made.source.ctx.parallelize(late, 1), made.schema)
 
     def _behind(self, made: Frames) -> pl.DataFrame:
-        mark = self.timing.mark
-        time = TimeColumn.find(made.schema, self._column, mark.unit)
-        return stacked(made.rdd().map(partial(_before, time, mark.before)).collect())
+        behind = partial(_before, self._time(made), self.timing.mark.before)
+        return stacked(made.rdd().map(behind).collect())
+
+    def _time(self, made: Frames) -> TimeColumn:
+        return TimeColumn.find(made.schema, self._column, self.timing.mark.unit)
 
 
 def _before(time: TimeColumn, watermark: int, frame: pl.DataFrame) -> pl.DataFrame:

@@ -6,8 +6,8 @@ Their state is divided by their own key, and an operator below may go by any oth
 from collections.abc import Callable
 from functools import partial
 
-from dstreams.engine.hashing import Partitioner
 from dstreams.engine.lineage import Node, Stage
+from dstreams.engine.memory import collector_paused
 from dstreams.engine.operators import Apply, Store
 from dstreams.engine.recipes import Stored
 from dstreams.engine.shuffle import ShuffleAddressed
@@ -16,7 +16,8 @@ from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.sites import calling_site
 from dstreams.rdd.dataset import RDD
-from dstreams.state.event_time.joins import JoinWithin, partition_of_match
+from dstreams.state.event_time.joins import JoinWithin
+from dstreams.storage.pickles import loads
 
 _MATCHES_AT_ONCE = 1 << 15
 
@@ -34,10 +35,20 @@ def without_dropped(records: RDD, without: Callable[..., Chunks], emitted: RDD) 
 
 def in_left_order(rule: JoinWithin, left: RDD, emitted: RDD) -> RDD:
     site = calling_site()
-    placed = emitted._partitioned(Partitioner(1 + left.getNumPartitions(), partition_of_match))
-    return placed._then(SortByKey(None, True, site))._then(Apply(partial(_joined, rule), site))
+    placed = emitted._shuffle(ShuffleAddressed(), 1 + left.getNumPartitions())
+    ordered = placed._then(Apply(_unpickled, site))._then(SortByKey(None, True, site))
+    return ordered._then(Apply(partial(_joined, rule), site))
+
+
+def _unpickled(index: int, flow: Flow) -> Chunks:
+    return map(loads, flow.rows())
 
 
 def _joined(rule: JoinWithin, index: int, flow: Flow) -> Chunks:
-    for ordered in flow.portions(Portion(count=_MATCHES_AT_ONCE)):
-        yield rule.left.joined(rule.right, [match for _, match in ordered])
+    portions = flow.portions(Portion(count=_MATCHES_AT_ONCE))
+    while True:
+        with collector_paused():
+            if not (matches := [match for _, match in next(portions, ())]):
+                return
+            chunk = rule.left.joined(rule.right, matches)
+        yield chunk

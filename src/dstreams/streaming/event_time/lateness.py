@@ -39,9 +39,11 @@ class Lateness:
             raise ValueError("A stream cannot be joined with its own lateRecords().")
         after = set(self._readers)
         for template in graph._templates:
-            if not (template.is_output or after.isdisjoint(template.parents)):
+            if not after.isdisjoint(template.parents):
                 after.add(template)
-        graph._templates.sort(key=after.__contains__)
+        graph._templates.sort(
+            key=lambda template: (template.is_output, not template.is_output and template in after)
+        )
 
     def add(self, batch: Batch, evidence: list[Any]) -> int:
         """Take in what one operator left out, and return how many records that is."""

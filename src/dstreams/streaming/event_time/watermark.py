@@ -22,7 +22,8 @@ from dstreams.streaming.graph import Batch, Template
 
 MAX_JUMP = timedelta(days=1)
 MAX_AHEAD = timedelta(0)
-_NOTABLE_LEAD = 60_000_000
+# Between the clocks of two machines that are both kept in time.
+_USUAL_SKEW = 60_000_000
 _NOTABLE_SILENCE = 60_000_000
 
 _log = logging.getLogger("dstreams")
@@ -99,8 +100,10 @@ class Watermark(Template):
         )
         if batch.is_final:
             # Or a job that resumes could open a window again, and emit it twice.
-            for reach in self.reaches if progress.newest > NEVER else ():
-                progress.move_to(reach(progress.newest))
+            nearly_now = (time for time in progress.awaited if time <= clock + _USUAL_SKEW)
+            newest = max([progress.newest, *nearly_now])
+            for reach in self.reaches if newest > NEVER else ():
+                progress.move_to(reach(newest))
         return sorted_batch
 
     def save(self) -> Saved:
@@ -134,7 +137,7 @@ class Watermark(Template):
             times = chain.from_iterable(records.records()._summaries(outline, indexes))
             start = max(middle, progress.watermark)
             sighting.newest = reached(start, times, jump, gap)
-            if sighting.newest < newest and not clock < newest <= clock + _NOTABLE_LEAD:
+            if sighting.newest < newest and not clock < newest <= clock + _USUAL_SKEW:
                 self._warn_of(newest, is_after_clock=newest > clock)
         return seen
 
