@@ -246,7 +246,7 @@ def test_a_compressed_parquet_file(read):
 
 def test_limits_are_refused(read):
     with pytest.raises(InputError, match="row of over 16 MB"):
-        read("csv", 'name,n\n"a,1\n' + ("b" * 1000 + ",2\n") * 20_000)
+        read("csv", 'name,n\n"a,1\n' + 'b,""\n' * 3_500_000)
     deep = int
     for _ in range(33):
         deep = list[deep]

@@ -87,7 +87,7 @@ class Csv:
         span = Span(path, start, self._encoding.last_line_end(path, start, limit))
         rest, length = b"", 0
         for block in self._encoding.blocks(span, _SCAN_BYTES):
-            records, rest = _split(layout, rest + block, path)
+            records, rest = _split(layout, rest, block, path)
             length += len(records)
         if span.end > start and layout.end_of_records(rest + b"\n") > len(rest):
             # It ends in a CR, and last_line_end has seen that no LF follows.
@@ -139,7 +139,7 @@ class Csv:
         offset = skip = 0 if span.start else layout.header_bytes
         rest = b""
         for block in self._encoding.blocks(span, _BLOCK_BYTES):
-            records, rest = _split(layout, rest + block[skip:], span.path)
+            records, rest = _split(layout, rest, block[skip:], span.path)
             skip = max(0, skip - len(block))
             if records:
                 yield offset, records
@@ -277,8 +277,12 @@ def _is_regular(layout: Layout, records: bytes) -> bool:
     return bool(pl.Series([records.decode()]).str.contains(regular).item())
 
 
-def _split(layout: Layout, data: bytes, path: str) -> tuple[bytes, bytes]:
-    end = layout.end_of_records(data)
+def _split(layout: Layout, rest: bytes, block: bytes, path: str) -> tuple[bytes, bytes]:
+    """The whole records in what the last call left and a new block, and what is left now."""
+    data = rest + block
+    # Whole lines are left only by an open quote, and doubled quotes do not close it.
+    stays_open = rest.endswith(b"\n") and b'"' not in block.replace(b'""', b"")
+    end = 0 if stays_open else layout.end_of_records(data)
     if len(data) - end > MAX_RECORD_BYTES:
         raise InputError(
             f"{path} has a row of over {MAX_RECORD_BYTES >> 20} MB, which begins "
