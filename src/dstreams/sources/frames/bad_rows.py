@@ -60,7 +60,7 @@ class RejectBadRows:
     site: Site
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
-        return Flow(self._frames(inputs[0].chunks(), task.new_rejects()))
+        return Flow(self._frames(inputs[0].chunks(), task.new_rejects(self.site)))
 
     def _frames(self, chunks: Iterable[Any], rejects: Rejects | None) -> Iterator[Any]:
         for chunk in chunks:
