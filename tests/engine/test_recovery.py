@@ -170,7 +170,7 @@ def test_a_replayed_map_output_reruns_consumers_that_had_finished(scratch, tally
 
         def consume(index, pairs):
             if index == 2 and tally.is_first("loss"):
-                scratch.delete("out0")
+                scratch.delete("out1")
             ids = [id for id, _ in pairs]
             tally.add(f"reduce{index}")
             return ids
@@ -178,14 +178,14 @@ def test_a_replayed_map_output_reruns_consumers_that_had_finished(scratch, tally
         source = tally.tasks(numbered(sc, 60, 2), "map").mapPartitions(scrambled)
         ids = heavy(source, "out").repartition(3).mapPartitionsWithIndex(consume).collect()
     assert sorted(ids) == list(range(60))
-    assert tally.take() == {"map0": 2, "map1": 1, "reduce0": 2, "reduce1": 2, "reduce2": 1}
+    assert tally.take() == {"map0": 1, "map1": 2, "reduce0": 2, "reduce1": 2, "reduce2": 1}
 
 
 def test_a_cache_is_not_patched_from_a_replay_that_routes_differently(sc, scratch):
     source = heavy(numbered(sc, 60, 2).mapPartitions(scrambled), "out")
     cached = heavy(source.repartition(3), "block").cache()
     assert cached.count() == 60
-    scratch.delete("out0")
+    scratch.delete("out1")
     scratch.delete("block2")
     assert sorted(cached.keys().collect()) == list(range(60))
 
