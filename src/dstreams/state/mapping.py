@@ -185,11 +185,11 @@ class MapWithState:
                 del stored[key]
                 touched[key] = absent
             if result is not None:
-                kind = type(new)
-                if kind not in scalars:
-                    for part in new if kind is tuple else (new,):
+                if type(new) not in scalars:
+                    for part in result if type(result) is tuple else (result,):
                         if type(part) not in scalars:
-                            sharing[key] = len(emitted)
+                            if not (type(new) is tuple and scalars.issuperset(map(type, new))):
+                                sharing[key] = len(emitted)
                             break
                 emitted.append(result)
         return emitted

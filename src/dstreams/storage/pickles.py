@@ -39,6 +39,8 @@ def _has_its_name(cls: type) -> bool:
 
 def _loaded(module: str, name: str) -> Any:
     found: Any = sys.modules.get(module)
+    if "." not in name:
+        return getattr(found, name, None)
     for part in name.split("."):
         found = getattr(found, part, None)
     return found
@@ -52,7 +54,13 @@ def find_class(module: str, name: str) -> Any:
 
 
 class _Pickler(pickle.Pickler):
-    classes: list[type]
+    __slots__ = ("classes", "parts")
+
+    def __init__(self, is_flat: bool = False) -> None:
+        self.parts = [_NO_CLASSES]
+        self.classes: list[type] = []
+        super().__init__(SimpleNamespace(write=self.parts.append), PROTOCOL)
+        self.fast = is_flat
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type) and value not in self.classes:
@@ -61,7 +69,10 @@ class _Pickler(pickle.Pickler):
 
 
 class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    classes: list[type]
+    def __init__(self) -> None:
+        self.parts = [_NO_CLASSES]
+        self.classes: list[type] = []
+        super().__init__(SimpleNamespace(write=self.parts.append), PROTOCOL)
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type) and _has_its_name(value):
@@ -70,16 +81,24 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         return NotImplemented if is_script_class(value) else super().reducer_override(value)
 
 
-def _pickled(kind: Any, value: Any, is_flat: bool = False) -> bytes:
-    parts: list[bytes] = [_NO_CLASSES]
-    pickler = kind(SimpleNamespace(write=parts.append), PROTOCOL)
-    classes: list[type] = []
-    pickler.classes = classes
-    pickler.fast = is_flat
+# Making a pickler costs several times as much as pickling a small state.
+_idle: list[_Pickler] = []
+# One that has made a larger pickle is not kept, since it would start each with as large a buffer.
+_SMALL_BYTES = 4096
+
+
+def _pickled(pickler: _Pickler | _CodePickler, value: Any) -> bytes:
+    """It leaves the pickler as new, unless it raises."""
     pickler.dump(value)
-    if classes:
-        parts[0] = _note_of(*classes)
-    return b"".join(parts)
+    parts = pickler.parts
+    if pickler.classes:
+        parts[0] = _note_of(*pickler.classes)
+        pickler.classes.clear()
+    data = b"".join(parts)
+    parts[:] = (_NO_CLASSES,)
+    # Not clear_memo, which goes through all the room that the largest value has needed.
+    pickler.memo = {}
+    return data
 
 
 @functools.lru_cache(maxsize=1024)
@@ -94,16 +113,23 @@ def _note_of(*classes: type) -> bytes:
 
 def dumps(value: Any) -> bytes:
     try:
-        return _pickled(_Pickler, value)
+        pickler = _idle.pop()
+    except IndexError:
+        pickler = _Pickler()
+    try:
+        data = _pickled(pickler, value)
     except (pickle.PicklingError, AttributeError):
         # Lambdas and local classes have no name to be found by, so their code goes along.
-        return _pickled(_CodePickler, value)
+        return _pickled(_CodePickler(), value)
+    if len(data) < _SMALL_BYTES:
+        _idle.append(pickler)
+    return data
 
 
 def dumps_flat(value: Any) -> bytes:
     """Pickle distinct keys and immutable values, without the cost of looking for shared parts."""
     try:
-        return _pickled(_Pickler, value, is_flat=True)
+        return _pickled(_Pickler(is_flat=True), value)
     except (pickle.PicklingError, AttributeError, ValueError, RecursionError):
         return dumps(value)
 

@@ -61,14 +61,15 @@ class DStream(Windowed, Untimed):
         unit: str = "s",
         idle: Duration | None = None,
         maxJump: Duration = MAX_JUMP,
-        maxAhead: Duration = MAX_AHEAD,
+        maxAhead: Duration | None = MAX_AHEAD,
         name: str | None = None,
     ) -> "TimedDStream":
-        """The records, each with the time that this function or field gives, but the late ones.
+        """The records, each with the time that this function or field gives.
 
-        The watermark stays `delay` behind the slowest partition of the input. A number counts
-        `unit` since the epoch. After `idle` of silence, event time runs on with the batches. One
-        record alone cannot move it by over `maxJump`, and none to over `maxAhead` past the clock.
+        The watermark stays `delay` behind the slowest partition of the input, and behind the clock.
+        A number counts `unit` since the epoch. After `idle` of silence, event time runs on with the
+        batches. One record alone cannot move it by over `maxJump`. Times may run `maxAhead` ahead
+        of the clock, or with None, as in a simulation, by any amount.
         """
         from dstreams.streaming.event_time.rows import with_watermark
 

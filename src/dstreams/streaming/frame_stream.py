@@ -92,7 +92,7 @@ class FrameStream(Untimed):
         unit: str = "s",
         idle: Duration | None = None,
         maxJump: Duration = MAX_JUMP,
-        maxAhead: Duration = MAX_AHEAD,
+        maxAhead: Duration | None = MAX_AHEAD,
         name: str | None = None,
     ) -> "TimedFrameStream":
         """Like `DStream.withWatermark`, with the event time in a column."""
