@@ -205,7 +205,7 @@ class _Rejecting:
     site: Site
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
-        function = partial(self.function, self.site, task.new_rejects())
+        function = partial(self.function, self.site, task.new_rejects(self.site))
         return Apply(function, self.site).run(task, index, inputs)
 
 

@@ -40,6 +40,8 @@ class Sighting:
 class Sorter(Protocol):
     """Reads the event time of rows, or of frames."""
 
+    site: Site
+
     def sort(
         self, flow: Flow, watermark: int, writer: BlockWriter, rejects: Rejects | None
     ) -> Iterator[Sighting]:
@@ -73,7 +75,8 @@ class _Sort:
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
         writer, seen = BlockWriter(task), Sighting()
-        for sighting in self.sorter.sort(inputs[0], self.watermark, writer, task.new_rejects()):
+        rejects = task.new_rejects(self.sorter.site)
+        for sighting in self.sorter.sort(inputs[0], self.watermark, writer, rejects):
             seen.add(sighting)
         blocks, files = writer.finish_one()
         return Flow([[Written(_Sorted(blocks, seen), files)]])
