@@ -14,7 +14,7 @@ from dstreams.rdd.result_iterable import ResultIterable
 from dstreams.state.updating import SlideWindow
 from dstreams.streaming.stateful import Tables
 from dstreams.streaming.stream_stateless import Stateless, under_one_key
-from dstreams.streaming.windows import MergingWindow, SubtractingWindow, Window
+from dstreams.streaming.windows import MergingWindow, SubtractingWindow, Window, checked_span
 
 if TYPE_CHECKING:
     from dstreams.streaming.dstream import DStream
@@ -49,6 +49,7 @@ class Windowed(Stateless):
         `invFunc` takes a value back out of a total. With it, a key stays after its last value has
         left, until `filterFunc((key, total))` is false.
         """
+        checked_span(self._template, windowDuration, slideDuration)
         if invFunc is not None and not callable(invFunc):
             raise TypeError(
                 f"invFunc is {invFunc!r}. Without an inverse, pass None: "

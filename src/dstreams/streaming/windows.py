@@ -43,8 +43,7 @@ class Window(Template):
     def __init__(
         self, parent: Template, length: Duration, slide: Duration | None, name: str | None
     ) -> None:
-        self.length = _multiple(length, "The window", parent)
-        step = parent.slide if slide is None else _multiple(slide, "The slide", parent)
+        self.length, step = checked_span(parent, length, slide)
         super().__init__(parent.graph, [parent], step)
         self.name = name
         self.traits = (self.length, step)
@@ -168,6 +167,12 @@ class SubtractingWindow(MergingWindow):
         for part in saved.parts:
             if part.role == "table" and self.is_long:
                 self._totals.restore(part, self.site)
+
+
+def checked_span(parent: Template, length: Duration, slide: Duration | None) -> tuple[int, int]:
+    """A window's length and slide, in milliseconds."""
+    span = _multiple(length, "The window", parent)
+    return span, parent.slide if slide is None else _multiple(slide, "The slide", parent)
 
 
 def _multiple(duration: Duration, what: str, parent: Template) -> int:
