@@ -20,20 +20,20 @@ PHASES = ["starting", "restoring", "between batches", *STEPS]
 # In seconds. A clock may also be set back.
 DOWNTIMES = [0, 0, 0, 0, 0, 0, 1, 1, 2, 3, 5, -2, 86_400]
 PATIENCE_SECONDS = 60
-REAL_INTERVAL_MILLISECONDS = 50
 REFUSED = 3
 
 
 class Progress(ctypes.Structure):
     """In memory that the driver shares with its killer.
 
+    `real_interval` is the batch interval in milliseconds on the real clock, or 0 for a manual one.
     `second` is the manual clock, or what is added to the real one. The driver waits before the
     phase `trap`, unless that is 0.
     """
 
     _fields_ = [
         (name, ctypes.c_int64)
-        for name in ("phase", "batches", "second", "has_real_clock", "trap", "is_trapped")
+        for name in ("phase", "batches", "second", "real_interval", "trap", "is_trapped")
     ]
 
     def enter(self, phase):
@@ -53,9 +53,9 @@ def drive(job, folder, life, workers, dice, progress, is_last):
     conf = SparkConf().set("spark.local.dir", str(folder / "scratch"))
     conf.set("dstreams.worker.timeout", "500ms")
     with SparkContext(f"local[{workers}]", conf=conf) as sc:
-        if progress.has_real_clock:
+        if progress.real_interval:
             shift_the_clock(progress)
-            ssc = StreamingContext(sc, REAL_INTERVAL_MILLISECONDS / 1000)
+            ssc = StreamingContext(sc, progress.real_interval / 1000)
         else:
             clock = ManualClock(progress.second)
             ssc = StreamingContext(sc, 1, clock=clock)
@@ -81,7 +81,7 @@ def drive(job, folder, life, workers, dice, progress, is_last):
         observe_steps(before, after)
         ssc.start()
         while os.getppid() == killer:
-            if progress.has_real_clock:
+            if progress.real_interval:
                 ssc.awaitTerminationOrTimeout(1)
             else:
                 progress.second += 1

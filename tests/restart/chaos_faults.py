@@ -23,7 +23,6 @@ from restart import chaos_job, chaos_model
 from restart.chaos_driver import (
     DOWNTIMES,
     PHASES,
-    REAL_INTERVAL_MILLISECONDS,
     REFUSED,
     Driver,
     Progress,
@@ -41,6 +40,11 @@ FILES = {
 STEPS_OF_THE_CLOCK = [2, 10, 3600, 86_400]
 
 
+def real_interval():
+    """In milliseconds. It is longer on a busy machine, or the job would never reach the present."""
+    return min(500, 100 * max(1, round(os.getloadavg()[0] / os.cpu_count())))
+
+
 class Round:
     """One job, from its first launch to its drain. Each fault's method says if it was refused."""
 
@@ -50,9 +54,9 @@ class Round:
         self._folder, self._dice = folder, dice
         self._checkpoint = folder / "checkpoint"
         self._progress = RawValue(Progress)
-        self._progress.has_real_clock = has_real_clock
+        self._progress.real_interval = real_interval() if has_real_clock else 0
         self._progress.second = 0 if has_real_clock else 1_000_000
-        self._interval = REAL_INTERVAL_MILLISECONDS if has_real_clock else 1000
+        self._interval = self._progress.real_interval or 1000
         define = partial(chaos_job.define, interval=self._interval, order=dice.sample(range(3), 3))
         self._job = types.SimpleNamespace(define=define, feed=chaos_job.feed)
         self._life = 0
@@ -69,7 +73,7 @@ class Round:
         for kind in ["data", *FILES]:
             faults.append((f"remove {kind}, live", partial(self._remove, kind, is_live=True)))
             faults.append((f"remove {kind}, down", partial(self._remove, kind, is_live=False)))
-        if self._progress.has_real_clock:
+        if self._progress.real_interval:
             faults += [("step the clock forward", partial(self._step_the_clock, 1))] * 6
             faults += [("step the clock back", partial(self._step_the_clock, -1))] * 6
         return faults
@@ -92,7 +96,7 @@ class Round:
         self._kill()
         self._start(is_last=True)
         self._driver.finish()
-        is_timed = not self._progress.has_real_clock
+        is_timed = not self._progress.real_interval
         return chaos_model.check(self._folder, self._interval, is_timed, self._forgotten)
 
     def _kill_the_driver(self):
@@ -121,7 +125,8 @@ class Round:
         self._progress.second += direction * self._dice.choice(STEPS_OF_THE_CLOCK)
         present = (time.time() + self._progress.second) * 1000 // self._interval
         self._go_on()
-        self._driver.wait_until(lambda: self._calls()[-1][0] >= present)
+        if direction > 0:
+            self._driver.wait_until(lambda: self._calls()[-1][0] >= present)
 
     def _restore(self):
         if self._dice.random() < 0.4:  # One so new that the sinks may have had nothing since.
