@@ -95,6 +95,11 @@ def test_the_repeated_autumn_hour_stays_two_instants(inline, kafka, topic, frame
     assert frame_of("json", {"at": pl.Datetime("us", "UTC")})["at"].to_list() == instants
 
 
+def test_half_an_emoji_is_read(kafka, topic, frame_of):
+    kafka.send(topic, [r'{"text": "cut \ud83d"}', '{"text": "whole"}'])
+    assert frame_of("json", {"text": str})["text"].to_list() == ["cut \ufffd", "whole"]
+
+
 def test_a_column_keeps_its_nanoseconds():
     sink = sinks.Kafka("127.0.0.1:1", "unused", value="at")
     frame = pl.DataFrame({"at": [1, None]}).cast(pl.Datetime("ns", "UTC"))

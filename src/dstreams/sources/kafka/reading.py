@@ -92,7 +92,7 @@ class _ReadRange:
     site: Site
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
-        return Flow(self._chunks(self.reader.shared, task.new_rejects()))
+        return Flow(self._chunks(self.reader.shared, task.new_rejects(self.site)))
 
     def _chunks(self, reader: Reader, rejects: Rejects | None) -> Iterator[list[Any]]:
         for messages in reader.messages(self.wanted):
