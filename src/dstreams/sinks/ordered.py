@@ -31,7 +31,7 @@ class OrderedSink(Sink):
 
     def stage(self, delivery: Delivery, records: Iterator[Any]) -> Iterable[Any]:
         task = current_task.get()
-        rejects = task.new_rejects() if task else None
+        rejects = task.new_rejects(self._site) if task else None
         if rejects is None:
             return self.encode(delivery, records)
         return self._encode_or_reject(delivery, records, rejects)
