@@ -72,8 +72,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_api_page_names_real_calls_and_arguments():
-    from dstreams.streaming.dstream import MapWithStateDStream
-    from dstreams.streaming.event_time.rows import TimedDStream
+    from dstreams.api.dstream import MapWithStateDStream
+    from dstreams.api.timed_dstream import TimedDStream
 
     package = sys.modules["dstreams"]
     owners = [package.StreamingContext, TimedDStream, MapWithStateDStream, package.FrameStream]

@@ -5,27 +5,27 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dstreams import agg, sinks, windows
+    from dstreams.api.context import StreamingContext
+    from dstreams.api.dstream import DStream
+    from dstreams.api.frame_stream import FrameStream
+    from dstreams.connectors.kafka.record import KafkaRecord
     from dstreams.engine.hashing import portable_hash
+    from dstreams.inspection.state import StoredState
+    from dstreams.operators.keyed.mapping import State
+    from dstreams.operators.keyed.spec import StateSpec
     from dstreams.rdd.accumulators import Accumulator, AccumulatorParam
     from dstreams.rdd.broadcast import Broadcast
     from dstreams.rdd.conf import SparkConf
     from dstreams.rdd.context import SparkContext
-    from dstreams.rdd.dataset import RDD
+    from dstreams.rdd.rdd import RDD
     from dstreams.rdd.result_iterable import ResultIterable
     from dstreams.rdd.spark_files import SparkFiles
     from dstreams.rdd.stat_counter import StatCounter
     from dstreams.rdd.storage_level import StorageLevel
     from dstreams.rdd.task_context import TaskContext
-    from dstreams.services.kafka.record import KafkaRecord
-    from dstreams.sources.contract import Source
-    from dstreams.state.mapping import State
-    from dstreams.state.spec import StateSpec
     from dstreams.streaming.clocks import ManualClock
-    from dstreams.streaming.context import StreamingContext
-    from dstreams.streaming.dstream import DStream
-    from dstreams.streaming.frame_stream import FrameStream
     from dstreams.streaming.listeners import StreamingListener
-    from dstreams.streaming.stored.state import StoredState
+    from dstreams.streaming.source import Source
 
 __all__ = [
     "RDD",
@@ -60,22 +60,22 @@ _HOMES = {
     "Accumulator": "rdd.accumulators",
     "AccumulatorParam": "rdd.accumulators",
     "Broadcast": "rdd.broadcast",
-    "DStream": "streaming.dstream",
-    "FrameStream": "streaming.frame_stream",
-    "KafkaRecord": "services.kafka.record",
+    "DStream": "api.dstream",
+    "FrameStream": "api.frame_stream",
+    "KafkaRecord": "connectors.kafka.record",
     "ManualClock": "streaming.clocks",
-    "RDD": "rdd.dataset",
+    "RDD": "rdd.rdd",
     "ResultIterable": "rdd.result_iterable",
-    "Source": "sources.contract",
+    "Source": "streaming.source",
     "SparkConf": "rdd.conf",
     "SparkContext": "rdd.context",
     "SparkFiles": "rdd.spark_files",
     "StatCounter": "rdd.stat_counter",
-    "State": "state.mapping",
-    "StateSpec": "state.spec",
+    "State": "operators.keyed.mapping",
+    "StateSpec": "operators.keyed.spec",
     "StorageLevel": "rdd.storage_level",
-    "StoredState": "streaming.stored.state",
-    "StreamingContext": "streaming.context",
+    "StoredState": "inspection.state",
+    "StreamingContext": "api.context",
     "StreamingListener": "streaming.listeners",
     "TaskContext": "rdd.task_context",
     "portable_hash": "engine.hashing",

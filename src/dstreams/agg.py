@@ -8,8 +8,8 @@ looks across rows is refused.
 from collections.abc import Callable
 from typing import Any
 
+from dstreams.operators.aggregates.aggregate import Aggregate, Column
 from dstreams.rdd.base import checked_function
-from dstreams.state.aggregates import Aggregate, Column
 
 __all__ = ["count", "first", "fold", "last", "max", "mean", "min", "sum"]
 

@@ -14,9 +14,11 @@ from fsspec.implementations.memory import MemoryFileSystem
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dstreams.checkpoint import remote_lock, remote_objects, remote_pieces
-from dstreams.checkpoint.remote_objects import without_secrets
-from dstreams.checkpoint.remote_pieces import Piece, chain_of, extension
+from dstreams.checkpoint.remote import lock as remote_lock
+from dstreams.checkpoint.remote import objects as remote_objects
+from dstreams.checkpoint.remote import pieces as remote_pieces
+from dstreams.checkpoint.remote.objects import without_secrets
+from dstreams.checkpoint.remote.pieces import Piece, chain_of, extension
 from dstreams.checkpoint.stores import open_store
 from dstreams.errors import CheckpointError
 from dstreams.storage.entries import Extent

@@ -1,6 +1,6 @@
 import pytest
 
-from dstreams.dashboard.servers import Servers
+from dstreams.monitoring.web.servers import Servers
 
 
 @pytest.fixture(autouse=True)

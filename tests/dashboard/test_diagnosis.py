@@ -4,11 +4,11 @@ from itertools import accumulate
 
 import pytest
 
-from dstreams.dashboard.diagnosis import diagnose
-from dstreams.dashboard.history import History
-from dstreams.dashboard.records import BatchFigures, BatchRecord, Rdd, StageRun
-from dstreams.dashboard.words import shown
-from dstreams.pipeline.sites import Site
+from dstreams.monitoring.diagnosis import diagnose
+from dstreams.monitoring.history import History
+from dstreams.monitoring.records import BatchFigures, BatchRecord, Rdd, StageRun
+from dstreams.monitoring.words import shown
+from dstreams.sites import Site
 
 PARSE, COUNT, SAVE = (Site(name, "/jobs/job.py", 7) for name in ("map", "count", "foreachRDD"))
 

@@ -14,10 +14,9 @@ from support.faults import ballast, wait_until
 from support.streams import running_sum
 
 from dstreams import sinks
-from dstreams.dashboard import diagnosis
-from dstreams.dashboard.history import BATCHES_KEPT
-from dstreams.dashboard.records import WorkerTotals
-from dstreams.streaming.monitoring import recorder, tracing
+from dstreams.monitoring import diagnosis, recorder, tracing
+from dstreams.monitoring.history import BATCHES_KEPT
+from dstreams.monitoring.records import WorkerTotals
 
 
 def steps_of(stage, *fields):

@@ -136,7 +136,7 @@ JOB = """
     ssc = StreamingContext(SparkContext("inline"), 1)
     ssc.queueStream([[1]]).foreachRDD(lambda rdd: print(ssc.uiWebUrl))
     ssc.drain()
-    heavy = {"starlette", "uvicorn", "prometheus_client", "rich", "dstreams.dashboard.history"}
+    heavy = {"starlette", "uvicorn", "prometheus_client", "rich", "dstreams.monitoring.history"}
     print(sorted(heavy & set(sys.modules)))
 """
 

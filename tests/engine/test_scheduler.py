@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dstreams.engine.homes import Homes
 from dstreams.engine.lineage import Node, Outputs, Recipe, Stage
 from dstreams.engine.operators import FillCache, ReadBlocks, ReadFilled
+from dstreams.engine.placement import StatePlacement
 from dstreams.engine.scheduler import Accumulate, Finish, Job, Kill, Launch, Scheduler
 from dstreams.engine.task import Written
 from dstreams.errors import JobError
-from dstreams.pipeline.sites import Site
+from dstreams.sites import Site
 
 SITE = Site("step", "job.py", 1)
 
@@ -348,7 +348,7 @@ def test_a_task_whose_workers_keep_leaving_fails(tmp_path):
 
 
 def test_state_moves_only_from_a_lost_worker_or_to_a_new_one():
-    homes = Homes()
+    homes = StatePlacement()
     for worker in range(4):
         homes.add(worker)
     before = [homes.of(index) for index in range(12)]

@@ -122,7 +122,7 @@ def drain_files(folder, checkpoint, options, **settings):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr("dstreams.streaming.pace._MOST_BYTES", 32 << 10)
+    monkeypatch.setattr("dstreams.streaming.backpressure._MOST_BYTES", 32 << 10)
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,8 @@ from support.streams import Job
 
 from dstreams import StreamingContext, agg, sinks, windows
 from dstreams.errors import TimestampError
-from dstreams.state.event_time.times import NEVER
-from dstreams.streaming.event_time.progress import Progress
+from dstreams.operators.event_time.progress import Progress
+from dstreams.operators.event_time.times import NEVER
 
 TOKYO = ZoneInfo("Asia/Tokyo")
 NOON = datetime(2024, 5, 1, 12)
@@ -37,7 +37,7 @@ def as_frames(dtype, delay=0, **options):
 
 
 @pytest.fixture
-def elsewhere(monkeypatch):
+def remote_files(monkeypatch):
     monkeypatch.setenv("TZ", "America/St_Johns")
     time.tzset()
     yield
@@ -63,7 +63,7 @@ def elsewhere(monkeypatch):
         ("2024-05-01T14:00:07+02:00", None, "s", UTC_NOON),
     ],
 )
-def test_bounds_are_written_as_the_times_are(inline, elsewhere, value, dtype, unit, start):
+def test_bounds_are_written_as_the_times_are(inline, remote_files, value, dtype, unit, start):
     assert drained(inline, [[value]], lambda s: counts(timed(s, unit=unit), 3600)) == [(start, 1)]
     if dtype:
         build = as_frames(dtype, unit=unit)
@@ -96,7 +96,7 @@ def test_a_name_is_no_field_of_a_line(inline):
         drained(inline, [['{"t": 1}']], lambda s: s.withWatermark("t", 0))
 
 
-def test_a_naive_time_is_in_utc(inline, elsewhere):
+def test_a_naive_time_is_in_utc(inline, remote_files):
     times = [[NOON, UTC_NOON.astimezone(TOKYO), EPOCH_NOON]]
     assert drained(inline, times, lambda s: counts(timed(s))) == [(NOON, 3)]
 

@@ -7,8 +7,8 @@ import shutil
 import pytest
 from files.rotation import save_again
 
+from dstreams.connectors.files import table as file_table
 from dstreams.errors import InputError
-from dstreams.sources import file_table
 
 
 def test_a_file_dated_yesterday_is_read_once(job, folder, tmp_path):

@@ -6,16 +6,17 @@ import os
 import pytest
 from files.rotation import save_again
 
+from dstreams.connectors.files import journal as file_journal
+from dstreams.connectors.files import table as file_table
+from dstreams.connectors.files.format import Lines
+from dstreams.connectors.files.source import FileSource
 from dstreams.errors import DamagedDataError
-from dstreams.sources import file_journal, file_table
-from dstreams.sources.contract import Amount, Surroundings
-from dstreams.sources.files import FileSource
-from dstreams.sources.formats import Lines
+from dstreams.streaming.source import Amount, SourceContext
 
 
 def batches(sc, folder, limit, max_files=None):
     source = FileSource(str(folder), Lines(), False, max_files)
-    source.start(Surroundings(sc, f"{folder.parent}/log.", False, True, 1000, lambda: 0), None)
+    source.start(SourceContext(sc, f"{folder.parent}/log.", False, True, 1000, lambda: 0), None)
     plans = iter(lambda: source.plan(limit), None)
     return [(source.read(plan).collect(), source.measure(plan).bytes) for plan in plans]
 

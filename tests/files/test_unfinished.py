@@ -11,8 +11,8 @@ import zipfile
 import polars as pl
 import pytest
 
+from dstreams.connectors.files import writers as file_writers
 from dstreams.errors import InputError
-from dstreams.sources import file_writers
 from dstreams.storage import lines
 from dstreams.storage.compression import COMPRESSION_MODULES
 

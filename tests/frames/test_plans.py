@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from polars import col
 from polars.testing import assert_frame_equal
 
-from dstreams.pipeline.frame_plans import is_row_wise
+from dstreams.frames.plans import is_row_wise
 
 NUMBERS = [3, 1, None, 3, 2, 9, 1, 4]
 BATCH = pl.DataFrame(

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from dstreams.connectors.files.formats import frame_format
 from dstreams.errors import InputError, SchemaError
-from dstreams.sources.frames import frame_format
 from dstreams.storage.lines import Span, read_lines
 
 PAIR = {"name": str, "n": int}

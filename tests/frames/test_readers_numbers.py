@@ -5,8 +5,8 @@ import itertools
 import polars as pl
 import pytest
 
+from dstreams.connectors.files.formats import frame_format
 from dstreams.errors import SchemaError
-from dstreams.sources.frames import frame_format
 from dstreams.storage.lines import Span
 
 PARTS = ["", " ", "\t", "-", "+", "1", "0", ".", "e", "x", "_"]

@@ -17,11 +17,11 @@ from restart.lives import published
 from support.streams import Job
 
 from dstreams import sinks
+from dstreams.connectors.files.formats import frame_format
+from dstreams.connectors.files.formats.bad_rows import BadRows
+from dstreams.connectors.files.formats.columns import loose_name
+from dstreams.connectors.files.formats.json_values import near_miss_pattern
 from dstreams.errors import InputError, SchemaError
-from dstreams.sources.frames import frame_format
-from dstreams.sources.frames.bad_rows import BadRows
-from dstreams.sources.frames.columns import loose_name
-from dstreams.sources.frames.json_values import near_miss_pattern
 from dstreams.storage.lines import Span
 
 PAIR = {"name": str, "n": int}

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dstreams.errors import SchemaError
-from dstreams.pipeline.frame_schema import as_schema, frame_from_rows
+from dstreams.frames.schema import as_schema, frame_from_rows
 
 PAIR = as_schema({"k": str, "n": int})
 Reversed = namedtuple("Reversed", "n k extra")

@@ -19,9 +19,9 @@ from support.scripts import run_script
 from support.streams import Job
 
 from dstreams import sinks
+from dstreams.connectors.kafka.clients import Cluster
+from dstreams.connectors.kafka.settings import client_config
 from dstreams.errors import ServiceError
-from dstreams.services.kafka.clients import Cluster
-from dstreams.services.kafka.settings import client_config
 
 
 def test_sasl_over_tls_leaves_the_password_nowhere(kafka, topic, tmp_path):

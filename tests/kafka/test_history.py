@@ -7,10 +7,10 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from dstreams import sinks
+from dstreams.connectors.kafka import history, publishing
+from dstreams.connectors.service import close_all
 from dstreams.errors import HistoryError
-from dstreams.services.connections import close_all
 from dstreams.sinks import Delivery
-from dstreams.sinks.kafka import history, publishing
 
 
 class Driver:

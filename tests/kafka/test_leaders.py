@@ -5,9 +5,9 @@ import shutil
 import pytest
 from support.faults import wait_until
 
+from dstreams.connectors.kafka.fetching import Fetcher
+from dstreams.connectors.kafka.ranges import Range
 from dstreams.errors import InputError
-from dstreams.sources.kafka.fetching import Fetcher
-from dstreams.sources.kafka.ranges import Range
 
 
 def test_a_log_that_was_cut_and_has_grown_again_is_told_from_one_that_is_whole(kafka, drained):

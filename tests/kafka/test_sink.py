@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from support.streams import Job
 
 from dstreams import KafkaRecord, sinks
+from dstreams.connectors.kafka import writers as lanes
+from dstreams.connectors.kafka.payloads import as_list, encoded
 from dstreams.errors import HistoryError, OutageError, SchemaError, ServiceError
 from dstreams.sinks import Delivery
-from dstreams.sinks.kafka import lanes
-from dstreams.sinks.kafka.payloads import as_list, encoded
 
 Hit = namedtuple("Hit", "ip n")
 HALF_IN_JSON = rb'{"a": "\ud83d"}'

@@ -14,11 +14,11 @@ from support.faults import wait_until
 from support.streams import Job
 
 from dstreams import KafkaRecord, SparkConf, SparkContext, sinks
+from dstreams.connectors.kafka import fetching
+from dstreams.connectors.kafka.fetching import Fetcher
+from dstreams.connectors.kafka.ranges import Range
+from dstreams.connectors.kafka.sizes import shares
 from dstreams.errors import InputError, ServiceError
-from dstreams.sources.kafka import fetching
-from dstreams.sources.kafka.fetching import Fetcher
-from dstreams.sources.kafka.ranges import Range
-from dstreams.sources.kafka.sizes import shares
 
 
 def numbers(start, end):

@@ -6,8 +6,8 @@ from support.scripts import printed_by, run_script
 from support.streams import Job
 
 from dstreams.compat.kafka import KafkaUtils, TopicAndPartition
+from dstreams.connectors.kafka.ranges import OffsetRange
 from dstreams.errors import InputError
-from dstreams.sources.kafka.ranges import OffsetRange
 
 
 def test_a_direct_stream_with_offset_ranges(kafka, tmp_path):

@@ -15,13 +15,13 @@ from types import SimpleNamespace
 from unittest import mock
 
 from dstreams.engine.grouping import CombineFully, CombinePartly
+from dstreams.lifting import plans
+from dstreams.lifting.batching import Batcher
 from dstreams.pipeline import loops, steps
 from dstreams.pipeline.flow import Flow
-from dstreams.pipeline.lifting import plans
-from dstreams.pipeline.lifting.batching import Batcher
 from dstreams.pipeline.loops import Lifting, Link
 from dstreams.pipeline.rejects import Rejects, traced
-from dstreams.pipeline.sites import Site
+from dstreams.sites import Site
 from dstreams.storage.lines import TextBlock
 
 if __name__ == "__main__":

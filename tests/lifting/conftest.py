@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from dstreams import SparkConf, SparkContext
-from dstreams.pipeline.lifting import runs
+from dstreams.lifting import runs
 
 
 @pytest.fixture(autouse=True)

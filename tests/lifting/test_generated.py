@@ -4,12 +4,12 @@ import sys
 
 from lifting.compare import compare
 
+from dstreams.lifting.kernels import WHITESPACE
 from dstreams.pipeline import loops
-from dstreams.pipeline.lifting.kernels import WHITESPACE
 from dstreams.pipeline.loops import Lifting, Link
 from dstreams.pipeline.rejects import Rejects
-from dstreams.pipeline.sites import Site
 from dstreams.pipeline.steps import Map
+from dstreams.sites import Site
 
 
 def test_lifted_runs_match_plain_ones():

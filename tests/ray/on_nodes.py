@@ -28,11 +28,11 @@ from support.streams import Job, running_sum
 
 from dstreams import SparkConf, SparkContext, SparkFiles, StreamingContext, TaskContext, sinks
 from dstreams.checkpoint.archives import open_archive
-from dstreams.checkpoint.pruning import inventory
-from dstreams.checkpoint.reading import runs_in
 from dstreams.engine.cluster import SharedFolder
-from dstreams.engine.task import Residents
+from dstreams.engine.task import ResidentTables
 from dstreams.errors import ClusterError
+from dstreams.inspection.pruning import inventory
+from dstreams.inspection.reading import runs_in
 from dstreams.testing import Launch
 
 pytestmark = pytest.mark.filterwarnings("default")
@@ -191,7 +191,7 @@ def test_a_worker_that_misses_its_check_gets_no_task(sc, tmp_path, monkeypatch, 
     """Ray can fail one call to an actor that lives on."""
     import ray
 
-    from dstreams.backends.ray.crew import Crew, Hand
+    from dstreams.backends.ray.pool import Crew, Hand
 
     located, probed, actor, events = Future(), Future(), mock.Mock(), []
     located.set_result(("node", "127.0.0.1"))
@@ -277,7 +277,7 @@ def test_either_backend_resumes_the_others_checkpoint(cluster, s3):
 
 def tables_held():
     kept = (blob.shared_if_loaded for blob in TaskContext.get()._task.blobs.values())
-    return sum(len(tables) for tables in kept if isinstance(tables, Residents))
+    return sum(len(tables) for tables in kept if isinstance(tables, ResidentTables))
 
 
 def test_a_lost_node_costs_its_own_partitions_and_a_new_one_takes_over(

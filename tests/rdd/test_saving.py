@@ -9,10 +9,10 @@ from support.faults import wait_until
 from support.s3 import serving
 
 from dstreams import SparkConf, SparkContext, StreamingContext
+from dstreams.connectors.files.text_sink import text_files_sink
 from dstreams.errors import HistoryError
-from dstreams.sinks.contract import Delivery
-from dstreams.sinks.text_files import text_files_sink
 from dstreams.storage.urls import locate
+from dstreams.streaming.sink import Delivery
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ from support.databases import Database
 from support.streams import save
 
 from dstreams import sinks
-from dstreams.sinks.text_files import text_files_sink
+from dstreams.connectors.files.text_sink import text_files_sink
 from dstreams.testing import check_sink
 
 

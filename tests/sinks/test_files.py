@@ -15,8 +15,8 @@ from restart.lives import published
 from support.streams import Job
 
 from dstreams import agg, sinks
-from dstreams.compat.sql.row import Row
 from dstreams.errors import SchemaError
+from dstreams.sql.row import Row
 
 AWKWARD = [
     "plain",

@@ -10,8 +10,8 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from dstreams import sinks
-from dstreams.pipeline.frame_schema import as_schema, frame_from_rows
-from dstreams.sources.frames import frame_format
+from dstreams.connectors.files.formats import frame_format
+from dstreams.frames.schema import as_schema, frame_from_rows
 from dstreams.storage.lines import Span
 
 PARIS = ZoneInfo("Europe/Paris")

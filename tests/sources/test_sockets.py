@@ -14,8 +14,8 @@ from support.faults import bytes_under, wait_until
 from support.scripts import command
 
 from dstreams import StreamingListener, sinks
+from dstreams.connectors.sockets.source import MAX_LINE_BYTES
 from dstreams.errors import DamagedDataError, InputError
-from dstreams.sources.sockets import MAX_LINE_BYTES
 
 
 @pytest.fixture

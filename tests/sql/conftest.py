@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from dstreams.compat.sql.session import SparkSession
+from dstreams.sql.session import SparkSession
 
 
 @pytest.fixture

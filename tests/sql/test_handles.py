@@ -5,9 +5,9 @@ import pickle
 import pytest
 
 from dstreams import SparkConf, SparkContext
-from dstreams.compat.sql.context import HiveContext, SQLContext
-from dstreams.compat.sql.row import Row
-from dstreams.compat.sql.session import SparkSession
+from dstreams.sql.context import HiveContext, SQLContext
+from dstreams.sql.row import Row
+from dstreams.sql.session import SparkSession
 
 EXTRA = ["sqlframe", "sqlglot", "duckdb", "pyarrow", "pandas", "numpy"]
 

@@ -1,8 +1,8 @@
 import pytest
 
-from dstreams.compat.sql.errors import AnalysisException, ParseException
-from dstreams.compat.sql.functions import deferred
-from dstreams.compat.sql.row import Row
+from dstreams.sql.errors import AnalysisException, ParseException
+from dstreams.sql.functions import deferred
+from dstreams.sql.row import Row
 
 col, count, desc, lit, udf = map(deferred, ["col", "count", "desc", "lit", "udf"])
 

@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from dstreams.compat.sql.functions import deferred
+from dstreams.sql.functions import deferred
 
 pa = pytest.importorskip("pyarrow")
 pytest.importorskip("sqlframe")
@@ -36,7 +36,7 @@ def test_sql_runs_on_the_batch_thread(run):
 
 
 def test_batches_leave_nothing_behind(spark):
-    from dstreams.compat.sql.duck.planner import planner
+    from dstreams.sql.duck.planner import planner
 
     def after(batches):
         for n in batches:

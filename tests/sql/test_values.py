@@ -6,8 +6,8 @@ from decimal import Decimal
 
 import pytest
 
-from dstreams.compat.sql.errors import QueryExecutionException
-from dstreams.compat.sql.row import Row
+from dstreams.sql.errors import QueryExecutionException
+from dstreams.sql.row import Row
 
 VALUES = [
     "it's \\ \0 日本",

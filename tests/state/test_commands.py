@@ -22,7 +22,7 @@ from support.streams import running_sum
 from typer.testing import CliRunner
 
 from dstreams.cli import app
-from dstreams.streaming.stored.export import as_data, export_parquet, json_text
+from dstreams.inspection.export import as_data, export_parquet, json_text
 
 FORMAT_1 = Path(__file__).parents[1] / "checkpoint" / "format_1"
 
@@ -254,15 +254,15 @@ def test_prune_spares_the_live_run_and_all_that_is_not_ours(tmp_path):
         job.run(1)
         return seen
 
-    folder, elsewhere = tmp_path / "ckpt", tmp_path / "elsewhere"
+    folder, remote_files = tmp_path / "ckpt", tmp_path / "elsewhere"
     for _ in range(3):
         with life(None) as job:
             launch(job)
     first, second, third = sorted(folder.glob("run-*"))
-    for path in (first / "notes.txt", folder / "run-1-a" / "plan", elsewhere / "plan"):
+    for path in (first / "notes.txt", folder / "run-1-a" / "plan", remote_files / "plan"):
         path.parent.mkdir(exist_ok=True)
         path.write_text("mine")
-    (folder / f"run-000000-{'0' * 16}").symlink_to(elsewhere)
+    (folder / f"run-000000-{'0' * 16}").symlink_to(remote_files)
     with life(None) as job:
         seen = launch(job)
         # As a launch leaves it that fails before its first manifest.

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from dstreams import agg
 from dstreams.errors import CheckpointError
-from dstreams.state.aggregates import in_stored_order
-from dstreams.state.partials import Partials
-from dstreams.streaming.stored.layout_text import AggregationText
-from dstreams.streaming.stored.layouts import Aggregation, sides_of_join
+from dstreams.inspection.layout_text import AggregationText
+from dstreams.inspection.layouts import Aggregation, sides_of_join
+from dstreams.operators.aggregates.aggregate import in_stored_order
+from dstreams.operators.aggregates.partials import Partials
 
 MARKS = ["a", "), ", "(", ")", "sum(", "mean(", "=", " by ", "['", "']", ", as ", "integer", "\n"]
 names = st.lists(st.sampled_from(MARKS), min_size=1, max_size=4).map("".join)

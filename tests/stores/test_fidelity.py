@@ -18,8 +18,8 @@ from support.databases import Database
 from support.streams import Job, save
 
 from dstreams import sinks
+from dstreams.connectors.sql import postgres_connection
 from dstreams.errors import SchemaError, ServiceError
-from dstreams.sinks.sql import postgres_connection
 
 NOON = datetime(2026, 7, 1, 12, tzinfo=UTC)
 IN_TOKYO = NOON.astimezone(timezone(timedelta(hours=9)))

@@ -12,7 +12,7 @@ from support.databases import Database
 
 from dstreams import sinks
 from dstreams.errors import HistoryError
-from dstreams.sinks.contract import Delivery
+from dstreams.streaming.sink import Delivery
 
 
 class Store:

@@ -13,10 +13,10 @@ from support.servers import missing
 from support.streams import Job
 
 from dstreams import sinks
+from dstreams.connectors.service import Service
 from dstreams.errors import ServiceError
-from dstreams.services.connections import Service
-from dstreams.services.extras import require
-from dstreams.services.passwords import passwords_in_settings, passwords_in_url, public_url
+from dstreams.extras import require
+from dstreams.redaction import passwords_in_settings, passwords_in_url, public_url
 
 
 class Appender(Service):

@@ -7,14 +7,14 @@ import threading
 import traceback
 
 from dstreams.engine.driver import Event, Member
-from dstreams.engine.task import Settings
+from dstreams.engine.task import WorkerSettings
 from dstreams.engine.worker import Message, Worker
 
 
 class InlineBackend:
     def __init__(self, scratch: str, memory_limit: int) -> None:
-        self.founders = {0: Member(secrets.token_hex(4))}
-        self.settings = Settings(scratch, memory_limit, own_process=False)
+        self.initial_workers = {0: Member(secrets.token_hex(4))}
+        self.settings = WorkerSettings(scratch, memory_limit, own_process=False)
         self._worker = Worker(self.settings)
         self._messages: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._thread = 0

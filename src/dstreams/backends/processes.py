@@ -10,7 +10,7 @@ import time
 
 from dstreams.backends.worker_handle import SECONDS_TO_EXIT, WorkerHandle, worker_environment
 from dstreams.engine.driver import Event, Lost, Member
-from dstreams.engine.task import Settings
+from dstreams.engine.task import WorkerSettings
 from dstreams.engine.worker import Message
 
 
@@ -30,8 +30,8 @@ class ProcessBackend:
         timeout: float,
     ) -> None:
         self._timeout = timeout
-        self.founders = dict.fromkeys(range(workers), Member(secrets.token_hex(4)))
-        self.settings = Settings(scratch, memory_limit, own_process=True)
+        self.initial_workers = dict.fromkeys(range(workers), Member(secrets.token_hex(4)))
+        self.settings = WorkerSettings(scratch, memory_limit, own_process=True)
         self._environment = worker_environment(max(1, available_cores() // workers), environment)
         self._selector = selectors.DefaultSelector()
         self._alarm, self._bell = socket.socketpair()

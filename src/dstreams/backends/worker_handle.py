@@ -14,8 +14,8 @@ from multiprocessing.connection import Connection
 
 from dstreams.backends import stacks
 from dstreams.backends.freezing import freezes
-from dstreams.engine.task import Settings
-from dstreams.pipeline.sites import PACKAGE_FOLDER
+from dstreams.engine.task import WorkerSettings
+from dstreams.sites import PACKAGE_FOLDER
 
 SECONDS_TO_EXIT = 2
 
@@ -28,7 +28,7 @@ _BOOT = (
 )
 
 # Where a worker imports from, and its working folder.
-Surroundings = tuple[list[str], str]
+WorkerLaunch = tuple[list[str], str]
 
 
 def worker_environment(threads: int, overrides: Mapping[str, str]) -> dict[str, str]:
@@ -47,7 +47,9 @@ def worker_environment(threads: int, overrides: Mapping[str, str]) -> dict[str, 
 
 
 class WorkerHandle:
-    def __init__(self, settings: Settings, environment: dict[str, str], timeout: float) -> None:
+    def __init__(
+        self, settings: WorkerSettings, environment: dict[str, str], timeout: float
+    ) -> None:
         """The process is killed once it has been frozen for `timeout` seconds."""
         ours, theirs = socket.socketpair()
         # Nothing is written to this pipe. It closes when this process dies, however that happens.
@@ -69,7 +71,7 @@ class WorkerHandle:
         os.close(stack_pipe)
         ours.setblocking(True)
         self.connection = Connection(ours.detach())
-        self._surroundings: Surroundings | None = None
+        self._surroundings: WorkerLaunch | None = None
         self.is_busy = False
         self.has_replied = False
         self._has_frozen = False
@@ -81,7 +83,7 @@ class WorkerHandle:
             target=self._watch, args=(timeout,), name="dstreams-watch", daemon=True
         ).start()
 
-    def send(self, message: bytes, surroundings: Surroundings) -> None:
+    def send(self, message: bytes, surroundings: WorkerLaunch) -> None:
         self.is_busy = True
         # If the worker has just died, `receive` finds its socket closed and reports that.
         with contextlib.suppress(ConnectionError):

@@ -17,9 +17,9 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from dstreams.backends.stacks import answer_requests
-from dstreams.engine.task import Settings
+from dstreams.engine.task import WorkerSettings
 from dstreams.engine.worker import Worker
-from dstreams.storage import elsewhere
+from dstreams.storage import remote_files as remote_files
 
 
 class _Supervisor:
@@ -29,7 +29,7 @@ class _Supervisor:
         self._connection = connection
         self._lock = threading.Lock()
 
-    def fetch(self, wanted: Sequence[elsewhere.Address]) -> Any:
+    def fetch(self, wanted: Sequence[remote_files.Address]) -> Any:
         return self._call("fetch", wanted)
 
     def deposit(self, path: str) -> Any:
@@ -54,10 +54,10 @@ def serve(
     for descriptor in (channel, lifeline, stacks):
         os.set_inheritable(int(descriptor), False)
     answer_requests(int(stacks))
-    settings = Settings(scratch, int(memory_limit), True, is_cluster == "True")
+    settings = WorkerSettings(scratch, int(memory_limit), True, is_cluster == "True")
     connection = Connection(int(channel))
     if settings.is_cluster:
-        elsewhere.other_nodes = _Supervisor(connection)
+        remote_files.other_nodes = _Supervisor(connection)
     watcher = threading.Thread(target=_exit_with_driver, args=(int(lifeline), scratch), daemon=True)
     watcher.start()
     if sys.platform == "linux":
@@ -107,7 +107,7 @@ def _alarm_at_hang_up(lifeline: int) -> None:
 
 def _exit(scratch: str) -> None:
     # On a cluster, a worker may go while the job goes on.
-    if elsewhere.other_nodes is None:
+    if remote_files.other_nodes is None:
         shutil.rmtree(scratch, ignore_errors=True)
     # Freeing millions of state entries one by one would take seconds.
     os._exit(0)

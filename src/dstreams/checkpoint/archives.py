@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, Protocol
 
 from dstreams.checkpoint.manifest import Range
-from dstreams.checkpoint.remote_editions import Edition, latest_edition
-from dstreams.checkpoint.remote_pieces import Piece, chain_of, pieces_by_file
+from dstreams.checkpoint.remote.editions import Edition, latest_edition
+from dstreams.checkpoint.remote.pieces import Piece, chain_of, pieces_by_file
 from dstreams.checkpoint.stores import LocalStore
 from dstreams.storage.durable import open_private
 from dstreams.storage.paths import local_path
@@ -100,7 +100,7 @@ class _LocalArchive:
 
 class _RemoteArchive:
     def __init__(self, url: str) -> None:
-        from dstreams.checkpoint.remote_objects import Objects
+        from dstreams.checkpoint.remote.objects import Objects
 
         self._objects = Objects(url)
         self.location = self._objects.location

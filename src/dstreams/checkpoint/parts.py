@@ -10,7 +10,7 @@ import msgspec
 from dstreams.checkpoint.manifest import PartEntry, damaged
 from dstreams.engine.lineage import Stage
 from dstreams.engine.task import Written
-from dstreams.pipeline.sites import Site
+from dstreams.sites import Site
 from dstreams.storage.entries import Extent
 from dstreams.storage.leases import Lease, lease
 

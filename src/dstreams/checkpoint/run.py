@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from dstreams.checkpoint.manifest import Entry, Identity, Manifest, Plan, damaged, decode, encode
 from dstreams.checkpoint.parts import Part, Saved
 from dstreams.checkpoint.stores import CheckpointStore
-from dstreams.engine.cluster import Need, SharedFolder
+from dstreams.engine.cluster import Requirement, SharedFolder
 from dstreams.errors import CheckpointError
 from dstreams.storage.entries import Extent
 from dstreams.storage.leases import lease, protected_folders
@@ -42,7 +42,7 @@ class Run:
         identities = (entry.identity for entry in self.manifest.entries)
         return {*self.manifest.retired, *(one.key or one.label for one in identities)}
 
-    def need(self) -> Need:
+    def need(self) -> Requirement:
         """What a node of a cluster must reach, to keep state, windows or output for a sink."""
         return SharedFolder(
             self.folder,
@@ -98,7 +98,7 @@ class DurableRun(Run):
         protected_folders.discard(self.folder)
         self.id = self._name.rpartition("-")[2]
 
-    def need(self) -> Need:
+    def need(self) -> Requirement:
         return self._store.need(self._name)
 
     def _open_folder(self) -> list[str]:

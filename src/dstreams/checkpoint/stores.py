@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Set
 from typing import Protocol
 
 from dstreams.checkpoint.manifest import damaged
-from dstreams.engine.cluster import Need, SharedFolder
+from dstreams.engine.cluster import Requirement, SharedFolder
 from dstreams.errors import CheckpointError
 from dstreams.storage.durable import open_private, sync, write_atomically
 from dstreams.storage.entries import Extent
@@ -47,14 +47,14 @@ class CheckpointStore(Protocol):
     def prune(self, run: str) -> None:
         """Drop the data files that are no longer in the local folder."""
 
-    def need(self, run: str) -> Need:
+    def need(self, run: str) -> Requirement:
         """What a node of a cluster must reach, to work on the open run."""
 
 
 def open_store(location: str, scratch: str, is_cluster: bool = False) -> CheckpointStore:
     if "://" in location and not location.startswith("file:"):
-        from dstreams.checkpoint.remote import RemoteStore
-        from dstreams.checkpoint.remote_shared import SharedRemoteStore
+        from dstreams.checkpoint.remote.shared import SharedRemoteStore
+        from dstreams.checkpoint.remote.store import RemoteStore
 
         return (SharedRemoteStore if is_cluster else RemoteStore)(location, scratch)
     return LocalStore(local_path(location))
@@ -148,6 +148,6 @@ class LocalStore:
     def prune(self, run: str) -> None:
         """The local folder is the only copy."""
 
-    def need(self, run: str) -> Need:
+    def need(self, run: str) -> Requirement:
         fix = "Use a URL such as s3://bucket/job, or mount it at the same path on every node."
         return SharedFolder(self.location, "The checkpoint", fix)

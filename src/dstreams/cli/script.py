@@ -50,7 +50,7 @@ def run_script(script: Path, arguments: list[str], has_dashboard: bool) -> int:
 
 def _keep_dashboard() -> None:
     """Leave a failed job on view for the person at the terminal."""
-    from dstreams.dashboard.servers import Servers
+    from dstreams.monitoring.web.servers import Servers
 
     _finish_batch()
     if Servers.current:

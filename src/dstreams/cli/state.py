@@ -51,9 +51,9 @@ def get(
     run: Run = None,
 ) -> None:
     """Print the state of one key as JSON. The exit status is 1 if it has none."""
-    from dstreams.streaming.stored.export import as_data, json_text
-    from dstreams.streaming.stored.keys import ABSENT, look_up
-    from dstreams.streaming.stored.state import StoredState
+    from dstreams.inspection.export import as_data, json_text
+    from dstreams.inspection.keys import ABSENT, look_up
+    from dstreams.inspection.state import StoredState
 
     with _errors_as_messages(), StoredState(checkpoint, name, run=run) as state:
         value = look_up(state, key)

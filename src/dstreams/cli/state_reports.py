@@ -6,9 +6,12 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from dstreams.checkpoint import pruning
 from dstreams.checkpoint.archives import Archive, Vanished, open_archive
-from dstreams.checkpoint.reading import (
+from dstreams.engine.memory import collector_paused
+from dstreams.errors import DStreamsError
+from dstreams.inspection import pruning
+from dstreams.inspection.export import export_json, export_parquet
+from dstreams.inspection.reading import (
     last_commit,
     manifest_of,
     may_be_unpublished,
@@ -17,13 +20,10 @@ from dstreams.checkpoint.reading import (
     ranges_of,
     runs_in,
 )
-from dstreams.dashboard.words import size
-from dstreams.engine.memory import collector_paused
-from dstreams.errors import DStreamsError
+from dstreams.inspection.state import StoredState, states_in
+from dstreams.inspection.views import batch_moment
+from dstreams.monitoring.words import size
 from dstreams.storage.durable import open_private
-from dstreams.streaming.stored.export import export_json, export_parquet
-from dstreams.streaming.stored.state import StoredState, states_in
-from dstreams.streaming.stored.views import batch_moment
 
 EXPORTERS = {".parquet": export_parquet, ".json": export_json, ".jsonl": export_json}
 

@@ -1,7 +1,7 @@
 """Errors of Spark's JVM, which scripts name in `except`. dstreams raises none of them."""
 
-from dstreams.compat.sql.errors import AnalysisException
 from dstreams.errors import DStreamsError
+from dstreams.sql.errors import AnalysisException
 
 
 class ArithmeticException(DStreamsError):

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from dstreams.api.context import StreamingContext
+from dstreams.api.dstream import DStream
 from dstreams.compat.kafka_params import client_settings
+from dstreams.connectors.kafka.ranges import KafkaRDD, OffsetRange, Range
+from dstreams.connectors.kafka.settings import checked_topic
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.storage_level import StorageLevel
-from dstreams.services.kafka.settings import checked_topic
-from dstreams.sources.kafka.ranges import KafkaRDD, OffsetRange, Range
-from dstreams.streaming.context import StreamingContext
-from dstreams.streaming.dstream import DStream
 
 if TYPE_CHECKING:
-    from dstreams.sources.kafka.reading import Shape
+    from dstreams.connectors.kafka.reading import Shape
 
 Decoder = Callable[[bytes | None], Any]
 Params = Mapping[str, Any]
@@ -87,7 +87,7 @@ class KafkaUtils:
         messageHandler: Callable[[KafkaMessageAndMetadata], Any] | None = None,
     ) -> DStream:
         settings = client_settings(ssc.sparkContext, kafkaParams, "createDirectStream")
-        from dstreams.sources.kafka.beginning import OnlyThese
+        from dstreams.connectors.kafka.beginning import OnlyThese
 
         start = OnlyThese(fromOffsets) if fromOffsets else settings["auto.offset.reset"]
         shape = _shape(keyDecoder, valueDecoder, messageHandler)
@@ -133,7 +133,7 @@ class KafkaUtils:
     ) -> KafkaRDD:
         """One partition for each range. The client finds the leaders itself."""
         settings = client_settings(sc, kafkaParams, "createRDD")
-        from dstreams.sources.kafka.reading import fixed_rdd
+        from dstreams.connectors.kafka.reading import fixed_rdd
 
         ranges = [
             Range(checked_topic(one.topic), one.partition, one.fromOffset, one.untilOffset)
@@ -143,7 +143,7 @@ class KafkaUtils:
 
 
 def _shape(key: Decoder, value: Decoder, handler: Callable[[Any], Any] | None) -> "Shape":
-    from dstreams.sources.kafka.rows import Rows
+    from dstreams.connectors.kafka.rows import Rows
 
     if handler is None and key is value is utf8_decoder:
         return Rows(["key", "value"], bytes.decode, bytes.decode)

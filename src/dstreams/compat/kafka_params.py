@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from dstreams.connectors.kafka.settings import client_config
 from dstreams.rdd.context import SparkContext
-from dstreams.services.kafka.settings import client_config
 
 _CONF_PREFIX = "dstreams.kafka.config."
 _BROKERS_SETTING = "dstreams.kafka.brokers"

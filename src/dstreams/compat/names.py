@@ -18,7 +18,7 @@ _FILES = _from("dstreams", "SparkFiles")
 _LEVEL = _from("dstreams", "StorageLevel")
 _RDD = (
     _from("dstreams", "RDD portable_hash", PipelinedRDD="RDD")
-    | _from("dstreams.rdd.dataset", "RDDBarrier")
+    | _from("dstreams.rdd.rdd", "RDDBarrier")
     | _from("dstreams.rdd.estimates", "BoundedFloat")
     | _from("dstreams.engine.hashing", "Partitioner")
 )
@@ -68,8 +68,8 @@ _ERRORS = {
     "PySparkException": "dstreams.errors:DStreamsError",
     "PySparkPicklingError": "dstreams.errors:ClosureError",
     "IllegalArgumentException": "builtins:ValueError",
-    **_from("dstreams.compat.sql.errors", "AnalysisException ParseException"),
-    **_from("dstreams.compat.sql.errors", "QueryExecutionException"),
+    **_from("dstreams.sql.errors", "AnalysisException ParseException"),
+    **_from("dstreams.sql.errors", "QueryExecutionException"),
     **{
         f"PySpark{kind}Error": f"builtins:{kind}Error"
         for kind in (
@@ -193,7 +193,7 @@ MODULES: dict[str, dict[str, str]] = {
     "pyspark.streaming.kafka": (
         _from("dstreams.compat.kafka", "KafkaUtils Broker KafkaMessageAndMetadata")
         | _from("dstreams.compat.kafka", "TopicAndPartition utf8_decoder")
-        | _from("dstreams.sources.kafka.ranges", "KafkaRDD OffsetRange")
+        | _from("dstreams.connectors.kafka.ranges", "KafkaRDD OffsetRange")
         | _from("dstreams", "", KafkaDStream="DStream", KafkaTransformedDStream="DStream")
         | (_STREAM | _RDD | _LEVEL | _ALL_SERIALIZERS)
     ),

@@ -2,8 +2,8 @@
 
 from typing import Any, NoReturn
 
-from dstreams.compat.sql.standins import stand_in
 from dstreams.rdd.jvm_only import PROFILING, unsupported
+from dstreams.sql.standins import stand_in
 
 _CONNECTOR = "Read with that system's Python client, in a subclass of dstreams.Source."
 _PLUMBING = "It is part of PySpark's own machinery. Use the methods of RDD and DStream."

@@ -8,10 +8,10 @@ from typing import Any
 
 from dstreams.engine.task import Task, Written
 from dstreams.errors import DamagedDataError
-from dstreams.pipeline.flow import Columns, Flow, Portion
-from dstreams.storage.elsewhere import Address, entries_at, make_durable, within_reach
+from dstreams.pipeline.flow import Flow, Pairs, Portion
 from dstreams.storage.entries import Extent, append_entries
 from dstreams.storage.pickles import dumps, loads
+from dstreams.storage.remote_files import Address, entries_at, make_durable, within_reach
 from dstreams.storage.shares import append_index
 
 Block = bytes | Address
@@ -52,11 +52,11 @@ class BlockWriter:
             self._flush()
         return len(data)
 
-    def tee(self, flow: Flow, pairs_as_columns: bool = False) -> Iterator[list[Any] | Columns]:
+    def tee(self, flow: Flow, pairs_as_columns: bool = False) -> Iterator[list[Any] | Pairs]:
         """Add all of a flow, and pass each chunk on once it is pickled."""
         for chunk in flow.portions(self.portion):
             self.portion.adjust(
-                len(chunk), self.add(Columns.if_pairs(chunk) if pairs_as_columns else chunk)
+                len(chunk), self.add(Pairs.if_pairs(chunk) if pairs_as_columns else chunk)
             )
             yield chunk
 

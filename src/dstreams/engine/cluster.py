@@ -15,7 +15,7 @@ from dstreams.storage.paths import file_sizes
 Probe = Callable[[], str | None]
 
 
-class Need(Protocol):
+class Requirement(Protocol):
     """Something that a node must be able to reach."""
 
     @property
@@ -33,10 +33,10 @@ class Cluster(Protocol):
     def ship(self, path: str) -> None:
         """Give every node a copy of a file or folder that is in the scratch folder."""
 
-    def check(self, need: Need) -> None:
+    def check(self, need: Requirement) -> None:
         """Raise the need's refusal unless every node meets it now."""
 
-    def requiring(self, need: Need) -> contextlib.AbstractContextManager[None]:
+    def requiring(self, need: Requirement) -> contextlib.AbstractContextManager[None]:
         """Check, and until the block ends use no new node that fails the check."""
 
 

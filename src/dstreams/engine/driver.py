@@ -29,7 +29,7 @@ from dstreams.engine.scheduler import (
     Scheduler,
 )
 from dstreams.engine.stragglers import Stragglers
-from dstreams.engine.task import Settings, rejects_in_use
+from dstreams.engine.task import WorkerSettings, rejects_in_use
 from dstreams.engine.worker import Done, Message, Missing, Reply, Work
 from dstreams.errors import JobError
 from dstreams.storage.leases import lease, remove
@@ -72,8 +72,8 @@ class Backend(Protocol):
     """Where tasks run. Only `wake` and `stack` are called from more than one thread."""
 
     # The workers at the start. Later ones have numbers that none has had.
-    founders: dict[int, Member]
-    settings: Settings
+    initial_workers: dict[int, Member]
+    settings: WorkerSettings
 
     def send(self, worker: int, message: Message) -> None:
         """Give a message to an idle worker's `Worker.handle`. A lost worker is replaced first."""
@@ -124,7 +124,7 @@ class Driver:
         self._stragglers = Stragglers() if speculates else None
         self._next_look = 0.0
         self._workers: dict[int, _Worker] = {}
-        for worker, member in backend.founders.items():
+        for worker, member in backend.initial_workers.items():
             self._welcome(worker, member)
         self._serials = itertools.count()
         self._file_patterns: dict[int, list[str]] = {}

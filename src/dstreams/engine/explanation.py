@@ -90,7 +90,7 @@ class _Judge:
     runs: list[list[Blob]]
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
-        from dstreams.pipeline.lifting.verdicts import verdicts
+        from dstreams.lifting.verdicts import verdicts
 
         def steps(blobs: list[Blob]) -> list[Any]:
             return [getattr(code, "combiner", code) for code in map(Blob.load, blobs)]

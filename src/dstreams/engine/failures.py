@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import NamedTuple
 
 from dstreams.errors import DStreamsError, JobError
-from dstreams.pipeline.sites import PACKAGE_FOLDER
+from dstreams.sites import PACKAGE_FOLDER
 from dstreams.storage.pickles import dumps
 
 _SCREEN_LINES = 25

@@ -13,11 +13,11 @@ from typing import Any
 from dstreams.engine.blocks import Block, BlockWriter, read_blocks
 from dstreams.engine.shuffle import scatter
 from dstreams.engine.task import Task
-from dstreams.pipeline.flow import Columns, Flow
+from dstreams.pipeline.flow import Flow, Pairs
 from dstreams.pipeline.loops import Chunks, Link
 from dstreams.pipeline.packed import Packed
-from dstreams.pipeline.sites import Site
 from dstreams.pipeline.steps import Combiner
+from dstreams.sites import Site
 
 _BUCKETS = 32
 # A key with this share of a full table's values is kept on disk, in a bucket of its own.
@@ -60,7 +60,7 @@ class CombineFully:
 
     def _merged(self, task: Task, flow: Flow) -> Chunks:
         if packed := flow.as_one_packed():
-            yield Columns(*packed.lists())
+            yield Pairs(*packed.lists())
         else:
             yield from self._chunks(task, flow.columns(self.combiner.site), 0)
 
@@ -164,8 +164,8 @@ def _spill(
     return dict(scatter(Flow(chunks), place, readers, BlockWriter(task, readers), site).value)
 
 
-def _drain(table: dict[Any, Any]) -> Iterator[Columns]:
-    chunk = Columns(list(table), list(table.values()))
+def _drain(table: dict[Any, Any]) -> Iterator[Pairs]:
+    chunk = Pairs(list(table), list(table.values()))
     table.clear()
     yield chunk
     # Readers may still refer to the chunk while the table fills again.

@@ -14,9 +14,9 @@ from typing import Any
 from dstreams.engine.closures import Blob, Packer
 from dstreams.engine.hashing import Partitioner
 from dstreams.engine.operators import Store
-from dstreams.engine.task import Operator, RejectsByStep, Sink, Written
-from dstreams.pipeline.sites import Site
+from dstreams.engine.task import Operator, RejectsByStep, StageOutput, Written
 from dstreams.pipeline.steps import Step
+from dstreams.sites import Site
 from dstreams.storage.leases import Lease, lease
 
 Code = Operator | Step | Blob
@@ -141,7 +141,7 @@ class Stage(Outputs):
     def __init__(
         self,
         node: Node,
-        sink: Sink | Blob,
+        sink: StageOutput | Blob,
         indexes: Sequence[int] | None = None,
         folder: str | None = None,
         seal_when_complete: bool = False,

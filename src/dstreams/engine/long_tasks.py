@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dstreams.engine.lineage import Stage
 from dstreams.engine.scheduler import Launch
-from dstreams.pipeline.sites import PACKAGE_FOLDER
+from dstreams.sites import PACKAGE_FOLDER
 
 _log = logging.getLogger("dstreams")
 

@@ -11,7 +11,7 @@ from dstreams.engine.closures import Blob
 from dstreams.engine.task import Task, Written
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.loops import Chunks
-from dstreams.pipeline.sites import Site
+from dstreams.sites import Site
 from dstreams.storage.entries import Extent
 from dstreams.storage.shares import Share
 

@@ -9,7 +9,7 @@ from dstreams.engine.closures import Blob, Packer
 from dstreams.engine.lineage import Code, Node, Recipe, Stage
 from dstreams.engine.operators import Concatenate, MapPartition, Product, ReadBlocks, ReadShares
 from dstreams.engine.task import Operator
-from dstreams.pipeline.sites import Site
+from dstreams.sites import Site
 from dstreams.storage.pickles import dumps
 
 

@@ -8,8 +8,8 @@ from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from dstreams.engine.homes import Homes
 from dstreams.engine.lineage import Outputs, Stage
+from dstreams.engine.placement import StatePlacement
 from dstreams.engine.program import Program, plan_task
 from dstreams.engine.task import RejectsByStep, Written
 from dstreams.errors import DamagedDataError, JobError
@@ -77,7 +77,7 @@ class Scheduler:
         self._running: dict[int, Launch] = {}
         self._commands: list[Command] = []
         self._nodes: dict[int, str] = {}
-        self._homes = Homes()
+        self._homes = StatePlacement()
         # In order. No event looks at every worker, since there may be thousands.
         self._idle: list[int] = []
         # The worker that is filling each partition of a cache.

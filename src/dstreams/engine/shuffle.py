@@ -7,8 +7,8 @@ from typing import Any
 from dstreams.engine.blocks import BlockWriter, ShuffleWriter
 from dstreams.engine.hashing import Partitioner, deal
 from dstreams.engine.task import Task, Written
-from dstreams.pipeline.flow import Columns, Flow
-from dstreams.pipeline.sites import Site
+from dstreams.pipeline.flow import Flow, Pairs
+from dstreams.sites import Site
 
 
 def scatter(
@@ -37,9 +37,7 @@ def scatter(
         else:
             places = places_of(pairs.keys)
             keys, values = deal(pairs.keys, places, readers), deal(pairs.values, places, readers)
-            size = sum(
-                writer.add(Columns(keys[r], values[r]), r) for r in range(readers) if keys[r]
-            )
+            size = sum(writer.add(Pairs(keys[r], values[r]), r) for r in range(readers) if keys[r])
         writer.portion.adjust(len(pairs), size)
     return writer.finish()
 

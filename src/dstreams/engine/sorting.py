@@ -12,7 +12,7 @@ from dstreams.engine.operators import Store
 from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
-from dstreams.pipeline.sites import Site
+from dstreams.sites import Site
 
 
 @dataclass

@@ -12,7 +12,7 @@ from dstreams.engine.warm_blocks import WarmBlocks
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Lifting, Link
 from dstreams.pipeline.rejects import Rejects
-from dstreams.pipeline.sites import Site
+from dstreams.sites import Site
 
 if TYPE_CHECKING:
     from dstreams.engine.closures import Blob
@@ -34,12 +34,12 @@ class Operator(Protocol):
         """The records of partition `index`, from those of the partitions that it needs."""
 
 
-class Sink(Protocol):
+class StageOutput(Protocol):
     def write(self, task: "Task", flow: Flow) -> Written:
         """Consume the records at the end of a stage."""
 
 
-class Settings(NamedTuple):
+class WorkerSettings(NamedTuple):
     scratch: str
     memory_limit: int
     # False when tasks run in the driver's process, which is not theirs to tune.
@@ -48,7 +48,7 @@ class Settings(NamedTuple):
     is_cluster: bool = False
 
 
-class Residents(dict[int, Any]):
+class ResidentTables(dict[int, Any]):
     """What a worker keeps for each partition, for as long as it is that partition's home."""
 
 
@@ -62,7 +62,7 @@ class Task:
     partitions: int
     attempt: int
     properties: Mapping[str, str]
-    settings: Settings
+    settings: WorkerSettings
     blobs: "dict[int, Blob]"
     warm: WarmBlocks
     accumulators: dict[int, Any] = field(default_factory=dict)

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from dstreams.pipeline.flow import Columns
+from dstreams.pipeline.flow import Pairs
 from dstreams.storage.entries import Extent
 
 # Python objects take several times the room of their pickles.
@@ -59,5 +59,5 @@ def _size(keys: Sequence[Key]) -> int:
 
 
 def _is_immutable(chunk: Any) -> bool:
-    columns = (chunk.keys, chunk.values) if type(chunk) is Columns else (chunk,)
+    columns = (chunk.keys, chunk.values) if type(chunk) is Pairs else (chunk,)
     return all(_SCALARS.issuperset(map(type, column)) for column in columns)

@@ -11,18 +11,18 @@ from dstreams.engine.operators import Store
 from dstreams.engine.program import Instruction
 from dstreams.engine.task import (
     RejectsByStep,
-    Residents,
-    Settings,
-    Sink,
+    ResidentTables,
+    StageOutput,
     Task,
+    WorkerSettings,
     Written,
     current_task,
 )
 from dstreams.engine.warm_blocks import WarmBlocks
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import MAX_STEPS, Lifting
-from dstreams.pipeline.sites import blame_by_frames
 from dstreams.pipeline.steps import Step
+from dstreams.sites import blame_by_frames
 from dstreams.storage.leases import remove
 from dstreams.storage.pickles import PROTOCOL, dumps
 
@@ -33,7 +33,7 @@ _MAX_DEPTH = 50
 
 class Work(NamedTuple):
     instructions: list[Instruction]
-    sink: Sink | Blob
+    sink: StageOutput | Blob
     script_classes: dict[str, Blob]
     collects_rejects: bool
     # The setting `dstreams.lift`: true, false or always.
@@ -72,7 +72,7 @@ Reply = Done | Missing | Failure
 
 
 class Worker:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: WorkerSettings) -> None:
         self._settings = settings
         self._blobs: dict[int, Blob] = {}
         self._warm = WarmBlocks(settings.memory_limit)
@@ -82,7 +82,7 @@ class Worker:
         identity, moved, stale, fresh, work = pickle.loads(message)
         for index in moved:
             for blob in self._blobs.values():
-                if isinstance(blob.shared_if_loaded, Residents):
+                if isinstance(blob.shared_if_loaded, ResidentTables):
                     blob.shared.pop(index, None)
         for id in stale:
             del self._blobs[id]

@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from itertools import chain, islice
 from typing import Any
 
-from dstreams.pipeline.lifting import runs
+from dstreams.lifting import runs
 from dstreams.pipeline.loops import Chunks, Link
 from dstreams.pipeline.packed import Packed
-from dstreams.pipeline.sites import Site
 from dstreams.pipeline.steps import Combiner, PairWithOne, counted_once
+from dstreams.sites import Site
 
 _LAZY_CHUNK_ROWS = 512
 
 
-class Columns:
+class Pairs:
     """A chunk of pairs held as two lists, which are quicker to pickle and to hash."""
 
     __slots__ = ("keys", "values")
@@ -25,8 +25,8 @@ class Columns:
         self.values = values
 
     @classmethod
-    def if_pairs(cls, chunk: "list[Any] | Columns") -> "list[Any] | Columns":
-        if isinstance(chunk, Columns) or type(chunk[0]) is not tuple or len(chunk[0]) != 2:
+    def if_pairs(cls, chunk: "list[Any] | Pairs") -> "list[Any] | Pairs":
+        if isinstance(chunk, Pairs) or type(chunk[0]) is not tuple or len(chunk[0]) != 2:
             return chunk
         if set(map(type, chunk)) != {tuple} or set(map(len, chunk)) != {2}:
             return chunk
@@ -39,7 +39,7 @@ class Columns:
         return len(self.keys)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Columns, (self.keys, self.values)
+        return Pairs, (self.keys, self.values)
 
 
 class Portion:
@@ -96,32 +96,32 @@ class Flow:
         deque(self.combine(Link(Combiner(None, operator.add, site)), counts), maxlen=0)
         return counts
 
-    def portions(self, portion: Portion) -> Iterator[list[Any] | Columns]:
+    def portions(self, portion: Portion) -> Iterator[list[Any] | Pairs]:
         """The records in lists of at most `portion.count`. Columns stay columns."""
         for chunk in [self.rows()] if self._steps else self._whole():
-            if type(chunk) is Columns:
+            if type(chunk) is Pairs:
                 start = 0
                 while start < len(chunk):
                     part = slice(start, start := start + portion.count)
-                    yield Columns(chunk.keys[part], chunk.values[part])
+                    yield Pairs(chunk.keys[part], chunk.values[part])
             else:
                 rows = iter(chunk)
                 while taken := list(islice(rows, portion.count)):
                     yield taken
 
-    def columns(self, site: Site, portion: Portion | None = None) -> Iterator[Columns]:
+    def columns(self, site: Site, portion: Portion | None = None) -> Iterator[Pairs]:
         """The records, which must be pairs, as columns."""
         if portion is None and not self._steps:
             for chunk in self._whole():
-                if type(chunk) is Columns:
+                if type(chunk) is Pairs:
                     yield chunk
                 elif isinstance(chunk, Packed):
-                    yield Columns(*chunk.lists())
+                    yield Pairs(*chunk.lists())
                 else:
                     yield from Flow([chunk]).columns(site, Portion(count=_LAZY_CHUNK_ROWS))
             return
         for part in self.portions(portion or Portion(count=_LAZY_CHUNK_ROWS)):
-            yield part if isinstance(part, Columns) else _as_columns(part, site)
+            yield part if isinstance(part, Pairs) else _as_columns(part, site)
 
     def combine(
         self,
@@ -166,9 +166,9 @@ def _lazy_chunks(rows: Iterable[Any]) -> Iterator[Iterable[Any]]:
         yield chain((first,), islice(remaining, _LAZY_CHUNK_ROWS - 1))
 
 
-def _as_columns(pairs: list[Any], site: Site) -> Columns:
+def _as_columns(pairs: list[Any], site: Site) -> Pairs:
     try:
-        return Columns([key for key, _ in pairs], [value for _, value in pairs])
+        return Pairs([key for key, _ in pairs], [value for _, value in pairs])
     except (TypeError, ValueError):
         culprit = next((p for p in pairs if not isinstance(p, Sized) or len(p) != 2), pairs[0])
         error = TypeError(f"{site.operator} needs (key, value) pairs. Map each record to a pair.")

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from dstreams.errors import CheckpointError, DamagedDataError, OutageError
-from dstreams.pipeline.sites import Site
+from dstreams.sites import Site
 from dstreams.storage.lines import TextBlock
 
 # These say nothing about the record, which would pass once their cause has gone.

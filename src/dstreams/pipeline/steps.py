@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from dstreams.pipeline.sites import Site
+from dstreams.sites import Site
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,11 @@ from dstreams.engine.grouping import CombinePartly
 from dstreams.engine.operators import Apply
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Link
-from dstreams.pipeline.sites import calling_site
 from dstreams.pipeline.steps import Combiner
 from dstreams.rdd.base import checked_function
 from dstreams.rdd.pairs import Binary, Unary
 from dstreams.rdd.sampling import Sampling
+from dstreams.sites import calling_site
 
 
 class Actions(Sampling):

@@ -1,6 +1,6 @@
 """The primitives that every RDD method is built from.
 
-The RDD class is a chain of subclasses, one for each topic, which ends in `dstreams.rdd.dataset`.
+The RDD class is a chain of subclasses, one for each topic, which ends in `dstreams.rdd.rdd`.
 """
 
 import contextlib
@@ -17,11 +17,11 @@ from dstreams.engine.lineage import Code, Node, Outputs, Recipe, Stage
 from dstreams.engine.memory import collector_paused
 from dstreams.engine.operators import Apply, Store
 from dstreams.engine.recipes import Aligned, Shuffled
-from dstreams.engine.task import Sink
+from dstreams.engine.task import StageOutput
 from dstreams.errors import DamagedDataError
 from dstreams.pipeline.flow import Flow
-from dstreams.pipeline.sites import calling_site
 from dstreams.pipeline.steps import Step
+from dstreams.sites import calling_site
 
 if TYPE_CHECKING:
     from dstreams.rdd.context import SparkContext
@@ -82,7 +82,9 @@ class Base:
     def _step(self, kind: type[Step], function: Callable[[Any], Any], keeps_keys: bool) -> Self:
         return self._then(kind(checked_function(function), calling_site()), keeps_keys)
 
-    def _shuffle(self, sink: Sink, count: int, partitioner: Partitioner | None = None) -> Self:
+    def _shuffle(
+        self, sink: StageOutput, count: int, partitioner: Partitioner | None = None
+    ) -> Self:
         packed = self.ctx._driver.packer.pack_code(sink, calling_site())
         stage = Stage(self._frozen(), packed, is_repeatable=True)
         return self._from(Shuffled(stage, count), partitioner)

@@ -14,10 +14,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
 
 from dstreams.backends import scratch
+from dstreams.connectors.service import close_all
 from dstreams.engine.cluster import SharedFolder
 from dstreams.engine.driver import LONG_TASK_SECONDS, Driver
 from dstreams.engine.task import current_task
-from dstreams.pipeline.sites import calling_site
 from dstreams.rdd import conf as settings
 from dstreams.rdd import hadoop_settings, signals, stop_limit
 from dstreams.rdd.accumulators import Accumulator, AccumulatorParam, apply_updates, new_accumulator
@@ -29,7 +29,7 @@ from dstreams.rdd.jvm_only import JvmOnlyContext, unsupported
 from dstreams.rdd.master import Master
 from dstreams.rdd.spark_files import ROOT_VARIABLE, SparkFiles
 from dstreams.rdd.status import StatusTracker
-from dstreams.services.connections import close_all
+from dstreams.sites import calling_site
 from dstreams.storage.paths import local_path
 
 # The release whose API dstreams follows. Scripts compare it to choose between calls.
@@ -146,7 +146,7 @@ class SparkContext(ContextFiles, JvmOnlyContext):
             SparkFiles._root = None
             self._remove_scratch()
             raise
-        self._workers = max(len(backend.founders), master.workers or 1)
+        self._workers = max(len(backend.initial_workers), master.workers or 1)
         self._tracker = StatusTracker(self._workers)
         attempts = attempts or _DEFAULT_ATTEMPTS
         self._driver = Driver(backend, attempts, apply_updates, lift, speculates, long_seconds)

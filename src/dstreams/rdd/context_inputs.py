@@ -10,16 +10,16 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
-from dstreams.engine.cluster import Cluster, Need, PresentFiles
+from dstreams.engine.cluster import Cluster, PresentFiles, Requirement
 from dstreams.engine.driver import Driver
 from dstreams.engine.lineage import Node
 from dstreams.engine.recipes import Given
 from dstreams.engine.task import Operator
-from dstreams.pipeline.sites import calling_site
 from dstreams.rdd import file_inputs, inputs
 from dstreams.rdd.base import checked_count
-from dstreams.rdd.dataset import RDD
 from dstreams.rdd.pickle_files import read_pickles
+from dstreams.rdd.rdd import RDD
+from dstreams.sites import calling_site
 from dstreams.storage.paths import split_patterns
 from dstreams.storage.urls import is_url
 
@@ -105,7 +105,7 @@ class ContextInputs:
 
         return self._read(readers)
 
-    def _check_nodes(self, need: Need) -> None:
+    def _check_nodes(self, need: Requirement) -> None:
         if self._cluster:
             self._cluster.check(need)
 

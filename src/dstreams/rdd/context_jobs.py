@@ -7,10 +7,10 @@ from typing import Any
 
 from dstreams.engine.explanation import explain
 from dstreams.engine.lineage import Stage
+from dstreams.engine.outages import retry_outages
 from dstreams.rdd.context_inputs import ContextInputs
-from dstreams.rdd.dataset import RDD
+from dstreams.rdd.rdd import RDD
 from dstreams.rdd.status import StatusTracker
-from dstreams.services.outages import patiently
 
 _GROUP = "spark.jobGroup.id"
 _TAGS = "spark.job.tags"
@@ -102,7 +102,7 @@ class ContextJobs(ContextInputs):
                 self._explained.add(plan)
                 print(plan, end="\n\n")
         with self._tracker._tracking(stages, properties.get(_GROUP)):
-            patiently(lambda: self._driver.complete(stages, properties))
+            retry_outages(lambda: self._driver.complete(stages, properties))
 
 
 class InheritableThread(threading.Thread):

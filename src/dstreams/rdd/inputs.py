@@ -8,7 +8,7 @@ from dstreams.engine.closures import Blob, Packer
 from dstreams.engine.operators import ReadEach
 from dstreams.engine.task import Operator
 from dstreams.pipeline.loops import Chunks
-from dstreams.pipeline.sites import calling_site
+from dstreams.sites import calling_site
 from dstreams.storage.pickles import loads
 
 # Spark hands out a list in blocks of up to this many records, which decides the partitions.

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from dstreams.engine.grouping import Group, Groups
 from dstreams.engine.hashing import Partitioner
-from dstreams.pipeline.sites import calling_site
 from dstreams.rdd.pairs import Pairs, as_key
 from dstreams.rdd.result_iterable import ResultIterable
+from dstreams.sites import calling_site
 
 _NO_MATCH = (None,)
 

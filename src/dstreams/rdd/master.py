@@ -7,8 +7,8 @@ from dstreams.backends.inline import InlineBackend
 from dstreams.backends.processes import ProcessBackend, available_cores
 from dstreams.engine.cluster import Cluster
 from dstreams.engine.driver import Backend
-from dstreams.engine.task import Settings
-from dstreams.services.extras import require
+from dstreams.engine.task import WorkerSettings
+from dstreams.extras import require
 
 _LOCAL = re.compile(r"local(?:\[\s*(\*|[1-9]\d*)\s*(?:,\s*([1-9]\d*)\s*)?\])?")
 _RAY = re.compile(r"ray(?:\[\s*(?:\*|([1-9]\d*))\s*\])?")
@@ -46,7 +46,7 @@ class Master(NamedTuple):
         if self.is_cluster:
             from dstreams.backends.ray.backend import RayBackend
 
-            settings = Settings(scratch, memory_limit, own_process=True, is_cluster=True)
+            settings = WorkerSettings(scratch, memory_limit, own_process=True, is_cluster=True)
             backend = RayBackend(settings, environment, self.workers, timeout)
             return backend, backend
         if self.workers is None:

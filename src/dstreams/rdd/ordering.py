@@ -10,9 +10,9 @@ from typing import Any, Self
 from dstreams.engine.hashing import Partitioner, portable_hash
 from dstreams.engine.sorting import SortByKey
 from dstreams.pipeline.flow import Flow
-from dstreams.pipeline.sites import Site, calling_site
 from dstreams.rdd.joins import Joins
 from dstreams.rdd.pairs import KeyHash, Unary
+from dstreams.sites import Site, calling_site
 
 _SAMPLES_PER_RANGE = 40
 

@@ -10,11 +10,11 @@ from dstreams.engine.grouping import CombineFully, CombinePartly, Group, Groups
 from dstreams.engine.hashing import Partitioner, portable_hash
 from dstreams.engine.shuffle import ShuffleByKey
 from dstreams.pipeline import steps
-from dstreams.pipeline.sites import calling_site
 from dstreams.pipeline.steps import Combiner
 from dstreams.rdd.base import checked_function
 from dstreams.rdd.result_iterable import ResultIterable
 from dstreams.rdd.transformations import Transformations
+from dstreams.sites import calling_site
 
 Unary = Callable[[Any], Any]
 Binary = Callable[[Any, Any], Any]

@@ -14,10 +14,10 @@ from dstreams.engine.cluster import SharedFolder
 from dstreams.engine.operators import Apply
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.loops import Chunks
-from dstreams.pipeline.sites import calling_site
 from dstreams.rdd.conf import flag_setting
 from dstreams.rdd.pickle_files import pickle_blocks
 from dstreams.rdd.piping import Piping
+from dstreams.sites import calling_site
 from dstreams.storage.compression import COMPRESSION_MODULES
 from dstreams.storage.durable import sync
 from dstreams.storage.paths import path_or_url

@@ -12,9 +12,9 @@ from dstreams.engine.recipes import Aligned, Cartesian, Coalesced, Union
 from dstreams.pipeline import steps
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
-from dstreams.pipeline.sites import calling_site
 from dstreams.rdd.base import Base, checked_count, checked_function
 from dstreams.rdd.persistence import Persistence
+from dstreams.sites import calling_site
 
 PartitionFunction = Callable[[Iterator[Any]], Iterable[Any]]
 IndexedFunction = Callable[[int, Iterator[Any]], Iterable[Any]]

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Portion
-from dstreams.storage.elsewhere import entries_at, make_durable, within_reach
 from dstreams.storage.entries import Extent, append_entries, missing_file
 from dstreams.storage.pickles import dumps_flat, loads
+from dstreams.storage.remote_files import entries_at, make_durable, within_reach
 
 Version = tuple[Extent, ...]
 

@@ -16,17 +16,17 @@ from dstreams.engine.hashing import Partitioner
 from dstreams.engine.lineage import Node, Recipe, Stage
 from dstreams.engine.operators import ReadBlocks, Report
 from dstreams.engine.recipes import Stored
-from dstreams.engine.task import Operator, Residents, Task, Written
-from dstreams.pipeline.flow import Columns, Flow
+from dstreams.engine.task import Operator, ResidentTables, Task, Written
+from dstreams.pipeline.flow import Flow, Pairs
 from dstreams.pipeline.loops import Chunks
-from dstreams.pipeline.sites import Site, calling_site
+from dstreams.sites import Site, calling_site
 from dstreams.state.log import Changes, Place, Version
 from dstreams.state.table import Table
 from dstreams.state.values import check_all, freeze_all
 
 # Workers import this module, and a new one starts sooner without the RDD API.
 if TYPE_CHECKING:
-    from dstreams.rdd.dataset import RDD
+    from dstreams.rdd.rdd import RDD
 
 
 class Rule(Protocol):
@@ -85,7 +85,7 @@ class KeyedState:
         self, partitioner: Partitioner, place: Place, initial: "RDD | None", restored: Stage | None
     ) -> None:
         self._partitioner = partitioner
-        self._shelf = _Shelf(Blob(pickle.dumps(Residents())), place)
+        self._shelf = _Shelf(Blob(pickle.dumps(ResidentTables())), place)
         self._initial = initial
         self._latest = restored
         self._is_restored = restored is not None
@@ -133,12 +133,12 @@ class KeyedState:
         return all(like._from(recipe).collect())
 
 
-def _seed_initial(seeds: Columns, stamp: int | None) -> Changes:
+def _seed_initial(seeds: Pairs, stamp: int | None) -> Changes:
     stamps = None if stamp is None else [stamp] * len(seeds)
     return Changes(seeds.keys, freeze_all(seeds.values), stamps)
 
 
-def _seed_moved(seeds: Columns, stamp: int | None) -> Changes:
+def _seed_moved(seeds: Pairs, stamp: int | None) -> Changes:
     timers = [(key, entry[0]) for key, entry in seeds if len(entry) == 1]
     keys = [key for key, entry in seeds if len(entry) == 2]
     entries = [entry for entry in seeds.values if len(entry) == 2]
@@ -176,7 +176,7 @@ class _Update:
     shelf: _Shelf
     time: int
     # If the first input is state to start from, what turns it into changes.
-    seeding: Callable[[Columns, int | None], Changes] | None
+    seeding: Callable[[Pairs, int | None], Changes] | None
     keep_emitted: bool
     may_expire: bool
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from dstreams.engine.memory import hide_from_collector, return_free_memory
 from dstreams.engine.task import Task
-from dstreams.pipeline.flow import Columns
+from dstreams.pipeline.flow import Pairs
 from dstreams.state.expiry import Expiry
 from dstreams.state.log import Changes, Log, Place, Version
 from dstreams.state.timers import Timers
@@ -80,10 +80,10 @@ class Table:
             self.log.begin_snapshot(task, contents)
         self.log.end_batch()
 
-    def chunks(self) -> Iterator[Columns]:
+    def chunks(self) -> Iterator[Pairs]:
         keys, values = iter(self.stored), iter(self.stored.values())
         while taken := list(islice(keys, _CHUNK_ROWS)):
-            yield Columns(taken, thaw_all(list(islice(values, _CHUNK_ROWS))))
+            yield Pairs(taken, thaw_all(list(islice(values, _CHUNK_ROWS))))
 
     def entries(self) -> Iterator[Iterator[Any]]:
         """Each key with its frozen value and its stamp, or with its timers, to move elsewhere."""

@@ -5,7 +5,7 @@ import os
 import threading
 import weakref
 
-from dstreams.storage import elsewhere
+from dstreams.storage import remote_files as remote_files
 
 
 def remove(path: str) -> None:
@@ -29,7 +29,7 @@ protected_folders: set[str] = set()
 def _expire(path: str) -> None:
     if os.path.dirname(path) not in protected_folders:
         remove(path)
-        if nodes := elsewhere.other_nodes:
+        if nodes := remote_files.other_nodes:
             nodes.discard(path)
 
 

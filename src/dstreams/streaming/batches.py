@@ -11,17 +11,17 @@ from dstreams.checkpoint.matching import DISCARD_SETTING
 from dstreams.checkpoint.run import Run
 from dstreams.engine.task import collecting_rejects
 from dstreams.errors import DamagedDataError
-from dstreams.pipeline.sites import on_behalf_of
 from dstreams.rdd.context import SparkContext
-from dstreams.sources.contract import Surroundings
-from dstreams.streaming.graph import Batch, Graph, Template
+from dstreams.sites import on_behalf_of
+from dstreams.streaming.backpressure import Backpressure
+from dstreams.streaming.cluster import nodes_prepared
+from dstreams.streaming.events import Observer, Planned
+from dstreams.streaming.graph import Batch, Graph, StreamNode
 from dstreams.streaming.identities import identify
 from dstreams.streaming.inputs import Inputs, Plans
 from dstreams.streaming.listeners import Announcer
-from dstreams.streaming.monitoring.observer import Observer, Planned
-from dstreams.streaming.nodes import nodes_prepared
-from dstreams.streaming.pace import Pace
 from dstreams.streaming.saving import DEAD_LETTER_SETTING, FORK_SETTING, SinkOutput
+from dstreams.streaming.source import SourceContext
 from dstreams.streaming.timetable import Timetable
 
 _NOTABLE_LEAD_MILLISECONDS = 60_000
@@ -51,7 +51,7 @@ class Batches:
         self.observer = observer
         self._templates = graph.in_use()
         self._sinks = [t for t in self._templates if isinstance(t, SinkOutput)]
-        self._pace = Pace(context._conf, graph.interval, context.defaultParallelism)
+        self._pace = Backpressure(context._conf, graph.interval, context.defaultParallelism)
         self._is_draining = False
         self._nodes = contextlib.ExitStack()
         self.inputs = Inputs(self._templates, announcer)
@@ -86,7 +86,7 @@ class Batches:
         self._announcer.job_started()
         interval = self._graph.interval
         self.inputs.start(
-            Surroundings(context, run.folder, run.durable, is_draining, interval, self._now), saved
+            SourceContext(context, run.folder, run.durable, is_draining, interval, self._now), saved
         )
         self._fork_sinks()
         self._check_histories()
@@ -282,7 +282,7 @@ class Batches:
         self.observer.doing(dead_letters.site)
         return on_behalf_of(dead_letters.site, dead_letters.stage_letters, batch, rejects)
 
-    def _output(self, number: int, template: Template, batch: Batch, inputs: list[Any]) -> None:
+    def _output(self, number: int, template: StreamNode, batch: Batch, inputs: list[Any]) -> None:
         name = str(template.site)
         self._announcer.output(number, name, has_ended=False)
         try:

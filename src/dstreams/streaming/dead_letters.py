@@ -8,10 +8,10 @@ from typing import Any
 from dstreams.engine.task import RejectsByStep
 from dstreams.errors import InputError
 from dstreams.pipeline.rejects import Rejects, letter
-from dstreams.pipeline.sites import Site
-from dstreams.sinks.contract import Sink
+from dstreams.sites import Site
 from dstreams.streaming.graph import Batch, Graph
 from dstreams.streaming.saving import SinkOutput
+from dstreams.streaming.sink import Sink
 
 # Among few records a few bad ones are a large share, and no sign that the job is broken.
 ALWAYS_ALLOWED = 100

@@ -8,10 +8,10 @@ from dstreams.engine.explanation import explain
 from dstreams.engine.lineage import Node, Recipe, Stage
 from dstreams.engine.operators import ReadBlocks, Store
 from dstreams.engine.recipes import Union
-from dstreams.pipeline.sites import on_behalf_of
 from dstreams.rdd.context import SparkContext
-from dstreams.rdd.dataset import RDD
-from dstreams.streaming.graph import Batch, Derived, Template
+from dstreams.rdd.rdd import RDD
+from dstreams.sites import on_behalf_of
+from dstreams.streaming.graph import Batch, Derived, StreamNode
 
 
 class _Nothing(Recipe):
@@ -31,16 +31,16 @@ class _Nothing(Recipe):
         return ReadBlocks([])
 
 
-def explain_streams(context: SparkContext, ends: Sequence[Template]) -> str:
+def explain_streams(context: SparkContext, ends: Sequence[StreamNode]) -> str:
     """Functions given to `transform` are called once, with an empty RDD. Outputs are not."""
     batch = Batch(context, Run(context._scratch), round(time.time() * 1000), 0, {})
-    made: dict[Template, RDD] = {}
+    made: dict[StreamNode, RDD] = {}
     for template in ends[0].graph.leading_to(ends):
         made[template] = _rdd_of(template, batch, [made[parent] for parent in template.parents])
     return explain(context._driver, [made[end]._node for end in ends])
 
 
-def _rdd_of(template: Template, batch: Batch, inputs: list[RDD]) -> RDD:
+def _rdd_of(template: StreamNode, batch: Batch, inputs: list[RDD]) -> RDD:
     site = template.site
     rdd: RDD | None = None
     if isinstance(template, Derived) and template.takes_rdds:

@@ -10,10 +10,10 @@ from dstreams.checkpoint.parts import Part, Saved
 from dstreams.checkpoint.run import Run
 from dstreams.engine.lineage import Stage
 from dstreams.engine.operators import Store
-from dstreams.pipeline.sites import calling_site
 from dstreams.rdd.context import SparkContext
-from dstreams.rdd.dataset import RDD
-from dstreams.sources.contract import Source
+from dstreams.rdd.rdd import RDD
+from dstreams.sites import calling_site
+from dstreams.streaming.source import Source
 
 if TYPE_CHECKING:
     from dstreams.streaming.dead_letters import DeadLetters
@@ -58,7 +58,7 @@ class Batch:
         return self.elapsed % duration == 0
 
 
-class Template:
+class StreamNode:
     """A node of the graph. It makes an RDD at each multiple of `slide`, and None in between."""
 
     is_output = False
@@ -74,7 +74,7 @@ class Template:
     # Whether its stored data is wrong for one with other traits, unless a name says otherwise.
     is_tied_to_traits = False
 
-    def __init__(self, graph: "Graph", parents: Sequence["Template"], slide: int) -> None:
+    def __init__(self, graph: "Graph", parents: Sequence["StreamNode"], slide: int) -> None:
         self.graph = graph
         self.parents = parents
         self.slide = slide
@@ -97,7 +97,7 @@ class Template:
         """Go on from what an earlier driver saved."""
 
 
-class Input(Template):
+class Input(StreamNode):
     def __init__(self, graph: "Graph", source: Source, name: str | None) -> None:
         super().__init__(graph, [], graph.interval)
         self.source, self.name = source, name
@@ -105,7 +105,7 @@ class Input(Template):
         self.traits = (source.description,)
         self.is_tied_to_traits = not source.keeps_position_if_changed
         # The watermarks that follow it.
-        self.watchers: list[Template] = []
+        self.watchers: list[StreamNode] = []
 
     def save(self) -> Saved:
         logs = self.source.logs()
@@ -115,7 +115,7 @@ class Input(Template):
         return self.source.read(batch.plans[self.source])
 
 
-def shared_slide(parents: Sequence[Template]) -> int:
+def shared_slide(parents: Sequence[StreamNode]) -> int:
     first = parents[0]
     for parent in parents:
         if parent.graph is not first.graph:
@@ -128,13 +128,13 @@ def shared_slide(parents: Sequence[Template]) -> int:
     return first.slide
 
 
-class Derived(Template):
+class Derived(StreamNode):
     """Calls `function(batch, *inputs)` whenever the parents, which slide together, have inputs."""
 
     # Whether the function makes an RDD of RDDs, and keeps nothing.
     takes_rdds = False
 
-    def __init__(self, parents: Sequence[Template], function: Callable[..., Any]) -> None:
+    def __init__(self, parents: Sequence[StreamNode], function: Callable[..., Any]) -> None:
         super().__init__(parents[0].graph, parents, shared_slide(parents))
         self.function = function
         self.traits = (function,)
@@ -156,9 +156,9 @@ class Graph:
         self.is_fixed = False
         self.dead_letters: DeadLetters | None = None
         # Parents are created before their children, so this order is topological.
-        self._templates: list[Template] = []
+        self._templates: list[StreamNode] = []
 
-    def add(self, template: Template) -> None:
+    def add(self, template: StreamNode) -> None:
         self.check_open(f"{template.site.operator}()")
         self._templates.append(template)
 
@@ -166,7 +166,7 @@ class Graph:
         if self.is_fixed:
             raise RuntimeError(f"The StreamingContext has been started. Call {change} before that.")
 
-    def leading_to(self, ends: Iterable[Template]) -> list[Template]:
+    def leading_to(self, ends: Iterable[StreamNode]) -> list[StreamNode]:
         """These templates and what they need, each after its parents."""
         needed = set(ends)
         for template in reversed(self._templates):
@@ -174,7 +174,7 @@ class Graph:
                 needed.update(template.parents)
         return [template for template in self._templates if template in needed]
 
-    def in_use(self) -> list[Template]:
+    def in_use(self) -> list[StreamNode]:
         """The outputs and what they need, each after its parents, and the outputs last."""
         outputs = [template for template in self._templates if template.is_output]
         if not any(output.parents for output in outputs):

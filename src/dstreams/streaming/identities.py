@@ -11,15 +11,15 @@ from dstreams.checkpoint.manifest import Entry, Identity
 from dstreams.checkpoint.matching import free_label, match, refuse_unclaimed
 from dstreams.checkpoint.parts import Part, Saved
 from dstreams.checkpoint.run import Run
-from dstreams.streaming.graph import Template
+from dstreams.streaming.graph import StreamNode
 
 # Kinds whose notes alone are worth keeping.
 _POSITIONS = ("source.", "withWatermark")
 
 
 def identify(
-    templates: Sequence[Template], run: Run, discard: Sequence[str]
-) -> dict[Template, Saved]:
+    templates: Sequence[StreamNode], run: Run, discard: Sequence[str]
+) -> dict[StreamNode, Saved]:
     """Set `identity` on the templates that have a kind. Return what is stored for those."""
     current = _identities(templates)
     stored = run.manifest.entries if run.manifest else []
@@ -48,7 +48,7 @@ def identify(
     return saved
 
 
-def _is_elsewhere(template: Template, new: Identity, old: Identity) -> bool:
+def _is_elsewhere(template: StreamNode, new: Identity, old: Identity) -> bool:
     """Whether an unnamed source or sink now has another description, and so is another."""
     return template.is_tied_to_traits and new.code != old.code and new.label != old.label
 
@@ -63,10 +63,10 @@ def _matters(entry: Entry, run: Run) -> bool:
     return bool(_live_parts(entry, run)) or entry.identity.kind.startswith(_POSITIONS)
 
 
-def _identities(templates: Sequence[Template]) -> dict[Template, Identity]:
+def _identities(templates: Sequence[StreamNode]) -> dict[StreamNode, Identity]:
     # For each template: the places of the nearest ones that carry data, and all the code so far.
-    places: dict[Template, frozenset[str]] = {}
-    codes: dict[Template, str] = {}
+    places: dict[StreamNode, frozenset[str]] = {}
+    codes: dict[StreamNode, str] = {}
     identities = {}
     for template in templates:
         above = frozenset().union(*(places[parent] for parent in template.parents))

@@ -7,17 +7,17 @@ from dataclasses import replace
 from typing import Any
 
 from dstreams.checkpoint.parts import Saved
-from dstreams.sources.contract import Amount, Source, Surroundings
-from dstreams.sources.sockets import SocketSource
+from dstreams.connectors.sockets.source import SocketSource
 from dstreams.storage.entries import Extent
-from dstreams.streaming.graph import Input, Template
+from dstreams.streaming.graph import Input, StreamNode
 from dstreams.streaming.listeners import Announcer
+from dstreams.streaming.source import Amount, Source, SourceContext
 
 Plans = dict[Source, Any]
 
 
 class Inputs:
-    def __init__(self, templates: Sequence[Template], announcer: Announcer) -> None:
+    def __init__(self, templates: Sequence[StreamNode], announcer: Announcer) -> None:
         self._templates = [template for template in templates if isinstance(template, Input)]
         self._watched = [t for t in self._templates if any(w.is_in_use for w in t.watchers)]
         self._announcer = announcer
@@ -31,7 +31,7 @@ class Inputs:
         self.is_simulated = all(template.source.is_simulated for template in self._templates)
         self._remembered: deque[tuple[int, Plans]] = deque()
 
-    def start(self, surroundings: Surroundings, saved: Mapping[Template, Saved]) -> None:
+    def start(self, surroundings: SourceContext, saved: Mapping[StreamNode, Saved]) -> None:
         """`surroundings.log_prefix` is the run's folder here."""
         for template in self._templates:
             prefix = os.path.join(surroundings.log_prefix, f"{template.identity.key}.")

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from dstreams.engine.driver import INTERRUPTIBLY
 from dstreams.engine.failures import keep_users_frames
+from dstreams.engine.outages import giving_up_when
 from dstreams.rdd.signals import note_own_handler, signals_held
-from dstreams.services.outages import giving_up_when
 from dstreams.streaming.batches import Batches
 
 _log = logging.getLogger("dstreams")

@@ -12,15 +12,15 @@ from dstreams.checkpoint.digests import digest
 from dstreams.checkpoint.matching import DISCARD_SETTING
 from dstreams.checkpoint.parts import Part, Saved
 from dstreams.checkpoint.run import Run
+from dstreams.connectors.files.folders import FolderSink
 from dstreams.engine.lineage import Node, Stage
+from dstreams.engine.outages import retry_outages
 from dstreams.engine.recipes import Stored
 from dstreams.errors import HistoryError
 from dstreams.rdd.context import SparkContext
-from dstreams.rdd.dataset import RDD
-from dstreams.services.outages import patiently
-from dstreams.sinks.contract import Delivery, Sink
-from dstreams.sinks.folders import FolderSink
-from dstreams.streaming.graph import Batch, Graph, Template
+from dstreams.rdd.rdd import RDD
+from dstreams.streaming.graph import Batch, Graph, StreamNode
+from dstreams.streaming.sink import Delivery, Sink
 
 DEAD_LETTER_SETTING = "dstreams.checkpoint.deadLetter"
 FORK_SETTING = "dstreams.checkpoint.fork"
@@ -38,11 +38,11 @@ class _Chain(msgspec.Struct):
     latest: str | None = ""
 
 
-class SinkOutput(Template):
+class SinkOutput(StreamNode):
     is_output = True
 
     def __init__(
-        self, graph: Graph, parents: list[Template], sink: Sink, name: str | None = None
+        self, graph: Graph, parents: list[StreamNode], sink: Sink, name: str | None = None
     ) -> None:
         if not isinstance(sink, Sink):
             raise TypeError(f"Expected a sink, such as sinks.Files(folder), not {sink!r}.")
@@ -90,7 +90,7 @@ class SinkOutput(Template):
             delivery = delivery.chained(_new_token(), self._chain.latest)
         if delivery.previous is not None:
             with self._naming_the_way_on(run):
-                patiently(partial(self._sink.check_history, delivery))
+                retry_outages(partial(self._sink.check_history, delivery))
 
     def publish(self, context: SparkContext, run: Run) -> None:
         if self._staged:

@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from dstreams.sinks.contract import Sink
+from dstreams.api.context import StreamingContext
 from dstreams.storage.pickles import dumps, loads
-from dstreams.streaming.context import StreamingContext
 from dstreams.streaming.graph import Input
+from dstreams.streaming.sink import Sink
 from dstreams.testing.jobs import Job
 from dstreams.testing.recording import as_rows
 from dstreams.testing.steps import STEPS, crashing_after

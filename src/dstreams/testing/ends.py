@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from dstreams.streaming.graph import Input, Template
+from dstreams.streaming.graph import Input, StreamNode
 from dstreams.streaming.saving import SinkOutput
 
 # A name, a word of the description, the method that made it, or a position from 0.
@@ -14,7 +14,7 @@ Which = str | int | None
 RETURNED = "returned "
 
 
-def description(end: Template) -> str:
+def description(end: StreamNode) -> str:
     if isinstance(end, Input):
         return end.source.description
     return end._sink.description if isinstance(end, SinkOutput) else ""
@@ -23,7 +23,7 @@ def description(end: Template) -> str:
 class Ends:
     """The inputs, or the outputs, in the order in which the job defined them."""
 
-    def __init__(self, what: str, templates: Sequence[Template]) -> None:
+    def __init__(self, what: str, templates: Sequence[StreamNode]) -> None:
         self.templates = templates
         self._what = what
         self._descriptions = list(map(description, templates))

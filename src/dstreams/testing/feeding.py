@@ -8,14 +8,14 @@ from typing import Any
 
 import msgspec
 
-from dstreams.rdd.dataset import RDD
-from dstreams.services.kafka.record import KafkaRecord
-from dstreams.sources.contract import Amount, Source, Surroundings
-from dstreams.sources.files import FileSource
-from dstreams.sources.formats import Lines
-from dstreams.sources.redis import RedisStreams
-from dstreams.sources.sockets import SocketSource
+from dstreams.connectors.files.format import Lines
+from dstreams.connectors.files.source import FileSource
+from dstreams.connectors.kafka.record import KafkaRecord
+from dstreams.connectors.redis.source import RedisStreams
+from dstreams.connectors.sockets.source import SocketSource
+from dstreams.rdd.rdd import RDD
 from dstreams.storage.pickles import dumps, loads
+from dstreams.streaming.source import Amount, Source, SourceContext
 from dstreams.testing.ends import Which
 from dstreams.testing.recording import is_frame
 
@@ -34,7 +34,7 @@ class FedSource(Source):
     def feed(self, records: Any, to: Which) -> None:
         self._log += copy.deepcopy(self._form.accept(records, to))
 
-    def start(self, surroundings: Surroundings, position: int | None) -> None:
+    def start(self, surroundings: SourceContext, position: int | None) -> None:
         self._surroundings = surroundings
         self._next = position or 0
 
@@ -70,7 +70,7 @@ class _Records:
             raise TypeError(f"Feed a list of records, such as [{records!r:.100}].")
         return list(records)
 
-    def read(self, surroundings: Surroundings, start: int, records: list[Any]) -> RDD:
+    def read(self, surroundings: SourceContext, start: int, records: list[Any]) -> RDD:
         return surroundings.context.parallelize(records)
 
 
@@ -90,7 +90,7 @@ class _Converted(_Records):
     def __init__(self, convert: Callable[[int, list[Any]], list[Any]]) -> None:
         self._convert = convert
 
-    def read(self, surroundings: Surroundings, start: int, records: list[Any]) -> RDD:
+    def read(self, surroundings: SourceContext, start: int, records: list[Any]) -> RDD:
         pieces = [dumps(records)] if records else []
         return surroundings.rdd(partial(_read_piece, self._convert, start), pieces)
 
@@ -129,8 +129,8 @@ class _Messages(_Records):
         message: KafkaRecord = record._replace(key=key, value=value, topic=record.topic or topic)
         return message
 
-    def read(self, surroundings: Surroundings, start: int, records: list[Any]) -> RDD:
-        from dstreams.sources.kafka.ranges import Range
+    def read(self, surroundings: SourceContext, start: int, records: list[Any]) -> RDD:
+        from dstreams.connectors.kafka.ranges import Range
 
         ranges: list[Range] = []
         for offset, record in enumerate(records, start):
@@ -173,7 +173,7 @@ def _as_bytes(value: Any) -> bytes | None:
 
 
 def _as_frames(schema: Any, start: int, rows: list[Any]) -> list[Any]:
-    from dstreams.pipeline.frame_schema import frame_from_rows
+    from dstreams.frames.schema import frame_from_rows
 
     return [frame_from_rows(rows, schema)]
 

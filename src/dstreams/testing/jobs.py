@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
+from dstreams.api.context import StreamingContext
+from dstreams.connectors.queue import QueueSource
 from dstreams.durations import Duration, milliseconds
+from dstreams.inspection.state import StoredState
 from dstreams.rdd.context import SparkContext
-from dstreams.sources.queues import QueueSource
-from dstreams.streaming.context import StreamingContext
 from dstreams.streaming.graph import Input, Output
 from dstreams.streaming.saving import SinkOutput
-from dstreams.streaming.stored.state import StoredState
 from dstreams.testing.ends import RETURNED, Ends, Which
 from dstreams.testing.feeding import FedSource
 from dstreams.testing.launches import Launch, seconds

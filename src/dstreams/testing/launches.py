@@ -4,16 +4,16 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from dstreams.api.context import StreamingContext
+from dstreams.api.dstream import DStream
 from dstreams.durations import Duration
-from dstreams.pipeline.sites import calling_site, on_behalf_of
+from dstreams.sites import calling_site, on_behalf_of
 from dstreams.streaming.clocks import ManualClock
-from dstreams.streaming.context import StreamingContext
-from dstreams.streaming.dstream import DStream
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from dstreams.streaming.frame_stream import FrameStream
+    from dstreams.api.frame_stream import FrameStream
 
 Result = TypeVar("Result")
 

@@ -4,9 +4,9 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from dstreams.rdd.dataset import RDD
-from dstreams.sinks.contract import Delivery, Sink
+from dstreams.rdd.rdd import RDD
 from dstreams.streaming.graph import Batch
+from dstreams.streaming.sink import Delivery, Sink
 from dstreams.testing.launches import seconds
 
 # The records of each batch, by its time in seconds.

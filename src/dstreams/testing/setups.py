@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 from unittest import mock
 
+from dstreams.api.context import StreamingContext
 from dstreams.durations import Duration
 from dstreams.rdd import conf as settings
 from dstreams.rdd.context import SparkContext
-from dstreams.streaming.context import StreamingContext
 
 Setup = Callable[..., Any]
 

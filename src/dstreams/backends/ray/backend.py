@@ -15,20 +15,20 @@ import ray
 from ray.exceptions import RayError
 
 from dstreams.backends import scratch
-from dstreams.backends.ray.crew import Crew, Hand
-from dstreams.backends.ray.parcels import Parcels
 from dstreams.backends.ray.peers import Peers
+from dstreams.backends.ray.pool import Crew, Hand
 from dstreams.backends.ray.session import connected
+from dstreams.backends.ray.shipping import Parcels
 from dstreams.backends.ray.supervisor import News
 from dstreams.backends.stacks import SECONDS_TO_ANSWER
-from dstreams.backends.worker_handle import Surroundings
-from dstreams.engine.cluster import Need
+from dstreams.backends.worker_handle import WorkerLaunch
+from dstreams.engine.cluster import Requirement
 from dstreams.engine.driver import Event, Lost, Member
-from dstreams.engine.task import Settings
+from dstreams.engine.task import WorkerSettings
 from dstreams.engine.worker import Message
 from dstreams.errors import ClusterError
-from dstreams.storage import elsewhere
-from dstreams.storage.elsewhere import Address, Fetched
+from dstreams.storage import remote_files as remote_files
+from dstreams.storage.remote_files import Address, Fetched
 
 # A larger blob is put in the object store, from which each node gets it once.
 _BULK_BYTES = 16 << 10
@@ -41,7 +41,7 @@ class _Line:
 
     hand: Hand
     task: str = ""
-    surroundings: Surroundings | None = None
+    surroundings: WorkerLaunch | None = None
     parcels: int = 0
     departed: int = 0
 
@@ -50,7 +50,11 @@ class RayBackend:
     """A `Backend`, a `Cluster`, and the driver's `OtherNodes`."""
 
     def __init__(
-        self, settings: Settings, variables: Mapping[str, str], size: int | None, timeout: float
+        self,
+        settings: WorkerSettings,
+        variables: Mapping[str, str],
+        size: int | None,
+        timeout: float,
     ) -> None:
         self.settings = settings
         self._timeout = timeout
@@ -62,7 +66,7 @@ class RayBackend:
         self._parcels = Parcels(settings.scratch)
         self._peers = Peers()
         self._stopping = threading.Event()
-        self.founders: dict[int, Member] = {}
+        self.initial_workers: dict[int, Member] = {}
         started: Future[None] = Future()
         self._thread = threading.Thread(
             target=self._keep_crew,
@@ -76,13 +80,13 @@ class RayBackend:
             while not self._events.empty():
                 match self.receive():
                     case worker, Member() as member:
-                        self.founders[worker] = member
+                        self.initial_workers[worker] = member
                     case worker, _:
-                        del self.founders[worker]
+                        del self.initial_workers[worker]
         except BaseException:
             self.close()
             raise
-        elsewhere.other_nodes = self
+        remote_files.other_nodes = self
 
     def send(self, worker: int, message: Message) -> None:
         line = self._lines[worker]
@@ -134,7 +138,7 @@ class RayBackend:
         self._events.put(None)
 
     def close(self) -> None:
-        elsewhere.other_nodes = None
+        remote_files.other_nodes = None
         self._stopping.set()
         self._thread.join()
         os.close(self._scratch_lock)
@@ -142,10 +146,10 @@ class RayBackend:
     def ship(self, path: str) -> None:
         self._parcels.add(path)
 
-    def check(self, need: Need) -> None:
+    def check(self, need: Requirement) -> None:
         self._crew.check(need)
 
-    def requiring(self, need: Need) -> contextlib.AbstractContextManager[None]:
+    def requiring(self, need: Requirement) -> contextlib.AbstractContextManager[None]:
         return self._crew.requiring(need)
 
     def fetch(self, wanted: Sequence[Address]) -> list[Fetched]:

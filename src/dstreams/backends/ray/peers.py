@@ -9,8 +9,8 @@ from typing import Any
 import ray
 from ray.exceptions import ActorDiedError, RayError
 
-from dstreams.storage.elsewhere import Address, Fetched, vaults
 from dstreams.storage.entries import Extent
+from dstreams.storage.remote_files import Address, Fetched, vaults
 
 
 def author_of(path: str) -> str:

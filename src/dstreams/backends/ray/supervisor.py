@@ -16,16 +16,16 @@ from typing import Any, NamedTuple
 import ray
 
 from dstreams.backends import scratch
-from dstreams.backends.ray.parcels import Parcel
 from dstreams.backends.ray.peers import Peers
+from dstreams.backends.ray.shipping import Parcel
 from dstreams.backends.worker_handle import SECONDS_TO_EXIT, WorkerHandle, worker_environment
 from dstreams.engine.cluster import Probe
 from dstreams.engine.driver import Lost
-from dstreams.engine.task import Settings
+from dstreams.engine.task import WorkerSettings
 from dstreams.engine.worker import Message
-from dstreams.storage.elsewhere import Address, Fetched, serve, vaults
 from dstreams.storage.leases import remove
 from dstreams.storage.pickles import PROTOCOL
+from dstreams.storage.remote_files import Address, Fetched, serve, vaults
 
 
 class News(NamedTuple):
@@ -41,7 +41,9 @@ class News(NamedTuple):
 class Supervisor:
     """Calls come on several threads, but `run` on one at a time."""
 
-    def __init__(self, settings: Settings, variables: Mapping[str, str], timeout: float) -> None:
+    def __init__(
+        self, settings: WorkerSettings, variables: Mapping[str, str], timeout: float
+    ) -> None:
         # Here too, since they may hold the keys to a vault.
         os.environ.update(variables)
         self._settings = settings

@@ -1,8 +1,8 @@
 """Importing this starts a session, with the names that Spark's interactive shell has."""
 
-from dstreams.compat.sql.context import SQLContext
-from dstreams.compat.sql.session import SparkSession
 from dstreams.rdd.context import SparkContext
+from dstreams.sql.context import SQLContext
+from dstreams.sql.session import SparkSession
 
 spark = SparkSession.builder.getOrCreate()
 sc = spark.sparkContext

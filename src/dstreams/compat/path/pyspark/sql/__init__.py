@@ -3,11 +3,11 @@
 from importlib import import_module
 from typing import Any
 
-from dstreams.compat.sql.catalog import Catalog, UDFRegistration
-from dstreams.compat.sql.context import HiveContext, SQLContext
-from dstreams.compat.sql.row import Row
-from dstreams.compat.sql.session import SparkSession
-from dstreams.compat.sql.standins import from_extra, not_in_dstreams, refuse_names
+from dstreams.sql.catalog import Catalog, UDFRegistration
+from dstreams.sql.context import HiveContext, SQLContext
+from dstreams.sql.row import Row
+from dstreams.sql.session import SparkSession
+from dstreams.sql.standins import from_extra, not_in_dstreams, refuse_names
 
 Column = from_extra("columns", "Column")
 DataFrame = from_extra("dataframe", "DataFrame")

@@ -1,3 +1,3 @@
-from dstreams.compat.sql.session import RuntimeConfig
+from dstreams.sql.session import RuntimeConfig
 
 __all__ = ["RuntimeConfig"]

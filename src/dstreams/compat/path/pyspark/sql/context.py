@@ -1,3 +1,3 @@
-from dstreams.compat.sql.context import HiveContext, SQLContext
+from dstreams.sql.context import HiveContext, SQLContext
 
 __all__ = ["HiveContext", "SQLContext"]

@@ -1,5 +1,5 @@
-from dstreams.compat.sql.functions import NAMES, deferred
-from dstreams.compat.sql.standins import not_in_dstreams, refuse_names
+from dstreams.sql.functions import NAMES, deferred
+from dstreams.sql.standins import not_in_dstreams, refuse_names
 
 globals().update({name: deferred(name) for name in NAMES})
 

@@ -1,3 +1,3 @@
-from dstreams.compat.sql.session import SparkSession
+from dstreams.sql.session import SparkSession
 
 __all__ = ["SparkSession"]

@@ -1,6 +1,6 @@
-from dstreams.compat.sql.row import Row
-from dstreams.compat.sql.standins import not_in_dstreams, refuse_names
-from dstreams.compat.sql.types import (
+from dstreams.sql.row import Row
+from dstreams.sql.standins import not_in_dstreams, refuse_names
+from dstreams.sql.types import (
     ArrayType,
     BinaryType,
     BooleanType,

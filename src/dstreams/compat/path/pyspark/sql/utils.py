@@ -1,3 +1,3 @@
-from dstreams.compat.sql.errors import AnalysisException, ParseException, QueryExecutionException
+from dstreams.sql.errors import AnalysisException, ParseException, QueryExecutionException
 
 __all__ = ["AnalysisException", "ParseException", "QueryExecutionException"]

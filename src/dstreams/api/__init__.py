@@ -1,0 +1,1 @@
+"""The classes that a streaming program is written with."""

@@ -1,0 +1,335 @@
+"""The entry point of a streaming job."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from dstreams.api.dstream import DStream
+from dstreams.api.kafka_inputs import KafkaInputs
+from dstreams.api.redis_inputs import RedisInputs
+from dstreams.api.stream_base import with_optional_time
+from dstreams.checkpoint.run import DurableRun, Run
+from dstreams.checkpoint.stores import open_store
+from dstreams.connectors.files.format import FixedLength, Lines
+from dstreams.connectors.files.source import FileSource
+from dstreams.connectors.queue import QueueSource
+from dstreams.connectors.sockets.source import SocketSource
+from dstreams.durations import Duration, milliseconds
+from dstreams.monitoring.choice import observers_of
+from dstreams.rdd.conf import flag_setting
+from dstreams.rdd.context import SparkContext
+from dstreams.rdd.rdd import RDD
+from dstreams.rdd.storage_level import StorageLevel
+from dstreams.storage.paths import local_path
+from dstreams.streaming.batches import Batches
+from dstreams.streaming.clocks import Clock, SystemClock
+from dstreams.streaming.dead_letters import DeadLetters
+from dstreams.streaming.events import Observer
+from dstreams.streaming.explanation import explain_streams
+from dstreams.streaming.graph import Graph, Input, StreamNode
+from dstreams.streaming.job import StreamingJob
+from dstreams.streaming.listeners import Announcer, StreamingListener
+from dstreams.streaming.saving import SinkOutput
+from dstreams.streaming.sink import Sink
+from dstreams.streaming.source import Source
+
+if TYPE_CHECKING:
+    from dstreams.api.frame_stream import FrameStream
+
+Path = str | os.PathLike[str]
+
+
+class StreamingContext(KafkaInputs, RedisInputs):
+    """Define streams and their outputs, then `start` or `drain` them. One runs at a time."""
+
+    _active: ClassVar["StreamingContext | None"] = None
+    _lock: ClassVar[threading.RLock] = threading.RLock()
+    _why_driver_only = "A task cannot use the StreamingContext. Use it in foreachRDD instead."
+
+    def __init__(
+        self, sparkContext: SparkContext, batchDuration: Duration, *, clock: Clock | None = None
+    ) -> None:
+        if not isinstance(sparkContext, SparkContext):
+            raise TypeError("Give a SparkContext first: StreamingContext(SparkContext(), 1).")
+        self._sc = sparkContext
+        self._graph = Graph(milliseconds(batchDuration, "The batch duration"))
+        self._clock = clock or SystemClock()
+        self._checkpoint: str | None = None
+        self._resumes: bool | None = None
+        self._listeners: list[StreamingListener] = []
+        self._job: StreamingJob | None = None
+        self._ui_url: str | None = None
+        self._is_stopped = False
+        self._stops_context = False
+        sparkContext._remark_at_exit = self._remark_at_exit
+
+    @property
+    def sparkContext(self) -> SparkContext:
+        return self._sc
+
+    @property
+    def uiWebUrl(self) -> str | None:
+        """The address of the dashboard, once a job that has `dstreams.ui` set has started."""
+        return self._ui_url
+
+    @classmethod
+    def getActive(cls) -> "StreamingContext | None":
+        return StreamingContext._active
+
+    @classmethod
+    def getOrCreate(
+        cls, checkpointPath: Path, setupFunc: Callable[[], "StreamingContext"]
+    ) -> "StreamingContext":
+        """The context that `setupFunc` defines, resumed from the checkpoint if there is one.
+
+        The function always runs, since a checkpoint holds data and no code.
+        """
+        ssc = setupFunc()
+        if not isinstance(ssc, StreamingContext):
+            raise TypeError(f"The set-up function must return its StreamingContext, not {ssc!r}.")
+        ssc.checkpoint(checkpointPath, resume=True)
+        return ssc
+
+    @classmethod
+    def getActiveOrCreate(
+        cls, checkpointPath: Path | None, setupFunc: Callable[[], "StreamingContext"]
+    ) -> "StreamingContext":
+        if active := cls.getActive():
+            return active
+        return setupFunc() if checkpointPath is None else cls.getOrCreate(checkpointPath, setupFunc)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("the StreamingContext exists only on the driver")
+
+    def checkpoint(self, directory: Path, *, resume: bool | None = None) -> None:
+        """Commit each batch to this folder or URL. With `resume`, go on from its latest run.
+
+        Left unsaid, the job starts afresh. But one with `saveTo` refuses a used checkpoint.
+        """
+        self._graph.check_open("checkpoint()")
+        location = os.fspath(directory)
+        self._checkpoint = location if "://" in location else local_path(location)
+        if resume is not None:
+            self._resumes = self._resumes or resume
+        self._sc._checkpoint_folder = self._sc._checkpoint_folder or self._sc._scratch
+
+    def deadLetters(self, sink: Sink, maxShare: float = 0.1) -> None:
+        """Send the records that a function fails on to a sink, instead of stopping the job.
+
+        It still stops if one operator fails on over 100 records of a batch, and over this share.
+        """
+        if self._graph.dead_letters:
+            raise ValueError("The job has a dead-letter sink already. Call deadLetters() once.")
+        self._graph.dead_letters = DeadLetters(self._graph, sink, maxShare)
+
+    def addStreamingListener(self, streamingListener: StreamingListener) -> None:
+        self._listeners.append(streamingListener)
+
+    def stream(self, source: Source, *, name: str | None = None) -> DStream:
+        """The records of a source of your own."""
+        if not isinstance(source, Source):
+            raise TypeError(f"Expected an instance of a subclass of Source, not {source!r}.")
+        return DStream(self, Input(self._graph, source, name))
+
+    def remember(self, duration: Duration) -> None:
+        """Keep each stream's RDDs this long, for `slice`."""
+        self._graph.check_open("remember()")
+        self._graph.remember = milliseconds(duration, "The duration")
+
+    def queueStream(
+        self,
+        rdds: Iterable[RDD | Iterable[Any]],
+        oneAtATime: bool = True,
+        default: RDD | Iterable[Any] | None = None,
+        *,
+        name: str | None = None,
+    ) -> DStream:
+        """One batch for each RDD or list that is in `rdds` now, and then `default`."""
+        idle = self._sc.parallelize([], 1) if default is None else self._as_rdd(default)
+        return self.stream(QueueSource(map(self._as_rdd, rdds), oneAtATime, idle), name=name)
+
+    def textFileStream(
+        self,
+        directory: Path,
+        *,
+        newFilesOnly: bool = True,
+        maxFilesPerBatch: int | None = None,
+        name: str | None = None,
+    ) -> DStream:
+        """The lines of the files that arrive or grow in a folder, or that match a pattern."""
+        source = FileSource(local_path(directory), Lines(), newFilesOnly, maxFilesPerBatch)
+        return self.stream(source, name=name)
+
+    def binaryRecordsStream(
+        self, directory: Path, recordLength: int, *, name: str | None = None
+    ) -> DStream:
+        """The records, as bytes of a fixed length, of the files that arrive or grow in a folder."""
+        return self.stream(
+            FileSource(local_path(directory), FixedLength(recordLength), True, None), name=name
+        )
+
+    def socketTextStream(
+        self,
+        hostname: str,
+        port: int,
+        storageLevel: StorageLevel = StorageLevel.MEMORY_AND_DISK_2,
+        *,
+        name: str | None = None,
+    ) -> DStream:
+        """The lines that a TCP server sends."""
+        return self.stream(SocketSource(hostname, port), name=name)
+
+    def frameStream(
+        self,
+        directory: Path,
+        format: str = "json",
+        schema: Any = None,
+        *,
+        newFilesOnly: bool = False,
+        maxFilesPerBatch: int | None = None,
+        name: str | None = None,
+        **options: Any,
+    ) -> "FrameStream":
+        """The rows of json (lines), csv, parquet or text files, as Polars frames."""
+        from dstreams.api.frame_stream import frames_of_input
+        from dstreams.connectors.files.formats import frame_format
+        from dstreams.connectors.files.frame_input import FrameFiles
+
+        reader = frame_format(format, schema, **options)
+        source = FileSource(local_path(directory), reader, newFilesOnly, maxFilesPerBatch)
+        return frames_of_input(self, FrameFiles(self._graph, source, name), reader.schema)
+
+    def union(self, *dstreams: DStream) -> DStream:
+        return self.transform(dstreams, self._sc.union)
+
+    def transform(self, dstreams: Sequence[DStream], transformFunc: Callable[..., RDD]) -> DStream:
+        """In each batch, call `transformFunc` with a list of the streams' RDDs."""
+        if not dstreams:
+            raise ValueError("Give at least one stream.")
+        call = with_optional_time(transformFunc, 1)
+        return dstreams[0]._derive(lambda batch, *rdds: call(batch, list(rdds)), dstreams[1:])
+
+    def start(self) -> None:
+        """Run a batch at every interval, in the background. Under `--drain`, drain instead."""
+        if StreamingContext._active is self:
+            return
+        if flag_setting(self._sc._conf, "dstreams.drain"):
+            self.drain(final=flag_setting(self._sc._conf, "dstreams.drain.final"))
+        else:
+            self._clock.drive(self._begin(is_draining=False))
+
+    def drain(self, stopSparkContext: bool = False, *, final: bool = False) -> None:
+        """Process all the input that exists now, in back-to-back batches, and then stop.
+
+        With `final`, no more is expected, so what is still open in event time closes too.
+        """
+        job = self._begin(is_draining=True)
+        self._stops_context = stopSparkContext
+        job.drain(final)
+
+    def awaitTermination(self, timeout: float | None = None) -> None:
+        """Wait until the job stops, and raise the error that stopped it, if one did."""
+        self.awaitTerminationOrTimeout(timeout)
+
+    def awaitTerminationOrTimeout(self, timeout: float | None) -> bool:
+        """Like `awaitTermination`, and return whether the job has stopped."""
+        if self._job:
+            return self._job.wait(timeout)
+        if not self._is_stopped:
+            raise RuntimeError("The StreamingContext has not been started. Call start() first.")
+        return True
+
+    def stop(self, stopSparkContext: bool = True, stopGraceFully: bool = False) -> None:
+        """Stop once the running batch commits. Gracefully, first process what sockets have sent."""
+        self._is_stopped = True
+        self._stops_context |= stopSparkContext
+        if self._job:
+            self._job.stop(stopGraceFully)
+        if stopSparkContext and (self._job is None or self._job.ended.is_set()):
+            self._sc.stop()
+
+    def _begin(self, is_draining: bool) -> StreamingJob:
+        with self._lock:
+            if self._job or self._is_stopped:
+                raise RuntimeError("A StreamingContext runs only once. Create a new one.")
+            if StreamingContext._active:
+                raise RuntimeError("Another StreamingContext is running. Stop it first.")
+            if SparkContext._active is not self._sc:
+                raise RuntimeError(
+                    "The SparkContext is stopped. Create a new one, or keep it alive with "
+                    "ssc.stop(stopSparkContext=False)."
+                )
+            templates = self._graph.in_use()
+            if self._sc._explained is not None:
+                self._sc._explained, self._is_stopped = None, True
+                print(explain_streams(self._sc, [t for t in templates if t.is_output]))
+                sys.exit()
+            resumes = self._resumes_or_unsaid(templates)
+            observer, self._ui_url = observers_of(self._sc, templates, is_draining, bool(resumes))
+            try:
+                batches = self._open_batches(resumes, observer)
+            except BaseException as error:
+                observer.ended(error)
+                raise
+            self._graph.is_fixed = True
+            self._job = job = StreamingJob(batches, self._after_end)
+            self._sc._before_stop.append(self._stop_with_context)
+            StreamingContext._active = self
+        job.open(is_draining)
+        return job
+
+    def _resumes_or_unsaid(self, templates: Sequence[StreamNode]) -> bool | None:
+        conf = self._sc._conf
+        if self._resumes is not None or conf.contains("dstreams.resume"):
+            return self._resumes or flag_setting(conf, "dstreams.resume")
+        # A script with only PySpark's names starts afresh, as it does on Spark.
+        sinks = (template for template in templates if isinstance(template, SinkOutput))
+        return False if all(sink.is_sparks for sink in sinks) else None
+
+    def _open_batches(self, resumes: bool | None, observer: Observer) -> Batches:
+        run = self._open_run(resumes)
+        try:
+            announcer = Announcer(self._listeners)
+            now, is_manual = self._clock.now, not isinstance(self._clock, SystemClock)
+            return Batches(self._sc, self._graph, run, now, is_manual, announcer, observer)
+        except BaseException:
+            run.close(())
+            raise
+
+    def _open_run(self, resumes: bool | None) -> Run:
+        if self._checkpoint is not None:
+            store = open_store(self._checkpoint, self._sc._scratch, self._sc._cluster is not None)
+            return DurableRun(store, resume=resumes)
+        if resumes:
+            raise ValueError("--resume needs a checkpoint. Call ssc.checkpoint(folder) in the job.")
+        return Run(self._sc._scratch)
+
+    def _stop_with_context(self) -> bool:
+        is_graceful = flag_setting(self._sc._conf, "spark.streaming.stopGracefullyOnShutdown")
+        self.stop(stopSparkContext=False, stopGraceFully=is_graceful)
+        # Still running only if this call comes from inside a batch, which must commit first.
+        self._stops_context = StreamingContext._active is self
+        return self._stops_context
+
+    def _remark_at_exit(self) -> str | None:
+        if self._job is None and not self._is_stopped:
+            return "The program has ended, and never called ssc.start() or ssc.drain()."
+        if StreamingContext._active is self and self._job and not self._job.has_run:
+            return "The program has ended, and no batch has run. Call ssc.awaitTermination()."
+        return None
+
+    def _after_end(self) -> None:
+        StreamingContext._active = None
+        self._graph.clear()
+        if self._stop_with_context in self._sc._before_stop:
+            self._sc._before_stop.remove(self._stop_with_context)
+        if self._stops_context:
+            self._sc.stop()
+
+    def _stream(self, template: StreamNode) -> DStream:
+        return DStream(self, template)
+
+    def _as_rdd(self, records: RDD | Iterable[Any]) -> RDD:
+        return records if isinstance(records, RDD) else self._sc.parallelize(records)

@@ -1,0 +1,1 @@
+"""A checkpoint at an fsspec URL."""

@@ -1,0 +1,1 @@
+"""Sources and sinks, in a folder for each outside system."""

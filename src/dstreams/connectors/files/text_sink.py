@@ -1,0 +1,89 @@
+"""The sinks of `saveAsTextFiles`, which makes a folder `prefix-TIME.suffix` for each batch."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from dstreams.connectors.files.encoders import write_text
+from dstreams.connectors.files.folders import FolderSink
+from dstreams.rdd.rdd import RDD
+from dstreams.storage.paths import local_path
+from dstreams.storage.urls import locate, make_folder
+from dstreams.streaming.sink import Delivery, Sink
+
+
+def text_files_sink(prefix: str, suffix: str | None) -> Sink:
+    ending = f".{suffix}" if suffix else ""
+    if "://" in prefix and not prefix.startswith("file:"):
+        return RemoteTextFiles(prefix, ending)
+    # The dash first, or a prefix that ends in a slash would lose it.
+    return TextFiles(local_path(f"{prefix}-"), ending)
+
+
+class TextFiles(FolderSink):
+    has_sparks_layout = True
+
+    def __init__(self, start: str, ending: str) -> None:
+        self._start = start
+        self._ending = ending
+        self.description = start + ending
+        self.folder = os.path.dirname(start)
+
+    def destination(self, delivery: Delivery) -> str:
+        return f"{self._start}{delivery.time}{self._ending}"
+
+    def write_part(self, file: BinaryIO, records: Iterator[Any]) -> None:
+        write_text(file, records)
+
+
+class RemoteTextFiles(Sink):
+    """Object stores have no rename. There a batch is whole once it has its _SUCCESS."""
+
+    def __init__(self, prefix: str, ending: str) -> None:
+        self._prefix = prefix
+        self._ending = ending
+        self.description = os.path.basename(prefix.partition("?")[0]) + ending
+
+    def check_history(self, delivery: Delivery) -> None:
+        self._checked_mark(delivery)
+
+    def publish(self, delivery: Delivery, staged: RDD) -> None:
+        url = self._destination(delivery)
+        system, path = locate(url)
+        # An empty batch is not part of the chain of marks.
+        is_marked = delivery.is_durable and bool(delivery.partitions)
+        mark = self._checked_mark(delivery) if is_marked else None
+        is_begun = system.exists(path)
+        # The mark is set first. A batch from a checkpoint of format 1 was begun without one.
+        is_chained = is_marked and delivery.previous is not None
+        may_be_ours = mark == delivery.token if is_chained else delivery.is_resumed
+        if is_begun and not may_be_ours:
+            raise FileExistsError(f"{path} already exists. Move it, or save elsewhere.")
+        if is_marked and mark != delivery.token:
+            make_folder(system, posixpath.dirname(path))
+            system.pipe_file(_mark_beside(path, delivery), delivery.token.encode())
+        if is_begun:
+            if system.exists(f"{path}/_SUCCESS"):
+                return
+            system.rm(path, recursive=True)
+        staged.saveAsTextFile(url)
+
+    def _destination(self, delivery: Delivery) -> str:
+        return f"{self._prefix}-{delivery.time}{self._ending}"
+
+    def _checked_mark(self, delivery: Delivery) -> str | None:
+        """The token of the last batch that was begun. An empty mark is one that was cut off."""
+        system, path = locate(self._destination(delivery))
+        try:
+            mark: str = system.cat_file(_mark_beside(path, delivery)).decode()
+        except FileNotFoundError:
+            # The folder was emptied or is new, and so it holds no other history.
+            return None
+        if mark:
+            delivery.check_follows(mark, posixpath.dirname(path))
+        return mark or None
+
+
+def _mark_beside(batch: str, delivery: Delivery) -> str:
+    return posixpath.join(posixpath.dirname(batch), f".mark-{delivery.run}-{delivery.sink}")

@@ -1,0 +1,147 @@
+"""Admits a batch to its topic only if it repeats or follows the last one that was admitted.
+
+Before any lane sends, the driver claims the batch: it stores the batch's token as the mark of the
+group `head`. It does so in a transaction, so of two copies of a job only one can follow a mark.
+The claim also sees to it that every lane has a mark, so one that is missing later has been lost.
+
+A first batch follows no mark. So that a restart can tell "never claimed" from "mark lost", the
+group `first` says from before that batch's commit until its claim that nothing has been sent.
+"""
+
+import math
+import time
+from collections.abc import Hashable
+from contextlib import closing
+from functools import partial
+
+from confluent_kafka import TopicPartition
+
+from dstreams.connectors.kafka.clients import CALL_SECONDS, ask_group
+from dstreams.connectors.kafka.settings import Config
+from dstreams.connectors.kafka.transactions import Channel, Client, Stored, Transactor
+from dstreams.connectors.kafka.writers import MOST_LANES, Mark, refuse_later
+from dstreams.errors import HistoryError
+from dstreams.streaming.sink import Delivery
+
+# Below the shortest time for which brokers can be set to keep offsets, which is a minute.
+RENEWAL_SECONDS = 30.0
+
+_HEAD, _FIRST = "head", "first"
+_UNSENT, _CLAIMED = Stored(0, "unsent"), Stored(0, "claimed")
+# Follows the token of a batch that an earlier release may have begun to send without a claim.
+_INHERITED = " inherited"
+
+# Every partition of a first batch asks for the note, and a process need write it only once.
+_noted: set[Hashable] = set()
+
+
+class Head(Channel["_Claimer"]):
+    def __init__(self, config: Config, topic: str, delivery: Delivery) -> None:
+        super().__init__(config, topic, delivery, _HEAD)
+
+    def connect(self) -> "_Claimer":
+        return _Claimer(self)
+
+
+class First(Channel[Client]):
+    def __init__(self, config: Config, topic: str, delivery: Delivery) -> None:
+        super().__init__(config, topic, delivery, _FIRST)
+
+    def connect(self) -> Client:
+        return Client(self)
+
+    def note_unsent(self) -> None:
+        if self._key not in _noted:
+            with closing(self):
+                self.call(self._note)
+            _noted.add(self._key)
+
+    def _note(self, client: Client) -> None:
+        client.find_topic()
+        with self.consumer(_FIRST) as consumer:
+            if self.mark_of(consumer) is None:
+                place = TopicPartition(self.topic, 0, *_UNSENT)
+                commit = partial(consumer.commit, offsets=[place], asynchronous=False)
+                client.call(ask_group, consumer, commit)
+
+
+class Inspection(Channel[Client]):
+    """Checks a delivery, and neither fences a producer nor creates the topic."""
+
+    def __init__(self, config: Config, topic: str, delivery: Delivery) -> None:
+        super().__init__({**config, "allow.auto.create.topics": False}, topic, delivery, _HEAD)
+
+    def connect(self) -> Client:
+        return Client(self)
+
+    def check(self, delivery: Delivery, retention: float) -> None:
+        def check(client: Client) -> None:
+            exists = client.partitions()
+            _check(client, client.mark_of(_HEAD) if exists else None, delivery, retention)
+
+        with closing(self):
+            self.call(check)
+
+
+class _Claimer(Transactor):
+    def __init__(self, head: Head) -> None:
+        super().__init__(head)
+        self._marked_lanes, self._marked_at = 0, -math.inf
+
+    def claim(self, delivery: Delivery, lanes: int, retention: float) -> bool:
+        """Return whether each lane is known to have had a mark since before this batch."""
+        head = self.stored
+        if head and head.text.removesuffix(_INHERITED) == delivery.token:
+            return not head.text.endswith(_INHERITED)
+        _check(self, head, delivery, retention)
+        is_inherited = delivery.previous is None and delivery.is_resumed
+        others: dict[int | str, Stored] = {} if head else {_FIRST: _CLAIMED}
+        now = time.monotonic()
+        is_due = lanes > self._marked_lanes or now > self._marked_at + RENEWAL_SECONDS
+        if is_due and not is_inherited:
+            others |= dict.fromkeys(range(lanes), Mark(delivery.time, 0).stored())
+            self._marked_lanes, self._marked_at = lanes, now
+        text = delivery.token + _INHERITED if is_inherited else delivery.token
+        self._begin()
+        self._end(Stored(delivery.time, text), others)
+        return not is_inherited
+
+    def renew(self) -> None:
+        """Store the mark again, so that it does not expire while there is nothing to send."""
+        if self.stored:
+            self._begin()
+            self._end(self.stored)
+
+
+def _check(client: Client, head: Stored | None, delivery: Delivery, retention: float) -> None:
+    where = client.channel.where
+    if delivery.previous is None:
+        # Only the times can tell. A batch that is new cannot have been marked either.
+        latest = delivery.time if delivery.is_resumed else delivery.time - 1
+        for mark in [head] if head else map(client.mark_of, range(MOST_LANES)):
+            refuse_later(mark, latest, where)
+    elif head:
+        delivery.check_follows(head.text.removesuffix(_INHERITED), where)
+    elif not _needs_no_mark(client, delivery, retention):
+        raise HistoryError(
+            f"{where} has lost the mark that says which batches it has taken: the sink's consumer "
+            "groups have expired or were deleted. Look at the end of the topic to see what it has."
+        )
+
+
+def _needs_no_mark(client: Client, delivery: Delivery, retention: float) -> bool:
+    if delivery.previous:
+        # A new batch was never sent, and a mark is bound to expire after so long a pause.
+        return not delivery.is_resumed and _has_been_quiet(client, retention)
+    first = client.mark_of(_FIRST) if client.partitions() else None
+    return first == _UNSENT or (first is None and not delivery.is_resumed)
+
+
+def _has_been_quiet(client: Client, seconds: float) -> bool:
+    since = max(0, round((time.time() - seconds) * 1000))
+    places = [TopicPartition(client.channel.topic, number, since) for number in client.partitions()]
+    if not places:
+        return True
+    with client.channel.consumer(_HEAD) as consumer:
+        found = ask_group(consumer, partial(consumer.offsets_for_times, places, CALL_SECONDS))
+    return all(place.offset < 0 for place in found)

@@ -1,0 +1,97 @@
+"""Publishes a staged batch: the driver claims it, and the workers send it through their lanes."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException
+
+from dstreams.connectors.kafka.history import RENEWAL_SECONDS, Head
+from dstreams.connectors.kafka.messages import Parcel
+from dstreams.connectors.kafka.settings import Config
+from dstreams.connectors.kafka.writers import MOST_LANES, Lane, refuse_later
+from dstreams.engine.recipes import Coalesced
+from dstreams.errors import HistoryError, OutageError, ServiceError
+from dstreams.rdd.rdd import RDD
+from dstreams.streaming.sink import Delivery
+
+# librdkafka's default for batch.size, and the least that is tried.
+_REQUEST_BYTES, _LEAST_REQUEST_BYTES = 1_000_000, 256
+_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
+
+
+class _Pinned(Coalesced):
+    def home(self, index: int) -> int:
+        # In another worker, a lane would have to fence its own producer and start anew.
+        return index
+
+
+class _TooLargeError(ServiceError):
+    """The topic has refused what a producer sent at once, which may be many messages."""
+
+
+class Publisher:
+    def __init__(self, config: Config, topic: str, retention: float) -> None:
+        self._config, self._topic, self._retention = config, topic, retention
+        self._request_bytes = int(config.get("batch.size", _REQUEST_BYTES))
+        self._renewed_at: float | None = None
+
+    def publish(self, delivery: Delivery, staged: RDD) -> None:
+        lanes = staged._from(_Pinned(staged._frozen(), MOST_LANES))
+        head, are_marked = Head(self._config, self._topic, delivery), False
+        # Without a checkpoint there is no restart and no copy.
+        if delivery.token and delivery.is_durable:
+            count = lanes.getNumPartitions()
+            are_marked = head.call(lambda claimer: claimer.claim(delivery, count, self._retention))
+            self._renewed_at = time.monotonic()
+        elif self._renewed_at and time.monotonic() > self._renewed_at + RENEWAL_SECONDS:
+            self._renewed_at = time.monotonic()
+            with suppress(OutageError), head.connection() as claimer:
+                claimer.renew()
+        while True:
+            config = {**self._config, "batch.size": self._request_bytes}
+            send = partial(_send, config, self._topic, self._retention, delivery, are_marked)
+            try:
+                lanes.mapPartitionsWithIndex(send).collect()
+                return
+            except _TooLargeError:
+                # Reading the topic's limit would need a right of its own, so it is found by trial.
+                if self._request_bytes <= _LEAST_REQUEST_BYTES:
+                    raise
+                self._request_bytes //= 4
+
+
+def _send(
+    config: Config,
+    topic: str,
+    retention: float,
+    delivery: Delivery,
+    was_marked: bool,
+    index: int,
+    staged: Iterator[tuple[Any, ...]],
+) -> list[Any]:
+    parcels = map(Parcel._make, staged)
+    for first in islice(parcels, 1):
+        lane = Lane(config, topic, delivery, index)
+        with lane.connection() as writer:
+            if writer.stored is None and (was_marked or time.time() - first.staged_at > retention):
+                raise HistoryError(
+                    f"{lane.where} may have forgotten whether this batch was sent: the group "
+                    f"{lane.config['transactional.id']} has expired or was deleted. Look at the "
+                    "end of the topic to see whether it has this batch."
+                )
+            refuse_later(writer.stored, delivery.time, lane.where)
+            try:
+                writer.send(delivery.time, chain([first], parcels))
+            except KafkaException as error:
+                if error.args[0].code() in _TOO_LARGE:
+                    raise _TooLargeError(
+                        f"A message is too large for the topic {topic}. Raise the topic's "
+                        "max.message.bytes."
+                    ) from None
+                error.add_note(f"In writing to the topic {topic}.")
+                raise
+    return []

@@ -1,0 +1,76 @@
+"""A Kafka topic, written in transactions."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from dstreams.connectors.kafka.messages import Encoder, Parcel
+from dstreams.connectors.kafka.settings import Brokers, Config, checked_topic, client_config
+from dstreams.durations import Duration, milliseconds
+from dstreams.rdd.rdd import RDD
+from dstreams.streaming.sink import Delivery, Sink
+
+if TYPE_CHECKING:
+    from dstreams.connectors.kafka.publishing import Publisher
+
+_WEEK_SECONDS = 7 * 24 * 3600
+_QUEUE_BYTES = 64 << 20
+# librdkafka's default.
+_MOST_MESSAGE_BYTES = 1_000_000
+
+
+class Kafka(Sink):
+    """Sends each record as a message, exactly once for readers of committed messages.
+
+    A pair is a key and a value, a `KafkaRecord` also has headers and a timestamp, and anything
+    else is a value. Or `key` and `value` name columns, and without `value` the whole row is sent.
+    Text is sent as UTF-8, bytes and None as they are, and anything else as JSON.
+    """
+
+    takes_frames = True
+
+    def __init__(
+        self,
+        brokers: Brokers,
+        topic: str,
+        *,
+        key: str | None = None,
+        value: str | None = None,
+        columns: Sequence[str] | None = None,
+        config: Config | None = None,
+        offsetsRetention: Duration = _WEEK_SECONDS,
+    ) -> None:
+        self._config = client_config(brokers, config, "sinks.Kafka")
+        self.description = self._topic = checked_topic(topic)
+        most_bytes = int(self._config.get("message.max.bytes", _MOST_MESSAGE_BYTES))
+        # The queue of unsent messages must have room for the largest.
+        self._config.setdefault(
+            "queue.buffering.max.kbytes", max(_QUEUE_BYTES, 2 * most_bytes) >> 10
+        )
+        self._encoder = Encoder(key, value, columns, most_bytes)
+        self._retention = milliseconds(offsetsRetention, "offsetsRetention") / 1000
+        self._publisher: Publisher | None = None
+
+    def stage(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[tuple[Any, ...]]:
+        # Encoded now, so that a record that cannot be sent stops its batch before the commit.
+        # As plain tuples, so that a checkpoint names no class.
+        parcel = None
+        for parcel in self._encoder.parcels(records):
+            yield tuple(parcel)
+        if parcel and delivery and delivery.is_durable and delivery.previous == "":
+            from dstreams.connectors.kafka.history import First
+
+            First(self._config, self._topic, delivery).note_unsent()
+
+    def unstage(self, staged: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+        return Parcel(*staged).records()
+
+    def check_history(self, delivery: Delivery) -> None:
+        from dstreams.connectors.kafka.history import Inspection
+
+        Inspection(self._config, self._topic, delivery).check(delivery, self._retention)
+
+    def publish(self, delivery: Delivery, staged: RDD) -> None:
+        from dstreams.connectors.kafka.publishing import Publisher
+
+        self._publisher = self._publisher or Publisher(self._config, self._topic, self._retention)
+        self._publisher.publish(delivery, staged)

@@ -1,0 +1,213 @@
+"""Plans the ranges of offsets that each batch reads."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from dstreams.connectors.kafka.beginning import Beginning, Start
+from dstreams.connectors.kafka.fetching import Fetcher, is_newer
+from dstreams.connectors.kafka.group import Group
+from dstreams.connectors.kafka.offsets import Admin, Directory, Offsets, Place
+from dstreams.connectors.kafka.ranges import (
+    Range,
+    describe_gap,
+    describe_replacement,
+    describe_truncation,
+    report_loss,
+)
+from dstreams.connectors.kafka.reading import Reader, Shape
+from dstreams.connectors.kafka.settings import Config, checked_topic
+from dstreams.connectors.kafka.sizes import Sizes, shares
+from dstreams.rdd.rdd import RDD
+from dstreams.streaming.source import Amount, Source, SourceContext
+
+
+class KafkaSource(Source):
+    # Positions are kept by topic, so topics may be added and removed.
+    keeps_position_if_changed = True
+
+    def __init__(
+        self,
+        config: Config,
+        topics: str | Iterable[str],
+        shape: Shape,
+        start: Start,
+        skips_lost: bool,
+        most_per_partition: int | None,
+    ) -> None:
+        names = [topics] if isinstance(topics, str) else topics
+        self._topics = sorted(set(map(checked_topic, names)))
+        if not self._topics:
+            raise ValueError("The list of topics is empty. Name at least one.")
+        self.description = ",".join(self._topics)
+        self._group = Group(config) if config.get("group.id") else None
+        self._beginning = Beginning(start, self._group, config.get("auto.offset.reset", "earliest"))
+        self._directory = Directory(config)
+        self._reader = Reader(Fetcher(config), shape, skips_lost)
+        self._sizes = Sizes(self._reader.fetcher)
+        self._skips_lost = skips_lost
+        self._most_per_partition = most_per_partition
+        self._ids: dict[str, str] = {}
+        self._next: Offsets = {}
+        # The leader epoch in which each log was last seen to hold all before `_next`.
+        self._epochs: dict[Place, int] = {}
+        # Where a drain ends.
+        self._last: Offsets | None = None
+        self._is_stopped = False
+        self._lagging: list[Place] = []
+        self._left_over: Offsets = {}
+        self._ahead: Sequence[str] = ()
+
+    def start(self, surroundings: SourceContext, position: Any) -> None:
+        self._context = surroundings.context
+        for topic, (id, offsets, *epochs) in (position or {}).items():
+            self._ids[topic] = id
+            self._next.update(((topic, partition), at) for partition, at in enumerate(offsets))
+            for known in epochs:  # Format 1 has none.
+                self._epochs.update(((topic, p), epoch) for p, epoch in enumerate(known))
+        self._directory.call(self._find_partitions)
+        self._beginning.check([place for place in self._next if place[0] in self._topics])
+        self._lagging = self._places
+        # A crash may have kept the group from hearing of the last batch.
+        self._report({place: self._next[place] for place in self._places})
+        if surroundings.is_draining:
+            self._last = self._directory.call(lambda admin: admin.latest(self._places))
+
+    def plan(self, limit: Amount) -> list[Range] | None:
+        if self._is_stopped:
+            return None
+        latest = self._directory.call(self._survey)
+        self._report({})
+        waiting = {p: end - self._next[p] for p, end in latest.items() if end > self._next[p]}
+        if not waiting:
+            self._lagging, self._left_over = [], {}
+            return None
+        self._sizes.sample(self._next, waiting)
+        allowed = {p: min(n, self._most_per_partition or n) for p, n in waiting.items()}
+        most = sum(allowed.values()) * limit.bytes // self._sizes.bytes_of(allowed)
+        taken = self._divide(allowed, max(1, min(most, limit.records or most)))
+        self._left_over = {p: count - taken[p] for p, count in waiting.items() if taken[p] < count}
+        self._lagging = list(self._left_over)
+        plan = [self._range(p, taken.get(p, 0)) for p in self._places]
+        self._next.update(_ends(plan))
+        return plan
+
+    def replay(self, plan: Any) -> list[Range]:
+        # What is gone with a topic that was made anew has been reported at the start.
+        ranges = [Range(*one) for one in plan]
+        ranges = [r for r in ranges if r.topic in self._topics and r.topic_id == self._ids[r.topic]]
+        self._next.update(_ends(ranges))
+        self._epochs.update(((r.topic, r.partition), r.epoch) for r in ranges)
+        return ranges
+
+    def read(self, plan: list[Range] | None) -> RDD:
+        return self._reader.rdd(self._context, plan or [self._range(p) for p in self._places])
+
+    def position(self) -> Any:
+        position: dict[str, list[Any]] = {topic: [id, [], []] for topic, id in self._ids.items()}
+        for place, offset in sorted(self._next.items()):
+            _, offsets, epochs = position[place[0]]
+            offsets.append(offset)
+            epochs.append(self._epochs.get(place, -1))
+        return position
+
+    def measure(self, plan: list[Range]) -> Amount:
+        counts = {(one.topic, one.partition): one.end - one.start for one in plan}
+        return Amount(self._sizes.bytes_of(counts), sum(counts.values()))
+
+    def backlog(self) -> Amount:
+        return Amount(self._sizes.bytes_of(self._left_over), sum(self._left_over.values()))
+
+    def partitions(self, plan: list[Range] | None) -> list[str]:
+        return [_name(one[:2]) for one in plan or self._places]
+
+    def lagging(self) -> list[str]:
+        return list(map(_name, self._lagging))
+
+    def balance(self, ahead: Sequence[str]) -> None:
+        self._ahead = ahead
+
+    def acknowledge(self, plan: list[Range]) -> None:
+        self._report(_ends(plan))
+
+    def stop(self) -> None:
+        self._is_stopped = True
+
+    @property
+    def _places(self) -> list[Place]:
+        return sorted(p for p in self._next if p[0] in self._topics and self._beginning.includes(p))
+
+    def _divide(self, allowed: Offsets, most: int) -> Offsets:
+        others = {_name(place): place for place in allowed}
+        ahead = [others.pop(name) for name in self._ahead if name in others]
+        taken = shares({place: allowed[place] for place in others.values()}, most)
+        most -= sum(taken.values())
+        for place in ahead:
+            taken[place] = min(allowed[place], most)
+            most -= taken[place]
+        return taken
+
+    def _report(self, reached: Offsets) -> None:
+        if self._group:
+            self._group.report(reached)
+
+    def _range(self, place: Place, count: int = 0) -> Range:
+        start = self._next[place]
+        return Range(*place, start, start + count, self._ids[place[0]], self._epochs.get(place, -1))
+
+    def _find_partitions(self, admin: Admin) -> None:
+        for name, topic in admin.topics(self._topics).items():
+            places = [(name, partition) for partition in range(topic.partitions)]
+            if name not in self._ids:
+                self._next |= self._beginning.offsets(admin, places)
+            elif topic.id != self._ids[name]:
+                report_loss(
+                    f"Topic {name} is not the one that the job was reading: it has been deleted "
+                    "and created again, or this is another cluster.",
+                    self._skips_lost,
+                )
+                others = {place: at for place, at in self._next.items() if place[0] != name}
+                self._next = others | admin.earliest(places)
+                self._epochs |= dict.fromkeys(places, -1)
+            else:
+                self._next = dict.fromkeys(places, 0) | self._next
+            self._ids[name] = topic.id
+
+    def _survey(self, admin: Admin) -> Offsets:
+        """How far each partition can be read now."""
+        self._find_partitions(admin)
+        ends = admin.ends(self._places)
+        latest = {place: end.offset for place, end in ends.items()}
+        # A starting offset may lie beyond an open transaction, and still within the log.
+        ahead = [place for place, end in latest.items() if end < self._next[place]]
+        for place, end in admin.latest(ahead, with_open_transactions=True).items():
+            if end < self._next[place]:
+                report_loss(describe_truncation(*place, self._next[place], end), self._skips_lost)
+                self._next |= admin.earliest([place])
+        for place, (offset, epoch) in ends.items():
+            if self._epochs.get(place, -1) not in (-1, epoch):
+                self._check_continuity(admin, place, offset)
+            self._epochs[place] = epoch
+        behind = [place for place, end in latest.items() if end > self._next[place]]
+        for place, earliest in admin.earliest(behind).items():
+            if earliest > self._next[place]:
+                report_loss(describe_gap(*place, self._next[place], earliest), self._skips_lost)
+                self._next[place] = earliest
+        if self._last is not None:
+            return {place: min(end, self._last.get(place, 0)) for place, end in latest.items()}
+        return latest
+
+    def _check_continuity(self, admin: Admin, place: Place, readable: int) -> None:
+        """A new leader may have lacked the end of the log, and have written others in its place."""
+        low = admin.earliest([place])[place]
+        last = self._reader.fetcher.last_before(*place, low, min(readable, self._next[place]))
+        if last is not None and is_newer(last, self._epochs[place]):
+            report_loss(describe_replacement(*place, last.offset() or 0), self._skips_lost)
+            self._next[place] = low
+
+
+def _name(place: Place) -> str:
+    return f"{place[0]}/{place[1]}"
+
+
+def _ends(plan: list[Range]) -> Offsets:
+    return {(one.topic, one.partition): one.end for one in plan}

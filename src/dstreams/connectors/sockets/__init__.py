@@ -1,0 +1,1 @@
+"""Lines from a TCP server."""

@@ -1,0 +1,173 @@
+"""The statements that put rows into a table of PostgreSQL."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dstreams.connectors.sql import postgres_values as values
+from dstreams.connectors.sql.database import (
+    Block,
+    Column,
+    Target,
+    assignments,
+    has_column_rules,
+    listed,
+    on_conflict,
+    quoted,
+)
+from dstreams.connectors.stores.tables import Table
+from dstreams.errors import ServiceError
+
+if TYPE_CHECKING:
+    from psycopg import Connection
+
+_ADDITION = "coalesce({old} + {new}, {old}, {new})"
+_INCOMING, _ORDINAL = "pg_temp.dstreams_incoming", "dstreams_ordinal"
+_UTC = ("UTC", "Etc/UTC", "GMT")
+_PRECISION = re.compile(r"^(time\w*)\(\d\)")
+_ZONED, _UNZONED = "timestamp with time zone", "timestamp without time zone"
+# A domain counts as the type that it is based on.
+_COLUMNS = """
+SELECT attname, (
+    SELECT CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod)
+    ELSE format_type(atttypid, atttypmod) END FROM pg_type WHERE oid = atttypid
+), attnotnull, atthasdef OR attidentity <> ''
+FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
+"""
+_TRAITS = """
+SELECT relhastriggers OR relchecks > 0 OR relkind <> 'r', row_security_active(oid)
+FROM pg_class WHERE oid = to_regclass($1)
+"""
+
+
+class _Shape(NamedTuple):
+    """What blocks must share to be copied together."""
+
+    names: tuple[str, ...]
+    # Whether a time without an offset goes to a column of instants, in a session that is not UTC.
+    needs_utc: bool
+    # The `timestamp` columns that get text, whose offsets they would ignore.
+    unzoned: tuple[str, ...]
+
+
+class PostgresTable:
+    """The target as it is now, within a transaction."""
+
+    def __init__(self, db: "Connection[Any]", target: Target) -> None:
+        self._db, self._target, self._name = db, target, quoted(*target.path)
+        self._columns = {
+            name: Column(_PRECISION.sub(r"\1", kind), is_required, has_default)
+            for name, kind, is_required, has_default in db.execute(_COLUMNS, [self._name])
+        }
+        [(self._has_rules, self._has_policies)] = db.execute(_TRAITS, [self._name]).fetchall()
+        self._zone = db.info.parameter_status("TimeZone")
+
+    def insert(self, blocks: Iterable[Block]) -> None:
+        for shape, run in groupby(blocks, self._shape):
+            names, in_utc = shape.names, bool(shape.needs_utc or shape.unzoned)
+            has_rules = self._has_rules or self._has_policies
+            has_rules = has_rules or has_column_rules(self._target, names, self._columns)
+            # Row-level security refuses COPY. Defaults and triggers must see the session's zone.
+            is_direct = not (self._has_policies or shape.unzoned or (in_utc and has_rules))
+            if self._target.mode == "append" and is_direct:
+                self._copy(self._name, names, run, in_utc)
+                continue
+            retyped = (f", ALTER {quoted(name)} TYPE timestamptz" for name in shape.unzoned)
+            self._db.execute(
+                f"CREATE TEMPORARY TABLE {_INCOMING} AS "
+                f"SELECT {listed(names)} FROM {self._name} LIMIT 0;"
+                f"ALTER TABLE {_INCOMING} ADD {_ORDINAL} bigint GENERATED ALWAYS AS IDENTITY "
+                f"(CACHE 1000000){''.join(retyped)}"
+            )
+            self._copy(_INCOMING, names, run, in_utc)
+            for name in map(quoted, shape.unzoned):
+                self._db.execute(
+                    f"ALTER TABLE {_INCOMING} ALTER {name} TYPE timestamp "
+                    f"USING {name} AT TIME ZONE 'UTC'"
+                )
+            self._db.execute(f"{self._transfer(names, has_rules)}; DROP TABLE {_INCOMING}")
+
+    def _types(self, names: tuple[str, ...]) -> list[str]:
+        if absent := [name for name in names if name not in self._columns]:
+            raise ServiceError(f"The table {self._name} has no column {absent[0]!r}.")
+        return [self._columns[name].type for name in names]
+
+    def _shape(self, block: Block) -> _Shape:
+        names, types, _ = block
+        columns = list(zip(names, types, self._types(names), strict=True))
+        needs_utc = self._zone not in _UTC and any(
+            kind.startswith(_ZONED) and found - {None, "zoned datetime"}
+            for _, found, kind in columns
+        )
+        unzoned = (name for name, found, kind in columns if kind == _UNZONED and "text" in found)
+        return _Shape(names, needs_utc, tuple(unzoned))
+
+    def _copy(
+        self, table: str, names: tuple[str, ...], blocks: Iterator[Block], in_utc: bool
+    ) -> None:
+        def checked(block: Block) -> Any:
+            values.check_kept(block, types)
+            return block[2]
+
+        db, types = self._db, self._types(names)
+        statement = f"COPY {table} ({listed(names)}) FROM STDIN"
+        if in_utc:
+            db.execute("SET LOCAL TimeZone = 'UTC'")
+        for kind, run in groupby(map(checked, blocks), type):
+            if kind is bytes:
+                with db.cursor().copy(f"{statement} {values.AS_CSV}") as copy:
+                    for lines in run:
+                        copy.write(lines[1:-2].replace(b"]\n[", b"\n") + b"\n")
+                continue
+            with db.cursor().copy(statement) as copy:
+                for cells in run:
+                    for row in values.spelled(Table(names, cells), types).rows():
+                        copy.write_row(row)
+        if in_utc:
+            db.execute("SELECT set_config('TimeZone', $1, true)", [self._zone])
+
+    def _transfer(self, names: tuple[str, ...], has_rules: bool) -> str:
+        """The statement that moves the incoming rows into the table."""
+        target, columns = self._target, listed(names)
+        insert = f"INSERT INTO {self._name} AS stored ({columns})"
+        if target.mode == "append":
+            return (
+                f"{insert} OVERRIDING SYSTEM VALUE "
+                f"SELECT {columns} FROM {_INCOMING} ORDER BY {_ORDINAL}"
+            )
+        conflict = on_conflict(target, names, _ADDITION)
+        if not has_rules:
+            return f"{insert} SELECT {columns} FROM ({self._merged(names)}) AS merged {conflict}"
+        # ON CONFLICT treats each row as new first: it checks it, fires the triggers of an insert
+        # and takes a serial. So stored rows are updated, and only the others are inserted.
+        same = " AND ".join(f"stored.{key} = excluded.{key}" for key in map(quoted, target.key))
+        # A row that is there and was not updated is one that a trigger has held back. The lock
+        # sees a deletion that the statement's snapshot does not.
+        stored = f"SELECT FROM {self._name} AS stored WHERE {same} FOR KEY SHARE"
+        merged = f"WITH dstreams_merged AS MATERIALIZED ({self._merged(names)})"
+        rest = "dstreams_merged AS excluded WHERE"
+        if changes := assignments(target, names, _ADDITION):
+            merged += (
+                f", dstreams_updated AS (UPDATE {self._name} AS stored SET {changes} "
+                f"FROM dstreams_merged AS excluded WHERE {same} RETURNING excluded.{_ORDINAL})"
+            )
+            # A full join is never a nested loop, which the planner might pick for want of figures.
+            rest = (
+                f"(SELECT dstreams_merged.* FROM dstreams_merged FULL JOIN dstreams_updated "
+                f"USING ({_ORDINAL}) WHERE dstreams_updated.{_ORDINAL} IS NULL OFFSET 0) "
+                "AS excluded WHERE"
+            )
+        return f"{merged} {insert} SELECT {columns} FROM {rest} NOT EXISTS ({stored}) {conflict}"
+
+    def _merged(self, names: tuple[str, ...]) -> str:
+        """One row a key, since an upsert refuses two. In order, so that jobs seldom deadlock."""
+        keys = self._target.key
+        key = listed(keys)
+        if self._target.mode == "upsert":
+            return f"SELECT DISTINCT ON ({key}) * FROM {_INCOMING} ORDER BY {key}, {_ORDINAL} DESC"
+        sums = (quoted(n) if n in keys else f"sum({quoted(n)}) AS {quoted(n)}" for n in names)
+        return (
+            f"SELECT {', '.join(sums)}, min({_ORDINAL}) AS {_ORDINAL} FROM {_INCOMING} "
+            f"GROUP BY {key} ORDER BY {key}"
+        )

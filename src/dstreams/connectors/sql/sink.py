@@ -1,0 +1,153 @@
+"""Tables of SQLite and PostgreSQL."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+from dstreams.connectors.sql.column_types import declared_types, typed_columns
+from dstreams.connectors.sql.database import Database, MissingTableError, Target
+from dstreams.connectors.sql.postgres import Postgres
+from dstreams.connectors.sql.sqlite import Sqlite
+from dstreams.connectors.stores.cells import unfit
+from dstreams.connectors.stores.ordered import OrderedSink
+from dstreams.connectors.stores.tables import Table, as_tables, column_names, flattened
+from dstreams.errors import SchemaError
+from dstreams.extras import require
+from dstreams.rdd.rdd import RDD
+from dstreams.streaming.sink import Delivery, Sink, write_partition
+
+_MODES = ("append", "upsert", "increment")
+
+
+class Sql(OrderedSink):
+    """Writes each batch to a table, in a transaction that also records the batch as done.
+
+    `url` is `sqlite:///FILE` or `postgresql://USER:PASSWORD@HOST/DATABASE`. Rows are appended, or
+    with a `key` upserted; `mode="increment"` adds them to the row of their key. `columns` names the
+    values of tuples, or picks those of dicts and frames. `columns`, `schema` or `create=True` asks
+    for a missing table to be created.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        table: str | tuple[str, str],
+        *,
+        mode: str | None = None,
+        key: str | Sequence[str] | None = None,
+        columns: Sequence[str] | None = None,
+        schema: Any = None,
+        create: bool | None = None,
+    ) -> None:
+        super().__init__()
+        types = {} if schema is None else declared_types(schema)
+        self._columns = column_names(columns or list(types), "columns")
+        keys = column_names(key, "key")
+        mode = mode or ("upsert" if keys else "append")
+        if mode not in _MODES:
+            raise ValueError(f"{mode!r} is not a mode. Use one of {', '.join(_MODES)}.")
+        if mode != "append" and not keys:
+            raise ValueError(f"mode={mode!r} needs the columns that identify a row: key=[...].")
+        if self._columns and (absent := [k for k in (*keys, *types) if k not in self._columns]):
+            raise ValueError(f"{absent[0]!r} is not among the columns {list(self._columns)}.")
+        self._database = _database_at(url)
+        path = self._database.path_of(table) if isinstance(table, str) else tuple(table)
+        if not (path and all(isinstance(part, str) and part and "\0" not in part for part in path)):
+            raise ValueError(f"{table!r} cannot be the name of a table.")
+        self._creates = bool(self._columns) if create is None else create
+        self.folder = self._database.folder
+        self._target = Target(path, mode, keys, types)
+        self.description = f"{'.'.join(path)} in {self._database.name}"
+
+    def encode(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[Any]:
+        target, names = self._target, self._columns
+        for table in as_tables(records, self._columns):
+            names = names or table.names
+            table, types = typed_columns(_reordered(table, names))
+            for index in table.indexes(target.key):
+                if None in types[index] and None in table.column(index):
+                    raise unfit(None, "a key cannot be null", names[index])
+            # Equal values of different types, or equal decimals, may be different keys as text.
+            kinds = [types[index] for index in table.indexes(target.key)]
+            if target.mode == "upsert" and all(len(k) == 1 and k != {"decimal"} for k in kinds):
+                table = _last_of_each_key(table, target.key)
+            elif target.mode == "increment":
+                self._check_amounts(table, types)
+            yield names, types, self._database.encode(table, types)
+
+    def check_history(self, delivery: Delivery) -> None:
+        self._database.mark(self._target, delivery).check_chain(delivery, self._database.name)
+
+    def publish(self, delivery: Delivery, staged: RDD) -> None:
+        is_parallel = self._database.writes_in_parallel(self._target)
+        writers = staged if is_parallel else staged.coalesce(1)
+        if writers.mapPartitionsWithIndex(partial(self._write_or_miss, delivery)).collect():
+            staged.coalesce(1).foreachPartition(partial(self._database.create, self._target))
+            Sink.publish(self, delivery, writers)
+
+    def _write_or_miss(self, delivery: Delivery, index: int, blocks: Iterator[Any]) -> list[int]:
+        """Return the partition if its table is yet to be created, which is no failure of a task."""
+        try:
+            return write_partition(self, delivery, index, blocks)
+        except MissingTableError:
+            if not self._creates:
+                raise
+            return [index]
+
+    def write(self, delivery: Delivery, records: Iterator[Any]) -> None:
+        self._database.write(self._target, delivery, records)
+
+    def unstage(self, staged: Any) -> Iterator[dict[str, Any]]:
+        names, _, payload = staged
+        return Table(names, self._database.decode(payload)).dicts()
+
+    def _check_amounts(self, table: Table, types: list[set[str | None]]) -> None:
+        for name, found in zip(table.names, types, strict=True):
+            if name not in self._target.key and (odd := found - {None, *self._database.addable}):
+                raise SchemaError(
+                    f"Column {name!r} holds {min(map(str, odd))} values, which mode='increment' "
+                    "cannot add. Make them int or float, or make the column part of the key."
+                )
+
+
+def _database_at(url: str) -> Database[Any]:
+    scheme, _, rest = str(url).partition("://")
+    if scheme == "sqlite":
+        return Sqlite(rest)
+    # SQLAlchemy's URLs name a driver after a plus.
+    if scheme.partition("+")[0] in ("postgres", "postgresql"):
+        require("psycopg", "postgres", "sinks.Sql on PostgreSQL")
+        return Postgres(f"postgresql://{rest}")
+    # No more is shown, since other kinds of URL keep their passwords in other places.
+    shown = f"{scheme}://..." if rest and re.fullmatch(r"[\w+:]+", scheme) else "This"
+    raise ValueError(
+        f"{shown} is not the URL of a database that sinks.Sql knows. Use sqlite:///FILE or "
+        "postgresql://USER:PASSWORD@HOST/DATABASE."
+    )
+
+
+def _reordered(table: Table, names: tuple[str, ...]) -> Table:
+    if table.names == names:
+        return table
+    if odd := set(table.names).symmetric_difference(names):
+        raise SchemaError(
+            f"Only some records have {sorted(odd)}. Give all the same names, with None for a "
+            "null, or give the sink columns=[...]."
+        )
+    rows = map(itemgetter(*table.indexes(names)), table.rows())
+    return Table(names, flattened(rows))
+
+
+def _last_of_each_key(table: Table, key: Sequence[str]) -> Table:
+    """Only saves the database work: `mapWithState` gives a record for each value of a key."""
+    parts = [table.column(index) for index in table.indexes(key)]
+    keys = parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
+    try:
+        if len(set(keys)) == len(keys):
+            return table
+    except TypeError:  # A list or a dict, which only the database can compare.
+        return table
+    latest = dict(zip(keys, table.rows(), strict=True))
+    return table._replace(cells=flattened(latest.values()))

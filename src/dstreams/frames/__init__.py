@@ -1,0 +1,1 @@
+"""Schemas, keys and plans of Polars frames."""

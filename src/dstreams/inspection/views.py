@@ -1,0 +1,204 @@
+"""What each kind of operator stores, as keys and values that mean something to a person."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from itertools import chain
+from typing import Any
+
+from dstreams.checkpoint.manifest import Entry, PartEntry
+from dstreams.inspection.layouts import (
+    Aggregation,
+    Convert,
+    key_of_duplicates,
+    sides_of_join,
+)
+from dstreams.inspection.standins import Loader
+from dstreams.inspection.tables import StoredTable
+from dstreams.operators.event_time.times import Mark
+from dstreams.state.timers import EVENT_CLOCK
+
+# Columns of equal length. The first two are "key" and "value".
+Chunk = dict[str, Sequence[Any]]
+
+moment: Callable[[int], Any] = functools.lru_cache(4096)(Mark(form="aware").known)
+
+
+def batch_moment(milliseconds: int) -> datetime:
+    time: datetime = moment(1000 * milliseconds)
+    return time
+
+
+def _chunk(pairs: Iterable[tuple[Any, Any]]) -> Chunk:
+    listed = list(pairs)
+    return {"key": [key for key, _ in listed], "value": [value for _, value in listed]}
+
+
+class View:
+    """The state of `mapWithState` and `updateStateByKey`, and the base of the others."""
+
+    # Whether a key may have several values, such as one for each open window.
+    repeats_keys = False
+    needs_times = False
+
+    def __init__(self, entry: Entry, loader: Loader) -> None:
+        self._notes = entry.notes
+        self._loader = loader
+
+    @property
+    def is_indexed(self) -> bool:
+        """Whether the table holds each key as it is shown, so that a look-up needs only `value`."""
+        return not (self.repeats_keys or self.needs_times or self._key)
+
+    @property
+    def _key(self) -> Convert | None:
+        return None
+
+    def value(self, stored: Any) -> Any:
+        return self._loader.thaw(stored)
+
+    def of_notes(self) -> Iterator[Chunk]:
+        return iter(())
+
+    def of_pane(self, part: PartEntry, entries: Iterable[bytes]) -> Chunk:
+        raise NotImplementedError
+
+    def of_table(self, part: PartEntry, table: StoredTable) -> Chunk:
+        chunk = self._contents(part, table)
+        return {**chunk, "key": list(map(self._key, chunk["key"]))} if self._key else chunk
+
+    def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
+        return {"key": list(table.stored), "value": list(map(self.value, table.stored.values()))}
+
+
+class _Mapped(View):
+    def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
+        chunk = super()._contents(part, table)
+        if table.timers:
+            # A key may have a timer and no value.
+            bare = [key for key in table.timers if key not in table.stored]
+            chunk = {"key": [*chunk["key"], *bare], "value": [*chunk["value"], *[None] * len(bare)]}
+        if table.stamps:
+            stamps = map(table.stamps.get, chunk["key"])
+            chunk["last_record"] = [None if s is None else moment(1000 * s) for s in stamps]
+        if table.timers:
+            chunk["timers"] = [_timers(table.timers.get(key, ())) for key in chunk["key"]]
+        return chunk
+
+
+def _timers(timers: Iterable[tuple[int, int, str | None]]) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "time": moment(time), "clock": "event" if clock == EVENT_CLOCK else "batch"}
+        for time, clock, name in timers
+    ]
+
+
+class _Aggregated(View):
+    @functools.cached_property
+    def _layout(self) -> Aggregation:
+        return Aggregation(self._notes)
+
+    @property
+    def _key(self) -> Convert | None:
+        return self._layout.key
+
+    def value(self, stored: Any) -> Any:
+        layout, parts = self._layout, self._loader.thaw(stored)
+        if layout.of_rows:
+            return layout.results(self._loader.thaw(parts))
+        return layout.results([parts] if layout.width == 1 else parts)
+
+
+class _EventWindows(_Aggregated):
+    repeats_keys = True
+
+    def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
+        return _chunk(
+            (key, {"start": moment(start), "end": moment(end), **results})
+            for key, start, end, results in self._spans(table)
+        )
+
+    def _spans(self, table: StoredTable) -> Iterator[tuple[Any, int, int, dict[str, Any]]]:
+        layout, thaw = self._layout, self._loader.thaw
+        if layout.pane:
+            for (key, start), stored in table.stored.items():
+                yield key, start, start + layout.pane, self.value(stored)
+            return
+        width = 2 + (1 if layout.of_rows else layout.width)
+        for key, stored in table.stored.items():
+            flat = thaw(stored)
+            for start, end, *parts in (flat[at : at + width] for at in range(0, len(flat), width)):
+                yield key, start, end, layout.results(thaw(parts[0]) if layout.of_rows else parts)
+
+
+class _Duplicates(View):
+    needs_times = True
+
+    @functools.cached_property
+    def _key(self) -> Convert | None:
+        return key_of_duplicates(self._notes)
+
+    def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
+        return _chunk((key, moment(table.stamps[key])) for key in table.stored)
+
+
+class _Join(View):
+    repeats_keys = True
+
+    @functools.cached_property
+    def _key(self) -> Convert | None:
+        return sides_of_join(self._notes)[0]
+
+    def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
+        names, records = ("left", "right"), sides_of_join(self._notes)[1]
+        return _chunk(
+            (key, {"side": names[side], "time": moment(time), "record": records[side](record)})
+            for (key, side, _), stored in table.stored.items()
+            for time, _, record in self._loader.thaw(stored)
+        )
+
+
+class _Window(View):
+    repeats_keys = True
+
+    def of_pane(self, part: PartEntry, entries: Iterable[bytes]) -> Chunk:
+        records = chain.from_iterable(map(self._loader.loads, entries))
+        return self._described("pane", part, map(_as_pair, records))
+
+    def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
+        pairs = ((key, self.value(stored)) for key, stored in table.stored.items())
+        return self._described("total", part, pairs)
+
+    def _described(self, role: str, part: PartEntry, pairs: Iterable[Any]) -> Chunk:
+        time = batch_moment(part.time)
+        return _chunk((key, {"part": role, "time": time, "value": value}) for key, value in pairs)
+
+
+def _as_pair(record: Any) -> tuple[Any, Any]:
+    with contextlib.suppress(TypeError):
+        if type(record) is tuple and len(record) == 2:
+            hash(record[0])
+            return record
+    return None, record
+
+
+class _Watermark(View):
+    is_indexed = False
+
+    def of_notes(self) -> Iterator[Chunk]:
+        times = [(name, moment(self._notes[name])) for name in ("watermark", "newest")]
+        yield _chunk([*times, ("late", self._notes["late"])])
+
+
+VIEWS: dict[str, type[View]] = {
+    "mapWithState": _Mapped,
+    "updateStateByKey": View,
+    "runningAggregate": _Aggregated,
+    "windowAggregate": _EventWindows,
+    "dropDuplicates": _Duplicates,
+    "joinWithin": _Join,
+    "window": _Window,
+    "reducedWindow": _Window,
+    "withWatermark": _Watermark,
+}

@@ -1,0 +1,112 @@
+"""What a call of a captured value comes to."""
+
+import _operator as operator
+import functools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from dstreams.lifting import captures
+from dstreams.lifting.captures import of_part
+from dstreams.lifting.form import Call, Guard, Node, Stop, Unliftable
+from dstreams.lifting.plain import is_constant, namedtuple_fields
+from dstreams.lifting.trace import PathEnds, Trace, check_names
+from dstreams.lifting.vocabulary import (
+    BINARY,
+    FUNCTIONS,
+    UNARY,
+    decodes_as_usual,
+    is_json_loads,
+    is_original,
+)
+
+Named = dict[str, Node]
+# Runs the bytecode of a captured function.
+Interpret = Callable[[Node, Sequence[Node], Named], Node]
+
+_SYMBOLS = {(f, n): s for n, table in ((1, UNARY), (2, BINARY)) for s, f in table.items()}
+
+
+def call(
+    trace: Trace, interpret: Interpret, callee: Node, args: Sequence[Node], named: Named
+) -> Node:
+    if callee.op != "captured":
+        raise Unliftable("calls something that it has computed")
+    function, name = trace.value_of(callee), trace.name_of(callee)
+    kind = type(function)
+
+    def part(*key: Any) -> Node:
+        return trace.capture(callee, of_part, key, name)
+
+    if kind is types.MethodType:
+        return call(trace, interpret, part("__func__"), [part("__self__"), *args], named)
+    if kind is functools.partial:
+        check_names(*function.keywords)
+        given = [part("args", index) for index in range(len(function.args))]
+        preset = {key: part("keywords", key) for key in function.keywords}
+        return call(trace, interpret, part("func"), [*given, *args], preset | named)
+    if kind in captures.GETTERS and len(args) == 1 and not named:
+        return _getter(trace, function, args[0])
+    if issubclass(kind, types.BuiltinFunctionType) and captures.is_bound(function):
+        return method(trace, part("__self__"), function.__name__, args, named)
+    if kind is types.MethodDescriptorType and function.__objclass__ is str and args:
+        trace.guard(args[0], Guard.TEXT)
+        return method(trace, args[0], function.__name__, args[1:], named)
+    if is_original(function) and (known := _standard(trace, callee, args, named)):
+        return known
+    if isinstance(function, type) and (made := _instance(trace, callee, args, named)):
+        return made
+    if kind is types.FunctionType:
+        return interpret(callee, args, named)
+    raise Unliftable(f"calls `{name}`, which is not known to be pure")
+
+
+def method(trace: Trace, owner: Node, name: str, args: Sequence[Node], named: Named) -> Node:
+    return trace.method(owner, Call(name, tuple(named)), *args, *named.values())
+
+
+def _standard(trace: Trace, callee: Node, args: Sequence[Node], named: Named) -> Node | None:
+    function = trace.value_of(callee)
+    if not named:
+        if symbol := _SYMBOLS.get((function, len(args))):
+            return trace.binary(symbol, *args) if args[1:] else trace.unary(symbol, *args)
+        if function is operator.getitem and len(args) == 2:
+            return trace.getitem(*args)
+        if function is len and len(args) == 1:
+            return trace.length(*args)
+        if function is bool and len(args) == 1:
+            return trace.node("call", trace.container(*args), detail=Call(bool), plain=True)
+        if is_json_loads(function) and len(args) == 1:
+            if not trace.assume(callee, decodes_as_usual):
+                raise Unliftable("calls `json.loads`, whose decoder has been changed")
+            return trace.evaluate("json", *args)
+    if function in FUNCTIONS:
+        arguments = map(trace.plain, (*args, *named.values()))
+        return trace.evaluate("call", *arguments, detail=Call(function, tuple(named)))
+    if is_json_loads(function):
+        raise Unliftable("gives options to `json.loads`")
+    return None
+
+
+def _instance(trace: Trace, callee: Node, args: Sequence[Node], named: Named) -> Node | None:
+    cls = trace.value_of(callee)
+    if issubclass(cls, BaseException):
+        raise PathEnds(Stop.RAISE)
+    fields = namedtuple_fields(cls)
+    if fields and len(args) <= len(fields) and set(named) == set(fields[len(args) :]):
+        rest = (named[field] for field in fields[len(args) :])
+        return trace.node("named", callee, *args, *rest, detail=fields)
+    return None
+
+
+def _getter(trace: Trace, getter: Any, owner: Node) -> Node:
+    build, settings = getter.__reduce__()
+    if build not in captures.GETTERS or not is_constant(settings):
+        raise Unliftable(f"is {getter!r}, whose arguments are not simple")
+    if build is operator.methodcaller:
+        return method(trace, owner, settings[0], list(map(trace.const, settings[1:])), {})
+    if build is operator.itemgetter:
+        found = [trace.getitem(owner, trace.const(key)) for key in settings]
+    else:
+        found = [functools.reduce(trace.attribute, path.split("."), owner) for path in settings]
+    return trace.node("tuple", *found) if found[1:] else found[0]

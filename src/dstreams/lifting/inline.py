@@ -1,0 +1,223 @@
+"""The Python back end: writes a tree as one loop, with no call of the user's functions in it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, repeat
+from typing import Any
+
+from dstreams.lifting import captures, json_fields, plain
+from dstreams.lifting.expressions import Constants, source_of
+from dstreams.lifting.form import (
+    GUARDS,
+    VARIABLES,
+    Block,
+    Branch,
+    Combine,
+    Each,
+    Ending,
+    Enter,
+    Guard,
+    Node,
+    Result,
+    Stop,
+)
+from dstreams.lifting.translation import Translation
+
+# A generator like those of `loops`. When it gives up, the rest of that stretch falls back.
+Loop = Callable[..., Iterator[Any]]
+
+# A record that falls back adds to a debt, and every record pays off one.
+_MOST_UNPAID_RECORDS = 256
+
+# A value of any but the usual classes takes a call to check, which adds to the debt as well.
+_UNUSUAL = " and ((debt := debt + check_debt) > most_debt or not is_small_and_plain({0}%s))"
+_GUARD_FAILS = {
+    Guard.PLAIN: "type({0}) not in scalars" + _UNUSUAL % "",
+    Guard.IMMUTABLE: "type({0}) not in scalars" + _UNUSUAL % ", False",
+    Guard.SEARCHABLE: "type({0}) not in searchable" + _UNUSUAL % "",
+    Guard.CONTAINER: "type({0}) not in containers and not is_container(containers, {0})",
+    Guard.TEXT: "type({0}) is not str",
+}
+
+_LOOP = """
+def loop(stretches, fall_back, slots, tally, table, is_full, give_up, {constants}):
+ containers, get, debt, items = set(containers), table.get, 0, None
+ {opening}
+ {reset}
+ for chunk, remaining, stretch in stretches:
+  line_type = bytes if getattr(chunk, "gives_bytes", False) else str
+  for record in stretch:
+   if debt: debt -= 1
+   try:
+{body}
+   except Exception: pass
+   if items is None:
+    yield from fall_back(0, (chunk, remaining, iter((record,))))
+   else:
+    rest, items = chain((item,), items), None
+    if item_keys: rest = zip(repeat(*item_keys), rest)
+    yield from fall_back(item_step, (chunk, remaining, rest))
+   debt += {debt}
+   if debt > most_debt:
+    give_up()
+    yield from fall_back(0, (chunk, remaining, stretch))
+  {tally}
+  {reset}
+  {pause}
+"""
+
+
+def write_loop(translation: Translation, debt: int, is_counted: bool) -> Loop:
+    """With `is_counted`, the loop tells `tally` how many records have reached each step."""
+    writer = _Writer(translation, is_counted)
+    writer.block(translation.tree, [], ())
+    writer.constants.values.update(check_debt=debt // 8, most_debt=_MOST_UNPAID_RECORDS * debt)
+    counters = [f"seen{step}" for step in range(translation.steps)]
+    is_combining = any(isinstance(block.ending, Combine) for block in translation.tree.blocks())
+    source = _LOOP.format(
+        # As locals, which are quicker to read.
+        constants=", ".join(f"{name}={name}" for name in writer.constants.values),
+        opening="; ".join(writer.opening),
+        body="\n".join(writer.lines),
+        debt=debt,
+        tally=f"tally({', '.join(counters)})" if is_counted else "",
+        reset=" = ".join([*counters, "0"]) if is_counted else "",
+        pause="if is_full(): yield" if is_combining else "",
+    )
+    scope = dict(writer.constants.values)
+    exec(compile(source, "<dstreams lifted loop>", "exec"), scope)
+    loop: Loop = scope["loop"]
+    return loop
+
+
+def _is_container(known: set[type], value: Any) -> bool:
+    if plain.is_container_class(type(value)):
+        known.add(type(value))
+    return type(value) in known or plain.is_small_and_plain(value)
+
+
+def _is_readable(name: str, known: set[type], value: Any) -> bool:
+    if plain.is_readable(type(value), name):
+        known.add(type(value))
+    return type(value) in known
+
+
+class _Writer:
+    def __init__(self, translation: Translation, is_counted: bool) -> None:
+        self._lookups = translation.captures.lookups
+        self._json = json_fields.JsonUses(translation.tree)
+        self._is_counted = is_counted
+        self.constants = Constants(
+            **{f.__name__: f for f in (type, len, str, chain, repeat, plain.is_small_and_plain)},
+            searchable=plain.SEARCHABLE,
+            is_container=_is_container,
+            scalars=plain.SCALARS,
+            containers=plain.CONTAINERS,
+            missing=json_fields.MISSING,
+            Unsure=Exception,
+        )
+        self.opening: dict[str, None] = {}
+        self.lines: list[str] = []
+        self._indent = 4
+        # The nodes that have been evaluated on the way here.
+        self._evaluated: set[int] = set()
+
+    def block(self, block: Block, entered: list[int], storing: tuple[str, ...]) -> None:
+        """`entered` are the steps yet to count the record, and `storing` the lines for a result."""
+        indent, evaluated, entered = self._indent, set(self._evaluated), list(entered)
+        for statement in block.statements:
+            if isinstance(statement, Enter):
+                entered.append(statement.step)
+            elif isinstance(statement, Each):
+                self._open_loop(statement, entered)
+                entered = []
+            else:
+                self._name(statement)
+        self._ending(block.ending, entered, storing)
+        self._evaluated = evaluated
+        if self._indent != indent:
+            self._indent = indent
+            self._write("items = None", "continue")
+
+    def _write(self, *lines: str) -> None:
+        self.lines += (" " * self._indent + line for line in lines)
+
+    def _open_loop(self, each: Each, entered: list[int]) -> None:
+        keys = f"({self._name(each.key)},)" if each.key else "()"
+        items = self._name(each.items)
+        self._write(f"item_keys = {keys}", f"item_step = {each.step}", f"items = iter({items})")
+        self._write(*self._counting(entered), "for item in items:")
+        self._indent += 1
+
+    def _ending(self, ending: Ending, entered: list[int], storing: tuple[str, ...]) -> None:
+        match ending:
+            case Branch(condition, yes, no):
+                self._nested(f"if {self._name(condition)}:", yes, entered, storing)
+                self.block(no, entered, storing)
+            case Combine(key, _, first, later):
+                store = f"table[{self._name(key)}] = {{}}"
+                self._write(f"held = get({self._name(key)}, missing)")
+                self._nested("if held is not missing:", later, entered, (store,))
+                self.block(first, entered, (store, "if not len(table) & 255 and is_full(): yield"))
+            case Result(value):
+                lines = [line.format(self._name(value)) for line in storing or ["yield {}"]]
+                self._write(*self._counting(entered), *lines, "continue")
+            case Stop.DROP:
+                self._write(*self._counting(entered), "continue")
+            case Stop.RAISE:
+                self._write("raise Unsure")
+
+    def _nested(
+        self, head: str, block: Block, entered: list[int], storing: tuple[str, ...]
+    ) -> None:
+        self._write(head)
+        self._indent += 1
+        self.block(block, entered, storing)
+        self._indent -= 1
+
+    def _counting(self, steps: list[int]) -> list[str]:
+        return [f"seen{step} += 1" for step in steps if self._is_counted]
+
+    def _name(self, node: Node) -> str:
+        """The variable that has the node's value, after writing the lines that compute it."""
+        if node.op in VARIABLES:
+            return node.op
+        if node.op == "const":
+            return self.constants.name(node.detail)
+        if node.op == "captured":
+            return self._slot(node.detail)
+        if node.op == "given":
+            return self._name(node.args[0])
+        if node.op == "part":
+            return f"{self._name(node.args[0])}_{node.detail}"
+        name = f"v{node.number}"
+        if node.number not in self._evaluated:
+            self._write(*self._evaluation(node, name, list(map(self._name, node.args))))
+            self._evaluated.add(node.number)
+        return name
+
+    def _slot(self, slot: int) -> str:
+        self.opening[f"c{slot}, holder{slot} = slots[{slot}]"] = None
+        return f"c{slot}"
+
+    def _evaluation(self, node: Node, name: str, args: list[str]) -> list[str]:
+        if node.op in GUARDS:
+            return [f"if {self._failure(node, args)}: raise Unsure"]
+        if node.op == "unpack":
+            return [f"[{', '.join(f'{name}_{i}' for i in range(node.detail))}] = {args[0]}"]
+        return self._json.lines(node, name, args, self.constants) or [
+            f"{name} = {source_of(node, args, self.constants)}"
+        ]
+
+    def _failure(self, guard: Node, args: list[str]) -> str:
+        if guard.op == "guard":
+            return _GUARD_FAILS[guard.detail].format(*args)
+        if guard.op == "readable":
+            known = f"readable{len(self.lines)}"
+            self.opening[f"{known} = set()"] = None
+            learn = self.constants.name(partial(_is_readable, guard.detail))
+            return f"type({args[0]}) not in {known} and not {learn}({known}, {args[0]})"
+        slot, lookup = guard.detail, self._lookups[guard.detail]
+        is_cell = lookup.find is captures.of_cell
+        held = ".cell_contents" if is_cell else f"[{self.constants.name(lookup.key)}]"
+        return f"{self._slot(slot)} is not holder{slot}{held}"

@@ -1,0 +1,210 @@
+"""The operations that Polars does exactly as Python does, and the cases in which that holds.
+
+Each returns None for any other case, which Python then computes.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from dstreams.lifting.columns import (
+    INTEGER_LIMIT,
+    Column,
+    Pieces,
+    Same,
+    checked,
+    magnitude,
+    series_of,
+    type_of,
+)
+from dstreams.lifting.form import Node
+from dstreams.lifting.vocabulary import BINARY
+
+WHITESPACE = (
+    " \t\n\v\f\r\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007"
+    "\u2008\u2009\u200a\u2028\u2029\u202f\u205f\u3000"
+)
+_FIRST_BYTES = frozenset(space.encode()[0] for space in WHITESPACE[1:])
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_COMPARISONS = frozenset({"<", "<=", "==", "!=", ">", ">="})
+_EXACT_AS_FLOAT = 1 << 53
+_MOST_DIGITS = 18
+_MOST_SPLITS = 64
+
+
+def compute(node: Node, args: Sequence[Column], length: int) -> Column | None:
+    """At least one argument differs between the records."""
+    first, fixed = args[0], [arg.value for arg in args[1:] if isinstance(arg, Same)]
+    is_rest_fixed = len(fixed) == len(args) - 1
+    if node.op == "operator":
+        return (
+            _binary(node.detail, first, args[1], length) if args[1:] else _unary(node.detail, first)
+        )
+    if node.op == "concat":
+        return _joined(args, length)
+    if not is_rest_fixed or (node.op in ("call", "method") and node.detail.keywords):
+        return None
+    if isinstance(first, Pieces):
+        if node.op == "getitem" and type(fixed[0]) is int and abs(fixed[0]) < 1 << 31:
+            return first.piece(fixed[0])
+        return first.lengths() if node.op == "call" and node.detail.target is len else None
+    if not isinstance(first, pl.Series):
+        return None
+    if node.op == "call":
+        return _conversion(node.detail.target, first, fixed)
+    if type_of(first) is not str:
+        return None
+    if node.op == "method":
+        return _text_method(node.detail.target, first, fixed)
+    return _text_slice(first, *fixed) if node.op == "slice" else None
+
+
+def truth(column: Column) -> pl.Series | None:
+    if isinstance(column, Pieces):
+        return column.lengths() > 0
+    if not isinstance(column, pl.Series):
+        return None
+    return column if column.dtype == pl.Boolean else column != ("" if type_of(column) is str else 0)
+
+
+def _unary(symbol: str, operand: Column) -> Column | None:
+    is_true = truth(operand) if symbol == "not" else None
+    return None if is_true is None else ~is_true
+
+
+def _binary(symbol: str, left: Any, right: Any, length: int) -> Column | None:
+    kinds = type_of(left), type_of(right)
+    if symbol == "is":
+        is_typed = isinstance(left, Pieces) or kinds[0] in (str, int, float)
+        return Same(False) if is_typed else None
+    if kinds == (str, str):
+        if symbol == "in" and isinstance(left, Same) and _are_texts([left.value]):
+            found: pl.Series = right.str.contains(left.value, literal=True)
+            return found
+        if symbol == "+":
+            return _joined([left, right], length)
+        is_exact = symbol in _COMPARISONS
+    elif kinds == (int, int) and symbol != "/":
+        is_exact = _fits(symbol, left, right)
+    elif {*kinds} <= {int, float} and (symbol in _COMPARISONS or symbol in ("+", "-", "*", "/")):
+        integers = (side for side in (left, right) if type_of(side) is int)
+        # Polars divides by a single value by multiplying with its inverse, which rounds twice.
+        is_exact = length > 1 and all(magnitude(side) <= _EXACT_AS_FLOAT for side in integers)
+        if is_exact:
+            left, right = (series_of(side, length).cast(pl.Float64) for side in (left, right))
+    else:
+        return None
+    if not is_exact:
+        return None
+    is_short = symbol != "/"
+    left, right = (series_of(side, 1 if is_short else length) for side in (left, right))
+    return checked(BINARY[symbol](left, right))
+
+
+def _fits(symbol: str, left: Any, right: Any) -> bool:
+    """Division by zero gives a null, which is refused afterwards."""
+    sizes = magnitude(left), magnitude(right)
+    if symbol in ("+", "-"):
+        return sum(sizes) < INTEGER_LIMIT
+    if symbol == "*":
+        return max(*sizes, sizes[0] * sizes[1]) < INTEGER_LIMIT
+    return max(sizes) < INTEGER_LIMIT and (symbol in _COMPARISONS or symbol in ("//", "%"))
+
+
+def _joined(texts: Sequence[Column], length: int) -> Column | None:
+    if any(type_of(text) is not str for text in texts):
+        return None
+    parts = (pl.lit(series_of(text, length)) for text in texts)
+    return pl.select(pl.concat_str(parts)).to_series()
+
+
+def _conversion(function: Any, values: pl.Series, more: list[Any]) -> Column | None:
+    kind = type_of(values)
+    if function is format and more == [""]:
+        function, more = str, []
+    if more:
+        return None
+    if function is kind:
+        return values
+    if function is bool:
+        return truth(values)
+    if function is len and kind is str:
+        return values.str.len_chars().cast(pl.Int64)
+    if function is abs and kind in (int, float):
+        return values.abs()
+    if function is str and kind is int:
+        return values.cast(pl.String)
+    if function is float and kind is int and magnitude(values) <= _EXACT_AS_FLOAT:
+        return values.cast(pl.Float64)
+    if kind is str and (function is float or (function is int and _are_short(values))):
+        # Polars reads a part of what Python does. Padding and underscores are left to Python.
+        numbers = values.cast(pl.Int64 if function is int else pl.Float64, strict=False)
+        return None if numbers.has_nulls() else checked(numbers)
+    return None
+
+
+def _are_short(numerals: pl.Series) -> bool:
+    return (numerals.str.len_bytes() <= _MOST_DIGITS).all()
+
+
+def _text_method(name: str, texts: pl.Series, args: list[Any]) -> Column | None:
+    if name == "split":
+        return _split(texts, *args) if len(args) <= 2 else None
+    if not _are_texts(args):
+        return None
+    strings = texts.str
+    match name, args:
+        case ("strip" | "lstrip" | "rstrip", [] | [_]):
+            side = {"strip": "", "lstrip": "_start", "rstrip": "_end"}[name]
+            stripped: pl.Series = getattr(strings, f"strip_chars{side}")(*args or [WHITESPACE])
+            return stripped
+        case "startswith", [prefix]:
+            return strings.starts_with(prefix)
+        case "endswith", [suffix]:
+            return strings.ends_with(suffix)
+        case "replace", [old, new]:
+            return strings.replace_all(old, new, literal=True)
+        # The two may have different versions of Unicode.
+        case ("lower" | "upper", []) if (strings.len_bytes() == strings.len_chars()).all():
+            return strings.to_lowercase() if name == "lower" else strings.to_uppercase()
+    return None
+
+
+def _are_texts(args: list[Any]) -> bool:
+    """Half a surrogate pair would not get into Polars as it is."""
+    return all(type(arg) is str and arg and not _SURROGATE.search(arg) for arg in args)
+
+
+def _split(texts: pl.Series, separator: Any = None, most: Any = -1) -> Column | None:
+    if type(most) is not int or most > _MOST_SPLITS:
+        return None
+    if separator is None:
+        return _words(texts, most)
+    if not _are_texts([separator]):
+        return None
+    return Pieces(texts.str.split(separator) if most < 0 else texts.str.splitn(separator, most + 1))
+
+
+def _words(texts: pl.Series, most: int) -> Column | None:
+    """Splitting at spaces is much quicker, and the same if words have one between them."""
+    joined = texts.str.join(" ")
+    data: bytes = joined.cast(pl.Binary).item()
+    # A search for one byte is many times as quick as any other.
+    first_bytes = {byte for byte in _FIRST_BYTES if byte in data}
+    suspects = [space for space in WHITESPACE[1:] if space.encode()[0] in first_bytes]
+    has_odd_ends = data[:1] in b" " or data[-1:] == b" "
+    if not (has_odd_ends or joined.str.contains("|".join(["  ", *suspects])).item()):
+        return _split(texts, " ", most)
+    return Pieces(texts.str.extract_all(f"[^{WHITESPACE}]+")) if most < 0 else None
+
+
+def _text_slice(texts: pl.Series, start: Any, stop: Any, step: Any) -> Column | None:
+    bounds = [bound for bound in (start, stop) if bound is not None]
+    if step is not None or not all(type(b) is int and abs(b) < 1 << 31 for b in bounds):
+        return None
+    if (start or 0) >= 0:
+        # A negative count leaves that many out at the end.
+        return (texts if stop is None else texts.str.head(stop)).str.slice(start or 0)
+    return texts.str.tail(-start) if stop is None else None

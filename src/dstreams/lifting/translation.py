@@ -1,0 +1,137 @@
+"""Translates the longest run of steps that it can, from the first, into one tree."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from dstreams.lifting import captures, interpreter
+from dstreams.lifting.bytecode import IS_KNOWN_PYTHON
+from dstreams.lifting.captures import Captures
+from dstreams.lifting.form import (
+    Block,
+    Branch,
+    Combine,
+    Each,
+    Enter,
+    Node,
+    Result,
+    Stop,
+    Unliftable,
+)
+from dstreams.lifting.trace import PathEnds, Slots, Trace, Undecided
+from dstreams.pipeline import steps as kinds
+
+_MOST_FORKS = 200
+# Python's compiler allows 100 levels of indentation.
+_DEEPEST_FORK = 40
+
+
+class Translation(NamedTuple):
+    # How many of the steps the tree stands for.
+    steps: int
+    tree: Block
+    captures: Captures
+    # The most calls of Python functions that a path does without.
+    calls: int
+    # Why the next step is not lifted, if there is one.
+    refusal: Unliftable | None
+
+
+def translate(steps: Sequence[Any]) -> Translation:
+    """The last of the steps may be a combiner."""
+    slots, count, refusal = Slots(steps), len(steps), None
+    if not IS_KNOWN_PYTHON:
+        count, refusal = 0, Unliftable("cannot be read on this version of Python")
+    while True:
+        explorer = _Explorer(steps[:count], slots)
+        try:
+            tree = explorer.explore([], 0)
+        except Unliftable as error:
+            count, refusal = explorer.step, Unliftable(str(error))
+            refusal.place = error.place
+        except Exception as error:
+            # Such as a broadcast that cannot be loaded, which no record may ever need.
+            count, refusal = explorer.step, Unliftable(f"cannot be read ({type(error).__name__})")
+        else:
+            return Translation(count, tree, slots.captures, explorer.calls, refusal)
+
+
+class _Explorer:
+    """Finds the paths by running the steps again from the start for each way at each fork."""
+
+    def __init__(self, steps: Sequence[Any], slots: Slots) -> None:
+        self._steps = steps
+        self._slots = slots
+        self._forks = 0
+        self.step = 0
+        self.calls = 0
+
+    def explore(self, decisions: list[bool], known: int) -> Block:
+        """The tree below these decisions, without the first `known` statements of its paths."""
+        trace = Trace(self._slots, decisions)
+        try:
+            ending: Any = Result(self._run(trace))
+            self.calls = max(self.calls, trace.calls)
+        except PathEnds as end:
+            ending = end.ending
+        except Undecided as fork:
+            ending = fork
+        statements = tuple(trace.statements[known:])
+        if not isinstance(ending, Undecided):
+            return Block(statements, ending)
+        self._forks += 1
+        if self._forks > _MOST_FORKS or len(decisions) == _DEEPEST_FORK:
+            raise Unliftable("brings too many branches to the stage")
+        yes, no = (self.explore([*decisions, way], len(trace.statements)) for way in (True, False))
+        if ending.join is None:
+            return Block(statements + yes.statements, yes.ending)
+        return Block(statements, ending.join(yes, no))
+
+    def _run(self, trace: Trace) -> Node:
+        row = trace.node("record")
+        for self.step, step in enumerate(self._steps):  # noqa: B020
+            trace.statements.append(Enter(self.step))
+            row = self._apply(trace, step, row)
+        return row
+
+    def _apply(self, trace: Trace, step: Any, row: Node) -> Node:
+        call = partial(self._call, trace, step)
+        match step:
+            case kinds.Map():
+                return call("function", row)
+            case kinds.KeyBy():
+                return trace.node("tuple", call("function", row), row)
+            case kinds.Filter():
+                if not trace.truth(call("function", row), Branch):
+                    raise PathEnds(Stop.DROP)
+                return row
+            case kinds.FlatMap():
+                return self._each(trace, call("function", row), None)
+            case kinds.Combiner():
+                key, value = trace.unpack(row, 2)
+                value, held = trace.given(value), trace.node("held")
+                if not trace.fork(partial(Combine, key, held)):
+                    return call("add", held, value)
+                return call("create", value) if step.create else value
+        key, value = (trace.getitem(row, trace.const(index)) for index in (0, 1))
+        result = call("function", value)
+        if isinstance(step, kinds.FlatMapValues):
+            result = self._each(trace, result, key)
+        return trace.node("tuple", key, result)
+
+    def _call(self, trace: Trace, step: Any, field: str, *args: Node) -> Node:
+        function = getattr(step, field)
+        name = (function if captures.is_code(function) else type(function)).__name__
+        callee = trace.capture(None, captures.of_step, (self.step, field), name)
+        return interpreter.call(trace, callee, args, {})
+
+    def _each(self, trace: Trace, items: Node, key: Node | None) -> Node:
+        if items.op in ("tuple", "list") and len(items.args) < 2:
+            if not items.args:
+                raise PathEnds(Stop.DROP)
+            return items.args[0]
+        if any(isinstance(statement, Each) for statement in trace.statements):
+            raise Unliftable("is a second flatMap in the stage")
+        item = trace.node("item", plain=trace.is_plain(items))
+        trace.begin_loop(Each(trace.container(items), item, key, self.step + 1))
+        return item

@@ -1,0 +1,27 @@
+"""Says in words what lifting does with each step of a run."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from dstreams.lifting.plans import Plan
+from dstreams.pipeline.loops import Lifting
+
+
+def verdicts(steps: Sequence[Any], lifting: Lifting) -> list[str]:
+    if not lifting.is_on:
+        return ["not lifted: dstreams.lift is false"] * len(steps)
+    plan = Plan(steps)
+    count, refusal = plan.translation.steps, plan.translation.refusal
+    if plan.suits_polars(lifting):
+        said = ["lifted: Polars"] * count
+    elif plan.gain > 0 or lifting.is_forced:
+        said = ["lifted: inlined" + (", with a faster JSON reader" * plan.reads_json)] * count
+    else:
+        said = ["called as it is, which is as quick"] * count
+    if refusal:
+        place = ""
+        if refusal.place and not refusal.place[0].startswith("<frozen"):
+            place = f" ({os.path.basename(refusal.place[0])}:{refusal.place[1]})"
+        said.append(f"not lifted: it {refusal}{place}")
+    return said + ["not lifted: an earlier step is not"] * (len(steps) - len(said))

@@ -1,0 +1,165 @@
+"""Says in plain words whether a job keeps up, and what takes its time."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import islice, pairwise, takewhile
+from statistics import fmean
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from dstreams.monitoring.history import History
+from dstreams.monitoring.records import BatchFigures, BatchRecord, StageRun
+from dstreams.monitoring.words import duration, named, size, without_folder
+from dstreams.sites import Site
+
+Status = Literal[
+    "starting", "healthy", "draining", "catching up", "behind", "stalled", "stopped", "failed"
+]
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+# One slow batch, such as the first, is no trend.
+_TREND_BATCHES = 3
+_RECENT_BATCHES = 5
+_LEAST_STALL_SECONDS = 5.0
+# With batches this far within the interval, the job's speed is not what leaves input waiting.
+_IDLE_SHARE = 0.5
+_MOST_STEPS_NAMED = 4
+
+
+class Diagnosis(Struct):
+    status: Status
+    headline: str
+    # How things stand, and where the time goes.
+    reason: str = ""
+    cause: str = ""
+
+
+def diagnose(history: History) -> Diagnosis:
+    if history.fault:
+        return Diagnosis("failed", "The job has failed", history.fault.summary)
+    if history.phase == "stopped":
+        return Diagnosis("stopped", "The job has stopped")
+    if history.phase == "starting":
+        return Diagnosis("starting", "The job is starting", "It opens its checkpoint and sources.")
+    if tasks := history.long_tasks():
+        launch, seconds = tasks[0]
+        task = f"Partition {launch.index} of {named(launch.stage.site)}"
+        reason = f"{task} has run for {duration(seconds)}."
+        return Diagnosis(
+            "stalled", "The job waits for a long task", reason, "The log has its stack."
+        )
+    if not history.is_draining and (stall := _stall(history)):
+        return stall
+    recent = list(islice(reversed(history.batches), _RECENT_BATCHES))[::-1]
+    if not recent:
+        return Diagnosis("starting", "The job is starting", "No batch has ended yet.")
+    figures = [batch.figures for batch in recent]
+    if history.is_draining:
+        left = f"{_waiting(figures[-1])} left to read." if figures[-1].backlog_bytes else ""
+        return Diagnosis("draining", "The job is draining its input", left, _cause(recent))
+    return _by_trend(figures, history.interval, _cause(recent), _falls_back(history))
+
+
+def _stall(history: History) -> Diagnosis | None:
+    seconds = time.perf_counter() - history.busy_since if history.busy_since else 0
+    if seconds < max(_LEAST_STALL_SECONDS, _TREND_BATCHES * history.interval):
+        return None
+    reason = (
+        f"The current batch has run for {duration(seconds)}, and one is due every "
+        f"{duration(history.interval)}."
+    )
+    if stages := history.running_stages():
+        cause = f"It waits for the stage that ends with {without_folder(stages[0])}."
+    else:
+        cause = f"No task is running: the driver is busy with {named(history.activity)}."
+    return Diagnosis("behind", "The job is falling behind", reason, cause)
+
+
+def _falls_back(history: History) -> bool:
+    """Whether slow batches, such as a window's, recur and lose more than those between them win."""
+    interval = history.interval
+    newest_first = (batch.figures for batch in reversed(history.batches))
+    late = list(takewhile(lambda batch: batch.delay + batch.seconds > interval, newest_first))
+    onsets = [
+        batch
+        for batch, before in pairwise([*late, None])
+        if batch and batch.seconds > interval and not (before and before.seconds > interval)
+    ]
+    if len(onsets) < 2:
+        return False
+    latest, earlier = onsets[:2]
+    is_overdue = late[0].number - latest.number >= latest.number - earlier.number
+    return latest.delay > earlier.delay and not is_overdue
+
+
+def _by_trend(
+    figures: Sequence[BatchFigures], interval: float, cause: str, falls_back: bool
+) -> Diagnosis:
+    trend, last = figures[-_TREND_BATCHES:], figures[-1]
+    seconds = fmean(batch.seconds for batch in trend)
+    pace = f"A batch takes {duration(seconds)}, and one is due every {duration(interval)}."
+    is_trend = len(trend) == _TREND_BATCHES
+    if is_trend and all(map(_leaves_input, trend)):
+        if seconds < _IDLE_SHARE * interval:
+            cause = "No stage is slow: a limit such as maxRate or maxFilesPerBatch holds it back."
+        if not last.backlog_bytes:
+            reason = f"Input comes faster than the job takes it. {pace}"
+        elif (gain := (trend[0].backlog_bytes or 0) - last.backlog_bytes) > 0:
+            left = last.backlog_bytes * sum(batch.span for batch in trend[1:]) / gain
+            reason = f"{_waiting(last)} waiting, which at this pace takes {duration(left)} more."
+            return Diagnosis("catching up", "The job is catching up", reason, cause)
+        else:
+            reason = f"{_waiting(last)} waiting, and that is not going down. {pace}"
+        return Diagnosis("behind", "The job is falling behind", reason, cause)
+    if is_trend and all(batch.delay + batch.seconds > interval for batch in trend):
+        reason = pace + f" The last one began {duration(last.delay)} late." * (last.delay > 0)
+        is_slow = fmean(batch.seconds for batch in trend[1:]) > interval
+        if falls_back and not is_slow:
+            reason = (
+                "Some batches take so long that the others do not make up for it. The last one "
+                f"began {duration(last.delay)} late."
+            )
+        if falls_back or is_slow:
+            return Diagnosis("behind", "The job is falling behind", reason, cause)
+        return Diagnosis("catching up", "The job is catching up", reason, cause)
+    return Diagnosis("healthy", "The job is keeping up", pace, cause)
+
+
+def _leaves_input(batch: BatchFigures) -> bool:
+    """Less than a batch's worth may only be the half-written last lines of files."""
+    return batch.is_full or 0 < batch.bytes <= (batch.backlog_bytes or 0)
+
+
+def _waiting(batch: BatchFigures) -> str:
+    if batch.backlog_records:
+        return f"{batch.backlog_records:,} records are"
+    return f"{size(batch.backlog_bytes or 0)} of input is"
+
+
+def _cause(batches: Sequence[BatchRecord]) -> str:
+    # Stages may overlap, so they divide the time that is not the driver's in proportion.
+    work: defaultdict[tuple[Site, ...], float] = defaultdict(float)
+    on_driver: defaultdict[Site | str, float] = defaultdict(float)
+    for batch in batches:
+        for stage in batch.stages:
+            work[_steps(stage)] += stage.end - stage.start
+        for activity, seconds in batch.driver_seconds.items():
+            on_driver[activity] += seconds
+    total = sum(batch.figures.seconds for batch in batches)
+    driver_share = min(1.0, sum(on_driver.values()) / total)
+    activity = max(on_driver, key=on_driver.__getitem__)
+    if work:
+        steps = max(work, key=work.__getitem__)
+        share = (1 - driver_share) * work[steps] / sum(work.values())
+        if share > on_driver[activity] / total or driver_share < 1 / 2:
+            path = " → ".join(map(named, steps[-_MOST_STEPS_NAMED:]))
+            path = "… → " * (len(steps) > _MOST_STEPS_NAMED) + path
+            return f"The slowest stage, with {share:.0%} of the time, is {path}."
+    share = min(1.0, on_driver[activity] / total)
+    return f"The slowest part, with {share:.0%} of the time, is {named(activity)}, on the driver."
+
+
+def _steps(stage: StageRun) -> tuple[Site, ...]:
+    return tuple(dict.fromkeys(rdd.site for rdd in stage.rdds)) or (stage.site,)

@@ -1,0 +1,251 @@
+"""Records a job in the history that the dashboard and the metrics are served from."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from dstreams.engine.driver import Attempt, Lost
+from dstreams.engine.failures import Failure
+from dstreams.engine.worker import Done
+from dstreams.monitoring.history import MESSAGES_KEPT, History
+from dstreams.monitoring.lifted import Lifted
+from dstreams.monitoring.listening import Listening
+from dstreams.monitoring.outline import outline
+from dstreams.monitoring.records import (
+    Activity,
+    BatchFigures,
+    DeadLetter,
+    Notice,
+    WatermarkFigures,
+    WorkerTotals,
+)
+from dstreams.monitoring.sizes import StateSizes
+from dstreams.monitoring.tracing import Trace
+from dstreams.monitoring.web.servers import Servers
+from dstreams.monitoring.words import fault_of, named, shown, without_folder
+from dstreams.operators.event_time.times import NEVER
+from dstreams.operators.event_time.watermark import Watermark
+from dstreams.rdd.context import SparkContext
+from dstreams.rdd.status import StatusTracker
+from dstreams.streaming.events import Observer, Planned
+from dstreams.streaming.graph import StreamNode
+from dstreams.streaming.source import Amount
+
+_PLANNING = "finding new input"
+# Tracing would slow a drain of tiny batches, so it lists one of them in this time. A batch that
+# turns out to be longer, or in which a task goes wrong, is traced from then on.
+_SECONDS_BETWEEN_TRACES = 0.1
+_MOST_DEPARTED_WORKERS = 100
+
+_log = logging.getLogger("dstreams")
+
+
+class Recorder(Observer):
+    def __init__(
+        self,
+        context: SparkContext,
+        templates: Sequence[StreamNode],
+        is_draining: bool,
+        listening: Listening,
+    ) -> None:
+        interval = templates[0].graph.interval / 1000
+        history = History(shown(context.appName), shown(context.master), interval, is_draining)
+        history.streams = outline(templates)
+        history.workers.update((worker, WorkerTotals()) for worker in range(context._workers))
+        history.running_stages = partial(_running_stages, context.statusTracker())
+        history.long_tasks = context._driver.long_tasks.running
+        self._history, self._driver = history, context._driver
+        self._sizes = StateSizes(templates)
+        self._watermarks = [template for template in templates if isinstance(template, Watermark)]
+        self._lifted = Lifted(self._driver)
+        # The labels of operators, as they are shown.
+        self._labels: dict[str, str] = {}
+        self._trace: Trace | None = None
+        self._batch: Planned | None = None
+        # When the running batch is traced at the latest, and from when a new one is at once.
+        self._trace_at = self._next_trace_at = 0.0
+        self._last_planned_at: int | None = None
+        self._servers = servers = Servers(history, listening)
+        self._context = context
+        self.url = context.uiWebUrl = servers.page_url
+        for title, url in (("Dashboard", servers.page_url), ("Metrics", servers.metrics_url)):
+            if url:
+                print(f"{title}: {url}", file=sys.stderr, flush=True)
+        self._driver.watchers.append(self._add_attempt)
+        # Not a handler, which would keep Python from printing warnings by default.
+        _log.addFilter(self._add_notice)
+
+    def opened(self, templates: Sequence[StreamNode], resumed_after: int | None) -> None:
+        self._labels = {t.identity.label: shown(t.identity.label) for t in templates if t.kind}
+        with self._history.lock:
+            self._history.phase = "running"
+            self._measure_operators()
+
+    def planning(self) -> None:
+        history, now = self._history, time.perf_counter()
+        with history.lock:
+            history.busy_since, history.activity = now, _PLANNING
+            self._trace_at = now + _SECONDS_BETWEEN_TRACES
+            if not history.is_draining or now >= self._next_trace_at:
+                self._begin_trace()
+
+    def started(self, batch: Planned) -> None:
+        self._batch = batch
+
+    def doing(self, activity: Activity) -> None:
+        with self._history.lock:
+            if trace := self._trace_if_due():
+                trace.switch_to(activity)
+            self._history.activity = activity
+
+    def committed(self, batch: Planned, dead_letters: Sequence[dict[str, Any]]) -> None:
+        history = self._history
+        with history.lock:
+            trace = self._trace_if_due()
+            seconds = time.perf_counter() - (history.busy_since or 0)
+            self._trace = self._batch = history.busy_since = None
+        if trace:
+            trace.stop()
+            # Not under the lock, since it may run tasks.
+            self._lifted.settle()
+        with history.lock:
+            if trace:
+                self._list(trace, batch, len(dead_letters))
+            history.count_commit(seconds, len(dead_letters))
+            for template, amount in batch.amounts.items():
+                totals = history.sources[self._labels[template.identity.label]]
+                totals.bytes += amount.bytes
+                if amount.records is not None:
+                    totals.records = (totals.records or 0) + amount.records
+            for letter in dead_letters[-MESSAGES_KEPT:]:
+                texts = without_folder(letter["operator"]), letter["error"], letter["record"]
+                history.latest_letters.append(DeadLetter(batch.time, *map(shown, texts)))
+
+    def ended(self, error: BaseException | None) -> None:
+        _log.removeFilter(self._add_notice)
+        self._driver.watchers.remove(self._add_attempt)
+        history = self._history
+        with history.lock:
+            if self._batch:
+                # As the last commit left them, since a source that has stopped is not asked.
+                backlogs = [
+                    Amount(totals.backlog_bytes, totals.backlog_records)
+                    for totals in history.sources.values()
+                    if totals.backlog_bytes is not None
+                ]
+                figures = self._figures(self._batch, backlogs)
+                figures.has_failed = True
+                trace = self._trace or self._begin_trace()
+                trace.stop()
+                history.add(trace.record(figures))
+            self._trace = None
+            history.end(None if error is None else fault_of(error))
+        if error is None:
+            self._servers.close()
+            self._context.uiWebUrl = None
+
+    def _trace_if_due(self) -> Trace | None:
+        if not self._trace and self._history.busy_since and time.perf_counter() >= self._trace_at:
+            self._begin_trace()
+        return self._trace
+
+    def _begin_trace(self) -> Trace:
+        began_at = self._history.busy_since
+        assert began_at
+        self._next_trace_at = began_at + _SECONDS_BETWEEN_TRACES
+        self._trace = Trace(self._lifted, began_at, self._history.activity)
+        return self._trace
+
+    def _list(self, trace: Trace, batch: Planned, dead_letters: int) -> None:
+        """Add a committed batch to those that the page shows."""
+        history = self._history
+        backlogs = {template: template.source.backlog() for template in batch.amounts}
+        for template, backlog in backlogs.items():
+            totals = history.sources[self._labels[template.identity.label]]
+            totals.backlog_bytes, totals.backlog_records = backlog or (None, None)
+        late = self._measure_operators()
+        figures = self._figures(batch, backlogs.values())
+        figures.late, figures.dead_letters = late, dead_letters
+        history.add(trace.record(figures))
+
+    def _figures(self, batch: Planned, backlogs: Iterable[Amount | None]) -> BatchFigures:
+        history = self._history
+        since_last = (batch.now - (self._last_planned_at or batch.now)) / 1000
+        self._last_planned_at = batch.now
+        taken, left = _total(batch.amounts.values()), _total(backlogs)
+        return BatchFigures(
+            number=history.committed + 1,
+            time=batch.time,
+            seconds=0,
+            delay=batch.delay / 1000,
+            span=0 if history.is_draining else max(since_last, history.interval),
+            bytes=batch.bytes,
+            records=taken and taken.records,
+            backlog_bytes=left and left.bytes,
+            backlog_records=left and left.records,
+            is_full=any(_reaches(amount, batch.limit) for amount in batch.amounts.values()),
+            state_bytes=sum(history.state_bytes.values()),
+        )
+
+    def _measure_operators(self) -> int:
+        """Return how many records have been late since the last call."""
+        history = self._history
+        sizes = self._sizes.measure()
+        history.state_bytes = {self._labels[label]: size for label, size in sizes.items()}
+        late = -sum(figures.late for figures in history.watermarks.values())
+        for template in self._watermarks:
+            progress = template.progress
+            seconds = progress.watermark / 1e6 if progress.watermark > NEVER else None
+            figures = WatermarkFigures(named(template.site), seconds, progress.late)
+            history.watermarks[self._labels[template.identity.label]] = figures
+            late += progress.late
+        return late
+
+    def _add_attempt(self, attempt: Attempt) -> None:
+        """Called in the driver's thread."""
+        with self._history.lock:
+            worker = self._history.workers[attempt.launch.worker]
+            self._forget_departed()
+            worker.tasks += 1
+            worker.seconds += attempt.seconds
+            if not isinstance(attempt.outcome, Done):
+                worker.failures += isinstance(attempt.outcome, Failure)
+                worker.losses += isinstance(attempt.outcome, Lost)
+                self._trace_at = 0
+            if trace := self._trace_if_due():
+                trace.add(attempt)
+
+    def _forget_departed(self) -> None:
+        """On a cluster, workers come and go for as long as the job runs."""
+        known, present = self._history.workers, self._driver.workers
+        if len(known) > len(present) + _MOST_DEPARTED_WORKERS:
+            for worker in sorted(known.keys() - present)[:-_MOST_DEPARTED_WORKERS]:
+                del known[worker]
+
+    def _add_notice(self, record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            notice = Notice(round(1000 * record.created), shown(record.getMessage()))
+            with self._history.lock:
+                self._history.notices.append(notice)
+        return True
+
+
+def _total(amounts: Iterable[Amount | None]) -> Amount | None:
+    """Of those that are known. It has records only if all that have any bytes do."""
+    known = [amount for amount in amounts if amount]
+    counts = [amount.records for amount in known if amount.bytes or amount.records is not None]
+    records = sum(filter(None, counts)) if counts and None not in counts else None
+    return Amount(sum(amount.bytes for amount in known), records) if known else None
+
+
+def _reaches(amount: Amount, limit: Amount) -> bool:
+    has_most_records = limit.records is not None and (amount.records or 0) >= limit.records
+    return has_most_records or amount.bytes >= limit.bytes
+
+
+def _running_stages(tracker: StatusTracker) -> list[str]:
+    stages = map(tracker.getStageInfo, tracker.getActiveStageIds())
+    return [stage.name for stage in stages if stage]

@@ -1,0 +1,40 @@
+"""How much the operators of a job keep from batch to batch."""
+
+from collections.abc import Iterable, Sequence
+
+from dstreams.operators.windows.panes import Pane, Window
+from dstreams.storage.entries import Extent
+from dstreams.streaming.graph import Input, StreamNode
+
+
+class StateSizes:
+    def __init__(self, templates: Sequence[StreamNode]) -> None:
+        self._templates = [
+            t for t in templates if t.kind and not (t.is_output or isinstance(t, Input))
+        ]
+        # By window and time. A pane never changes, and a long window has thousands.
+        self._panes: dict[StreamNode, dict[int, int]] = {}
+
+    def measure(self) -> dict[str, int]:
+        """Bytes of state logs and panes, by label. Call it between batches."""
+        sizes = {}
+        for template in self._templates:
+            if parts := template.save().parts:
+                logs = (log for part in parts if part.role == "table" for log in part.partitions)
+                panes = self._of_panes(template) if isinstance(template, Window) else 0
+                sizes[template.identity.label] = sum(map(_bytes_of, logs)) + panes
+        return sizes
+
+    def _of_panes(self, window: Window) -> int:
+        known = self._panes.get(window, {})
+        sizes = {p.time: known[p.time] if p.time in known else _of_pane(p) for p in window.panes}
+        self._panes[window] = sizes
+        return sum(sizes.values())
+
+
+def _of_pane(pane: Pane) -> int:
+    return sum(map(_bytes_of, list(pane.stage.values.values())))
+
+
+def _bytes_of(blocks: Iterable[bytes | Extent]) -> int:
+    return sum(len(b) if isinstance(b, bytes) else b.end - b.start for b in blocks)

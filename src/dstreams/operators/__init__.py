@@ -1,0 +1,1 @@
+"""What streams can do with state, in a folder for each kind of operator."""

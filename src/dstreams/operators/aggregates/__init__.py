@@ -1,0 +1,1 @@
+"""Aggregates by key, for rows and frames."""

@@ -1,0 +1,83 @@
+"""The partial results of some aggregates by key, as the columns of a frame."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+import polars as pl
+
+from dstreams.frames.values import check_keys, stacked, stored_type
+from dstreams.operators.aggregates.aggregate import TIME, Aggregate, describe, in_stored_order
+
+_HELD_ROWS = 1 << 20
+
+
+class Partials:
+    """Its columns are named by position, so that users' names cannot clash."""
+
+    def __init__(
+        self,
+        schema: pl.Schema,
+        by: Sequence[str],
+        aggregates: Mapping[str, Aggregate],
+        is_timed: bool = False,
+    ) -> None:
+        """If `is_timed`, rows have the column `TIME`, which says which is first and last."""
+        check_keys(schema, by)
+        self.keys = [f"dstreams.k{i}" for i in range(max(1, len(by)))]
+        named = list(zip(by, self.keys, strict=False))
+        self.key_columns = [pl.col(n).alias(k) for n, k in named] or [pl.lit(0).alias(*self.keys)]
+        self._key_outputs = [pl.col(k).alias(n) for n, k in named]
+        self.of_rows: list[pl.Expr] = []
+        self.merges: list[pl.Expr] = []
+        self.parts: list[str] = []
+        self._sums = [name for name, aggregate in aggregates.items() if aggregate.kind == "sum"]
+        results = {}
+        for name, aggregate in in_stored_order(aggregates):
+            partials, finish = aggregate.plan(schema, is_timed)
+            parts = [f"dstreams.p{len(self.parts) + i}" for i in range(len(partials))]
+            self.parts += parts
+            for part, partial in zip(parts, partials, strict=True):
+                self.of_rows.append(partial.of_rows.alias(part))
+                self.merges.append(partial.merge(pl.col(part), pl.col(parts[-1])).alias(part))
+            results[name] = finish(*map(pl.col, parts)).alias(name)
+        self._results = [results[name] for name in aggregates]
+        rows = pl.LazyFrame(schema={**schema, TIME: pl.Int64})
+        self.empty = rows.group_by(self.key_columns).agg(self.of_rows).collect()
+        stored = ", ".join(stored_type(dtype) for dtype in self.empty.dtypes)
+        self.layout = f"{describe(aggregates)} by {list(by)}, as {stored}"
+
+    def finish(self, totals: pl.DataFrame, *after_keys: pl.Expr) -> pl.DataFrame:
+        frame = totals.select(*self._key_outputs, *after_keys, *self._results)
+        for name in self._sums:
+            if frame.schema[name] == pl.Int128:
+                narrow = frame[name].cast(pl.Int64, strict=False)
+                frame = frame if narrow.has_nulls() else frame.with_columns(narrow)
+        return frame
+
+
+def collected(query: pl.LazyFrame) -> pl.DataFrame:
+    frame = query.collect()
+    # Polars' min and max leave an invalid code under an Enum's null, and then cannot unpickle it.
+    enums = [column for column in frame if isinstance(column.dtype, pl.Enum)]
+    return frame.with_columns(c.cast(pl.String).cast(c.dtype) for c in enums) if enums else frame
+
+
+def merged_in_runs(
+    summaries: Iterable[pl.DataFrame], merge: Callable[[pl.DataFrame], pl.DataFrame]
+) -> Iterator[pl.DataFrame]:
+    """Merge as many summaries at a time as the map side may hold."""
+    held: list[pl.DataFrame] = []
+    rows = 0
+    for frame in summaries:
+        held.append(frame)
+        rows += frame.height
+        if rows > _HELD_ROWS:
+            yield merged(held, merge)
+            held, rows = [], 0
+    if rows:
+        yield merged(held, merge)
+
+
+def merged(
+    summaries: list[pl.DataFrame], merge: Callable[[pl.DataFrame], pl.DataFrame]
+) -> pl.DataFrame:
+    return summaries[0] if len(summaries) == 1 else merge(stacked(summaries))

@@ -1,0 +1,100 @@
+"""The column of a frame that holds its event time."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from dstreams.errors import TimestampError
+from dstreams.operators.event_time.times import EARLIEST, LATEST, NANOSECONDS, Form, to_micros
+
+# What Polars reads just as Python does. It would also take a leap second or a year of two digits.
+_USUAL = r"^[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,9})?(Z|[+-]\d\d:\d\d)?$"
+_SPELLINGS = [f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in "T " for zone in ("", "%#z")]
+
+
+@dataclass(frozen=True)
+class TimeColumn:
+    name: str
+    dtype: pl.DataType
+    unit: str
+
+    @classmethod
+    def find(cls, schema: pl.Schema, name: str, unit: str) -> "TimeColumn":
+        if name not in schema:
+            raise ValueError(
+                f"The event time needs the column {name!r}, and there is only {list(schema)}."
+            )
+        dtype = schema[name]
+        if not (dtype.is_numeric() or isinstance(dtype, pl.Datetime | pl.Date | pl.String)):
+            raise TypeError(
+                f"The event time {name!r} is of type {dtype}. Make it a Datetime, ISO 8601 text or "
+                "a number since the epoch, in the schema or with mapFrames."
+            )
+        return cls(name, dtype, unit)
+
+    @property
+    def form(self) -> Form:
+        if self.dtype.is_numeric():
+            return "number"
+        return "aware" if getattr(self.dtype, "time_zone", None) else "naive"
+
+    def changed(self) -> TimestampError:
+        return TimestampError(
+            f"{self.name!r} was changed after withWatermark, and is now missing or behind the "
+            "watermark. Compute the event time before withWatermark."
+        )
+
+    def micros(self) -> pl.Expr:
+        """Null where the time is missing or unreadable."""
+        values, nanoseconds = pl.col(self.name), NANOSECONDS[self.unit]
+        if isinstance(self.dtype, pl.Datetime):
+            nanoseconds = NANOSECONDS[self.dtype.time_unit]
+        elif isinstance(self.dtype, pl.Date):
+            nanoseconds = 86_400 * NANOSECONDS["s"]
+        elif isinstance(self.dtype, pl.String):
+            return values.map_batches(_parsed, pl.Int64, is_elementwise=True)
+        elif not self.dtype.is_integer():
+            values, nanoseconds = (values.cast(pl.Float64) * (nanoseconds / 1000)).round(), 1000
+        whole = values.to_physical().cast(pl.Int64, strict=False)
+        if nanoseconds == 1:
+            return whole // 1000
+        scale = nanoseconds // 1000
+        return pl.when(whole.is_between(EARLIEST // scale, LATEST // scale)).then(whole * scale)
+
+    def written(self, micros: pl.Expr, grain: int) -> pl.Expr:
+        """As the column writes times. `grain` divides all that was added to its own."""
+        if isinstance(self.dtype, pl.Datetime):
+            return micros.cast(pl.Datetime("us", self.dtype.time_zone)).cast(self.dtype)
+        if isinstance(self.dtype, pl.Date | pl.String):
+            return micros.cast(pl.Datetime("us"))
+        scale = NANOSECONDS[self.unit] // 1000
+        if not scale:
+            return micros * 1000
+        if self.dtype.is_integer() and not grain % scale:
+            return micros // scale
+        # Polars would multiply by the reciprocal of a constant, which is off in the last digit.
+        return micros / (micros * 0 + scale)
+
+
+def _parsed(text: pl.Series) -> pl.Series:
+    """ISO 8601 text in microseconds. Polars reads the usual spellings, and Python any others."""
+    micros = pl.Series(text.name, dtype=pl.Int64).extend_constant(None, len(text))
+    usual = text.set(~text.str.contains(_USUAL).fill_null(False), None)
+    # A stream mostly keeps to one spelling, so those that fit its first row are tried first.
+    for spelling in sorted(_SPELLINGS, key=lambda one: _read(usual.head(1), one).null_count()):
+        micros = micros.fill_null(_read(usual, spelling))
+        if micros.null_count() == usual.null_count():
+            break
+    others = micros.is_null().arg_true()
+    return micros.scatter(others, pl.Series(map(_or_none, text.gather(others)), dtype=pl.Int64))
+
+
+def _read(text: pl.Series, spelling: str) -> pl.Series:
+    return text.str.to_datetime(spelling, time_unit="us", strict=False, cache=False).to_physical()
+
+
+def _or_none(text: str | None) -> int | None:
+    try:
+        return to_micros(text, "s")
+    except TimestampError:
+        return None

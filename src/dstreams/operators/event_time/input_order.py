@@ -1,0 +1,54 @@
+"""Gives the output of `dropDuplicates` and `joinWithin` the order of their input.
+
+Their state is divided by their own key, and an operator below may go by any other.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from dstreams.engine.lineage import Node, Stage
+from dstreams.engine.memory import collector_paused
+from dstreams.engine.operators import Apply, Store
+from dstreams.engine.recipes import Stored
+from dstreams.engine.shuffle import ShuffleAddressed
+from dstreams.engine.sorting import SortByKey
+from dstreams.operators.event_time.joins import JoinWithin
+from dstreams.pipeline.flow import Flow, Portion
+from dstreams.pipeline.loops import Chunks
+from dstreams.rdd.rdd import RDD
+from dstreams.sites import calling_site
+from dstreams.storage.pickles import loads
+
+_MATCHES_AT_ONCE = 1 << 15
+
+
+def stored(records: RDD) -> RDD:
+    """Computed once, so that a position means the same record to every reader."""
+    return RDD(records.ctx, Node(Stored(Stage(records._frozen(), Store())), calling_site()))
+
+
+def without_dropped(records: RDD, without: Callable[..., Chunks], emitted: RDD) -> RDD:
+    """`emitted` is what `DropDuplicates` made of the keys of the records."""
+    dropped = emitted._shuffle(ShuffleAddressed(), records.getNumPartitions())
+    return records._then(Apply(without, calling_site()), others=[dropped])
+
+
+def in_left_order(rule: JoinWithin, left: RDD, emitted: RDD) -> RDD:
+    site = calling_site()
+    placed = emitted._shuffle(ShuffleAddressed(), 1 + left.getNumPartitions())
+    ordered = placed._then(Apply(_unpickled, site))._then(SortByKey(None, True, site))
+    return ordered._then(Apply(partial(_joined, rule), site))
+
+
+def _unpickled(index: int, flow: Flow) -> Chunks:
+    return map(loads, flow.rows())
+
+
+def _joined(rule: JoinWithin, index: int, flow: Flow) -> Chunks:
+    portions = flow.portions(Portion(count=_MATCHES_AT_ONCE))
+    while True:
+        with collector_paused():
+            if not (matches := [match for _, match in next(portions, ())]):
+                return
+            chunk = rule.left.joined(rule.right, matches)
+        yield chunk

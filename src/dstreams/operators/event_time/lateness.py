@@ -1,0 +1,137 @@
+"""Which records the operators below a watermark have left out."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from dstreams.engine.operators import Apply
+from dstreams.operators.event_time.records import LeftOut
+from dstreams.operators.event_time.timing import Timing
+from dstreams.operators.stateful import Stateful, StateUpdate, Tables
+from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.loops import Chunks
+from dstreams.rdd.rdd import RDD
+from dstreams.state.store import Rule
+from dstreams.streaming.graph import Batch, Derived, StreamNode
+
+_log = logging.getLogger("dstreams")
+
+
+class Lateness:
+    """The late records of an origin, which is the output of `withWatermark` or of a join."""
+
+    def __init__(self, origin: StreamNode, timing: Timing) -> None:
+        self.origin, self.timing = origin, timing
+        self._readers: list[StreamNode] = []
+        self._batch_time: int | None = None
+        # Where they are in that batch. Several operators may leave out the same record.
+        self._positions: set[int] = set()
+
+    def records(self) -> StreamNode:
+        self._readers.append(reader := Derived([self.origin], self._late_of))
+        return reader
+
+    def follow(self, operator: StreamNode) -> None:
+        """Have the late records of a batch read only once this operator has run."""
+        graph = operator.graph
+        if not set(self._readers).isdisjoint(graph.leading_to([operator])):
+            raise ValueError("A stream cannot be joined with its own lateRecords().")
+        after = set(self._readers)
+        for template in graph._templates:
+            if not after.isdisjoint(template.parents):
+                after.add(template)
+        graph._templates.sort(
+            key=lambda template: (template.is_output, not template.is_output and template in after)
+        )
+
+    def add(self, batch: Batch, evidence: list[Any]) -> int:
+        """Take in what one operator left out, and return how many records that is."""
+        if self._batch_time != batch.time:
+            self._batch_time, self._positions = batch.time, set()
+        found = self._find(self.origin.made[batch.time], evidence)
+        self.timing.watermarks[0].progress.late += len(found - self._positions)
+        self._positions |= found
+        return len(found)
+
+    def _late_of(self, batch: Batch, made: Any) -> Any:
+        return self._select(made, self._positions if self._batch_time == batch.time else set())
+
+    def _find(self, made: Any, evidence: list[Any]) -> set[int]:
+        raise NotImplementedError
+
+    def _select(self, made: Any, positions: set[int]) -> Any:
+        raise NotImplementedError
+
+
+class RowLateness(Lateness):
+    """The origin makes (time, record) pairs, and a time that is `Behind` knows its position."""
+
+    def _find(self, made: RDD, evidence: list[Any]) -> set[int]:
+        return set().union(*evidence)
+
+    def _select(self, made: RDD, positions: set[int]) -> RDD:
+        if not positions:
+            return made.ctx.emptyRDD()
+        return made._then(Apply(partial(_at, frozenset(positions)), self.origin.site))
+
+
+class Closing(Stateful):
+    """An operator whose state the watermark closes, and whose rule so may emit `LeftOut`."""
+
+    def __init__(
+        self,
+        inputs: Sequence[tuple[StreamNode, Lateness]],
+        kind: str,
+        name: str | None,
+        tables: Tables,
+        prepare: Callable[..., tuple[Rule, Sequence[RDD]]],
+        traits: Sequence[Any],
+    ) -> None:
+        super().__init__([parent for parent, _ in inputs], kind, name, tables, prepare, traits)
+        self._sides = [lateness for _, lateness in inputs]
+        # Turns what the rule has just emitted into the operator's output.
+        self.finish: Callable[[RDD], RDD] = lambda emitted: emitted
+        for lateness in self._sides:
+            lateness.follow(self)
+
+    def emitted(self) -> StreamNode:
+        self._reader = Derived([self], lambda _, advanced: self.finish(self._results(advanced)))
+        return self._reader
+
+    def make(self, batch: Batch, *inputs: Any) -> StateUpdate | None:
+        advanced = super().make(batch, *inputs)
+        if advanced and self._may_leave_out:
+            reports = advanced.emitted()._then(Apply(partial(_only, True), self.site)).collect()
+            for side, lateness in enumerate(self._sides):
+                if evidence := [report.evidence for report in reports if report.side == side]:
+                    self._warn(lateness.add(batch, evidence), lateness.timing)
+        return advanced
+
+    @property
+    def _may_leave_out(self) -> bool:
+        return any(lateness.timing.mark.has_behind for lateness in self._sides)
+
+    def _results(self, advanced: StateUpdate) -> RDD:
+        if not self._may_leave_out:
+            return advanced.emitted()
+        return advanced.emitted()._then(Apply(partial(_only, False), self.site))
+
+    def _warn(self, count: int, timing: Timing) -> None:
+        _log.warning(
+            "%s left out %s behind its watermark of %s (%s in all). Allow a longer delay, or "
+            "read them from lateRecords().",
+            self.site,
+            "1 late record" if count == 1 else f"{count:,} late records",
+            *(timing.mark.time(timing.mark.before), f"{timing.watermarks[0].progress.late:,}"),
+        )
+
+
+def _only(reports: bool, index: int, flow: Flow) -> Chunks:
+    for chunk in flow.chunks():
+        yield [record for record in chunk if isinstance(record, LeftOut) == reports]
+
+
+def _at(positions: frozenset[int], index: int, flow: Flow) -> Chunks:
+    for chunk in flow.chunks():
+        yield [record for time, record in chunk if getattr(time, "position", None) in positions]

@@ -1,0 +1,119 @@
+"""The rule of tumbling and sliding windows. State holds each open pane under (key, start).
+
+A pane's stamp is the end of the next window that it must be read for.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from dstreams.engine.memory import collector_paused
+from dstreams.engine.task import Task
+from dstreams.frames.values import columns_of, records_of
+from dstreams.operators.event_time.records import LeftOut
+from dstreams.operators.event_time.shapes import END, START, Fixed
+from dstreams.operators.event_time.times import Mark
+from dstreams.operators.event_time.totals import CHANGED, Totals, received, with_arrivals
+from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.loops import Chunks
+from dstreams.state.log import Changes
+from dstreams.state.table import Table
+from dstreams.state.values import freeze_all, thaw_all
+
+_FIRST, _LAST = "dstreams.first", "dstreams.last"
+# Each pane is repeated for each of its windows, in steps of about this many rows.
+_ROWS_AT_ONCE = 1 << 21
+
+
+@dataclass
+class PaneWindows:
+    shape: Fixed
+    totals: Totals
+    emits_updates: bool
+    mark: Mark
+    layout: str
+    timeout = 0
+
+    def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
+        totals, shape = self.totals, self.shape
+        arrived, late = received(totals, inputs[0])
+        # Their panes are in no open window, so they are neither emitted nor stored below.
+        yield [LeftOut(totals.evidence(one, [True] * len(one.times))) for one in late]
+        due = table.expiry.take_idle(self.mark.closing + 1)
+        if not (arrived or due):
+            return
+        wanted = dict.fromkeys(due)
+        if arrived:
+            needed = self._needed(pl.concat(f.select(*totals.keys, START) for f in arrived))
+            wanted.update(dict.fromkeys(filter(table.stored.__contains__, self._ids(needed))))
+        spans = with_arrivals(self._load(table, list(wanted)), arrived)
+        panes = totals.collect(
+            shape.group(spans, totals.keys, *totals.merges, pl.col(CHANGED).any())
+        )
+        for windows in self._windows(panes):
+            yield totals.results(windows.sort(END), self.mark)
+        self._store(task, table, panes, due)
+
+    @collector_paused()
+    def _ids(self, panes: pl.DataFrame) -> list[tuple[Any, int]]:
+        return list(zip(self.totals.python_keys(panes), panes[START].to_list(), strict=True))
+
+    def _needed(self, changed: pl.DataFrame) -> pl.DataFrame:
+        """An update gives whole windows, and so needs the panes around those that changed."""
+        shape, start = self.shape, pl.col(START)
+        if self.emits_updates and shape.size > shape.pane:
+            first = shape.first_end(start) - shape.size
+            around = pl.int_ranges(first, shape.last_end(start), shape.pane).alias(START)
+            changed = changed.unique().with_columns(around).explode(START)
+        return changed.unique()
+
+    def _load(self, table: Table, ids: Sequence[tuple[Any, int]]) -> pl.DataFrame:
+        stored = thaw_all(list(map(table.stored.__getitem__, ids)))
+        keys, starts = columns_of(ids, 2)
+        frame = self.totals.frame(keys, columns_of(stored, self.totals.width))
+        return frame.with_columns(pl.Series(START, starts, pl.Int64))
+
+    def _windows(self, panes: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        """Those that change in this batch, or those that close in it."""
+        shape, start = self.shape, pl.col(START)
+        first, last = shape.first_end(start.clip(self.mark.before)), shape.last_end(start)
+        if not self.emits_updates:
+            last = last.clip(upper_bound=self.mark.closing)
+        bounds = first.alias(_FIRST), last.alias(_LAST)
+        panes = panes.with_columns(bounds).filter(pl.col(_FIRST) <= pl.col(_LAST))
+        for part in self._merged(panes):
+            windows = part.filter(CHANGED) if self.emits_updates else part
+            if windows.height:
+                yield windows.with_columns((pl.col(END) - shape.size).alias(START))
+
+    def _merged(self, panes: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        """The windows with the ends from `_FIRST` to `_LAST` of each pane."""
+        totals, slide = self.totals, self.shape.slide
+        if slide == self.shape.size:
+            yield panes.rename({_FIRST: END})
+            return
+        rows = int(((panes[_LAST] - panes[_FIRST]) // slide + 1).sum())
+        steps = rows // _ROWS_AT_ONCE + 1
+        ends = pl.int_ranges(_FIRST, pl.col(_LAST) + 1, slide).alias(END)
+        step = (pl.struct(totals.keys).hash() % steps).alias("dstreams.step")
+        for _, part in panes.sort(START).group_by(step):
+            groups = part.lazy().with_columns(ends).explode(END).group_by(*totals.keys, END)
+            yield totals.collect(groups.agg(*totals.merges, pl.col(CHANGED).any()))
+
+    @collector_paused()
+    def _store(self, task: Task, table: Table, panes: pl.DataFrame, due: list[Any]) -> None:
+        shape, closing, start = self.shape, self.mark.closing, pl.col(START)
+        stamp = (
+            shape.last_end(start) if self.emits_updates else shape.first_end(start.clip(closing))
+        )
+        changed = panes.filter(CHANGED, shape.last_end(start) > closing)
+        open_from = shape.open_from(closing)
+        if waiting := [pane for pane in due if pane[1] >= open_from]:
+            # Not logged: with its old stamp, a restored pane is only read once for nothing.
+            table.expiry.touch(waiting, [shape.first_end(closing)] * len(waiting))
+        values = freeze_all(records_of(self.totals.parts(changed)))
+        stamps = changed.select(stamp).to_series().to_list()
+        closed = [pane for pane in due if pane[1] < open_from]
+        table.record(task, Changes(self._ids(changed), values, stamps, closed))

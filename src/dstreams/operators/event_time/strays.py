@@ -1,0 +1,36 @@
+"""Tells the times that a partition has really reached from those that are wrong.
+
+The clock cannot: in a backlog, a time may be far ahead of its neighbours and still in the past.
+"""
+
+from collections.abc import Iterable
+
+from dstreams.operators.event_time.sorting import Sighting
+from dstreams.operators.event_time.times import NEVER
+
+# Less than any mistake of time zone.
+_LEAST_GAP = 600_000_000
+_MEAN_GAPS = 100
+
+
+def lonely_gap(sighting: Sighting, delay: int, jump: int) -> int:
+    """A time stands alone if no other is this close before it.
+
+    That is less than `jump` only if the records are dense, and went on from further back.
+    """
+    if not sighting.count or sighting.newest in sighting.tail:
+        return jump
+    unusual = _MEAN_GAPS * (sighting.newest - sighting.oldest) // sighting.count
+    return min(jump, max(delay + _LEAST_GAP, unusual))
+
+
+def reached(start: int, outline: Iterable[int], jump: int, gap: int) -> int:
+    """The last time that steps of up to `jump` lead to from `start`, and that is not alone."""
+    last, previous = NEVER, start
+    for time in sorted(set(outline)):
+        if time > previous + jump:
+            break
+        if time <= previous + gap:
+            last = time
+        previous = max(previous, time)
+    return last

@@ -1,0 +1,120 @@
+"""One batch of a frame stream: an RDD whose records are Polars frames."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from dstreams.engine.hashing import Partitioner
+from dstreams.engine.operators import Apply
+from dstreams.engine.shuffle import ShuffleAddressed
+from dstreams.frames.plans import is_row_wise
+from dstreams.frames.schema import frame_from_rows
+from dstreams.pipeline.flow import Flow, Portion
+from dstreams.pipeline.loops import Chunks
+from dstreams.rdd.rdd import RDD
+from dstreams.sites import Site, calling_site
+
+FrameFunction = Callable[[pl.LazyFrame], pl.LazyFrame]
+
+_ROWS_PER_FRAME = 1 << 15
+_DICTS_PER_CHUNK = 1024
+
+
+@dataclass(frozen=True)
+class Query:
+    """Functions that Polars plans as one query for each chunk."""
+
+    steps: tuple[tuple[FrameFunction, Site], ...] = ()
+
+    def __call__(self, frame: pl.DataFrame) -> pl.LazyFrame:
+        plan = frame.lazy()
+        for function, site in self.steps:
+            plan = _checked(function, site, plan)
+        return plan
+
+
+@dataclass(frozen=True)
+class Frames:
+    source: RDD
+    # Of the frames that come out of the query.
+    schema: pl.Schema
+    query: Query = Query()
+
+    @classmethod
+    def of_rows(cls, rows: RDD, schema: pl.Schema) -> "Frames":
+        return cls(rows._then(Apply(partial(_from_rows, schema), calling_site())), schema)
+
+    def then(self, function: FrameFunction) -> "Frames":
+        site = calling_site()
+        step = partial(_checked, function, site)
+        schema = step(pl.LazyFrame(schema=self.schema)).collect_schema()
+        if is_row_wise(step, self.schema):
+            return Frames(self.source, schema, Query((*self.query.steps, (function, site))))
+        # A sort, a head or a window function must see the whole batch, in one task.
+        gathered = self.rdd().repartition(1)
+        whole = gathered._then(Apply(partial(_as_one, self.schema), site))
+        return Frames(whole, schema, Query(((function, site),)))
+
+    def rdd(self) -> RDD:
+        if not self.query.steps:
+            return self.source
+        return self.source._then(Apply(partial(_run_query, self.query), self.query.steps[-1][1]))
+
+    def scattered(self, scatter: Callable[..., Chunks], partitioner: Partitioner) -> RDD:
+        """A shuffle whose map side is `scatter(query, partitioner, index, flow)`."""
+        addressed = Apply(partial(scatter, self.query, partitioner), calling_site())
+        return self.source._then(addressed)._shuffle(ShuffleAddressed(), partitioner.numPartitions)
+
+    def collect(self) -> pl.DataFrame:
+        return _concat(self.rdd().collect(), self.schema)
+
+    def head(self, count: int) -> pl.DataFrame:
+        heads = self.rdd()._summaries(partial(_head, count, self.schema))
+        return _concat(heads, self.schema).head(count)
+
+    def rows(self) -> RDD:
+        return self.rdd()._then(Apply(_as_dicts, calling_site()))
+
+
+def _checked(function: FrameFunction, site: Site, frame: pl.LazyFrame) -> pl.LazyFrame:
+    result: Any = function(frame)
+    if not isinstance(result, pl.LazyFrame | pl.DataFrame):
+        raise TypeError(f"The function of {site} must return a LazyFrame, not {type(result)}.")
+    return result.lazy()
+
+
+def _concat(frames: list[pl.DataFrame], schema: pl.Schema) -> pl.DataFrame:
+    # Relaxed, because an integer sum is wider in the frames that need it.
+    return pl.concat(frames, how="vertical_relaxed") if frames else pl.DataFrame(schema=schema)
+
+
+def _from_rows(schema: pl.Schema, index: int, flow: Flow) -> Chunks:
+    for rows in flow.portions(Portion(count=_ROWS_PER_FRAME)):
+        yield [frame_from_rows(list(rows), schema)]
+
+
+def _run_query(query: Query, index: int, flow: Flow) -> Chunks:
+    return ([query(frame).collect()] for frame in flow.rows())
+
+
+def _as_one(schema: pl.Schema, index: int, flow: Flow) -> Chunks:
+    return [[_concat(list(flow.rows()), schema)]]
+
+
+def _head(count: int, schema: pl.Schema, flow: Flow) -> pl.DataFrame:
+    heads = []
+    for frame in flow.rows():
+        heads.append(frame.head(count))
+        count -= heads[-1].height
+        if not count:
+            break
+    return _concat(heads, schema)
+
+
+def _as_dicts(index: int, flow: Flow) -> Chunks:
+    for frame in flow.rows():
+        for part in frame.iter_slices(_DICTS_PER_CHUNK):
+            yield part.to_dicts()

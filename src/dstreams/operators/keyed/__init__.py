@@ -1,0 +1,1 @@
+"""`updateStateByKey` and `mapWithState`."""

@@ -1,0 +1,240 @@
+"""The rule of `mapWithState`: it touches only the keys in the batch and those that time out."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import compress, repeat
+from operator import is_, is_not
+from types import GenericAlias
+from typing import Any
+
+from dstreams.engine.task import Task
+from dstreams.operators.event_time.times import Time
+from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.loops import Chunks
+from dstreams.pipeline.rejects import Rejects, handle_failure
+from dstreams.sites import Site
+from dstreams.state.log import Changes
+from dstreams.state.table import Table
+from dstreams.state.values import SCALARS, detached, freeze, freeze_all, thaw
+from dstreams.storage.pickles import loads
+
+_ABSENT: Any = object()
+_REMOVED: Any = object()
+_EMIT_ROWS = 4096
+
+NO_WATERMARK = "This stream has no event time. Call withWatermark() before mapWithState()."
+NO_TIMERS = "Timers need a function to call: StateSpec.function(f).onTimer(g)."
+
+
+class State:
+    """The state of one key, valid during one call of the function."""
+
+    __slots__ = ("_batch_time", "_value")
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
+
+    def __init__(self, batch_time: int) -> None:
+        self._value = _ABSENT
+        self._batch_time = batch_time
+
+    def exists(self) -> bool:
+        return self._value is not _ABSENT and self._value is not _REMOVED
+
+    def get(self) -> Any:
+        value = self._value
+        if value is _ABSENT or value is _REMOVED:
+            raise LookupError("This key has no state. Check exists(), or use getOption().")
+        return value
+
+    def getOption(self) -> Any:
+        """The state, or None if there is none."""
+        value = self._value
+        return None if value is _ABSENT or value is _REMOVED else value
+
+    def update(self, newState: Any) -> None:
+        if self._value is _REMOVED:
+            raise ValueError(
+                "The state was removed in this call. Update it or remove it, not both."
+            )
+        self._value = newState
+
+    def remove(self) -> None:
+        if self._value is _REMOVED:
+            raise ValueError("The state was already removed in this call.")
+        self._value = _REMOVED
+
+    def isTimingOut(self) -> bool:
+        """Whether this is the last call for an idle key. Its value is then None."""
+        return False
+
+    def batchTime(self) -> float:
+        """In seconds since the epoch."""
+        return self._batch_time / 1000
+
+    def watermark(self) -> Time | None:
+        """As it was before this batch, or None if there was none yet."""
+        raise ValueError(NO_WATERMARK)
+
+    def eventTime(self) -> Time | None:
+        """That of the record, or of the event-time timer that is firing."""
+        raise ValueError(NO_WATERMARK)
+
+    def setBatchTimer(self, time: Time, name: str = "") -> None:
+        """Fire in the first batch from this time on. It replaces the key's timer of that name."""
+        raise ValueError(NO_TIMERS)
+
+    def setEventTimer(self, time: Time, name: str = "") -> None:
+        """Fire once the watermark reaches this time. It replaces the key's timer of that name."""
+        raise ValueError(NO_TIMERS)
+
+    def cancelTimer(self, name: str = "") -> None:
+        raise ValueError(NO_TIMERS)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("A State lasts for one call. Return or store state.get() instead.")
+
+
+class TimingOut(State):
+    __slots__ = ()
+
+    def update(self, newState: Any) -> None:
+        raise ValueError("A key that is timing out cannot be updated. Check isTimingOut() first.")
+
+    def remove(self) -> None:
+        raise ValueError("A key that is timing out is removed anyway. Check isTimingOut() first.")
+
+    def isTimingOut(self) -> bool:
+        return True
+
+
+Function = Callable[[Any, Any, Any], Any]
+
+
+@dataclass
+class MapWithState:
+    function: Function
+    timeout: int | None
+    site: Site
+    layout = None
+
+    def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
+        rejects = task.new_rejects(self.site)
+        yield from self._take_records(task, table, self.function, State(time), inputs[0], rejects)
+        if self.timeout is not None and table.may_expire:
+            idle = table.expiry.take_idle(time - self.timeout)
+            yield from self._time_out(task, table, self.function, TimingOut(time), idle, rejects)
+
+    def _take_records(
+        self,
+        task: Task,
+        table: Table,
+        function: Function,
+        state: State,
+        flow: Flow,
+        rejects: Rejects | None,
+    ) -> Chunks:
+        touched: dict[Any, Any] = {}
+        for records in flow.columns(self.site):
+            if rejects:
+                rejects.seen += len(records)
+            yield self._call(function, state, records, touched, table.stored, rejects)
+        keys, values, removed = kept_and_removed(touched)
+        frozen = freeze_all(values)
+        stamp = None if self.timeout is None else state._batch_time
+        table.change(task, keys, frozen, removed, stamp, is_stored=frozen is values)
+
+    def _call(
+        self,
+        function: Function,
+        state: State,
+        records: Iterable[tuple[Any, Any]],
+        touched: dict[Any, Any],
+        stored: dict[Any, Any],
+        rejects: Rejects | None,
+    ) -> list[Any]:
+        """A state goes straight into `stored`, not yet frozen, while the CPU has that cached.
+
+        The results may share parts with it, so they must be pickled before the next call.
+        """
+        absent, removed, scalars = _ABSENT, _REMOVED, SCALARS
+        get = stored.get
+        emitted: list[Any] = []
+        # Where each key's latest result is, if a change to its state could show in that.
+        sharing: dict[Any, int] = {}
+        for key, value in records:
+            state._value = old = get(key, absent)
+            if sharing and key in sharing:
+                index = sharing.pop(key)
+                emitted[index] = detached(emitted[index])
+            if type(old) is bytes and key not in touched:
+                state._value = loads(old)
+            elif rejects and key in touched:
+                # The function may change the state in place, and then fail.
+                before = old if old is absent else freeze(old)
+            try:
+                result = function(key, value, state)
+            except Exception as error:
+                if not handle_failure(error, self.site, rejects, (key, value)):
+                    raise
+                if key in touched and old is not absent:
+                    stored[key] = touched[key] = thaw(before)
+                continue
+            new = state._value
+            if new is not absent and new is not removed:
+                stored[key] = touched[key] = new
+            elif old is not absent:
+                del stored[key]
+                touched[key] = absent
+            if result is not None:
+                if type(new) not in scalars:
+                    for part in result if type(result) is tuple else (result,):
+                        if type(part) not in scalars:
+                            if not (type(new) is tuple and scalars.issuperset(map(type, new))):
+                                sharing[key] = len(emitted)
+                            break
+                emitted.append(result)
+        return emitted
+
+    def _time_out(
+        self,
+        task: Task,
+        table: Table,
+        function: Function,
+        state: TimingOut,
+        keys: list[Any],
+        rejects: Rejects | None,
+    ) -> Chunks:
+        if rejects:
+            rejects.seen += len(keys)
+        emitted: list[Any] = []
+        for key in keys:
+            if len(emitted) == _EMIT_ROWS:
+                yield emitted
+                emitted = []
+            state._value = thaw(table.stored[key])
+            try:
+                result = function(key, None, state)
+            except Exception as error:
+                error.add_note("The key was timing out, and so the value was None.")
+                # The key goes all the same, so its letter keeps the state.
+                origin = f"the timeout of the state {thaw(table.stored[key])!r}"
+                if handle_failure(
+                    error, self.site, rejects, (key, None), origin if rejects else None
+                ):
+                    continue
+                raise
+            if result is not None:
+                emitted.append(result)
+        yield emitted
+        timed = table.timers.of_key
+        cancelled = [(key, ()) for key in keys if key in timed] if timed else []
+        table.record(task, Changes((), (), None, keys, cancelled))
+
+
+def kept_and_removed(touched: dict[Any, Any]) -> tuple[list[Any], list[Any], list[Any]]:
+    """The keys that have state, their states, and the keys that have lost theirs."""
+    keys, values = list(touched), list(touched.values())
+    removed = list(compress(keys, map(is_, values, repeat(_ABSENT))))
+    if removed:
+        kept = list(map(is_not, values, repeat(_ABSENT)))
+        keys, values = list(compress(keys, kept)), list(compress(values, kept))
+    return keys, values, removed

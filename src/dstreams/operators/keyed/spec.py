@@ -1,0 +1,51 @@
+"""What a user gives to `mapWithState`, and what their function is given."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Self
+
+from dstreams.durations import Duration, milliseconds
+from dstreams.operators.keyed.mapping import State
+from dstreams.rdd.base import checked_count, checked_function
+
+if TYPE_CHECKING:
+    from dstreams.rdd.rdd import RDD
+
+
+class StateSpec:
+    """Start with `StateSpec.function(f)`, and add options to what it returns."""
+
+    def __init__(self, function: Callable[[Any, Any, State], Any]) -> None:
+        self._function = checked_function(function)
+        self._initial: RDD | Iterable[Any] | None = None
+        self._partitions: int | None = None
+        self._timeout: int | None = None
+        self._event_timeout: int | None = None
+        self._on_timer: Callable[[Any, str, State], Any] | None = None
+
+    @classmethod
+    def function(cls, f: Callable[[Any, Any, State], Any]) -> Self:
+        """`f(key, value, state)` is called for each record. Any result but None is emitted."""
+        return cls(f)
+
+    def initialState(self, rdd: "RDD | Iterable[Any]") -> Self:
+        """Start from these (key, state) pairs."""
+        self._initial = rdd
+        return self
+
+    def numPartitions(self, numPartitions: int) -> Self:
+        self._partitions = checked_count(numPartitions)
+        return self
+
+    def timeout(self, idleDuration: Duration, *, eventTime: bool = False) -> Self:
+        """Remove a key that has had no record for longer than this, after a last call for it.
+
+        With `eventTime`, that is once the watermark is further past the key's latest record.
+        """
+        timeout = milliseconds(idleDuration, "The timeout")
+        self._timeout, self._event_timeout = (None, timeout) if eventTime else (timeout, None)
+        return self
+
+    def onTimer(self, f: Callable[[Any, str, State], Any]) -> Self:
+        """`f(key, name, state)` is called for each timer that fires, and is like `function`."""
+        self._on_timer = checked_function(f)
+        return self

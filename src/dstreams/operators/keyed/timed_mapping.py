@@ -1,0 +1,190 @@
+"""The rule of `mapWithState` for a stream with event time, or a spec with timers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+from dstreams.engine.task import Task
+from dstreams.operators.event_time.times import NEVER, Mark, Time, to_micros
+from dstreams.operators.keyed.mapping import (
+    NO_TIMERS,
+    NO_WATERMARK,
+    Function,
+    MapWithState,
+    State,
+    TimingOut,
+    kept_and_removed,
+)
+from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.loops import Chunks
+from dstreams.pipeline.rejects import Rejects
+from dstreams.state.log import Changes
+from dstreams.state.table import Table
+from dstreams.state.timers import BATCH_CLOCK, EVENT_CLOCK, Timer
+from dstreams.state.values import freeze_all
+
+_when = itemgetter(0)
+
+
+class _TimedState(State):
+    def __init__(self, batch_time: int, rule: "TimedMapWithState") -> None:
+        super().__init__(batch_time)
+        self._rule = rule
+        self._event_time = NEVER
+        self._timers: tuple[Timer, ...] = ()
+
+    def watermark(self) -> Time | None:
+        return self._mark.known(self._mark.before)
+
+    def eventTime(self) -> Time | None:
+        return self._mark.known(self._event_time)
+
+    def setBatchTimer(self, time: Time, name: str = "") -> None:
+        self._replace(self._checked(name), (to_micros(time, "s"), BATCH_CLOCK, name))
+
+    def setEventTimer(self, time: Time, name: str = "") -> None:
+        self._replace(self._checked(name), (to_micros(time, self._mark.unit), EVENT_CLOCK, name))
+
+    def cancelTimer(self, name: str = "") -> None:
+        self._replace(self._checked(name))
+
+    @property
+    def _mark(self) -> Mark:
+        if self._rule.mark is None:
+            raise ValueError(NO_WATERMARK)
+        return self._rule.mark
+
+    def _checked(self, name: str) -> str:
+        if self._rule.on_timer is None:
+            raise ValueError(NO_TIMERS)
+        if self.isTimingOut():
+            raise ValueError(
+                "A key that is timing out loses its timers. Check isTimingOut() first."
+            )
+        if not isinstance(name, str):
+            raise TypeError(f"The name of a timer is text, not {name!r}.")
+        return name
+
+    def _replace(self, name: str | None, *new: Timer) -> None:
+        others = [timer for timer in self._timers if timer[2] != name]
+        self._timers = tuple(sorted([*others, *new], key=_when)) if others else new
+
+
+class _TimedTimingOut(_TimedState, TimingOut):
+    pass
+
+
+@dataclass
+class TimedMapWithState(MapWithState):
+    """With a `mark`, each value comes as (time, value)."""
+
+    on_timer: Function | None
+    event_timeout: int | None
+    mark: Mark | None
+
+    def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
+        rejects, state = task.new_rejects(self.site), _TimedState(time, self)
+        changed: dict[Any, tuple[Timer, ...]] = {}
+        take = partial(self._take_record, table.timers.of_key, changed)
+        yield from self._take_records(task, table, take, state, inputs[0], rejects)
+        table.record(task, Changes((), (), timers=list(changed.items())))
+        idle: list[Any] = []
+        yield self._fire(task, table, state, idle, rejects)
+        if self.timeout is not None and table.may_expire:
+            idle = table.expiry.take_idle(time - self.timeout)
+        last_call = _TimedTimingOut(time, self)
+        yield from self._time_out(task, table, self.function, last_call, idle, rejects)
+
+    def _take_record(
+        self,
+        stored: dict[Any, tuple[Timer, ...]],
+        changed: dict[Any, tuple[Timer, ...]],
+        key: Any,
+        value: Any,
+        state: _TimedState,
+    ) -> Any:
+        if self.mark:
+            state._event_time, value = value
+        state._timers = timers = changed[key] if key in changed else stored.get(key, ())
+        result = self.function(key, value, state)
+        if self.event_timeout is not None:
+            self._put_off_timeout(state, state._event_time + self.event_timeout + 1)
+        if state._timers is not timers:
+            changed[key] = state._timers
+        return result
+
+    def _put_off_timeout(self, state: _TimedState, until: int) -> None:
+        if not state.exists():
+            state._replace(None)
+        elif not any(name is None and time >= until for time, _, name in state._timers):
+            state._replace(None, (until, EVENT_CLOCK, None))
+
+    def _fire(
+        self, task: Task, table: Table, state: _TimedState, idle: list[Any], rejects: Rejects | None
+    ) -> list[Any]:
+        """Call the timers that are due, and add the keys that time out in event time to `idle`."""
+        now = (
+            1000 * state._batch_time if table.may_expire else NEVER,
+            self.mark.closing if self.mark else NEVER,
+        )
+        changed = {
+            key: table.timers.of_key[key]
+            for clock in (BATCH_CLOCK, EVENT_CLOCK)
+            for key in table.timers.take_due(clock, now[clock])
+        }
+
+        def call(key: Any, timer: Timer, state: _TimedState) -> Any:
+            if self.on_timer is None:
+                return None  # The function has gone from the program since the timer was set.
+            if rejects:
+                rejects.seen += 1
+            time, clock, name = timer
+            state._event_time = time if clock == EVENT_CLOCK else NEVER
+            state._timers = changed[key]
+            result = self.on_timer(key, name, state)
+            if self.event_timeout is not None and not any(t[2] is None for t in state._timers):
+                since = time if clock == EVENT_CLOCK else state._mark.after
+                self._put_off_timeout(state, since + self.event_timeout + 1)
+            changed[key] = state._timers
+            return result
+
+        touched: dict[Any, Any] = {}
+        firing = self._firing(changed, now, idle)
+        emitted = self._call(call, state, firing, touched, table.stored, rejects)
+        idle[:] = filter(table.stored.__contains__, idle)
+        keys, values, removed = kept_and_removed(touched)
+        # A timer is no record, so it does not put off a timeout.
+        stamps = [table.expiry.stamps.get(key, state._batch_time) for key in keys]
+        changes = Changes(keys, freeze_all(values), None, removed, list(changed.items()))
+        table.record(task, changes if self.timeout is None else changes._replace(stamps=stamps))
+        return emitted
+
+    def _firing(
+        self, timers: dict[Any, tuple[Timer, ...]], now: tuple[int, int], idle: list[Any]
+    ) -> Iterator[tuple[Any, Timer]]:
+        """Each timer is taken from `timers` just before its call, which may set others.
+
+        Of those, only later ones fire in this batch, and only by the real watermark, so it ends.
+        """
+        reached = now[BATCH_CLOCK], self.mark.after if self.mark else NEVER
+        for key in list(timers):
+            waiting = {timer for timer in timers[key] if timer[0] <= now[timer[1]]}
+            while timer := next((timer for timer in timers[key] if timer in waiting), None):
+                waiting.remove(timer)
+                timers[key] = before = tuple(other for other in timers[key] if other != timer)
+                time, clock, name = timer
+                if name is None:
+                    if self.event_timeout is None:
+                        continue
+                    idle.append(key)
+                    # Its later event timers go with the key. Those of the other clock are due.
+                    waiting = {other for other in waiting if other[1] == BATCH_CLOCK}
+                    continue
+                yield key, timer
+                waiting.update(
+                    new
+                    for new in timers[key]
+                    if new not in before and new[1] == clock and time < new[0] <= reached[clock]
+                )

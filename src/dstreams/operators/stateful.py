@@ -1,0 +1,105 @@
+"""Templates that keep keyed state."""
+
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from dstreams.checkpoint.matching import DISCARD_SETTING
+from dstreams.checkpoint.parts import Part, Saved
+from dstreams.engine.hashing import Partitioner
+from dstreams.engine.lineage import Stage
+from dstreams.errors import CheckpointError
+from dstreams.rdd.context import SparkContext
+from dstreams.rdd.rdd import RDD
+from dstreams.sites import Site
+from dstreams.state.log import Place
+from dstreams.state.store import KeyedState, Rule, Updated
+from dstreams.streaming.graph import Batch, Derived, StreamNode, shared_slide
+
+
+class StateUpdate(NamedTuple):
+    """One batch's update of some state."""
+
+    batch: Batch
+    state: KeyedState
+    stage: Stage
+
+    def contents(self) -> RDD:
+        return RDD(self.batch.context, self.state.contents(self.stage))
+
+    def emitted(self) -> RDD:
+        return RDD(self.batch.context, self.state.emitted(self.stage))
+
+
+class Tables:
+    """An operator's keyed state, from batch to batch and across restarts."""
+
+    def __init__(self, partitioner: Partitioner, initial: RDD | None = None) -> None:
+        self._partitioner = partitioner
+        self._initial = initial
+        self._restored: Stage | None = None
+        self._state: KeyedState | None = None
+        self.part: Part | None = None
+
+    def restore(self, part: Part, site: Site) -> None:
+        self.part, self._initial = part, None
+        self._restored = part.as_stage(site, lambda extents: Updated(tuple(extents), []))
+
+    def advance(
+        self, batch: Batch, rule: Rule, inputs: Sequence[RDD], is_read: bool
+    ) -> StateUpdate:
+        if self._state is None:
+            place = Place(batch.run.folder, batch.run.durable)
+            self._state = KeyedState(self._partitioner, place, self._initial, self._restored)
+            self._initial = self._restored = None
+        stage = self._state.advance(rule, batch.processing_time, inputs, is_read, batch.may_expire)
+        batch.due.append(stage)
+        self.part = Part.of_stage("table", batch.time, stage, attrgetter("version"))
+        return StateUpdate(batch, self._state, stage)
+
+
+class Stateful(StreamNode):
+    """Makes an `StateUpdate`. `prepare` turns the parents' batches into a rule and its inputs."""
+
+    def __init__(
+        self,
+        parents: Sequence[StreamNode],
+        kind: str,
+        name: str | None,
+        tables: Tables,
+        prepare: Callable[..., tuple[Rule, Sequence[RDD]]],
+        traits: Sequence[Any],
+    ) -> None:
+        super().__init__(parents[0].graph, parents, shared_slide(parents))
+        self.kind, self.name, self.traits = kind, name, traits
+        # The template that reads what the rule emits, if there is one.
+        self._reader: StreamNode | None = None
+        self._tables = tables
+        self._prepare = prepare
+        self._layout: str | None = None
+
+    def emitted(self) -> StreamNode:
+        self._reader = Derived([self], lambda _, advanced: advanced.emitted())
+        return self._reader
+
+    def make(self, batch: Batch, *inputs: Any) -> StateUpdate | None:
+        if any(made is None for made in inputs):
+            return None
+        rule, rdds = self._prepare(*inputs)
+        if self._tables.part and rule.layout != self._layout:
+            raise CheckpointError(
+                f"{self.site} has kept {self._layout}, and now needs {rule.layout}. Put it back "
+                "as it was, and compute anything new in a second operator. Or drop its state "
+                f"with one run under --conf {DISCARD_SETTING}={self.identity.label}."
+            )
+        self._layout = rule.layout
+        is_read = self._reader is not None and self._reader.is_in_use
+        return self._tables.advance(batch, rule, rdds, is_read)
+
+    def save(self) -> Saved:
+        return Saved([self._tables.part] if self._tables.part else [], self._layout)
+
+    def restore(self, saved: Saved, context: SparkContext) -> None:
+        self._layout = saved.notes
+        for part in saved.parts:
+            self._tables.restore(part, self.site)

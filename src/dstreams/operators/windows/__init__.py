@@ -1,0 +1,1 @@
+"""Windows by time of arrival."""

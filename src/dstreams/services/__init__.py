@@ -1,1 +1,0 @@
-"""What the sources and sinks of outside services share."""

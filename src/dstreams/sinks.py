@@ -1,0 +1,10 @@
+"""Exactly-once outputs, for `saveTo`."""
+
+from dstreams.connectors.files.sink import Files
+from dstreams.connectors.hbase.sink import HBase
+from dstreams.connectors.kafka.sink import Kafka
+from dstreams.connectors.redis.sink import Redis
+from dstreams.connectors.sql.sink import Sql
+from dstreams.streaming.sink import Delivery, Sink
+
+__all__ = ["Delivery", "Files", "HBase", "Kafka", "Redis", "Sink", "Sql"]

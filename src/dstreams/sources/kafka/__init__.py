@@ -1,1 +1,0 @@
-"""Reads Kafka topics. The driver plans ranges of offsets, and each worker fetches its own."""

@@ -1,0 +1,174 @@
+"""`SparkSession`: a handle on the SparkContext, with settings and temporary views."""
+
+import threading
+from typing import Any, ClassVar, NoReturn, Self
+
+from dstreams.rdd.conf import SparkConf
+from dstreams.rdd.context import SparkContext
+from dstreams.sql.catalog import Catalog, UDFRegistration
+from dstreams.sql.errors import no_structured_streaming
+from dstreams.sql.extra import load
+
+_NO_DEFAULT: Any = object()
+
+
+def _as_setting(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+class RuntimeConfig:
+    """Of these settings, only `spark.sql.session.timeZone` changes what a query does."""
+
+    def __init__(self, conf: SparkConf) -> None:
+        self._values = dict(conf.getAll())
+
+    def set(self, key: str, value: Any) -> None:
+        self._values[key] = _as_setting(value)
+
+    def get(self, key: str, default: Any = _NO_DEFAULT) -> Any:
+        return self._values[key] if default is _NO_DEFAULT else self._values.get(key, default)
+
+    def unset(self, key: str) -> None:
+        self._values.pop(key, None)
+
+    @property
+    def getAll(self) -> dict[str, str]:
+        return dict(self._values)
+
+
+class Builder:
+    def __init__(self) -> None:
+        self._options: dict[str, str] = {}
+
+    def __get__(self, instance: object, owner: type) -> "Builder":
+        """Each `SparkSession.builder` starts afresh."""
+        return Builder()
+
+    def config(
+        self,
+        key: str | None = None,
+        value: Any = None,
+        conf: SparkConf | None = None,
+        *,
+        map: dict[str, Any] | None = None,
+    ) -> Self:
+        pairs = [*(conf.getAll() if conf else ()), *(map or {}).items()]
+        for name, setting in [*pairs, (key, value)]:
+            if name is not None and setting is not None:
+                self._options[name] = _as_setting(setting)
+        return self
+
+    def appName(self, name: str) -> Self:
+        return self.config("spark.app.name", name)
+
+    def master(self, master: str) -> Self:
+        return self.config("spark.master", master)
+
+    def enableHiveSupport(self) -> Self:
+        return self
+
+    def getOrCreate(self) -> "SparkSession":
+        context = SparkContext.getOrCreate(SparkConf().setAll(self._options.items()))
+        return SparkSession(context, options=self._options)
+
+
+class SparkSession:
+    """There is one for each SparkContext, however often it is asked for."""
+
+    Builder = Builder
+    builder = Builder()
+    version = "4.3.0"
+
+    _latest: ClassVar["SparkSession | None"] = None
+    _lock: ClassVar[threading.Lock] = threading.Lock()
+    _why_driver_only = "A task cannot use the SparkSession. Run SQL in foreachRDD or transform."
+
+    sparkContext: SparkContext
+    conf: RuntimeConfig
+    catalog: Catalog
+    udf: UDFRegistration
+
+    def __new__(
+        cls,
+        sparkContext: SparkContext,
+        jsparkSession: None = None,
+        options: dict[str, Any] | None = None,
+    ) -> "SparkSession":
+        if not isinstance(sparkContext, SparkContext):
+            raise TypeError(f"A SparkSession needs a SparkContext, and was given {sparkContext!r}.")
+        with cls._lock:
+            spark = SparkSession._latest
+            if spark is None or spark.sparkContext is not sparkContext:
+                spark = SparkSession._latest = super().__new__(cls)
+                spark.sparkContext = sparkContext
+                spark.conf = RuntimeConfig(sparkContext.getConf())
+                spark.catalog = Catalog()
+                spark.udf = UDFRegistration()
+        for key, value in (options or {}).items():
+            spark.conf.set(key, value)
+        return spark
+
+    @classmethod
+    def getActiveSession(cls) -> "SparkSession | None":
+        spark = SparkSession._latest
+        return spark if spark and spark.sparkContext is SparkContext._active else None
+
+    @classmethod
+    def active(cls) -> "SparkSession":
+        if spark := cls.getActiveSession():
+            return spark
+        raise RuntimeError("There is no SparkSession. Call SparkSession.builder.getOrCreate().")
+
+    def createDataFrame(
+        self,
+        data: Any,
+        schema: Any = None,
+        samplingRatio: float | None = None,
+        verifySchema: bool = True,
+    ) -> Any:
+        """Types are always inferred from, or checked against, every row."""
+        return load("creation").create_dataframe(self, data, schema)
+
+    def range(
+        self, start: int, end: int | None = None, step: int = 1, numPartitions: int | None = None
+    ) -> Any:
+        numbers = range(0, start, step) if end is None else range(start, end, step)
+        return self.createDataFrame(numbers, "bigint").toDF("id")
+
+    def sql(self, sqlQuery: str, args: Any = None, **kwargs: Any) -> Any:
+        """Run a query now. `args` fills `:name` or `?` markers, and keywords fill `{name}`."""
+        return load("queries").run_sql(self, sqlQuery, args, kwargs)
+
+    def table(self, tableName: str) -> Any:
+        return self.catalog._view(tableName)
+
+    @property
+    def read(self) -> Any:
+        return load("reader").DataFrameReader(self)
+
+    @property
+    def readStream(self) -> NoReturn:
+        raise no_structured_streaming("readStream")
+
+    @property
+    def streams(self) -> NoReturn:
+        raise no_structured_streaming("SparkSession.streams")
+
+    def stop(self) -> None:
+        """Stop the SparkContext too."""
+        self.sparkContext.stop()
+        self.catalog._views.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("the SparkSession exists only on the driver")
+
+    @property
+    def _time_zone(self) -> str | None:
+        zone: str | None = self.conf.get("spark.sql.session.timeZone", None)
+        return zone

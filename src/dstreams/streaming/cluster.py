@@ -1,0 +1,36 @@
+"""What a streaming job needs from every node of a cluster."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from dstreams.checkpoint.run import Run
+from dstreams.engine.cluster import Requirement, SharedFolder
+from dstreams.rdd.context import SparkContext
+from dstreams.streaming.graph import Input, StreamNode
+from dstreams.streaming.saving import SinkOutput
+
+
+@contextlib.contextmanager
+def nodes_prepared(
+    context: SparkContext, run: Run, templates: Sequence[StreamNode]
+) -> Iterator[None]:
+    """Refuse a job that some node cannot serve. Until the block ends, leave out such new nodes."""
+    with contextlib.ExitStack() as stack:
+        if context._cluster:
+            for need in _needs(run, templates):
+                stack.enter_context(context._cluster.requiring(need))
+            if context._checkpoint_folder == context._scratch:
+                # `rdd.checkpoint()` cuts the lineage, so its records must outlive their node.
+                context._checkpoint_folder = run.folder
+                stack.callback(setattr, context, "_checkpoint_folder", context._scratch)
+        yield
+
+
+def _needs(run: Run, templates: Sequence[StreamNode]) -> Iterator[Requirement]:
+    if run.durable or any(t.kind and not isinstance(t, Input) for t in templates):
+        yield run.need()
+    for template in templates:
+        if isinstance(template, Input) and template.source.folder:
+            yield SharedFolder(template.source.folder, "The input folder")
+        elif isinstance(template, SinkOutput) and template.folder:
+            yield SharedFolder(template.folder, "The output folder")
