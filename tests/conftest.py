@@ -119,7 +119,7 @@ def functions_travel_by_value(request):
 @pytest.fixture(autouse=True)
 def nothing_is_left_running():
     yield
-    if context := SparkContext._active:
+    if context := SparkContext.active():
         context.stop()
     for thread in threading.enumerate():
         if thread.name.startswith("dstreams"):

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dstreams.operators.aggregates.aggregate import Aggregate, Column
-from dstreams.rdd.base import checked_function
+from dstreams.rdd.primitives import checked_function
 
 __all__ = ["count", "first", "fold", "last", "max", "mean", "min", "sum"]
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 # It is in the package, but is a program like any user's.
 _DEMO = os.path.join(PACKAGE_FOLDER, "cli", "demo.py")
 

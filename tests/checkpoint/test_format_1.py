@@ -103,10 +103,10 @@ def test_stored_pickles_name_only_one_module_of_ours():
 @pytest.mark.parametrize(
     ("pickled", "records"),
     [
-        (b"cdstreams.pipeline.flow\nColumns\n((I1\nl(I2\nltR.", [(1, 2)]),
-        (b"cdstreams.rdd.result_iterable\nResultIterable\n((I1\nltR.", [1]),
-        (b"cdstreams.compat.sql.row\nRow\n(I1\ntR.", [1]),
-        (b"cdstreams.compat.sql.row\nnamed_row\n((Va\nt(I1\nttR.", [1]),
+        (b"\x80\x05Vdstreams.pipeline.flow\nVColumns\n\x93((I1\nl(I2\nltR.", [(1, 2)]),
+        (b"\x80\x05Vdstreams.rdd.result_iterable\nVResultIterable\n\x93((I1\nltR.", [1]),
+        (b"\x80\x05Vdstreams.compat.sql.row\nVRow\n\x93(I1\ntR.", [1]),
+        (b"\x80\x05Vdstreams.compat.sql.row\nVnamed_row\n\x93((Va\nt(I1\nttR.", [1]),
     ],
 )
 def test_classes_that_checkpoints_name_keep_their_modules_and_arguments(pickled, records):

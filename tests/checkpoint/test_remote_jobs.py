@@ -47,7 +47,7 @@ for name, stream in streams.items():
 pairs.foreachRDD(die)
 ssc.start()
 connection, _ = server.accept()
-folder = Path(sc._scratch if "://" in url else url)
+folder = Path(sc.runtime.scratch if "://" in url else url)
 for number in range(now + 1, last + 1):
     connection.sendall(line := b"line %d\\n" % number)
     while not any(line in log.read_bytes() for log in folder.glob("*/source.Socket*")):

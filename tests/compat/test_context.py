@@ -190,7 +190,7 @@ def test_a_failed_start_leaves_no_context():
         SparkContext("local", pyFiles=["absent.py"])
     with pytest.raises(TypeError, match="conf=conf"):
         SparkContext(SparkConf())
-    assert SparkContext._active is None
+    assert SparkContext.active() is None
 
 
 @pytest.mark.parametrize(("master", "workers"), [("local", 1), ("local[3]", 3), ("local[2, 5]", 2)])

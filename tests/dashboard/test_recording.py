@@ -172,7 +172,7 @@ def test_history_is_bounded_and_holds_no_lineage():
     nodes = weakref.WeakSet()
 
     def count(rdd):
-        nodes.add(rdd._node)
+        nodes.add(rdd.node)
         for _ in range(100 if job.number == BATCHES_KEPT else 1):
             rdd.count()
 
@@ -266,7 +266,7 @@ def test_only_the_last_hundred_departed_workers_are_kept():
     with Watched() as job:
         job.watch(job.queue([[1]] * 2))
         job.run(1)
-        (watcher,) = job.sc._driver.watchers
+        (watcher,) = job.sc.runtime.driver.watchers
         watcher.__self__._history.workers.update((n, WorkerTotals()) for n in range(1, 300))
         job.run(1)
         assert [number for number, _ in job.view()["workers"]] == [0, *range(200, 300)]

@@ -54,7 +54,7 @@ def test_links_and_other_names_stay(tmp_path):
 
 def test_a_task_whose_file_is_removed_while_it_writes_begins_again(tally):
     with SparkContext("inline") as sc:
-        folder = Path(sc._scratch)
+        folder = Path(sc.runtime.scratch)
 
         def record(n):
             if (files := list(folder.glob("*.*"))) and tally.is_first("cleaning"):

@@ -122,7 +122,7 @@ def main(url, second):
             if attempt.launch.program.home is not None:
                 homes.add(attempt.launch.worker)
 
-        sc._driver.watchers.append(note)
+        sc.runtime.driver.watchers.append(note)
         ssc.start()
         while not select.select([sys.stdin], [], [], 0)[0]:
             homes.clear()

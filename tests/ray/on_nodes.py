@@ -51,7 +51,7 @@ def cluster(s3):
         for node in [cluster.add(), cluster.add()]:
             node.wait_until_up()
         yield cluster
-        if context := SparkContext._active:
+        if context := SparkContext.active():
             context.stop()
 
 
@@ -63,7 +63,7 @@ def nothing_is_left_running():
 def on_ray(cluster):
     conf = SparkConf().set("spark.local.dir", cluster.local).set("spark.default.parallelism", 4)
     conf.set("spark.speculation", True)
-    return SparkContext._active or SparkContext("ray", conf=conf)
+    return SparkContext.active() or SparkContext("ray", conf=conf)
 
 
 @pytest.fixture
@@ -80,9 +80,9 @@ def private(cluster):
 @pytest.fixture
 def attempts(sc):
     seen = []
-    sc._driver.watchers.append(seen.append)
+    sc.runtime.driver.watchers.append(seen.append)
     yield seen
-    sc._driver.watchers.remove(seen.append)
+    sc.runtime.driver.watchers.remove(seen.append)
 
 
 def node_name():
@@ -103,8 +103,8 @@ def test_a_shuffle_goes_from_node_to_node(sc, cluster, attempts, width):
     map_side = [a.outcome for a in attempts if a.launch.stage.is_repeatable]
     assert len(map_side) == 4
     assert max(len(pickle.dumps(reply)) for reply in map_side) < 400
-    assert all(files_under(node.path(sc._scratch)) for node in cluster.nodes)
-    assert not files_under(sc._scratch)
+    assert all(files_under(node.path(sc.runtime.scratch)) for node in cluster.nodes)
+    assert not files_under(sc.runtime.scratch)
 
 
 def test_the_driver_reads_large_results_and_their_files_go(sc, cluster):
@@ -112,7 +112,7 @@ def test_the_driver_reads_large_results_and_their_files_go(sc, cluster):
     assert [text[:3] for text in cached.collect()] == ["<0>", "<1>", "<2>", "<3>"]
     assert cached.coalesce(1).map(str).collect() == cached.collect()
     del cached
-    wait_until(lambda: not any(list(n.path(sc._scratch).glob("*.*")) for n in cluster.nodes))
+    wait_until(lambda: not any(list(n.path(sc.runtime.scratch).glob("*.*")) for n in cluster.nodes))
 
 
 def test_modules_and_added_files_reach_every_node(sc, private, monkeypatch):
@@ -251,7 +251,7 @@ def test_a_straggler_is_outrun_on_another_node_and_counts_once(sc, tally):
     assert sc.range(4).map(pair).reduceByKey(add).collectAsMap() == {0: 2, 1: 4}
     assert (seen.value, list(tally.take().values())) == (4, [1, 1])
     # The slow attempt has been ended.
-    wait_until(lambda: not sc._driver._launched)
+    wait_until(lambda: not sc.runtime.driver._launched)
 
 
 def test_either_backend_resumes_the_others_checkpoint(cluster, s3):
@@ -305,7 +305,9 @@ def test_a_lost_node_costs_its_own_partitions_and_a_new_one_takes_over(
         assert sorted(shuffled.keys().collect()) == [0, 1, 2, 3]
         assert Counter(event.split()[0] for event in tally.take()) == Counter(lost)
 
-        wait_until(lambda: len(sc._driver.workers) == 2 and "without that node" in caplog.text, 90)
+        wait_until(
+            lambda: len(sc.runtime.driver.workers) == 2 and "without that node" in caplog.text, 90
+        )
         job.clock.advance(1)
         assert on_each_node(sc, tables_held) == [2, 2]
     assert [dict(seen) for seen in totals.values()] == [

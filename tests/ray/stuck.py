@@ -25,7 +25,7 @@ def sc():
         conf = SparkConf().set("spark.local.dir", cluster.local)
         conf.set("dstreams.worker.timeout", "2s").set("dstreams.task.warnAfter", "2s")
         with SparkContext("ray", conf=conf) as context:
-            wait_until(lambda: len(context._driver.workers) == 2)
+            wait_until(lambda: len(context.runtime.driver.workers) == 2)
             yield context
 
 
@@ -54,4 +54,4 @@ def test_what_freezes_is_replaced(sc, tally, victim):
         return 0, n
 
     assert sc.range(4, numSlices=4).map(freeze).reduceByKey(add).collect() == [(0, 6)]
-    wait_until(lambda: len(sc._driver.workers) == 2, 60)
+    wait_until(lambda: len(sc.runtime.driver.workers) == 2, 60)

@@ -49,7 +49,7 @@ def test_a_ray_of_our_own_listens_on_loopback_and_ends_with_the_context(tmp_path
             print(sc.range(1).map(lambda _: os.environ["HOME"]).collect() == [os.environ["HOME"]])
             sockets = psutil.net_connections()
             print({s.laddr.ip.removeprefix("::ffff:") for s in sockets if s.status == "LISTEN"})
-        print(psutil.Process().children(), os.path.exists(sc._scratch))
+        print(psutil.Process().children(), os.path.exists(sc.runtime.scratch))
         """,
     )
     assert result.stdout.splitlines() == ["True", "{'127.0.0.1'}", "[] False"]

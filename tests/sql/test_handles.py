@@ -49,7 +49,7 @@ def test_the_handles_share_one_context_and_stop_it():
         with pytest.raises(NotImplementedError, match=r"ssc\.frameStream"):
             _ = SQLContext(sc).readStream
     assert SparkSession.getActiveSession() is None
-    assert SparkContext._active is None
+    assert SparkContext.active() is None
 
 
 def test_imports_and_handles_load_nothing_heavy(run):

@@ -13,12 +13,12 @@ needs_proc = pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="
 
 
 def workers():
-    context = SparkContext._active
-    if not (context and context._cluster):
+    context = SparkContext.active()
+    if not (context and context.runtime.cluster):
         return psutil.Process().children()
     # Those of a cluster are children of its actors.
     processes = psutil.process_iter(["cmdline"])
-    return [p for p in processes if context._scratch in (p.info["cmdline"] or ())]
+    return [p for p in processes if context.runtime.scratch in (p.info["cmdline"] or ())]
 
 
 def has_ended(process):

@@ -15,6 +15,7 @@ from dstreams.checkpoint.stores import open_store
 from dstreams.connectors.files.format import FixedLength, Lines
 from dstreams.connectors.files.source import FileSource
 from dstreams.connectors.queue import QueueSource
+from dstreams.connectors.service import close_all
 from dstreams.connectors.sockets.source import SocketSource
 from dstreams.durations import Duration, milliseconds
 from dstreams.monitoring.choice import observers_of
@@ -54,6 +55,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
         if not isinstance(sparkContext, SparkContext):
             raise TypeError("Give a SparkContext first: StreamingContext(SparkContext(), 1).")
         self._sc = sparkContext
+        sparkContext.runtime.on_close.add(close_all)
         self._graph = Graph(milliseconds(batchDuration, "The batch duration"))
         self._clock = clock or SystemClock()
         self._checkpoint: str | None = None
@@ -63,7 +65,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
         self._ui_url: str | None = None
         self._is_stopped = False
         self._stops_context = False
-        sparkContext._remark_at_exit = self._remark_at_exit
+        sparkContext.runtime.remark_at_exit = self._remark_at_exit
 
     @property
     def sparkContext(self) -> SparkContext:
@@ -113,7 +115,9 @@ class StreamingContext(KafkaInputs, RedisInputs):
         self._checkpoint = location if "://" in location else local_path(location)
         if resume is not None:
             self._resumes = self._resumes or resume
-        self._sc._checkpoint_folder = self._sc._checkpoint_folder or self._sc._scratch
+        self._sc.runtime.checkpoint_folder = (
+            self._sc.runtime.checkpoint_folder or self._sc.runtime.scratch
+        )
 
     def deadLetters(self, sink: Sink, maxShare: float = 0.1) -> None:
         """Send the records that a function fails on to a sink, instead of stopping the job.
@@ -256,14 +260,14 @@ class StreamingContext(KafkaInputs, RedisInputs):
                 raise RuntimeError("A StreamingContext runs only once. Create a new one.")
             if StreamingContext._active:
                 raise RuntimeError("Another StreamingContext is running. Stop it first.")
-            if SparkContext._active is not self._sc:
+            if SparkContext.active() is not self._sc:
                 raise RuntimeError(
                     "The SparkContext is stopped. Create a new one, or keep it alive with "
                     "ssc.stop(stopSparkContext=False)."
                 )
             templates = self._graph.in_use()
-            if self._sc._explained is not None:
-                self._sc._explained, self._is_stopped = None, True
+            if self._sc.runtime.explained is not None:
+                self._sc.runtime.explained, self._is_stopped = None, True
                 print(explain_streams(self._sc, [t for t in templates if t.is_output]))
                 sys.exit()
             resumes = self._resumes_or_unsaid(templates)
@@ -275,7 +279,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
                 raise
             self._graph.is_fixed = True
             self._job = job = StreamingJob(batches, self._after_end)
-            self._sc._before_stop.append(self._stop_with_context)
+            self._sc.runtime.before_stop.append(self._stop_with_context)
             StreamingContext._active = self
         job.open(is_draining)
         return job
@@ -300,11 +304,13 @@ class StreamingContext(KafkaInputs, RedisInputs):
 
     def _open_run(self, resumes: bool | None) -> Run:
         if self._checkpoint is not None:
-            store = open_store(self._checkpoint, self._sc._scratch, self._sc._cluster is not None)
+            store = open_store(
+                self._checkpoint, self._sc.runtime.scratch, self._sc.runtime.cluster is not None
+            )
             return DurableRun(store, resume=resumes)
         if resumes:
             raise ValueError("--resume needs a checkpoint. Call ssc.checkpoint(folder) in the job.")
-        return Run(self._sc._scratch)
+        return Run(self._sc.runtime.scratch)
 
     def _stop_with_context(self) -> bool:
         is_graceful = flag_setting(self._sc._conf, "spark.streaming.stopGracefullyOnShutdown")
@@ -323,8 +329,8 @@ class StreamingContext(KafkaInputs, RedisInputs):
     def _after_end(self) -> None:
         StreamingContext._active = None
         self._graph.clear()
-        if self._stop_with_context in self._sc._before_stop:
-            self._sc._before_stop.remove(self._stop_with_context)
+        if self._stop_with_context in self._sc.runtime.before_stop:
+            self._sc.runtime.before_stop.remove(self._stop_with_context)
         if self._stops_context:
             self._sc.stop()
 

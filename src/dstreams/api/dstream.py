@@ -16,7 +16,8 @@ from dstreams.operators.keyed.spec import StateSpec
 from dstreams.operators.keyed.timed_mapping import TimedMapWithState
 from dstreams.operators.keyed.updating import UpdateStateByKey
 from dstreams.operators.stateful import Stateful, Tables
-from dstreams.rdd.base import checked_function
+from dstreams.rdd import primitives
+from dstreams.rdd.primitives import checked_function
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import calling_site
 from dstreams.state.store import Rule
@@ -117,7 +118,7 @@ class DStream(Windowed, Untimed):
         tables = Tables(partitioner, None if initial is None else self._ssc._as_rdd(initial))
 
         def prepare(rdd: RDD) -> tuple[Rule, list[RDD]]:
-            return rule(), [rdd._partitioned(partitioner)]
+            return rule(), [primitives.partitioned(rdd, partitioner)]
 
         return Stateful([self._template], kind, name, tables, prepare, [function])
 

@@ -16,7 +16,7 @@ from dstreams.operators.aggregates.running import RunningAggregate
 from dstreams.operators.event_time.watermark import MAX_AHEAD, MAX_JUMP, policy
 from dstreams.operators.frames import FrameFunction, Frames
 from dstreams.operators.stateful import Stateful, Tables
-from dstreams.rdd.base import checked_function
+from dstreams.rdd.primitives import checked_function
 from dstreams.rdd.rdd import RDD
 from dstreams.state.store import Rule
 from dstreams.streaming.graph import Batch, Derived, Output, StreamNode
@@ -111,9 +111,10 @@ class FrameStream(Untimed):
 
     def saveTo(self, sink: Sink, *, name: str | None = None) -> None:
         """Deliver each batch to a sink, such as `sinks.Files`, exactly once."""
-        convert = Frames.rdd if getattr(sink, "takes_frames", False) else Frames.rows
+        has_frames = getattr(sink, "takes_frames", False)
+        convert = Frames.rdd if has_frames else Frames.rows
         records = Derived([self._template], lambda _, frames: convert(frames))
-        SinkOutput(self._template.graph, [records], sink, name)
+        SinkOutput(self._template.graph, [records], sink, name, has_frames)
 
     def pprint(self, num: int = 10) -> None:
         """Print the first rows of each batch."""

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from dstreams.connectors.files.text_sink import text_files_sink
 from dstreams.durations import Duration, milliseconds
 from dstreams.engine.outages import retry_outages
-from dstreams.rdd.base import checked_count, checked_function
+from dstreams.rdd.primitives import checked_count, checked_function
 from dstreams.rdd.rdd import RDD
 from dstreams.rdd.storage_level import StorageLevel
 from dstreams.streaming.explanation import explain_streams

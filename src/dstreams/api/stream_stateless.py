@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 from dstreams.api.stream_base import StreamBase
 from dstreams.engine.hashing import portable_hash
 from dstreams.pipeline.steps import PairWithOne, counted_once
-from dstreams.rdd.base import checked_count, checked_function
+from dstreams.rdd import primitives
 from dstreams.rdd.pairs import Binary, KeyHash, Unary
+from dstreams.rdd.primitives import checked_count, checked_function
 from dstreams.rdd.rdd import RDD
 from dstreams.rdd.transformations import IndexedFunction, PartitionFunction
 
@@ -53,14 +54,16 @@ class Stateless(StreamBase):
 
     def count(self) -> "DStream":
         """The number of records in each batch."""
-        return self._each(RDD._counts).reduce(operator.add)
+        return self._each(primitives.counts).reduce(operator.add)
 
     def reduce(self, func: Binary) -> "DStream":
         """Each batch merged into one record, or none if it is empty."""
         return self.map(under_one_key).reduceByKey(func, 1)._each(RDD.values)
 
     def countByValue(self) -> "DStream":
-        return self._each(RDD._step, PairWithOne, counted_once, False).reduceByKey(operator.add)
+        return self._each(primitives.step, PairWithOne, counted_once, False).reduceByKey(
+            operator.add
+        )
 
     def reduceByKey(self, func: Binary, numPartitions: int | None = None) -> "DStream":
         return self._each(RDD.reduceByKey, checked_function(func), self._partitions(numPartitions))

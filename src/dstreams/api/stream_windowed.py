@@ -11,8 +11,9 @@ from dstreams.operators.keyed.updating import SlideWindow
 from dstreams.operators.stateful import Tables
 from dstreams.operators.windows.panes import MergingWindow, SubtractingWindow, Window, checked_span
 from dstreams.pipeline.steps import counted_once
-from dstreams.rdd.base import checked_function
+from dstreams.rdd import primitives
 from dstreams.rdd.pairs import Binary
+from dstreams.rdd.primitives import checked_function
 from dstreams.rdd.rdd import RDD
 from dstreams.rdd.result_iterable import ResultIterable
 
@@ -86,7 +87,7 @@ class Windowed(Stateless):
     def countByWindow(
         self, windowDuration: Duration, slideDuration: Duration, *, name: str | None = None
     ) -> "DStream":
-        counts = self._each(RDD._counts).filter(bool)
+        counts = self._each(primitives.counts).filter(bool)
         return counts.reduceByWindow(add, sub, windowDuration, slideDuration, name=name)
 
     def countByValueAndWindow(

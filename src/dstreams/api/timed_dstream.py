@@ -30,10 +30,12 @@ from dstreams.operators.event_time.timing import JoinBound, Timed, Timing, by_fi
 from dstreams.operators.event_time.watermark import Watermark
 from dstreams.operators.keyed.spec import StateSpec
 from dstreams.operators.stateful import Tables
-from dstreams.pipeline.flow import Flow, Pairs
+from dstreams.pipeline.chunks import Pairs
+from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
-from dstreams.rdd.base import checked_function
+from dstreams.rdd import primitives
 from dstreams.rdd.pairs import Unary
+from dstreams.rdd.primitives import checked_function
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import Site, calling_site
 from dstreams.state.store import Rule
@@ -99,8 +101,10 @@ class TimedDStream(Timed, DStream):
 
         def scatter(rdd: RDD, partitioner: Partitioner) -> tuple[RowTotals, RDD]:
             map_side = partial(totals.scatter, self._timing.mark, partitioner)
-            partials = rdd._then(_Rejecting(map_side, calling_site()))
-            return totals, partials._shuffle(ShuffleAddressed(), partitioner.numPartitions)
+            partials = primitives.then(rdd, _Rejecting(map_side, calling_site()))
+            return totals, primitives.shuffle(
+                partials, ShuffleAddressed(), partitioner.numPartitions
+            )
 
         state = windowing.stateful(
             self._timed, self._lateness, self._partitions(None), scatter, [by]
@@ -189,12 +193,12 @@ def _traced(timing: Timing, timed: RDD) -> RDD:
     mark = timing.mark
     if not mark.has_behind:
         return timed
-    return timed._then(Apply(partial(traced, mark.before), calling_site()))
+    return primitives.then(timed, Apply(partial(traced, mark.before), calling_site()))
 
 
 def _scattered(records: RowRecords, partitioner: Partitioner, keyed: RDD) -> RDD:
-    addressed = keyed._then(Apply(partial(records.scatter, partitioner), calling_site()))
-    return addressed._shuffle(ShuffleAddressed(), partitioner.numPartitions)
+    addressed = primitives.then(keyed, Apply(partial(records.scatter, partitioner), calling_site()))
+    return primitives.shuffle(addressed, ShuffleAddressed(), partitioner.numPartitions)
 
 
 @dataclass
@@ -212,7 +216,7 @@ class _Rejecting:
 def _keyed(key: Key | None, timed: RDD) -> RDD:
     """(key, (time, value)). With a `Key`, the value is the whole record."""
     pairs = timed.mapValues(_pair if key is None else partial(_with_key, key))
-    return pairs._then(Apply(partial(_key_first, calling_site()), calling_site()))
+    return primitives.then(pairs, Apply(partial(_key_first, calling_site()), calling_site()))
 
 
 def _pair(record: Any) -> tuple[Any, Any]:

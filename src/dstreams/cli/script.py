@@ -68,13 +68,13 @@ def _interrupt(number: int, frame: types.FrameType | None) -> NoReturn:
 
 def _finish_batch() -> None:
     """Now rather than at exit, when the batch could no longer start threads or use pools."""
-    if context := SparkContext._active:
+    if context := SparkContext.active():
         signal.signal(signal.SIGINT, _stop_at_once)
-        if context._before_stop and sys.stderr.isatty():
+        if context.runtime.before_stop and sys.stderr.isatty():
             print("\nFinishing the batch. Ctrl-C stops at once.", file=sys.stderr)
         context.stop()
 
 
 def _stop_at_once(number: int, frame: types.FrameType | None) -> NoReturn:
-    context = SparkContext._active
-    exit_without_batch(_INTERRUPTED, context._abandon if context else lambda: None)
+    context = SparkContext.active()
+    exit_without_batch(_INTERRUPTED, context.runtime.abandon if context else lambda: None)

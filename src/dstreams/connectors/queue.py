@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 
 from dstreams.errors import CheckpointError
+from dstreams.rdd import primitives
 from dstreams.rdd.rdd import RDD
 from dstreams.streaming.source import Amount, Source, SourceContext
 
@@ -38,7 +39,7 @@ class QueueSource(Source):
     def read(self, plan: Sequence[int] | None) -> RDD:
         rdd, *others = self._planned if plan else [self._default]
         # A new RDD, so that caching or storing this batch leaves the user's own as it is.
-        return rdd._union(others)
+        return primitives.union(rdd, others)
 
     def position(self) -> int:
         return self._taken

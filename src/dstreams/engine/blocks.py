@@ -8,7 +8,8 @@ from typing import Any
 
 from dstreams.engine.task import Task, Written
 from dstreams.errors import DamagedDataError
-from dstreams.pipeline.flow import Flow, Pairs, Portion
+from dstreams.pipeline.chunks import Frame, Pairs
+from dstreams.pipeline.flow import Flow, Portion
 from dstreams.storage.entries import Extent, append_entries
 from dstreams.storage.pickles import dumps, loads
 from dstreams.storage.remote_files import Address, entries_at, make_durable, within_reach
@@ -52,7 +53,9 @@ class BlockWriter:
             self._flush()
         return len(data)
 
-    def tee(self, flow: Flow, pairs_as_columns: bool = False) -> Iterator[list[Any] | Pairs]:
+    def tee(
+        self, flow: Flow, pairs_as_columns: bool = False
+    ) -> Iterator[list[Any] | Pairs | Frame]:
         """Add all of a flow, and pass each chunk on once it is pickled."""
         for chunk in flow.portions(self.portion):
             self.portion.adjust(

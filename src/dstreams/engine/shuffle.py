@@ -7,7 +7,8 @@ from typing import Any
 from dstreams.engine.blocks import BlockWriter, ShuffleWriter
 from dstreams.engine.hashing import Partitioner, deal
 from dstreams.engine.task import Task, Written
-from dstreams.pipeline.flow import Flow, Pairs
+from dstreams.pipeline.chunks import Pairs
+from dstreams.pipeline.flow import Flow
 from dstreams.sites import Site
 
 

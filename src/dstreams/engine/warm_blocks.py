@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from dstreams.pipeline.flow import Pairs
+from dstreams.pipeline.chunks import Pairs
 from dstreams.storage.entries import Extent
 
 # Python objects take several times the room of their pickles.

@@ -91,8 +91,8 @@ class StoredState:
 
     def rdd(self, sc: "SparkContext", numPartitions: int | None = None) -> "RDD":
         """Every (key, state), as for `StateSpec.initialState`. They are read when first needed."""
-        from dstreams.rdd.base import checked_count
         from dstreams.rdd.inputs import slices
+        from dstreams.rdd.primitives import checked_count
 
         count = sc.defaultParallelism if numPartitions is None else checked_count(numPartitions)
         run = self._run
@@ -100,7 +100,7 @@ class StoredState:
         # from its own checkpoint, this one need not exist any more.
         with contextlib.suppress(CheckpointError):
             run = number_of(last_commit(self._archive, run).run)
-        return sc._read(lambda: slices(self._seeds(run), count, sc._driver.packer))
+        return sc.read_partitions(lambda: slices(self._seeds(run), count, sc.runtime.driver.packer))
 
     def _seeds(self, run: int | None) -> list[tuple[Any, Any]]:
         entry, loader = self._entry(last_commit(self._archive, run)), Loader()

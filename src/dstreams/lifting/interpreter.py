@@ -9,6 +9,7 @@ from dstreams.lifting import calls, captures
 from dstreams.lifting.bytecode import instructions_of, is_ordinary
 from dstreams.lifting.form import Branch, Call, Node, Stop, Unliftable
 from dstreams.lifting.trace import PathEnds, Trace
+from dstreams.sites import PACKAGE_FOLDER
 
 _DEEPEST_CALL = 12
 _LOOP = "has a loop, a comprehension or an inner function"
@@ -60,7 +61,7 @@ def _interpret(
 
 def _is_in_library(file: str) -> bool:
     """The user is better served by the line that calls a library than by a line inside it."""
-    folders = (inspect.__file__.removesuffix("inspect.py"), __file__.rpartition("pipeline")[0])
+    folders = (inspect.__file__.removesuffix("inspect.py"), PACKAGE_FOLDER)
     return file.startswith(("<frozen", *folders)) or "site-packages" in file
 
 

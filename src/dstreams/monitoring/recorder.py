@@ -54,10 +54,12 @@ class Recorder(Observer):
         interval = templates[0].graph.interval / 1000
         history = History(shown(context.appName), shown(context.master), interval, is_draining)
         history.streams = outline(templates)
-        history.workers.update((worker, WorkerTotals()) for worker in range(context._workers))
+        history.workers.update(
+            (worker, WorkerTotals()) for worker in range(context.runtime.workers)
+        )
         history.running_stages = partial(_running_stages, context.statusTracker())
-        history.long_tasks = context._driver.long_tasks.running
-        self._history, self._driver = history, context._driver
+        history.long_tasks = context.runtime.driver.long_tasks.running
+        self._history, self._driver = history, context.runtime.driver
         self._sizes = StateSizes(templates)
         self._watermarks = [template for template in templates if isinstance(template, Watermark)]
         self._lifted = Lifted(self._driver)
@@ -70,7 +72,7 @@ class Recorder(Observer):
         self._last_planned_at: int | None = None
         self._servers = servers = Servers(history, listening)
         self._context = context
-        self.url = context.uiWebUrl = servers.page_url
+        self.url = context.runtime.ui_url = servers.page_url
         for title, url in (("Dashboard", servers.page_url), ("Metrics", servers.metrics_url)):
             if url:
                 print(f"{title}: {url}", file=sys.stderr, flush=True)
@@ -145,7 +147,7 @@ class Recorder(Observer):
             history.end(None if error is None else fault_of(error))
         if error is None:
             self._servers.close()
-            self._context.uiWebUrl = None
+            self._context.runtime.ui_url = None
 
     def _trace_if_due(self) -> Trace | None:
         if not self._trace and self._history.busy_since and time.perf_counter() >= self._trace_at:

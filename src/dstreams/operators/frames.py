@@ -14,6 +14,7 @@ from dstreams.frames.plans import is_row_wise
 from dstreams.frames.schema import frame_from_rows
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.loops import Chunks
+from dstreams.rdd import primitives
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import Site, calling_site
 
@@ -45,7 +46,9 @@ class Frames:
 
     @classmethod
     def of_rows(cls, rows: RDD, schema: pl.Schema) -> "Frames":
-        return cls(rows._then(Apply(partial(_from_rows, schema), calling_site())), schema)
+        return cls(
+            primitives.then(rows, Apply(partial(_from_rows, schema), calling_site())), schema
+        )
 
     def then(self, function: FrameFunction) -> "Frames":
         site = calling_site()
@@ -55,28 +58,32 @@ class Frames:
             return Frames(self.source, schema, Query((*self.query.steps, (function, site))))
         # A sort, a head or a window function must see the whole batch, in one task.
         gathered = self.rdd().repartition(1)
-        whole = gathered._then(Apply(partial(_as_one, self.schema), site))
+        whole = primitives.then(gathered, Apply(partial(_as_one, self.schema), site))
         return Frames(whole, schema, Query(((function, site),)))
 
     def rdd(self) -> RDD:
         if not self.query.steps:
             return self.source
-        return self.source._then(Apply(partial(_run_query, self.query), self.query.steps[-1][1]))
+        return primitives.then(
+            self.source, Apply(partial(_run_query, self.query), self.query.steps[-1][1])
+        )
 
     def scattered(self, scatter: Callable[..., Chunks], partitioner: Partitioner) -> RDD:
         """A shuffle whose map side is `scatter(query, partitioner, index, flow)`."""
         addressed = Apply(partial(scatter, self.query, partitioner), calling_site())
-        return self.source._then(addressed)._shuffle(ShuffleAddressed(), partitioner.numPartitions)
+        return primitives.shuffle(
+            primitives.then(self.source, addressed), ShuffleAddressed(), partitioner.numPartitions
+        )
 
     def collect(self) -> pl.DataFrame:
         return _concat(self.rdd().collect(), self.schema)
 
     def head(self, count: int) -> pl.DataFrame:
-        heads = self.rdd()._summaries(partial(_head, count, self.schema))
+        heads = primitives.summaries(self.rdd(), partial(_head, count, self.schema))
         return _concat(heads, self.schema).head(count)
 
     def rows(self) -> RDD:
-        return self.rdd()._then(Apply(_as_dicts, calling_site()))
+        return primitives.then(self.rdd(), Apply(_as_dicts, calling_site()))
 
 
 def _checked(function: FrameFunction, site: Site, frame: pl.LazyFrame) -> pl.LazyFrame:

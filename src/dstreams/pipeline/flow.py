@@ -2,44 +2,21 @@
 
 import operator
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dstreams.lifting import runs
+from dstreams.pipeline.chunks import Frame, Pairs
 from dstreams.pipeline.loops import Chunks, Link
 from dstreams.pipeline.packed import Packed
 from dstreams.pipeline.steps import Combiner, PairWithOne, counted_once
 from dstreams.sites import Site
 
+if TYPE_CHECKING:
+    import polars as pl
+
 _LAZY_CHUNK_ROWS = 512
-
-
-class Pairs:
-    """A chunk of pairs held as two lists, which are quicker to pickle and to hash."""
-
-    __slots__ = ("keys", "values")
-
-    def __init__(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
-        self.keys = keys
-        self.values = values
-
-    @classmethod
-    def if_pairs(cls, chunk: "list[Any] | Pairs") -> "list[Any] | Pairs":
-        if isinstance(chunk, Pairs) or type(chunk[0]) is not tuple or len(chunk[0]) != 2:
-            return chunk
-        if set(map(type, chunk)) != {tuple} or set(map(len, chunk)) != {2}:
-            return chunk
-        return cls([key for key, _ in chunk], [value for _, value in chunk])
-
-    def __iter__(self) -> Iterator[tuple[Any, Any]]:
-        return zip(self.keys, self.values, strict=False)
-
-    def __len__(self) -> int:
-        return len(self.keys)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Pairs, (self.keys, self.values)
 
 
 class Portion:
@@ -57,7 +34,7 @@ class Portion:
 class Flow:
     """Chunks of records, and the steps still to be applied to them. It can be read once.
 
-    A chunk is any iterable of records. A frame travels as a chunk whose one record is the frame.
+    A chunk is any iterable of records. `dstreams.pipeline.chunks` has the kinds with more shape.
     """
 
     def __init__(self, chunks: Chunks) -> None:
@@ -85,6 +62,10 @@ class Flow:
         """The records in chunks. Read each chunk to its end before taking the next."""
         return _lazy_chunks(self.rows()) if self._steps else self._chunks
 
+    def frames(self) -> Iterator["pl.DataFrame"]:
+        """The frames of a flow whose chunks are all `Frame`."""
+        return self.rows()
+
     def count(self) -> int:
         return sum(len(c if isinstance(c, Sized) else list(c)) for c in self.chunks())
 
@@ -96,7 +77,7 @@ class Flow:
         deque(self.combine(Link(Combiner(None, operator.add, site)), counts), maxlen=0)
         return counts
 
-    def portions(self, portion: Portion) -> Iterator[list[Any] | Pairs]:
+    def portions(self, portion: Portion) -> Iterator[list[Any] | Pairs | Frame]:
         """The records in lists of at most `portion.count`. Columns stay columns."""
         for chunk in [self.rows()] if self._steps else self._whole():
             if type(chunk) is Pairs:
@@ -104,6 +85,8 @@ class Flow:
                 while start < len(chunk):
                     part = slice(start, start := start + portion.count)
                     yield Pairs(chunk.keys[part], chunk.values[part])
+            elif type(chunk) is Frame:
+                yield chunk
             else:
                 rows = iter(chunk)
                 while taken := list(islice(rows, portion.count)):
@@ -166,11 +149,11 @@ def _lazy_chunks(rows: Iterable[Any]) -> Iterator[Iterable[Any]]:
         yield chain((first,), islice(remaining, _LAZY_CHUNK_ROWS - 1))
 
 
-def _as_columns(pairs: list[Any], site: Site) -> Pairs:
+def _as_columns(pairs: list[Any] | Frame, site: Site) -> Pairs:
     try:
         return Pairs([key for key, _ in pairs], [value for _, value in pairs])
     except (TypeError, ValueError):
-        culprit = next((p for p in pairs if not isinstance(p, Sized) or len(p) != 2), pairs[0])
+        culprit = next((p for p in pairs if not isinstance(p, Sized) or len(p) != 2), None)
         error = TypeError(f"{site.operator} needs (key, value) pairs. Map each record to a pair.")
         site.blame(error, culprit)
         raise error from None

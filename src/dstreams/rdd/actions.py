@@ -17,15 +17,16 @@ from dstreams.engine.operators import Apply
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Link
 from dstreams.pipeline.steps import Combiner
-from dstreams.rdd.base import checked_function
+from dstreams.rdd import primitives
 from dstreams.rdd.pairs import Binary, Unary
+from dstreams.rdd.primitives import checked_function
 from dstreams.rdd.sampling import Sampling
 from dstreams.sites import calling_site
 
 
 class Actions(Sampling):
     def count(self) -> int:
-        total: int = builtins.sum(self._summaries(Flow.count))
+        total: int = builtins.sum(primitives.summaries(self, Flow.count))
         return total
 
     def take(self, num: int) -> list[Any]:
@@ -34,7 +35,9 @@ class Actions(Sampling):
         start, count = 0, self.getNumPartitions()
         while len(taken) < num and start < count:
             end = builtins.min(count, 4 * start + 1)
-            taken += chain(*self._summaries(partial(_head, num - len(taken)), range(start, end)))
+            taken += chain(
+                *primitives.summaries(self, partial(_head, num - len(taken)), range(start, end))
+            )
             start = end
         return taken[:num]
 
@@ -48,8 +51,10 @@ class Actions(Sampling):
 
     def toLocalIterator(self, prefetchPartitions: bool = False) -> Iterator[Any]:
         """The records, fetched one partition at a time."""
-        self._frozen()
-        return chain.from_iterable(self._collect([i]) for i in range(self.getNumPartitions()))
+        primitives.frozen(self)
+        return chain.from_iterable(
+            primitives.collect(self, [i]) for i in range(self.getNumPartitions())
+        )
 
     def collectWithJobGroup(
         self, groupId: str, description: str, interruptOnCancel: bool = False
@@ -61,7 +66,7 @@ class Actions(Sampling):
         """`num` records in random order; without replacement, at most all of them."""
         if num < 0:
             raise ValueError(f"takeSample needs a size of 0 or more, not {num}.")
-        starts = list(accumulate(self._summaries(Flow.count), initial=0))
+        starts = list(accumulate(primitives.summaries(self, Flow.count), initial=0))
         positions, chance = range(starts[-1]), random.Random(seed)
         if withReplacement and positions:
             chosen = chance.choices(positions, k=num)
@@ -71,20 +76,22 @@ class Actions(Sampling):
         return [picked[position] for position in chosen if position in picked]
 
     def foreach(self, f: Callable[[Any], object]) -> None:
-        self.map(f)._summaries(_exhaust)
+        primitives.summaries(self.map(f), _exhaust)
 
     def foreachPartition(self, f: Callable[[Iterator[Any]], object]) -> None:
-        self._summaries(partial(_call_on_rows, checked_function(f)))
+        primitives.summaries(self, partial(_call_on_rows, checked_function(f)))
 
     def reduce(self, f: Binary) -> Any:
         """Merge all records with an associative function."""
-        if partials := list(chain(*self._summaries(partial(_reduce, checked_function(f))))):
+        if partials := list(
+            chain(*primitives.summaries(self, partial(_reduce, checked_function(f))))
+        ):
             return functools.reduce(f, partials)
         raise _empty()
 
     def aggregate(self, zeroValue: Any, seqOp: Binary, combOp: Binary) -> Any:
         """Fold each partition from `zeroValue` with `seqOp`, then the folds with `combOp`."""
-        partials = self._summaries(partial(_fold, checked_function(seqOp), zeroValue))
+        partials = primitives.summaries(self, partial(_fold, checked_function(seqOp), zeroValue))
         return functools.reduce(combOp, partials, copy.deepcopy(zeroValue))
 
     def fold(self, zeroValue: Any, op: Binary) -> Any:
@@ -103,7 +110,7 @@ class Actions(Sampling):
         return merged[0] if merged else zeroValue
 
     def sum(self) -> Any:
-        return builtins.sum(self._summaries(partial(_of_rows, builtins.sum)))
+        return builtins.sum(primitives.summaries(self, partial(_of_rows, builtins.sum)))
 
     def max(self, key: Unary | None = None) -> Any:
         return self._extreme(builtins.max, key)
@@ -121,7 +128,7 @@ class Actions(Sampling):
 
     def countByValue(self) -> dict[Any, int]:
         totals: Counter[Any] = Counter()
-        for counts in self._summaries(partial(Flow.count_values, site=calling_site())):
+        for counts in primitives.summaries(self, partial(Flow.count_values, site=calling_site())):
             totals.update(counts)
         return defaultdict(int, totals)
 
@@ -130,14 +137,14 @@ class Actions(Sampling):
 
     def collectAsMap(self) -> dict[Any, Any]:
         merged: dict[Any, Any] = {}
-        for part in self._summaries(partial(_of_rows, dict)):
+        for part in primitives.summaries(self, partial(_of_rows, dict)):
             merged.update(part)
         return merged
 
     def reduceByKeyLocally(self, func: Binary) -> dict[Any, Any]:
         """Like `reduceByKey`, with the result as a dict on the driver."""
         combiner = Combiner(None, checked_function(func), calling_site())
-        partials = self._then(CombinePartly(combiner)).collect()
+        partials = primitives.then(self, CombinePartly(combiner)).collect()
         table: dict[Any, Any] = {}
         deque(Flow([partials]).combine(Link(combiner), table), maxlen=0)
         return table
@@ -145,13 +152,13 @@ class Actions(Sampling):
     def lookup(self, key: Any) -> list[Any]:
         """The values of a key. With a partitioner, only one partition is read."""
         values = self.filter(partial(_has_key, key)).values()
-        return values._collect([self.partitioner(key)] if self.partitioner else None)
+        return primitives.collect(values, [self.partitioner(key)] if self.partitioner else None)
 
     def _tree(self, summarise: Callable[[Flow], list[Any]], merge: Binary, depth: int) -> list[Any]:
         """Merge the partitions' summaries, in order, into a list of at most one."""
         if depth < 1:
             raise ValueError(f"The depth of the tree must be 1 or more, not {depth}.")
-        level = self._then(Apply(partial(_as_chunk, summarise), calling_site()))
+        level = primitives.then(self, Apply(partial(_as_chunk, summarise), calling_site()))
         count = self.getNumPartitions()
         fan_in = builtins.max(2, math.ceil(count ** (1 / depth)))
         while count > 2 * fan_in:
@@ -166,7 +173,7 @@ class Actions(Sampling):
         raise _empty()
 
     def _best(self, select: Callable[[Iterator[Any]], list[Any]]) -> list[Any]:
-        return select(chain(*self._summaries(partial(_of_rows, select))))
+        return select(chain(*primitives.summaries(self, partial(_of_rows, select))))
 
 
 def _empty() -> ValueError:

@@ -25,14 +25,14 @@ class SparkConf:
     def __init__(
         self, loadDefaults: bool = True, _jvm: object = None, _jconf: object = None
     ) -> None:
-        self._values: dict[str, str] = {}
+        self.values: dict[str, str] = {}
         if loadDefaults:
             submitted = settings_of(os.environ.get("PYSPARK_SUBMIT_ARGS", ""))
             properties = {k: v for k, v in system_properties.items() if k.startswith("spark.")}
-            self._values = {**submitted, **defaults, **properties, **overrides}
+            self.values = {**submitted, **defaults, **properties, **overrides}
 
     def set(self, key: str, value: Any) -> Self:
-        self._values[key] = str(value)
+        self.values[key] = str(value)
         return self
 
     def setIfMissing(self, key: str, value: Any) -> Self:
@@ -65,16 +65,16 @@ class SparkConf:
         return self.setAll((_EXECUTOR_ENV + name, text) for name, text in given)
 
     def get(self, key: str, defaultValue: str | None = None) -> str | None:
-        return self._values.get(key, defaultValue)
+        return self.values.get(key, defaultValue)
 
     def getAll(self) -> list[tuple[str, str]]:
-        return list(self._values.items())
+        return list(self.values.items())
 
     def contains(self, key: str) -> bool:
-        return key in self._values
+        return key in self.values
 
     def toDebugString(self) -> str:
-        return "\n".join(f"{key}={value}" for key, value in sorted(self._values.items()))
+        return "\n".join(f"{key}={value}" for key, value in sorted(self.values.items()))
 
 
 def worker_environment(conf: SparkConf) -> dict[str, str]:

@@ -20,8 +20,6 @@ class ContextFiles(ContextJobs):
 
     PACKAGE_EXTENSIONS = (".zip", ".egg", ".jar")
 
-    _scratch: str
-
     def __init__(self) -> None:
         # Where each name came from.
         self._added_files: dict[str, str] = {}
@@ -56,7 +54,7 @@ class ContextFiles(ContextJobs):
         entry = SparkFiles.get(name)
         if not name.lower().endswith(self.PACKAGE_EXTENSIONS):
             # A folder of its own, since workers look for new modules only when sys.path changes.
-            folder = tempfile.mkdtemp(prefix="module-", dir=self._scratch)
+            folder = tempfile.mkdtemp(prefix="module-", dir=self.runtime.scratch)
             os.symlink(entry, os.path.join(folder, name))
             self._ship(entry := folder)
         self._import_paths.append(entry)
@@ -73,7 +71,7 @@ class ContextFiles(ContextJobs):
             raise ValueError(f"A file named {name} has been added already. Rename {source}.")
         if not is_url(source) and not os.path.exists(source):
             raise FileNotFoundError(f"{source} does not exist. Check the path.")
-        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+        with tempfile.TemporaryDirectory(dir=self.runtime.scratch) as folder:
             draft = os.path.join(folder, "draft")
             fetch(source, draft)
             os.rename(draft, target)
@@ -81,8 +79,8 @@ class ContextFiles(ContextJobs):
         added[name] = source
 
     def _ship(self, path: str) -> None:
-        if self._cluster:
-            self._cluster.ship(path)
+        if self.runtime.cluster:
+            self.runtime.cluster.ship(path)
 
     def _forget_modules(self) -> None:
         sys.path[:] = [entry for entry in sys.path if entry not in self._import_paths]

@@ -10,15 +10,15 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
-from dstreams.engine.cluster import Cluster, PresentFiles, Requirement
-from dstreams.engine.driver import Driver
+from dstreams.engine.cluster import PresentFiles
 from dstreams.engine.lineage import Node
 from dstreams.engine.recipes import Given
 from dstreams.engine.task import Operator
-from dstreams.rdd import file_inputs, inputs
-from dstreams.rdd.base import checked_count
+from dstreams.rdd import file_inputs, inputs, primitives
 from dstreams.rdd.pickle_files import read_pickles
+from dstreams.rdd.primitives import checked_count
 from dstreams.rdd.rdd import RDD
+from dstreams.rdd.runtime import Runtime
 from dstreams.sites import calling_site
 from dstreams.storage.paths import split_patterns
 from dstreams.storage.urls import is_url
@@ -32,14 +32,11 @@ Path = str | os.PathLike[str]
 class ContextInputs:
     """A path is a file, folder, pattern or fsspec URL, or several with commas between them."""
 
-    _driver: Driver
-    _cluster: Cluster | None
-    _workers: int
-    _shuffle_partitions: int | None
+    runtime: Runtime
 
     @property
     def defaultParallelism(self) -> int:
-        return self._shuffle_partitions or self._workers
+        return self.runtime.parallelism
 
     @property
     def defaultMinPartitions(self) -> int:
@@ -48,8 +45,8 @@ class ContextInputs:
     def parallelize(self, c: Iterable[Any], numSlices: int | None = None) -> RDD:
         """An RDD of a copy of the records."""
         count = self.defaultParallelism if numSlices is None else checked_count(int(numSlices))
-        readers = inputs.slices(c, count, self._driver.packer)
-        return self._read(lambda: readers)
+        readers = inputs.slices(c, count, self.runtime.driver.packer)
+        return self.read_partitions(lambda: readers)
 
     def range(
         self, start: int, end: int | None = None, step: int = 1, numSlices: int | None = None
@@ -59,10 +56,10 @@ class ContextInputs:
 
     def emptyRDD(self) -> RDD:
         """An RDD with no partitions."""
-        return self._read(list)
+        return self.read_partitions(list)
 
     def union(self, rdds: Sequence[RDD]) -> RDD:
-        return rdds[0]._union(rdds[1:]) if rdds else self.emptyRDD()
+        return primitives.union(rdds[0], rdds[1:]) if rdds else self.emptyRDD()
 
     def textFile(
         self, name: Path, minPartitions: int | None = None, use_unicode: bool = True
@@ -99,17 +96,13 @@ class ContextInputs:
         patterns = split_patterns(path)
 
         def readers() -> list[Operator]:
-            if self._cluster and (local := [p for p in patterns if not is_url(p)]):
-                self._check_nodes(PresentFiles(local))
+            if self.runtime.cluster and (local := [p for p in patterns if not is_url(p)]):
+                self.runtime.check_nodes(PresentFiles(local))
             return partitions(patterns, least, how)
 
-        return self._read(readers)
+        return self.read_partitions(readers)
 
-    def _check_nodes(self, need: Requirement) -> None:
-        if self._cluster:
-            self._cluster.check(need)
-
-    def _read(
+    def read_partitions(
         self, list_readers: Callable[[], Sequence[Operator]], files: Sequence[str] = ()
     ) -> RDD:
         recipe = file_inputs.GivenFiles(list_readers, files) if files else Given(list_readers)

@@ -5,29 +5,17 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from dstreams.engine.explanation import explain
-from dstreams.engine.lineage import Stage
-from dstreams.engine.outages import retry_outages
+from dstreams.rdd import primitives
 from dstreams.rdd.context_inputs import ContextInputs
 from dstreams.rdd.rdd import RDD
+from dstreams.rdd.runtime import JOB_GROUP, this_thread
 from dstreams.rdd.status import StatusTracker
 
-_GROUP = "spark.jobGroup.id"
 _TAGS = "spark.job.tags"
-
-
-class _ThisThread(threading.local):
-    # Replaced, never changed, so that jobs and other threads can share it.
-    properties: Mapping[str, str] = {}
-
-
-this_thread = _ThisThread()
 
 
 class ContextJobs(ContextInputs):
     """Properties, groups and tags belong to the thread that sets them, and mark its later jobs."""
-
-    _tracker: StatusTracker
 
     def runJob(
         self,
@@ -40,10 +28,10 @@ class ContextJobs(ContextInputs):
         count = rdd.getNumPartitions()
         if not all(0 <= index < count for index in partitions or ()):
             raise ValueError(f"The RDD has {count} partitions, so {partitions} are not all in it.")
-        return rdd.mapPartitions(partitionFunc)._collect(partitions)
+        return primitives.collect(rdd.mapPartitions(partitionFunc), partitions)
 
     def statusTracker(self) -> StatusTracker:
-        return self._tracker
+        return self.runtime.tracker
 
     def setLocalProperty(self, key: str, value: str | None) -> None:
         """Tasks read it with `TaskContext.getLocalProperty`. None removes it."""
@@ -54,7 +42,7 @@ class ContextJobs(ContextInputs):
         return this_thread.properties.get(key)
 
     def setJobGroup(self, groupId: str, description: str, interruptOnCancel: bool = False) -> None:
-        self.setLocalProperty(_GROUP, groupId)
+        self.setLocalProperty(JOB_GROUP, groupId)
         self.setJobDescription(description)
         self.setInterruptOnCancel(interruptOnCancel)
 
@@ -78,31 +66,17 @@ class ContextJobs(ContextInputs):
         self._set_tags(set())
 
     def cancelJobGroup(self, groupId: str) -> None:
-        self._driver.cancel(lambda properties: properties.get(_GROUP) == groupId)
+        self.runtime.driver.cancel(lambda properties: properties.get(JOB_GROUP) == groupId)
 
     def cancelJobsWithTag(self, tag: str) -> None:
         _checked_tag(tag)
-        self._driver.cancel(lambda properties: tag in _tags_in(properties))
+        self.runtime.driver.cancel(lambda properties: tag in _tags_in(properties))
 
     def cancelAllJobs(self) -> None:
-        self._driver.cancel(lambda properties: True)
+        self.runtime.driver.cancel(lambda properties: True)
 
     def _set_tags(self, tags: set[str]) -> None:
         self.setLocalProperty(_TAGS, ",".join(sorted(tags)) or None)
-
-    # Under `dstreams explain`, the plans that have been printed.
-    _explained: set[str] | None = None
-
-    def _complete(self, stages: Sequence[Stage]) -> None:
-        """Run one job."""
-        properties = this_thread.properties
-        if self._explained is not None:
-            plan = explain(self._driver, [stage.node for stage in stages if stage.node])
-            if plan not in self._explained:
-                self._explained.add(plan)
-                print(plan, end="\n\n")
-        with self._tracker._tracking(stages, properties.get(_GROUP)):
-            retry_outages(lambda: self._driver.complete(stages, properties))
 
 
 class InheritableThread(threading.Thread):

@@ -6,11 +6,14 @@ from typing import Any, Self
 
 from dstreams.engine.hashing import portable_hashes
 from dstreams.pipeline.flow import Flow, Portion
+from dstreams.rdd import primitives
 from dstreams.rdd.statistics import Statistics
+from dstreams.stored import stored
 
 _LEAST_ERROR = 0.000017
 
 
+@stored
 class BoundedFloat(float):
     """A number, with the bounds that it lies between at some confidence."""
 
@@ -44,7 +47,7 @@ class Estimates(Statistics):
                 f"relativeSD must be {_LEAST_ERROR:f} or more. Or use distinct().count()."
             )
         size = math.ceil(relativeSD**-2) + 2
-        hashes = sorted(set().union(*self._summaries(partial(_smallest_hashes, size))))
+        hashes = sorted(set().union(*primitives.summaries(self, partial(_smallest_hashes, size))))
         if len(hashes) < size:
             return len(hashes)
         share: float = (hashes[size - 1] + 2**63) / 2**64

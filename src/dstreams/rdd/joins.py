@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from dstreams.engine.grouping import Group, Groups
 from dstreams.engine.hashing import Partitioner
+from dstreams.rdd import primitives
 from dstreams.rdd.pairs import Pairs, as_key
 from dstreams.rdd.result_iterable import ResultIterable
 from dstreams.sites import calling_site
@@ -54,9 +55,9 @@ class Joins(Pairs):
         partitioner = self.partitioner
         is_shared = all(other.partitioner == partitioner for other in others)
         if not (partitioner and is_shared and count in (None, partitioner.numPartitions)):
-            partitioner = Partitioner(self._partition_count(count, *others))
-        first, *rest = (rdd._partitioned(partitioner) for rdd in (self, *others))
-        return first._then(Group(emit, site), keeps_keys=True, others=rest)
+            partitioner = Partitioner(primitives.partition_count(self, count, *others))
+        first, *rest = (primitives.partitioned(rdd, partitioner) for rdd in (self, *others))
+        return primitives.then(first, Group(emit, site), keeps_keys=True, others=rest)
 
 
 def _join(keep_left: bool, keep_right: bool, left: Groups, right: Groups) -> Iterator[Any]:

@@ -10,6 +10,7 @@ from typing import Any, Self
 from dstreams.engine.hashing import Partitioner, portable_hash
 from dstreams.engine.sorting import SortByKey
 from dstreams.pipeline.flow import Flow
+from dstreams.rdd import primitives
 from dstreams.rdd.joins import Joins
 from dstreams.rdd.pairs import KeyHash, Unary
 from dstreams.sites import Site, calling_site
@@ -22,9 +23,11 @@ class Ordering(Joins):
         self, ascending: bool = True, numPartitions: int | None = None, keyfunc: Unary | None = None
     ) -> Self:
         """A stable sort of pairs. Runs a job, to sample the keys."""
-        count = self._partition_count(numPartitions)
+        count = primitives.partition_count(self, numPartitions)
         placed = self.coalesce(1) if count == 1 else self._in_ranges(count, ascending, keyfunc)
-        return placed._then(SortByKey(keyfunc, ascending, calling_site()), keeps_keys=True)
+        return primitives.then(
+            placed, SortByKey(keyfunc, ascending, calling_site()), keeps_keys=True
+        )
 
     def sortBy(
         self, keyfunc: Unary, ascending: bool = True, numPartitions: int | None = None
@@ -39,18 +42,20 @@ class Ordering(Joins):
         keyfunc: Unary | None = None,
     ) -> Self:
         placed = self.partitionBy(numPartitions, partitionFunc)
-        return placed._then(SortByKey(keyfunc, ascending, calling_site()), keeps_keys=True)
+        return primitives.then(
+            placed, SortByKey(keyfunc, ascending, calling_site()), keeps_keys=True
+        )
 
     def _in_ranges(self, count: int, ascending: bool, keyfunc: Unary | None) -> Self:
         size = _SAMPLES_PER_RANGE * max(1, 4 * count // max(1, self.getNumPartitions()))
-        summaries = self._summaries(partial(_sample_keys, size, keyfunc, calling_site()))
+        summaries = primitives.summaries(self, partial(_sample_keys, size, keyfunc, calling_site()))
         samples = sorted(
             ((k, stride) for keys, stride in summaries for k in keys), key=itemgetter(0)
         )
         ends = list(itertools.accumulate(stride for _, stride in samples))
         ranks = (ends[-1] * i // count for i in range(1, count if samples else 0))
         bounds = [samples[bisect.bisect_right(ends, rank)][0] for rank in ranks]
-        return self._partitioned(Partitioner(count, _Ranges(bounds, ascending, keyfunc)))
+        return primitives.partitioned(self, Partitioner(count, _Ranges(bounds, ascending, keyfunc)))
 
 
 @dataclass(eq=False)

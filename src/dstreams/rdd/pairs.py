@@ -8,10 +8,10 @@ from typing import Any, Self
 
 from dstreams.engine.grouping import CombineFully, CombinePartly, Group, Groups
 from dstreams.engine.hashing import Partitioner, portable_hash
-from dstreams.engine.shuffle import ShuffleByKey
 from dstreams.pipeline import steps
 from dstreams.pipeline.steps import Combiner
-from dstreams.rdd.base import checked_function
+from dstreams.rdd import primitives
+from dstreams.rdd.primitives import checked_function
 from dstreams.rdd.result_iterable import ResultIterable
 from dstreams.rdd.transformations import Transformations
 from dstreams.sites import calling_site
@@ -31,16 +31,18 @@ class Pairs(Transformations):
         return self.map(itemgetter(1))
 
     def mapValues(self, f: Unary) -> Self:
-        return self._step(steps.MapValues, f, True)
+        return primitives.step(self, steps.MapValues, f, True)
 
     def flatMapValues(self, f: Callable[[Any], Iterable[Any]]) -> Self:
-        return self._step(steps.FlatMapValues, f, True)
+        return primitives.step(self, steps.FlatMapValues, f, True)
 
     def partitionBy(
         self, numPartitions: int | None, partitionFunc: KeyHash = portable_hash
     ) -> Self:
         """Put each pair in partition `partitionFunc(key) % numPartitions`."""
-        return self._partitioned(Partitioner(self._partition_count(numPartitions), partitionFunc))
+        return primitives.partitioned(
+            self, Partitioner(primitives.partition_count(self, numPartitions), partitionFunc)
+        )
 
     def reduceByKey(
         self, func: Binary, numPartitions: int | None = None, partitionFunc: KeyHash = portable_hash
@@ -90,7 +92,7 @@ class Pairs(Transformations):
     ) -> Self:
         """Pairs of each key and its values, in input order."""
         placed = self.partitionBy(numPartitions, partitionFunc)
-        return placed._then(Group(_as_iterables, calling_site()), keeps_keys=True)
+        return primitives.then(placed, Group(_as_iterables, calling_site()), keeps_keys=True)
 
     def groupBy(
         self, f: Unary, numPartitions: int | None = None, partitionFunc: KeyHash = portable_hash
@@ -100,23 +102,17 @@ class Pairs(Transformations):
     def distinct(self, numPartitions: int | None = None) -> Self:
         return self.map(as_key).reduceByKey(keep_first, numPartitions).keys()
 
-    def _partitioned(self, partitioner: Partitioner) -> Self:
-        if self.partitioner == partitioner:
-            return self
-        sink = ShuffleByKey(partitioner, calling_site())
-        return self._shuffle(sink, partitioner.numPartitions, partitioner)
-
     def _combine(
         self, create: Unary | None, add: Binary, merge: Binary, count: int | None, hash: KeyHash
     ) -> Self:
         site = calling_site()
-        partitioner = Partitioner(self._partition_count(count), hash)
+        partitioner = Partitioner(primitives.partition_count(self, count), hash)
         partly = self
         if create or self.partitioner != partitioner:
             combiner = Combiner(create, checked_function(add), site)
-            partly = self._then(CombinePartly(combiner), keeps_keys=True)
+            partly = primitives.then(self, CombinePartly(combiner), keeps_keys=True)
         merger = CombineFully(Combiner(None, checked_function(merge), site))
-        return partly._partitioned(partitioner)._then(merger, keeps_keys=True)
+        return primitives.then(primitives.partitioned(partly, partitioner), merger, keeps_keys=True)
 
 
 def as_key(record: Any) -> tuple[Any, None]:

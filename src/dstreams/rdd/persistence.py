@@ -7,6 +7,7 @@ from dstreams.engine.explanation import explain
 from dstreams.engine.lineage import Node, Outputs, Stage
 from dstreams.engine.operators import Store
 from dstreams.engine.recipes import Stored
+from dstreams.rdd import primitives
 from dstreams.rdd.base import Base
 from dstreams.rdd.file_inputs import GivenFiles
 from dstreams.rdd.storage_level import StorageLevel
@@ -20,7 +21,7 @@ class Persistence(Base):
 
     @property
     def is_cached(self) -> bool:
-        return self._node.cache is not None
+        return self.node.cache is not None
 
     @property
     def is_checkpointed(self) -> bool:
@@ -31,13 +32,13 @@ class Persistence(Base):
         return self.persist()
 
     def persist(self, storageLevel: StorageLevel = StorageLevel.MEMORY_ONLY) -> Self:
-        node = self._frozen()
+        node = primitives.frozen(self)
         node.cache = node.cache or Outputs(node.count)
         self._level = storageLevel
         return self
 
     def unpersist(self, blocking: bool = False) -> Self:
-        self._node.cache = None
+        self.node.cache = None
         self._level = StorageLevel.NONE
         return self
 
@@ -72,7 +73,7 @@ class Persistence(Base):
         """The lineage, newest step first. `+-` marks a shuffle or a stored stage."""
         lines = []
         shown: set[Node] = set()
-        pending = [(self._node, 0, True)]
+        pending = [(self.node, 0, True)]
         while pending:
             node, depth, starts_stage = pending.pop()
             margin = "   " * min(depth, _MAX_INDENT)
@@ -91,7 +92,7 @@ class Persistence(Base):
 
     def explain(self) -> None:
         """Print the stages, which of their steps are lifted, and why each other is not."""
-        print(explain(self.ctx._driver, [self._node]))
+        print(explain(self.ctx.runtime.driver, [self.node]))
 
     def _store(self, sink: Store) -> Stage:
         if self._checkpoint is None:
@@ -100,7 +101,7 @@ class Persistence(Base):
 
     def _stored_stage(self, sink: Store, seal_when_complete: bool) -> Stage:
         """Make this RDD, and all that derive from it, read from a stage that computes it."""
-        node = self._frozen()
+        node = primitives.frozen(self)
         origin = Node(node.recipe, node.site, node.partitioner)
         origin.cache = node.cache
         stage = Stage(origin, sink, None, sink.folder, seal_when_complete)

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from types import GenericAlias
 from typing import Any
 
+from dstreams.stored import stored
 
+
+@stored
 class ResultIterable:
     """Has a length, and can be iterated more than once. A huge one is read from disk."""
 

@@ -14,6 +14,7 @@ from dstreams.engine.cluster import SharedFolder
 from dstreams.engine.operators import Apply
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.loops import Chunks
+from dstreams.rdd import primitives
 from dstreams.rdd.conf import flag_setting
 from dstreams.rdd.pickle_files import pickle_blocks
 from dstreams.rdd.piping import Piping
@@ -66,10 +67,10 @@ class Saving(Piping):
         target = path_or_url(path)
         must_be_new = flag_setting(self.ctx._conf, "spark.hadoop.validateOutputSpecs", True)
         if not is_url(target):
-            self.ctx._check_nodes(SharedFolder(os.path.dirname(target), "The output folder"))
+            self.ctx.runtime.check_nodes(SharedFolder(os.path.dirname(target), "The output folder"))
         with (_url_folder if is_url(target) else _local_folder)(target, must_be_new) as draft:
             write = partial(_write_part, draft.attempts, encode, suffix)
-            draft.parts.update(self._then(Apply(write, calling_site())).collect())
+            draft.parts.update(primitives.then(self, Apply(write, calling_site())).collect())
 
 
 def text_blocks(flow: Flow) -> Iterator[bytes]:

@@ -8,9 +8,12 @@ from itertools import islice
 from operator import mul
 from typing import Any, Self
 
+from dstreams.stored import stored
+
 _RUN_LENGTH = 4096
 
 
+@stored
 class StatCounter:
     """Values may be NumPy arrays, which are summarised element by element."""
 

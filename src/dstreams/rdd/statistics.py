@@ -10,13 +10,16 @@ from itertools import pairwise
 from typing import Any
 
 from dstreams.pipeline.flow import Flow, Portion
+from dstreams.rdd import primitives
 from dstreams.rdd.actions import Actions
 from dstreams.rdd.stat_counter import StatCounter
 
 
 class Statistics(Actions):
     def stats(self) -> StatCounter:
-        return functools.reduce(StatCounter.mergeStats, self._summaries(_stats), StatCounter())
+        return functools.reduce(
+            StatCounter.mergeStats, primitives.summaries(self, _stats), StatCounter()
+        )
 
     def mean(self) -> Any:
         return self.stats().mean()
@@ -39,13 +42,13 @@ class Statistics(Actions):
         A bucket holds its lower edge, and the last one both. None and NaN are not counted.
         """
         edges = self._even_edges(buckets) if isinstance(buckets, int) else _checked_edges(buckets)
-        counts = sum(self._summaries(partial(_count_by_bucket, edges)), Counter[int]())
+        counts = sum(primitives.summaries(self, partial(_count_by_bucket, edges)), Counter[int]())
         return edges, [counts[bucket] for bucket in range(1, len(edges))]
 
     def _even_edges(self, count: int) -> list[Any]:
         if count < 1:
             raise ValueError(f"histogram needs 1 or more buckets, not {count}.")
-        extremes = [value for found in self._summaries(_extremes) for value in found]
+        extremes = [value for found in primitives.summaries(self, _extremes) for value in found]
         if not extremes:
             raise ValueError("histogram has no values to choose buckets from. Give their edges.")
         low, high = min(extremes), max(extremes)

@@ -72,7 +72,7 @@ class StatusTracker:
         raise unsupported("getExecutorInfos", "The dashboard lists the workers.")
 
     @contextlib.contextmanager
-    def _tracking(self, wanted: Sequence[Stage], group: str | None) -> Iterator[None]:
+    def tracking(self, wanted: Sequence[Stage], group: str | None) -> Iterator[None]:
         stages: dict[int, Stage] = {}
         pending = list(wanted)
         while pending:

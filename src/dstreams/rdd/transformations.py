@@ -7,13 +7,14 @@ from typing import Any, Self
 
 from dstreams.engine.dividing import Divided, StorePieces
 from dstreams.engine.lineage import Stage
-from dstreams.engine.operators import Apply, Concatenate, MapPartition
-from dstreams.engine.recipes import Aligned, Cartesian, Coalesced, Union
+from dstreams.engine.operators import Apply, MapPartition
+from dstreams.engine.recipes import Cartesian, Coalesced
 from dstreams.pipeline import steps
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
-from dstreams.rdd.base import Base, checked_count, checked_function
+from dstreams.rdd import primitives
 from dstreams.rdd.persistence import Persistence
+from dstreams.rdd.primitives import checked_count, checked_function
 from dstreams.sites import calling_site
 
 PartitionFunction = Callable[[Iterator[Any]], Iterable[Any]]
@@ -22,19 +23,19 @@ IndexedFunction = Callable[[int, Iterator[Any]], Iterable[Any]]
 
 class Transformations(Persistence):
     def map(self, f: Callable[[Any], Any], preservesPartitioning: bool = False) -> Self:
-        return self._step(steps.Map, f, preservesPartitioning)
+        return primitives.step(self, steps.Map, f, preservesPartitioning)
 
     def flatMap(
         self, f: Callable[[Any], Iterable[Any]], preservesPartitioning: bool = False
     ) -> Self:
-        return self._step(steps.FlatMap, f, preservesPartitioning)
+        return primitives.step(self, steps.FlatMap, f, preservesPartitioning)
 
     def filter(self, f: Callable[[Any], object]) -> Self:
-        return self._step(steps.Filter, f, True)
+        return primitives.step(self, steps.Filter, f, True)
 
     def keyBy(self, f: Callable[[Any], Any]) -> Self:
         """Pairs of `f(record)` and the record."""
-        return self._step(steps.KeyBy, f, False)
+        return primitives.step(self, steps.KeyBy, f, False)
 
     def mapPartitions(self, f: PartitionFunction, preservesPartitioning: bool = False) -> Self:
         """Call `f` with an iterator over each partition. It returns the new records."""
@@ -44,7 +45,9 @@ class Transformations(Persistence):
     def mapPartitionsWithIndex(
         self, f: IndexedFunction, preservesPartitioning: bool = False
     ) -> Self:
-        return self._then(MapPartition(checked_function(f), calling_site()), preservesPartitioning)
+        return primitives.then(
+            self, MapPartition(checked_function(f), calling_site()), preservesPartitioning
+        )
 
     mapPartitionsWithSplit = mapPartitionsWithIndex
 
@@ -53,21 +56,21 @@ class Transformations(Persistence):
         return self.mapPartitions(_as_one_list)
 
     def union(self, other: Self) -> Self:
-        return self._union([other])
+        return primitives.union(self, [other])
 
     def __add__(self, other: Self) -> Self:
         return self.union(other)
 
     def cartesian(self, other: Self) -> Self:
-        return self._from(Cartesian(self._frozen(), other._frozen()))
+        return primitives.derive(self, Cartesian(primitives.frozen(self), primitives.frozen(other)))
 
     def coalesce(self, numPartitions: int, shuffle: bool = False) -> Self:
         """Join neighbouring partitions. With `shuffle`, spread the records evenly instead."""
         count = checked_count(numPartitions)
         if shuffle:
-            stage = Stage(self._frozen(), StorePieces(), is_repeatable=True)
-            return self._from(Divided(stage, count))
-        return self._from(Coalesced(self._frozen(), count))
+            stage = Stage(primitives.frozen(self), StorePieces(), is_repeatable=True)
+            return primitives.derive(self, Divided(stage, count))
+        return primitives.derive(self, Coalesced(primitives.frozen(self), count))
 
     def repartition(self, numPartitions: int) -> Self:
         return self.coalesce(numPartitions, shuffle=True)
@@ -79,11 +82,11 @@ class Transformations(Persistence):
                 f"zip needs as many partitions on each side, not {self.getNumPartitions()} and "
                 f"{other.getNumPartitions()}. Join on zipWithIndex() instead."
             )
-        return self._then(Apply(_zip_flows, calling_site()), others=[other])
+        return primitives.then(self, Apply(_zip_flows, calling_site()), others=[other])
 
     def zipWithIndex(self) -> Self:
         """Pair each record with its position. Runs a job, to count the partitions."""
-        counts = self._summaries(Flow.count, range(self.getNumPartitions() - 1))
+        counts = primitives.summaries(self, Flow.count, range(self.getNumPartitions() - 1))
         starts = list(itertools.accumulate(counts, initial=0))
         return self.mapPartitionsWithIndex(partial(_numbered, starts, 1))
 
@@ -91,15 +94,6 @@ class Transformations(Persistence):
         """Pair each record with a number that no other has. The numbers may have gaps."""
         count = self.getNumPartitions()
         return self.mapPartitionsWithIndex(partial(_numbered, range(count), count))
-
-    def _union(self, others: Iterable[Base]) -> Self:
-        rdds: list[Base] = [self, *others]
-        if not all(isinstance(rdd, Base) for rdd in rdds):
-            raise TypeError("Only RDDs can be united. Make one with sc.parallelize(records).")
-        nodes = [rdd._frozen() for rdd in rdds]
-        if self.partitioner and all(rdd.partitioner == self.partitioner for rdd in rdds):
-            return self._from(Aligned(nodes, Concatenate()), self.partitioner)
-        return self._from(Union(nodes))
 
 
 def _without_index(function: PartitionFunction, index: int, rows: Iterator[Any]) -> Iterable[Any]:

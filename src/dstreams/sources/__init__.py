@@ -1,1 +1,1 @@
-"""Where a stream's input comes from, one file per outside system."""
+"""What a source of your own is written with."""

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, Self
 
+from dstreams.stored import stored
+
 
 @lru_cache(maxsize=1024)
 def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -11,6 +13,7 @@ def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
+@stored
 class Row(tuple[Any, ...]):
     """`Row(name="Ada", age=36)`, or `Person = Row("name", "age")` and then `Person("Ada", 36)`."""
 
@@ -74,6 +77,7 @@ class Row(tuple[Any, ...]):
         return f"The row has no field {name!r}. Its fields are {list(self._names or ())}."
 
 
+@stored
 def named_row(names: tuple[str, ...], values: Iterable[Any]) -> Row:
     row = tuple.__new__(Row, values)
     row.__dict__["_names"] = names

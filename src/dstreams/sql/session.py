@@ -111,7 +111,7 @@ class SparkSession:
     @classmethod
     def getActiveSession(cls) -> "SparkSession | None":
         spark = SparkSession._latest
-        return spark if spark and spark.sparkContext is SparkContext._active else None
+        return spark if spark and spark.sparkContext is SparkContext.active() else None
 
     @classmethod
     def active(cls) -> "SparkSession":

@@ -17,8 +17,10 @@ from dstreams.engine.lineage import Node, Recipe, Stage
 from dstreams.engine.operators import ReadBlocks, Report
 from dstreams.engine.recipes import Stored
 from dstreams.engine.task import Operator, ResidentTables, Task, Written
-from dstreams.pipeline.flow import Flow, Pairs
+from dstreams.pipeline.chunks import Pairs
+from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
+from dstreams.rdd import primitives
 from dstreams.sites import Site, calling_site
 from dstreams.state.log import Changes, Place, Version
 from dstreams.state.table import Table
@@ -106,13 +108,13 @@ class KeyedState:
         seeds, seeding = self._initial, _seed_initial
         if previous and self._is_restored and not self._load(inputs[0], previous):
             entries = _AtHome(previous, partial(_Read, self._shelf, Table.entries))
-            seeds, seeding, previous = inputs[0]._from(entries), _seed_moved, None
+            seeds, seeding, previous = primitives.derive(inputs[0], entries), _seed_moved, None
         if seeds:
-            inputs = [seeds._partitioned(self._partitioner), *inputs]
+            inputs = [primitives.partitioned(seeds, self._partitioner), *inputs]
         options = self._shelf, time, seeds and seeding, keep_emitted, may_expire
-        recipe = _Advance([rdd._frozen() for rdd in inputs], previous, rule, options)
+        recipe = _Advance([primitives.frozen(rdd) for rdd in inputs], previous, rule, options)
         node = Node(recipe, calling_site())
-        node.freeze(context._driver.packer)
+        node.freeze(context.runtime.driver.packer)
         self._initial, self._is_restored = None, False
         self._latest = Stage(node, Report(), folder=self._shelf.place.folder)
         return self._latest
@@ -130,7 +132,7 @@ class KeyedState:
         if restored.count != self._partitioner.numPartitions:
             return False
         recipe = _AtHome(restored, partial(_Restore, self._shelf, self._partitioner))
-        return all(like._from(recipe).collect())
+        return all(primitives.derive(like, recipe).collect())
 
 
 def _seed_initial(seeds: Pairs, stamp: int | None) -> Changes:

@@ -7,7 +7,7 @@ from typing import Any
 
 from dstreams.engine.memory import hide_from_collector, return_free_memory
 from dstreams.engine.task import Task
-from dstreams.pipeline.flow import Pairs
+from dstreams.pipeline.chunks import Pairs
 from dstreams.state.expiry import Expiry
 from dstreams.state.log import Changes, Log, Place, Version
 from dstreams.state.timers import Timers

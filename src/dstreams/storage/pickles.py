@@ -17,6 +17,7 @@ import cloudpickle
 
 from dstreams.storage.classes import fields_of
 from dstreams.storage.refitting import FindClass, Recorded, edited_fields, refitted
+from dstreams.stored import current_name
 
 PROTOCOL = 5
 
@@ -47,6 +48,7 @@ def _loaded(module: str, name: str) -> Any:
 
 
 def find_class(module: str, name: str) -> Any:
+    module, name = current_name(module, name)
     found = _loaded(module, name)
     if found is None:
         return functools.reduce(getattr, name.split("."), importlib.import_module(module))

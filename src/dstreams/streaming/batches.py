@@ -80,7 +80,7 @@ class Batches:
                     "Batch times run %g s ahead of the clock, since they go on from a drain's.",
                     self.timetable.lead / 1000,
                 )
-            context._driver.packer.share_script_classes()
+            context.runtime.driver.packer.share_script_classes()
         for template, stored in saved.items():
             template.restore(stored, context)
         self._announcer.job_started()
@@ -147,7 +147,7 @@ class Batches:
         return self.inputs.replay(self._replayed.inputs if self._replayed else {})
 
     def run(self, plans: Plans, is_final: bool = False) -> None:
-        self._context._driver.rebalance()
+        self._context.runtime.driver.rebalance()
         timetable = self.timetable
         batch = self._next_batch(plans, is_final)
         amounts = self.inputs.measure(plans)
@@ -276,7 +276,7 @@ class Batches:
                     template.made[batch.time] = made
             if not all(stage.is_complete for stage in batch.due):
                 self.observer.doing(_COMMITTING)
-                self._context._complete(batch.due)
+                self._context.runtime.complete(batch.due)
         if not dead_letters:
             return []
         self.observer.doing(dead_letters.site)

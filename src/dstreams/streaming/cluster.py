@@ -16,13 +16,15 @@ def nodes_prepared(
 ) -> Iterator[None]:
     """Refuse a job that some node cannot serve. Until the block ends, leave out such new nodes."""
     with contextlib.ExitStack() as stack:
-        if context._cluster:
+        if context.runtime.cluster:
             for need in _needs(run, templates):
-                stack.enter_context(context._cluster.requiring(need))
-            if context._checkpoint_folder == context._scratch:
+                stack.enter_context(context.runtime.cluster.requiring(need))
+            if context.runtime.checkpoint_folder == context.runtime.scratch:
                 # `rdd.checkpoint()` cuts the lineage, so its records must outlive their node.
-                context._checkpoint_folder = run.folder
-                stack.callback(setattr, context, "_checkpoint_folder", context._scratch)
+                context.runtime.checkpoint_folder = run.folder
+                stack.callback(
+                    setattr, context.runtime, "checkpoint_folder", context.runtime.scratch
+                )
         yield
 
 

@@ -8,6 +8,7 @@ from dstreams.engine.explanation import explain
 from dstreams.engine.lineage import Node, Recipe, Stage
 from dstreams.engine.operators import ReadBlocks, Store
 from dstreams.engine.recipes import Union
+from dstreams.rdd import primitives
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import on_behalf_of
@@ -33,11 +34,11 @@ class _Nothing(Recipe):
 
 def explain_streams(context: SparkContext, ends: Sequence[StreamNode]) -> str:
     """Functions given to `transform` are called once, with an empty RDD. Outputs are not."""
-    batch = Batch(context, Run(context._scratch), round(time.time() * 1000), 0, {})
+    batch = Batch(context, Run(context.runtime.scratch), round(time.time() * 1000), 0, {})
     made: dict[StreamNode, RDD] = {}
     for template in ends[0].graph.leading_to(ends):
         made[template] = _rdd_of(template, batch, [made[parent] for parent in template.parents])
-    return explain(context._driver, [made[end]._node for end in ends])
+    return explain(context.runtime.driver, [made[end].node for end in ends])
 
 
 def _rdd_of(template: StreamNode, batch: Batch, inputs: list[RDD]) -> RDD:
@@ -51,9 +52,9 @@ def _rdd_of(template: StreamNode, batch: Batch, inputs: list[RDD]) -> RDD:
             site = site._replace(operator=failure)
     if rdd is not None and rdd in inputs:
         # It may add steps only when there are records.
-        rdd = RDD(batch.context, Node(Union([rdd._node]), site))
+        rdd = RDD(batch.context, Node(Union([rdd.node]), site))
     if rdd is None:
-        nodes = [parent._frozen() for parent in inputs]
+        nodes = [primitives.frozen(parent) for parent in inputs]
         is_narrow = isinstance(template, Derived) or template.is_output
         recipe = _Nothing(nodes, []) if is_narrow else _Nothing([], nodes)
         rdd = RDD(batch.context, Node(recipe, site))

@@ -2,7 +2,7 @@
 
 import contextlib
 import secrets
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property, partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from dstreams.engine.lineage import Node, Stage
 from dstreams.engine.outages import retry_outages
 from dstreams.engine.recipes import Stored
 from dstreams.errors import HistoryError
+from dstreams.rdd import primitives
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.rdd import RDD
 from dstreams.streaming.graph import Batch, Graph, StreamNode
@@ -42,7 +43,12 @@ class SinkOutput(StreamNode):
     is_output = True
 
     def __init__(
-        self, graph: Graph, parents: list[StreamNode], sink: Sink, name: str | None = None
+        self,
+        graph: Graph,
+        parents: list[StreamNode],
+        sink: Sink,
+        name: str | None = None,
+        has_frames: bool = False,
     ) -> None:
         if not isinstance(sink, Sink):
             raise TypeError(f"Expected a sink, such as sinks.Files(folder), not {sink!r}.")
@@ -57,6 +63,7 @@ class SinkOutput(StreamNode):
         # Whether it comes from `saveAsTextFiles`, and not from a name that PySpark lacks.
         self.is_sparks = self.site.operator == "saveAsTextFiles"
         self._sink = sink
+        self._has_frames = has_frames
         self._staged: tuple[Part, Stage] | None = None
         self._is_resumed = False
 
@@ -72,11 +79,14 @@ class SinkOutput(StreamNode):
         chain = self._chain
         delivery = Delivery(batch.run.id, chain.name, batch.time)
         delivery = delivery.chained(_new_token(), chain.latest, is_durable=batch.run.durable)
-        staging = rdd.mapPartitionsWithIndex(partial(_stage_partition, self._sink, delivery))
+        stage_one = self._sink.stage_frames if self._has_frames else self._sink.stage
+        staging = rdd.mapPartitionsWithIndex(partial(_stage_partition, stage_one, delivery))
         store = batch.store
         # Sealed at once: what is published must be what was committed, even if some is lost.
-        stage = Stage(staging._frozen(), store, None, store.folder, seal_when_complete=True)
-        batch.context._complete([stage])
+        stage = Stage(
+            primitives.frozen(staging), store, None, store.folder, seal_when_complete=True
+        )
+        batch.context.runtime.complete([stage])
         part = Part.of_stage("output", batch.time, stage, list)
         self._staged, self._is_resumed = (part, stage), False
         if any(stage.values.values()):
@@ -175,6 +185,6 @@ def _new_token() -> str:
 
 
 def _stage_partition(
-    sink: Sink, delivery: Delivery, index: int, records: Iterator[Any]
+    stage: Callable[..., Iterable[Any]], delivery: Delivery, index: int, records: Iterator[Any]
 ) -> Iterable[Any]:
-    return sink.stage(delivery.of_partition(index), records)
+    return stage(delivery.of_partition(index), records)

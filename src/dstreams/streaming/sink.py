@@ -96,6 +96,10 @@ class Sink:
         """
         return records
 
+    def stage_frames(self, delivery: Delivery, frames: Iterator[Any]) -> Iterable[Any]:
+        """As `stage`, for a frame stream if `takes_frames` is true."""
+        return self.stage(delivery, frames)
+
     def unstage(self, staged: Any) -> Iterable[Any]:
         """The records in one item of what `stage` returned, should they become dead letters."""
         return [staged]

@@ -36,9 +36,9 @@ class SourceContext:
 
     def rdd(self, read: Callable[[Any], Iterable[Iterable[Any]]], pieces: Sequence[Any]) -> RDD:
         """One partition for each piece, whose records `read(piece)` yields as lists in a worker."""
-        blob = self.context._driver.packer.pack((read, pieces), "The source")
+        blob = self.context.runtime.driver.packer.pack((read, pieces), "The source")
         readers = [ReadEach(_read_piece, [(blob, index)]) for index in range(len(pieces))]
-        return self.context._read(lambda: readers)
+        return self.context.read_partitions(lambda: readers)
 
 
 def _read_piece(address: tuple[Any, int]) -> Iterable[Iterable[Any]]:

@@ -46,7 +46,7 @@ class Job:
         self._fed: defaultdict[str, list[Any]] = defaultdict(list)
         self._recorded: dict[str, Batches] = {}
         # One that the test or the job's module made is not ours to stop.
-        self._borrowed = SparkContext._active
+        self._borrowed = SparkContext.active()
         # What ends with each life of the job.
         self._life = contextlib.ExitStack()
         self._folder = tempfile.TemporaryDirectory(prefix="dstreams-test-")
@@ -174,8 +174,8 @@ class Job:
         try:
             ssc, returned = define(self._setup, self._interval, self._conf)
         finally:
-            if SparkContext._active and SparkContext._active is not self._borrowed:
-                self._life.push(SparkContext._active)
+            if (context := SparkContext.active()) and context is not self._borrowed:
+                self._life.push(context)
         for name, stream in returned.items():
             stream.saveTo(Recorder({}), name=RETURNED + name)
         templates = ssc._graph.in_use()

@@ -61,9 +61,7 @@ def define(
 def with_settings(sc: SparkContext, conf: Mapping[str, Any]) -> contextlib.ExitStack:
     """Give a running context these settings, until the result is closed."""
     patches = contextlib.ExitStack()
-    patches.enter_context(mock.patch.dict(sc._conf._values, _as_text(conf)))
-    partitions = settings.count_setting(sc._conf, "spark.default.parallelism")
-    patches.enter_context(mock.patch.object(sc, "_shuffle_partitions", partitions))
+    patches.enter_context(mock.patch.dict(sc.runtime.settings.values, _as_text(conf)))
     return patches
 
 

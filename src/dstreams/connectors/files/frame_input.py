@@ -3,6 +3,7 @@
 from typing import Any
 
 from dstreams.connectors.files.formats.bad_rows import RejectBadRows
+from dstreams.rdd import primitives
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import calling_site
 from dstreams.streaming.graph import Batch, Graph, Input
@@ -15,4 +16,4 @@ class FrameFiles(Input):
         self._reject = RejectBadRows(calling_site())
 
     def make(self, batch: Batch, *inputs: Any) -> RDD:
-        return super().make(batch, *inputs)._then(self._reject)
+        return primitives.then(super().make(batch, *inputs), self._reject)

@@ -177,7 +177,7 @@ class FileSource(Source):
             for part in filter(None, divide(spans, count, cut)):
                 readers.append(ReadEach(read, [(by_path[s.path], s) for s in part]))
                 self._partitions.append(name)
-        return context._read(lambda: readers, files=list(by_path))
+        return context.read_partitions(lambda: readers, files=list(by_path))
 
     def partitions(self, plan: Plan | None) -> list[str | None]:
         return self._partitions

@@ -15,6 +15,7 @@ from dstreams.connectors.kafka.settings import Config
 from dstreams.connectors.kafka.writers import MOST_LANES, Lane, refuse_later
 from dstreams.engine.recipes import Coalesced
 from dstreams.errors import HistoryError, OutageError, ServiceError
+from dstreams.rdd import primitives
 from dstreams.rdd.rdd import RDD
 from dstreams.streaming.sink import Delivery
 
@@ -40,7 +41,7 @@ class Publisher:
         self._renewed_at: float | None = None
 
     def publish(self, delivery: Delivery, staged: RDD) -> None:
-        lanes = staged._from(_Pinned(staged._frozen(), MOST_LANES))
+        lanes = primitives.derive(staged, _Pinned(primitives.frozen(staged), MOST_LANES))
         head, are_marked = Head(self._config, self._topic, delivery), False
         # Without a checkpoint there is no restart and no copy.
         if delivery.token and delivery.is_durable:

@@ -40,7 +40,7 @@ class Reader:
 
     def rdd(self, context: SparkContext, ranges: Sequence[Range]) -> KafkaRDD:
         site = calling_site()
-        blob = context._driver.packer.pack(self, site)
+        blob = context.runtime.driver.packer.pack(self, site)
         operators = [_ReadRange(blob, one, site) for one in ranges]
         rdd = KafkaRDD(context, Node(Given(lambda: operators), site))
         rdd._ranges = list(ranges)

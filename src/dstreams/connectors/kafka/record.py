@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from dstreams.stored import stored
 
+
+@stored
 class KafkaRecord(NamedTuple):
     """What `kafkaStream` gives. `sinks.Kafka` takes it too, and sends the first four fields."""
 

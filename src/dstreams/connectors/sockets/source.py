@@ -74,14 +74,16 @@ class SocketSource(Source):
             # Through `held`, so that the files stay for as long as the RDD does.
             spans = [Span(file.path, start, end) for file, start, end in held]
             parts = divide(spans, context.defaultParallelism, last_line_end)
-            if context._cluster:  # The log is on the driver's disk, so its lines go with the tasks.
+            if (
+                context.runtime.cluster
+            ):  # The log is on the driver's disk, so its lines go with the tasks.
                 texts = (
                     [b for span in part for b in read_blocks(span, _BLOCK_BYTES)] for part in parts
                 )
                 return [ReadEach(_lines_in, blocks) for blocks in texts if blocks]
             return [ReadEach(read_lines, part) for part in parts if part]
 
-        return context._read(readers)
+        return context.read_partitions(readers)
 
     def position(self) -> Position:
         return self._log.position()

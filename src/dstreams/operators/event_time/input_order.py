@@ -3,8 +3,9 @@
 Their state is divided by their own key, and an operator below may go by any other.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 from dstreams.engine.lineage import Node, Stage
 from dstreams.engine.memory import collector_paused
@@ -15,6 +16,7 @@ from dstreams.engine.sorting import SortByKey
 from dstreams.operators.event_time.joins import JoinWithin
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.loops import Chunks
+from dstreams.rdd import primitives
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import calling_site
 from dstreams.storage.pickles import loads
@@ -24,20 +26,24 @@ _MATCHES_AT_ONCE = 1 << 15
 
 def stored(records: RDD) -> RDD:
     """Computed once, so that a position means the same record to every reader."""
-    return RDD(records.ctx, Node(Stored(Stage(records._frozen(), Store())), calling_site()))
+    return RDD(
+        records.ctx, Node(Stored(Stage(primitives.frozen(records), Store())), calling_site())
+    )
 
 
 def without_dropped(records: RDD, without: Callable[..., Chunks], emitted: RDD) -> RDD:
     """`emitted` is what `DropDuplicates` made of the keys of the records."""
-    dropped = emitted._shuffle(ShuffleAddressed(), records.getNumPartitions())
-    return records._then(Apply(without, calling_site()), others=[dropped])
+    dropped = primitives.shuffle(emitted, ShuffleAddressed(), records.getNumPartitions())
+    return primitives.then(records, Apply(without, calling_site()), others=[dropped])
 
 
 def in_left_order(rule: JoinWithin, left: RDD, emitted: RDD) -> RDD:
     site = calling_site()
-    placed = emitted._shuffle(ShuffleAddressed(), 1 + left.getNumPartitions())
-    ordered = placed._then(Apply(_unpickled, site))._then(SortByKey(None, True, site))
-    return ordered._then(Apply(partial(_joined, rule), site))
+    placed = primitives.shuffle(emitted, ShuffleAddressed(), 1 + left.getNumPartitions())
+    ordered = primitives.then(
+        primitives.then(placed, Apply(_unpickled, site)), SortByKey(None, True, site)
+    )
+    return primitives.then(ordered, Apply(partial(_joined, rule), site))
 
 
 def _unpickled(index: int, flow: Flow) -> Chunks:
@@ -45,7 +51,7 @@ def _unpickled(index: int, flow: Flow) -> Chunks:
 
 
 def _joined(rule: JoinWithin, index: int, flow: Flow) -> Chunks:
-    portions = flow.portions(Portion(count=_MATCHES_AT_ONCE))
+    portions: Iterator[Any] = flow.portions(Portion(count=_MATCHES_AT_ONCE))
     while True:
         with collector_paused():
             if not (matches := [match for _, match in next(portions, ())]):

@@ -11,6 +11,7 @@ from dstreams.operators.event_time.timing import Timing
 from dstreams.operators.stateful import Stateful, StateUpdate, Tables
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
+from dstreams.rdd import primitives
 from dstreams.rdd.rdd import RDD
 from dstreams.state.store import Rule
 from dstreams.streaming.graph import Batch, Derived, StreamNode
@@ -73,7 +74,7 @@ class RowLateness(Lateness):
     def _select(self, made: RDD, positions: set[int]) -> RDD:
         if not positions:
             return made.ctx.emptyRDD()
-        return made._then(Apply(partial(_at, frozenset(positions)), self.origin.site))
+        return primitives.then(made, Apply(partial(_at, frozenset(positions)), self.origin.site))
 
 
 class Closing(Stateful):
@@ -102,7 +103,9 @@ class Closing(Stateful):
     def make(self, batch: Batch, *inputs: Any) -> StateUpdate | None:
         advanced = super().make(batch, *inputs)
         if advanced and self._may_leave_out:
-            reports = advanced.emitted()._then(Apply(partial(_only, True), self.site)).collect()
+            reports = primitives.then(
+                advanced.emitted(), Apply(partial(_only, True), self.site)
+            ).collect()
             for side, lateness in enumerate(self._sides):
                 if evidence := [report.evidence for report in reports if report.side == side]:
                     self._warn(lateness.add(batch, evidence), lateness.timing)
@@ -115,7 +118,7 @@ class Closing(Stateful):
     def _results(self, advanced: StateUpdate) -> RDD:
         if not self._may_leave_out:
             return advanced.emitted()
-        return advanced.emitted()._then(Apply(partial(_only, False), self.site))
+        return primitives.then(advanced.emitted(), Apply(partial(_only, False), self.site))
 
     def _warn(self, count: int, timing: Timing) -> None:
         _log.warning(

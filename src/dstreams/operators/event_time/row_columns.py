@@ -7,7 +7,7 @@ from typing import Any
 
 from dstreams.operators.aggregates.rows import NOT_SUMMABLE, RowAggregate
 from dstreams.operators.event_time.row_records import Key
-from dstreams.pipeline.flow import Pairs
+from dstreams.pipeline.chunks import Pairs
 from dstreams.pipeline.rejects import Rejects, handle_failure
 from dstreams.sites import Site
 

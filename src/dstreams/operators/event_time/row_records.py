@@ -12,7 +12,8 @@ from typing import Any
 from dstreams.engine.hashing import Partitioner, deal
 from dstreams.errors import TimestampError
 from dstreams.operators.event_time.records import Arrivals, Match, first_position
-from dstreams.pipeline.flow import Flow, Pairs
+from dstreams.pipeline.chunks import Pairs
+from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.sites import Site
 

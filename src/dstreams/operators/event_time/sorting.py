@@ -13,6 +13,7 @@ from dstreams.engine.task import Operator, Task, Written
 from dstreams.operators.event_time.times import FOREVER, NEVER, Form, form_of, to_micros
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.rejects import Rejects
+from dstreams.rdd import primitives
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import Site
 
@@ -60,8 +61,10 @@ class SortedBatch:
     def __init__(self, records: RDD, sorter: Sorter, watermark: int) -> None:
         """Runs a job."""
         self._context = records.ctx
-        self._stage = stage = Stage(records._then(_Sort(sorter, watermark))._frozen(), Report())
-        self._context._complete([stage])
+        self._stage = stage = Stage(
+            primitives.frozen(primitives.then(records, _Sort(sorter, watermark))), Report()
+        )
+        self._context.runtime.complete([stage])
         self.sightings: list[Sighting] = [stage.values[i].sighting for i in stage.indexes]
 
     def records(self) -> RDD:

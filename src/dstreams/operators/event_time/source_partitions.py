@@ -25,10 +25,10 @@ class Lanes:
             return [_lane(self.inputs[0], "")] * rdd.getNumPartitions()
         roots: dict[Node, Sequence[str | None]] = {}
         for template, names in named.items():
-            node = template.made[batch.time]._node
+            node = template.made[batch.time].node
             names = [""] * node.count if names is None else names
             roots[node] = [None if name is None else _lane(template, name) for name in names]
-        return [_origin(rdd._node, index, roots) for index in range(rdd.getNumPartitions())]
+        return [_origin(rdd.node, index, roots) for index in range(rdd.getNumPartitions())]
 
     def lagging(self, batch: Batch) -> list[str]:
         return [_lane(i, name) for i in self.inputs for name in batch.lagging.get(i.source, ())]

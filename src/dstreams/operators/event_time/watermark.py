@@ -16,6 +16,7 @@ from dstreams.operators.event_time.sorting import Sighting, SortedBatch, Sorter
 from dstreams.operators.event_time.source_partitions import Lanes
 from dstreams.operators.event_time.strays import lonely_gap, reached
 from dstreams.operators.event_time.times import FOREVER, NANOSECONDS, NEVER, Mark, microseconds
+from dstreams.rdd import primitives
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.rdd import RDD
 from dstreams.streaming.graph import Batch, StreamNode
@@ -134,7 +135,7 @@ class Watermark(StreamNode):
             progress.await_clock(time for time in (*sighting.tail, newest) if time > clock)
             indexes = [index for index, its_lane in enumerate(lanes) if its_lane == lane]
             outline = partial(sorter.outline, gap, clock)
-            times = chain.from_iterable(records.records()._summaries(outline, indexes))
+            times = chain.from_iterable(primitives.summaries(records.records(), outline, indexes))
             start = max(middle, progress.watermark)
             sighting.newest = reached(start, times, jump, gap)
             if sighting.newest < newest and not clock < newest <= clock + _USUAL_SKEW:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from dstreams.durations import Duration, milliseconds
 from dstreams.operators.keyed.mapping import State
-from dstreams.rdd.base import checked_count, checked_function
+from dstreams.rdd.primitives import checked_count, checked_function
 
 if TYPE_CHECKING:
     from dstreams.rdd.rdd import RDD

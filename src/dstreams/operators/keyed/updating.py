@@ -6,7 +6,8 @@ from itertools import chain, repeat
 from typing import Any
 
 from dstreams.engine.task import Task
-from dstreams.pipeline.flow import Flow, Pairs
+from dstreams.pipeline.chunks import Pairs
+from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.sites import Site
 from dstreams.state.table import Table

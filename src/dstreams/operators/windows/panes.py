@@ -10,6 +10,7 @@ from dstreams.durations import Duration, milliseconds
 from dstreams.engine.lineage import Node, Stage
 from dstreams.engine.recipes import Stored
 from dstreams.operators.stateful import Tables
+from dstreams.rdd import primitives
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.rdd import RDD
 from dstreams.state.store import Rule
@@ -28,7 +29,7 @@ class Pane(NamedTuple):
 
     @property
     def stage(self) -> Stage:
-        return self.rdd._node.recipe.stages[0]
+        return self.rdd.node.recipe.stages[0]
 
     @property
     def is_known_empty(self) -> bool:
@@ -90,10 +91,12 @@ class Window(StreamNode):
 
     def _store(self, batch: Batch, rdd: RDD) -> None:
         sink = batch.store
-        stage = Stage(rdd._frozen(), sink, folder=sink.folder, is_repeatable=True)
+        stage = Stage(primitives.frozen(rdd), sink, folder=sink.folder, is_repeatable=True)
         batch.due.append(stage)
         part = Part.of_stage("pane", batch.time, stage, list)
-        self.panes.append(Pane(batch.time, rdd._from(Stored(stage), rdd.partitioner), part))
+        self.panes.append(
+            Pane(batch.time, primitives.derive(rdd, Stored(stage), rdd.partitioner), part)
+        )
 
 
 class MergingWindow(Window):

@@ -1,0 +1,56 @@
+"""The kinds of chunk that are more than a list of records."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from dstreams.stored import stored
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@stored
+class Pairs:
+    """A chunk of pairs held as two lists, which are quicker to pickle and to hash."""
+
+    __slots__ = ("keys", "values")
+
+    def __init__(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
+        self.keys = keys
+        self.values = values
+
+    @classmethod
+    def if_pairs(cls, chunk: "list[Any] | Pairs | Frame") -> "list[Any] | Pairs | Frame":
+        if not isinstance(chunk, list) or type(chunk[0]) is not tuple or len(chunk[0]) != 2:
+            return chunk
+        if set(map(type, chunk)) != {tuple} or set(map(len, chunk)) != {2}:
+            return chunk
+        return cls([key for key, _ in chunk], [value for _, value in chunk])
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        return zip(self.keys, self.values, strict=False)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pairs, (self.keys, self.values)
+
+
+@stored
+class Frame:
+    """A chunk of rows in Polars' columns. Read as records, its only one is the whole frame."""
+
+    __slots__ = ("data",)
+
+    def __init__(self, data: "pl.DataFrame") -> None:
+        self.data = data
+
+    def __iter__(self) -> Iterator["pl.DataFrame"]:
+        return iter((self.data,))
+
+    def __len__(self) -> int:
+        return 1
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Frame, (self.data,)

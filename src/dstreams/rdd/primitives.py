@@ -1,0 +1,138 @@
+"""What every RDD method and stream operator is built from."""
+
+import contextlib
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from dstreams.engine.blocks import BlocksMissing, read_blocks
+from dstreams.engine.failures import keep_users_frames
+from dstreams.engine.hashing import Partitioner
+from dstreams.engine.lineage import Code, Node, Outputs, Recipe, Stage
+from dstreams.engine.memory import collector_paused
+from dstreams.engine.operators import Apply, Concatenate, Store
+from dstreams.engine.recipes import Aligned, Shuffled, Union
+from dstreams.engine.shuffle import ShuffleByKey
+from dstreams.engine.task import StageOutput
+from dstreams.errors import DamagedDataError
+from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.steps import Step
+from dstreams.sites import calling_site
+
+if TYPE_CHECKING:
+    from dstreams.rdd.rdd import RDD
+
+_READS_OF_A_RESULT = 4
+
+
+def derive(rdd: "RDD[Any]", recipe: Recipe, partitioner: Partitioner | None = None) -> "RDD[Any]":
+    """A new RDD of the same context."""
+    return type(rdd)(rdd.ctx, Node(recipe, calling_site(), partitioner))
+
+
+def then(
+    rdd: "RDD[Any]", code: Code, keeps_keys: bool = False, others: Sequence["RDD[Any]"] = ()
+) -> "RDD[Any]":
+    """Apply code to each partition, and to the matching partition of the others."""
+    parents = [frozen(rdd), *map(frozen, others)] if others else [rdd.node]
+    return derive(rdd, Aligned(parents, code), rdd.partitioner if keeps_keys else None)
+
+
+def step(
+    rdd: "RDD[Any]", kind: type[Step], function: Callable[[Any], Any], keeps_keys: bool
+) -> "RDD[Any]":
+    return then(rdd, kind(checked_function(function), calling_site()), keeps_keys)
+
+
+def shuffle(
+    rdd: "RDD[Any]", output: StageOutput, count: int, partitioner: Partitioner | None = None
+) -> "RDD[Any]":
+    packed = rdd.ctx.runtime.driver.packer.pack_code(output, calling_site())
+    stage = Stage(frozen(rdd), packed, is_repeatable=True)
+    return derive(rdd, Shuffled(stage, count), partitioner)
+
+
+def partitioned(rdd: "RDD[Any]", partitioner: Partitioner) -> "RDD[Any]":
+    if rdd.partitioner == partitioner:
+        return rdd
+    sink = ShuffleByKey(partitioner, calling_site())
+    return shuffle(rdd, sink, partitioner.numPartitions, partitioner)
+
+
+def union(rdd: "RDD[Any]", others: Iterable["RDD[Any]"]) -> "RDD[Any]":
+    rdds = [rdd, *others]
+    if not all(isinstance(getattr(one, "node", None), Node) for one in rdds):
+        raise TypeError("Only RDDs can be united. Make one with sc.parallelize(records).")
+    nodes = list(map(frozen, rdds))
+    if rdd.partitioner and all(one.partitioner == rdd.partitioner for one in rdds):
+        return derive(rdd, Aligned(nodes, Concatenate()), rdd.partitioner)
+    return derive(rdd, Union(nodes))
+
+
+def frozen(rdd: "RDD[Any]") -> Node:
+    """The node, with its functions pickled as they are now."""
+    rdd.node.freeze(rdd.ctx.runtime.driver.packer)
+    return rdd.node
+
+
+def collect(rdd: "RDD[Any]", indexes: Sequence[int] | None = None) -> list[Any]:
+    with contextlib.suppress(BlocksMissing, KeyError):
+        if (cache := rdd.node.cache) is not None and cache.is_complete:
+            return _records(cache, range(cache.count) if indexes is None else indexes)
+    stage = Stage(frozen(rdd), Store(), indexes and list(dict.fromkeys(indexes)))
+    for _ in range(_READS_OF_A_RESULT):
+        try:
+            rdd.ctx.runtime.complete([stage])
+        except Exception as error:
+            keep_users_frames(error)
+            raise
+        try:
+            return _records(stage, indexes or stage.indexes)
+        except BlocksMissing as missing:  # As when a node is lost just after its task.
+            stage.lose(lost := missing.paths)
+    raise DamagedDataError(f"{min(lost)} was removed before it was read. Run the action again.")
+
+
+def summaries(
+    rdd: "RDD[Any]", summarise: Callable[[Flow], Any], indexes: Sequence[int] | None = None
+) -> list[Any]:
+    """One value for each partition."""
+    return collect(then(rdd, Apply(partial(_summary, summarise), calling_site())), indexes)
+
+
+def counts(rdd: "RDD[Any]") -> "RDD[int]":
+    """The number of records in each partition."""
+    return then(rdd, Apply(partial(_summary, Flow.count), calling_site()))
+
+
+def partition_count(rdd: "RDD[Any]", requested: int | None, *others: "RDD[Any]") -> int:
+    """The number of partitions after a shuffle."""
+    if requested is not None:
+        return checked_count(requested)
+    inherited = sum(one.getNumPartitions() for one in (rdd, *others))
+    return rdd.ctx.runtime.settings.parallelism or inherited or 1
+
+
+def _records(outputs: Outputs, indexes: Sequence[int]) -> list[Any]:
+    records: list[Any] = []
+    with collector_paused():
+        for chunk in read_blocks([block for index in indexes for block in outputs.values[index]]):
+            records += chunk
+    return records
+
+
+def _summary(summarise: Callable[[Flow], Any], index: int, flow: Flow) -> Iterable[list[Any]]:
+    return [[summarise(flow)]]
+
+
+def checked_function(function: Any) -> Any:
+    if not callable(function):
+        raise TypeError(f"{calling_site().operator} needs a function, and was given {function!r}.")
+    return function
+
+
+def checked_count(partitions: int) -> int:
+    if operator.index(partitions) < 1:
+        raise ValueError(f"The number of partitions must be 1 or more, not {partitions}.")
+    return operator.index(partitions)
