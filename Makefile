@@ -18,7 +18,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.installed-dev compiled
-	$(BIN)/python benchmarks/suite.py $(ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # Under PYTHONDONTWRITEBYTECODE, every worker would otherwise compile the package again.
 compiled: $(VENV)/.installed

@@ -1,0 +1,1 @@
+"""`python -m benchmarks --help` runs these. docs/benchmarks.md has the method."""

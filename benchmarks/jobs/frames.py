@@ -1,0 +1,28 @@
+"""Runs and times a job on dstreams' frames."""
+
+import polars as pl
+
+from benchmarks.jobs.protocol import Settings, Stopwatch, digest_of
+from dstreams import FrameStream, StreamingContext, agg
+
+VIEW_SCHEMA = {"ad_id": pl.String, "event_type": pl.String, "event_time": pl.Int64}
+
+
+def campaigns_of(settings: Settings) -> pl.DataFrame:
+    campaign_of = settings.campaigns()
+    return pl.DataFrame({"ad_id": list(campaign_of), "campaign": list(campaign_of.values())})
+
+
+def count_by(
+    ssc: StreamingContext, stream: FrameStream, keys: list[str], settings: Settings
+) -> None:
+    changes, stopwatch = [], Stopwatch(settings)
+
+    def keep(changed: pl.DataFrame) -> None:
+        changes.append(changed)
+        stopwatch.end_batch()
+
+    stream.runningAggregate(by=keys, n=agg.count()).foreachFrame(keep)
+    ssc.drain(stopSparkContext=True)
+    totals = pl.concat(changes).unique(keys, keep="last").select(*keys, "n")
+    stopwatch.report(digest_of(totals.iter_rows()))

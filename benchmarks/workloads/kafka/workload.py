@@ -1,0 +1,111 @@
+"""A stateful count from Kafka to Kafka, and the sink. The broker shares the jobs' cores."""
+
+import json
+import tempfile
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from benchmarks.harness.cases import Case, Result, Row, Setup
+from benchmarks.harness.process import Trial
+from benchmarks.jobs.protocol import WORKERS, Digest, Settings
+from benchmarks.workloads.kafka.messages import PRODUCER, SINK_BATCHES, TOPIC, events, sink_share
+
+Pair = tuple[bytes, bytes]
+
+
+def digest(pairs: Iterable[Pair]) -> Digest:
+    checksums = [zlib.crc32(value, zlib.crc32(key)) for key, value in pairs]
+    return len(checksums), sum(checksums)
+
+
+def expected(settings: Settings) -> Digest:
+    if settings.query.startswith("count"):
+        totals = Counter(key.encode() for key, _ in events(settings.messages)).items()
+        if settings.query == "count_changed":
+            return digest((key, b"%d" % total) for key, total in totals)
+        return digest((key, b"%d" % n) for key, total in totals for n in range(1, total + 1))
+    pairs = [pair for worker in range(WORKERS) for pair in sink_share(settings.messages, worker)]
+    if settings.query == "write_frames":
+        as_json = json.JSONEncoder(separators=(",", ":")).encode
+        pairs = [(key, as_json({"user": key, "event": value})) for key, value in pairs]
+    once = digest((key.encode(), value.encode()) for key, value in pairs)
+    return tuple(total * (1 + SINK_BATCHES) for total in once)
+
+
+def write_files(messages: int, folder: Path) -> None:
+    import polars as pl
+
+    folder.mkdir()
+    for worker in range(WORKERS):
+        frame = pl.DataFrame(sink_share(messages, worker), ["user", "event"], orient="row")
+        for batch in range(1 + SINK_BATCHES):
+            frame.write_parquet(folder / f"{batch:02}-{worker}.parquet")
+
+
+@cache
+def broker_with_input(servers: ExitStack, home: Path, messages: int) -> Any:
+    from support.kafka_broker import KafkaBroker
+
+    folder = Path(servers.enter_context(tempfile.TemporaryDirectory(dir=home)))
+    # Quix's processes must all be in their group before it shares out the partitions.
+    delay = "group.initial.rebalance.delay.ms=2000"
+    broker = servers.enter_context(KafkaBroker(folder, ["-Xmx1g"], delay))
+    for topic in (TOPIC, "warm-up"):
+        broker.new_topic(WORKERS, topic)
+    producer = broker.producer(**PRODUCER, queue_buffering_max_messages=0)
+    for key, value in events(messages):
+        producer.produce(TOPIC, value, key)
+    producer.flush()
+    warm_up(broker)
+    return broker
+
+
+def warm_up(broker: Any) -> None:
+    """Or the first job would wait for the broker to make its own topics and compile its code."""
+    producer = broker.producer(**PRODUCER, transactional_id="warm-up")
+    producer.init_transactions()
+    for _ in range(20):
+        producer.begin_transaction()
+        for number in range(50_000):
+            producer.produce("warm-up", b"%d" % number)
+        producer.commit_transaction()
+    broker.pairs("warm-up")
+
+
+def run_and_read_topic(trial: Trial) -> list[Result]:
+    from support.maven import class_path
+
+    broker = broker_with_input(trial.servers, trial.folder.parent, trial.settings["messages"])
+    topic, is_spark = broker.new_topic(WORKERS), trial.case.engine == "spark"
+    jars = class_path(Path(__file__).with_name("spark-pom.xml")) if is_spark else ""
+    (result,) = trial.run(brokers=broker.address, output=topic, class_path=jars)
+    pairs = broker.pairs(topic)
+    broker.ask("delete_topics", [topic])
+    # How often a key's count is sent depends on the batches. The last one does not.
+    if trial.settings["query"] == "count_changed":
+        pairs = dict(pairs).items()
+    return [result | {"digest": digest(pairs)}]
+
+
+def rows(setup: Setup) -> Iterator[Row]:
+    messages = setup.scaled(2_000_000)
+    job = Case(Path(__file__).with_name("job.py"), None, expected, {"messages": messages}, messages)
+    job = job.but(unit="messages", watch=run_and_read_topic)
+    each, changed = job.given(query="count_each"), job.given(query="count_changed")
+    title = "Kafka count, sent for each message"
+    yield Row(title, each, each.on("quix", "on_quix.py"), 3)
+    yield Row(title, each, each.on("bytewax", "on_bytewax.py"), 2)
+    yield Row(title, each, each.on("dstreams", "on_client.py", "a bare consumer loop"))
+    spark = changed.on("spark", "structured.py", "Spark SQL")
+    yield Row("Kafka count, sent for each changed key", changed, spark)
+    files = setup.input(f"kafka-frames-{messages}", partial(write_files, messages))
+    for kind, input in (("rows", None), ("frames", files)):
+        ours = job.given(query=f"write_{kind}").but(input=input)
+        yield Row(
+            f"Kafka sink, {kind}", ours, ours.on("dstreams", "on_client.py", "the client"), 0.7
+        )

@@ -1,0 +1,32 @@
+"""A Python state function for each event. Bytewax has no batches, so start-up is timed too."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.harness import inputs
+from benchmarks.harness.cases import UNLIFTED, Case, Row, Setup
+from benchmarks.jobs.protocol import Digest, Settings
+from benchmarks.workloads.visits import visits
+
+
+def expected(settings: Settings) -> Digest:
+    def outputs() -> Iterator[tuple[str, visits.Visit]]:
+        visit_of: dict[str, visits.Visit] = {}
+        for user, now in map(visits.user_and_time, settings.lines()):
+            visit_of[user] = visits.extend(visit_of.get(user), now)
+            yield user, visit_of[user]
+
+    return visits.tally(outputs())
+
+
+def rows(setup: Setup) -> Iterator[Row]:
+    events = inputs.FILES * setup.scaled(inputs.LINES_PER_FILE)
+    ours = Case(
+        Path(__file__).with_name("job.py"), inputs.events(setup), expected, {}, events, "events"
+    )
+    bytewax = ours.on("bytewax", "on_bytewax.py")
+    yield Row("Visits, mapWithState", ours, bytewax, 2, is_headline=True, is_quick=True)
+    # Lifting gives `json.loads` a faster parser. Without it, both engines have the standard one.
+    yield Row(
+        "Visits, mapWithState, not lifted", ours.but(options=UNLIFTED), bytewax, is_headline=True
+    )
