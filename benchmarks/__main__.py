@@ -19,7 +19,6 @@ from benchmarks.jobs.protocol import WORKERS
 
 WORKLOADS = sorted(p.parent.name for p in REPOSITORY.glob("benchmarks/workloads/*/workload.py"))
 ENGINES = [DSTREAMS, *PEERS]
-USUAL_ENGINES = [DSTREAMS, *(name for name, peer in PEERS.items() if peer.is_usual)]
 AGAINST_SCALE = 0.25
 
 
@@ -50,9 +49,7 @@ def main(
             exists=True, dir_okay=False, help="A Python with another dstreams to compare."
         ),
     ] = None,
-    engines: Annotated[str, typer.Option(help=f"Any of {', '.join(ENGINES)}.")] = ",".join(
-        USUAL_ENGINES
-    ),
+    engines: Annotated[str, typer.Option(help="Engines, with commas.")] = ",".join(ENGINES),
     scale: Annotated[
         float | None,
         typer.Option(

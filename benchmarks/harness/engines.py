@@ -19,7 +19,6 @@ class Peer:
     label: str
     requirements: tuple[str, ...]
     needs_java: bool = False
-    is_usual: bool = True
 
 
 DSTREAMS = "dstreams"
@@ -27,8 +26,6 @@ PEERS = {
     "spark": Peer("PySpark", ("pyspark==4.3.0",), needs_java=True),
     "bytewax": Peer("Bytewax", ("bytewax==0.21.1", "confluent-kafka==2.16.2")),
     "quix": Peer("Quix Streams", ("quixstreams==3.28.1",)),
-    "flink": Peer("Flink SQL", ("apache-flink==2.3.0",), needs_java=True, is_usual=False),
-    "pathway": Peer("Pathway", ("pathway==0.33.0", "opentelemetry-sdk<1.39"), is_usual=False),
 }
 
 

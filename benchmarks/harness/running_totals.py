@@ -51,15 +51,11 @@ def on_every_engine(title: str, script: Case, pyspark_target: float) -> Iterator
     yield Row(f"{title}, script, large batches", large, on_spark_sql(large), 2)
     yield Row(f"{title}, frames, large batches", on_frames(large), on_spark_sql(large), 2.5)
     yield Row(f"{title}, script", script, script.on("spark"), pyspark_target)
-    # These have no batches to leave out, so they are timed on all input.
-    whole = frames.but(amount=frames.amount // TIMED_BATCHES * (TIMED_BATCHES + 1))
-    for engine in ("flink", "pathway"):
-        yield Row(f"{title}, frames", frames, whole.on(engine, f"on_{engine}.py"))
 
 
 def script_rows(
-    setup: Setup, title: str, workload: str, lines: Callable[[random.Random], Iterator[str]]
-) -> list[Row]:
+    title: str, workload: str, lines: Callable[[random.Random], Iterator[str]]
+) -> Callable[[Setup], list[Row]]:
     """script.py beside structured.py. Both must give what the script does in plain Python."""
     folder = Path(workload).parent
 
@@ -69,9 +65,15 @@ def script_rows(
         totals, _ = script.job(records, lambda value: SimpleNamespace(value=value))
         return digest_of(map(flatten, totals.records))
 
-    input, per_file = inputs.lines(setup, folder.name, lines), setup.scaled(inputs.LINES_PER_FILE)
-    script = script_case(folder / "script.py", input, expected, per_file, "lines")
-    return [Row(f"{title}, script", script, on_spark_sql(script), 2, is_headline=True)]
+    def rows(setup: Setup) -> list[Row]:
+        input, per_file = (
+            inputs.lines(setup, folder.name, lines),
+            setup.scaled(inputs.LINES_PER_FILE),
+        )
+        script = script_case(folder / "script.py", input, expected, per_file, "lines")
+        return [Row(f"{title}, script", script, on_spark_sql(script), 2, is_headline=True)]
+
+    return rows
 
 
 class Records:

@@ -1,7 +1,6 @@
 import random
 from collections.abc import Iterator
 
-from benchmarks.harness.cases import Row, Setup
 from benchmarks.harness.inputs import names, zipf
 from benchmarks.harness.running_totals import script_rows
 
@@ -13,5 +12,4 @@ def lines(rng: random.Random) -> Iterator[str]:
         yield f"user{rng.randrange(10**5)}\t{' '.join(words(k=rng.randint(4, 18)))}"
 
 
-def rows(setup: Setup) -> list[Row]:
-    return script_rows(setup, "Hashtags", __file__, lines)
+rows = script_rows("Hashtags", __file__, lines)

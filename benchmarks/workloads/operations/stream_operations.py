@@ -5,6 +5,7 @@ from operator import add, sub
 from typing import Any, NamedTuple
 
 from benchmarks.jobs.protocol import BATCH_SECONDS, WORKERS
+from benchmarks.jobs.scripts import running_sum
 from benchmarks.workloads.operations.data import fresh_path, pull
 from benchmarks.workloads.operations.rdd_operations import (
     add_index,
@@ -50,10 +51,6 @@ def save_as_text_files(streams: Any) -> None:
 def slice_latest(streams: Any) -> None:
     stream, note = streams.numbers, streams.note
     stream.foreachRDD(lambda time, _: note([pull(rdd) for rdd in stream.slice(time, time)]))
-
-
-def running_sum(values: list[int], total: int | None) -> int:
-    return sum(values, total or 0)
 
 
 def with_inverse(build: Callable[[Any], Any]) -> StreamOperation:

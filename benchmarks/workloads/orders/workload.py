@@ -3,7 +3,6 @@ import random
 from collections.abc import Iterator
 from itertools import count
 
-from benchmarks.harness.cases import Row, Setup
 from benchmarks.harness.inputs import names
 from benchmarks.harness.running_totals import script_rows
 
@@ -28,5 +27,4 @@ def lines(rng: random.Random) -> Iterator[str]:
         yield json.dumps(order | ({"coupon": rng.choice(words)} if rng.random() < 0.1 else {}))
 
 
-def rows(setup: Setup) -> list[Row]:
-    return script_rows(setup, "Nested JSON orders", __file__, lines)
+rows = script_rows("Nested JSON orders", __file__, lines)

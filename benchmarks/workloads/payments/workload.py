@@ -1,7 +1,6 @@
 import random
 from collections.abc import Iterator
 
-from benchmarks.harness.cases import Row, Setup
 from benchmarks.harness.running_totals import script_rows
 from benchmarks.workloads.payments.script import CURRENCY_RATES
 
@@ -14,5 +13,4 @@ def lines(rng: random.Random) -> Iterator[str]:
         yield f"{rng.getrandbits(64):016x}|{parties}|{amount}"
 
 
-def rows(setup: Setup) -> list[Row]:
-    return script_rows(setup, "Payments", __file__, lines)
+rows = script_rows("Payments", __file__, lines)

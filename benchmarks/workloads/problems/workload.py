@@ -3,7 +3,6 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import count
 
-from benchmarks.harness.cases import Row, Setup
 from benchmarks.harness.inputs import names, zipf
 from benchmarks.harness.running_totals import script_rows
 
@@ -18,5 +17,4 @@ def lines(rng: random.Random) -> Iterator[str]:
         yield f"{time} {level} [{rng.choice(services)}] {' '.join(words(k=rng.randint(3, 12)))}"
 
 
-def rows(setup: Setup) -> list[Row]:
-    return script_rows(setup, "Log problems", __file__, lines)
+rows = script_rows("Log problems", __file__, lines)

@@ -2,7 +2,6 @@ import random
 from collections.abc import Iterator
 from itertools import count
 
-from benchmarks.harness.cases import Row, Setup
 from benchmarks.harness.running_totals import script_rows
 
 
@@ -14,5 +13,4 @@ def lines(rng: random.Random) -> Iterator[str]:
         yield f"{1_800_000_000_000 + number},sensor-{rng.randrange(2_000)},{values},{state}"
 
 
-def rows(setup: Setup) -> list[Row]:
-    return script_rows(setup, "CSV readings", __file__, lines)
+rows = script_rows("CSV readings", __file__, lines)

@@ -3,7 +3,6 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import count
 
-from benchmarks.harness.cases import Row, Setup
 from benchmarks.harness.inputs import names, zipf
 from benchmarks.harness.running_totals import script_rows
 
@@ -23,5 +22,4 @@ def lines(rng: random.Random) -> Iterator[str]:
         yield f'198.51.100.{rng.randrange(256)} - - [{time}] {request} "-" "{rng.choice(agents)}"'
 
 
-def rows(setup: Setup) -> list[Row]:
-    return script_rows(setup, "Web logs", __file__, lines)
+rows = script_rows("Web logs", __file__, lines)
