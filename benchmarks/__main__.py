@@ -68,7 +68,7 @@ def main(
     A missed target or a peer that cannot run is only reported.
     """
     setup = Setup(home.resolve(), scale or (AGAINST_SCALE if against else 1))
-    chosen = choices(engines, ENGINES, "--engines")
+    chosen = [DSTREAMS, *choices(engines, ENGINES, "--engines")]
     workloads = {}
     for name in choices(only, WORKLOADS, "--only") if only else WORKLOADS:
         rows = importlib.import_module(f"benchmarks.workloads.{name}.workload").rows(setup)
