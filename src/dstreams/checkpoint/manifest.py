@@ -72,6 +72,15 @@ class Plan(msgspec.Struct, omit_defaults=True):
     clock: int | None = None
     processing: int | None = None
     may_expire: bool = True
+    # The time of the last batch whose output had been published when this plan was written.
+    published: int | None = None
+
+    def proves_published(self, manifest: Manifest) -> bool:
+        """Whether the output that the manifest has staged is known to be published."""
+        if self.published is None:
+            # Format 1 has no mark. It planned a batch only after publishing the one before.
+            return self.time > manifest.time
+        return self.published >= manifest.time
 
 
 Record = TypeVar("Record", Manifest, Plan)

@@ -27,6 +27,8 @@ class Run:
     manifest: Manifest | None = None
     unfinished: Plan | None = None
     has_plan = False
+    # Whether the output that `manifest` has staged is known to be published.
+    is_published = False
     # Inherited files that only workers read, and that are not in the folder, with their lengths.
     unmirrored: Mapping[str, int] = {}
 
@@ -120,6 +122,7 @@ class DurableRun(Run):
         self.manifest = decode(manifest, Manifest, f"{where}/manifest")
         latest = None if plan is None else decode(plan, Plan, f"{where}/plan")
         self.has_plan = latest is not None
+        self.is_published = latest is not None and latest.proves_published(self.manifest)
         if latest and latest.time > self.manifest.time:
             self.unfinished = latest
 

@@ -62,12 +62,13 @@ def manifest_of(archive: Archive, run: str) -> Manifest | None:
 
 
 def may_be_unpublished(archive: Archive, run: str, manifest: Manifest) -> bool:
-    """Whether a sink's output is staged, with no later plan to prove that it was published."""
+    """Whether a sink's output is staged, with no plan to prove that it was published."""
     sinks = (entry for entry in manifest.entries if entry.identity.kind.startswith("sink."))
     if not any(ranges_of(parts_of(entry)) for entry in sinks):
         return False
     data = archive.record(run, "plan")
-    return not data or decode(data, Plan, f"{archive.location}/{run}/plan").time <= manifest.time
+    where = f"{archive.location}/{run}/plan"
+    return not data or not decode(data, Plan, where).proves_published(manifest)
 
 
 def last_commit(archive: Archive, number: int | None = None) -> Commit:
