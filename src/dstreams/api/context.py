@@ -56,7 +56,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
             raise TypeError("Give a SparkContext first: StreamingContext(SparkContext(), 1).")
         self._sc = sparkContext
         sparkContext.runtime.on_close.add(close_all)
-        self._graph = Graph(milliseconds(batchDuration, "The batch duration"))
+        self.graph = Graph(milliseconds(batchDuration, "The batch duration"))
         self._clock = clock or SystemClock()
         self._checkpoint: str | None = None
         self._resumes: bool | None = None
@@ -110,7 +110,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
 
         Left unsaid, the job starts afresh. But one with `saveTo` refuses a used checkpoint.
         """
-        self._graph.check_open("checkpoint()")
+        self.graph.check_open("checkpoint()")
         location = os.fspath(directory)
         self._checkpoint = location if "://" in location else local_path(location)
         if resume is not None:
@@ -124,9 +124,9 @@ class StreamingContext(KafkaInputs, RedisInputs):
 
         It still stops if one operator fails on over 100 records of a batch, and over this share.
         """
-        if self._graph.dead_letters:
+        if self.graph.dead_letters:
             raise ValueError("The job has a dead-letter sink already. Call deadLetters() once.")
-        self._graph.dead_letters = DeadLetters(self._graph, sink, maxShare)
+        self.graph.dead_letters = DeadLetters(self.graph, sink, maxShare)
 
     def addStreamingListener(self, streamingListener: StreamingListener) -> None:
         self._listeners.append(streamingListener)
@@ -135,12 +135,12 @@ class StreamingContext(KafkaInputs, RedisInputs):
         """The records of a source of your own."""
         if not isinstance(source, Source):
             raise TypeError(f"Expected an instance of a subclass of Source, not {source!r}.")
-        return DStream(self, Input(self._graph, source, name))
+        return DStream(self, Input(self.graph, source, name))
 
     def remember(self, duration: Duration) -> None:
         """Keep each stream's RDDs this long, for `slice`."""
-        self._graph.check_open("remember()")
-        self._graph.remember = milliseconds(duration, "The duration")
+        self.graph.check_open("remember()")
+        self.graph.remember = milliseconds(duration, "The duration")
 
     def queueStream(
         self,
@@ -151,8 +151,8 @@ class StreamingContext(KafkaInputs, RedisInputs):
         name: str | None = None,
     ) -> DStream:
         """One batch for each RDD or list that is in `rdds` now, and then `default`."""
-        idle = self._sc.parallelize([], 1) if default is None else self._as_rdd(default)
-        return self.stream(QueueSource(map(self._as_rdd, rdds), oneAtATime, idle), name=name)
+        idle = self._sc.parallelize([], 1) if default is None else self.as_rdd(default)
+        return self.stream(QueueSource(map(self.as_rdd, rdds), oneAtATime, idle), name=name)
 
     def textFileStream(
         self,
@@ -203,7 +203,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
 
         reader = frame_format(format, schema, **options)
         source = FileSource(local_path(directory), reader, newFilesOnly, maxFilesPerBatch)
-        return frames_of_input(self, FrameFiles(self._graph, source, name), reader.schema)
+        return frames_of_input(self, FrameFiles(self.graph, source, name), reader.schema)
 
     def union(self, *dstreams: DStream) -> DStream:
         return self.transform(dstreams, self._sc.union)
@@ -265,7 +265,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
                     "The SparkContext is stopped. Create a new one, or keep it alive with "
                     "ssc.stop(stopSparkContext=False)."
                 )
-            templates = self._graph.in_use()
+            templates = self.graph.in_use()
             if self._sc.runtime.explained is not None:
                 self._sc.runtime.explained, self._is_stopped = None, True
                 print(explain_streams(self._sc, [t for t in templates if t.is_output]))
@@ -277,7 +277,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
             except BaseException as error:
                 observer.ended(error)
                 raise
-            self._graph.is_fixed = True
+            self.graph.is_fixed = True
             self._job = job = StreamingJob(batches, self._after_end)
             self._sc.runtime.before_stop.append(self._stop_with_context)
             StreamingContext._active = self
@@ -297,7 +297,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
         try:
             announcer = Announcer(self._listeners)
             now, is_manual = self._clock.now, not isinstance(self._clock, SystemClock)
-            return Batches(self._sc, self._graph, run, now, is_manual, announcer, observer)
+            return Batches(self._sc, self.graph, run, now, is_manual, announcer, observer)
         except BaseException:
             run.close(())
             raise
@@ -328,7 +328,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
 
     def _after_end(self) -> None:
         StreamingContext._active = None
-        self._graph.clear()
+        self.graph.clear()
         if self._stop_with_context in self._sc.runtime.before_stop:
             self._sc.runtime.before_stop.remove(self._stop_with_context)
         if self._stops_context:
@@ -337,5 +337,12 @@ class StreamingContext(KafkaInputs, RedisInputs):
     def _stream(self, template: StreamNode) -> DStream:
         return DStream(self, template)
 
-    def _as_rdd(self, records: RDD | Iterable[Any]) -> RDD:
+    def as_rdd(self, records: RDD | Iterable[Any]) -> RDD:
+        """These records as an RDD, unless they are one."""
         return records if isinstance(records, RDD) else self._sc.parallelize(records)
+
+    _as_rdd = as_rdd
+
+    @property
+    def _graph(self) -> Graph:
+        return self.graph

@@ -101,7 +101,7 @@ class Input(StreamNode):
     def __init__(self, graph: "Graph", source: Source, name: str | None) -> None:
         super().__init__(graph, [], graph.interval)
         self.source, self.name = source, name
-        self.kind = f"source.{type(source).__name__}"
+        self.kind = f"source.{source.stored_kind}"
         self.traits = (source.description,)
         self.is_tied_to_traits = not source.keeps_position_if_changed
         # The watermarks that follow it.
@@ -173,6 +173,14 @@ class Graph:
             if template in needed:
                 needed.update(template.parents)
         return [template for template in self._templates if template in needed]
+
+    def run_last(self, nodes: Iterable[StreamNode]) -> None:
+        """Move these nodes, and all that depend on them, after the others but before outputs."""
+        last = set(nodes)
+        for node in self._templates:
+            if not last.isdisjoint(node.parents):
+                last.add(node)
+        self._templates.sort(key=lambda node: (node.is_output, not node.is_output and node in last))
 
     def in_use(self) -> list[StreamNode]:
         """The outputs and what they need, each after its parents, and the outputs last."""

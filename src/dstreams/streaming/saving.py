@@ -53,9 +53,9 @@ class SinkOutput(StreamNode):
         if not isinstance(sink, Sink):
             raise TypeError(f"Expected a sink, such as sinks.Files(folder), not {sink!r}.")
         super().__init__(graph, parents, parents[0].slide if parents else graph.interval)
-        self.kind = f"sink.{type(sink).__name__}"
+        self.kind = f"sink.{sink.stored_kind}"
         self.name = name
-        self.description = f"{type(sink).__name__} {sink.description}".strip()
+        self.description = f"{sink.stored_kind} {sink.description}".strip()
         self.traits = (sink.description,)
         # A folder sink's staged files know their own destination.
         self.is_tied_to_traits = not isinstance(sink, FolderSink)

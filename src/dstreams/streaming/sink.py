@@ -6,7 +6,7 @@ A sink is pickled and sent to the workers, so it holds settings, and no connecti
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from dstreams.errors import HistoryError
 from dstreams.rdd.rdd import RDD
@@ -79,6 +79,14 @@ class Sink:
     takes_frames = False
     # The folder that it writes in, if any. On a cluster, every node must share it.
     folder: str | None = None
+    # Whether staged output names its destination, and so is published there if the sink changes.
+    staged_knows_destination = False
+    # What checkpoints call this class. It is the class's name unless the class itself sets it.
+    stored_kind: ClassVar[str] = "Sink"
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.stored_kind = vars(cls).get("stored_kind", cls.__name__)
 
     def write(self, delivery: Delivery, records: Iterator[Any]) -> None:
         """Write a partition that has records, in a worker, after the commit.

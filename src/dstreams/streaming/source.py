@@ -6,7 +6,7 @@ them, with lists for tuples.
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from dstreams.engine.operators import ReadEach
 from dstreams.rdd.context import SparkContext
@@ -59,6 +59,14 @@ class Source:
     is_simulated = False
     # The folder that workers read from, if any. On a cluster, every node must share it.
     folder: str | None = None
+    # Whether input is pushed to it, so that Spark's receiver settings and events apply.
+    is_receiver = False
+    # What checkpoints call this class. It is the class's name unless the class itself sets it.
+    stored_kind: ClassVar[str] = "Source"
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.stored_kind = vars(cls).get("stored_kind", cls.__name__)
 
     def start(self, surroundings: SourceContext, position: Any) -> None:
         """Begin after `position`, which is None on the job's first launch."""
