@@ -1,14 +1,16 @@
 """Divides records evenly among partitions, and keeps their order."""
 
 import bisect
+from collections.abc import Sized
 from dataclasses import dataclass
-from itertools import accumulate, chain, islice
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from dstreams.engine.blocks import Block, BlockWriter, read_blocks
 from dstreams.engine.lineage import Recipe, Stage
 from dstreams.engine.task import Operator, Task, Written
 from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.loops import Chunks
 
 
 class _Piece(NamedTuple):
@@ -60,5 +62,15 @@ class _ReadStretch:
     end: int
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
-        rows = chain.from_iterable(read_blocks(self.blocks))
-        return Flow.of_rows(islice(rows, self.start, self.end))
+        return Flow(self._chunks())
+
+    def _chunks(self) -> Chunks:
+        """Only the chunks at the two ends are cut. A frame is one record, so it never is."""
+        start, end = self.start, self.end
+        for chunk in read_blocks(self.blocks):
+            assert isinstance(chunk, Sized)
+            if start <= 0 and len(chunk) <= end:
+                yield chunk
+            elif records := list(islice(chunk, max(start, 0), end)):
+                yield records
+            start, end = start - len(chunk), end - len(chunk)
