@@ -51,15 +51,19 @@ class Frames:
         )
 
     def then(self, function: FrameFunction) -> "Frames":
-        site = calling_site()
-        step = partial(_checked, function, site)
-        schema = step(pl.LazyFrame(schema=self.schema)).collect_schema()
-        if is_row_wise(step, self.schema):
-            return Frames(self.source, schema, Query((*self.query.steps, (function, site))))
+        site, by_chunk = calling_site(), self.map_rows(function)
+        if is_row_wise(partial(_checked, function, site), self.schema):
+            return by_chunk
         # A sort, a head or a window function must see the whole batch, in one task.
         gathered = self.rdd().repartition(1)
         whole = primitives.then(gathered, Apply(partial(_as_one, self.schema), site))
-        return Frames(whole, schema, Query(((function, site),)))
+        return Frames(whole, by_chunk.schema, Query(((function, site),)))
+
+    def map_rows(self, function: FrameFunction) -> "Frames":
+        """For a function that is known to be row-wise: it runs on each chunk, unchecked."""
+        site = calling_site()
+        schema = _checked(function, site, pl.LazyFrame(schema=self.schema)).collect_schema()
+        return Frames(self.source, schema, Query((*self.query.steps, (function, site))))
 
     def rdd(self) -> RDD:
         if not self.query.steps:

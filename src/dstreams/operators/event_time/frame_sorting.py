@@ -8,7 +8,7 @@ import polars as pl
 from dstreams.engine.blocks import BlockWriter
 from dstreams.frames.values import coarser
 from dstreams.operators.event_time.frame_times import TimeColumn
-from dstreams.operators.event_time.sorting import Sighting
+from dstreams.operators.event_time.sorting import TimeStats
 from dstreams.operators.event_time.times import unreadable
 from dstreams.operators.frames import Query
 from dstreams.pipeline.flow import Flow
@@ -24,7 +24,7 @@ class FrameSorter:
 
     def sort(
         self, flow: Flow, watermark: int, writer: BlockWriter, rejects: Rejects | None
-    ) -> Iterator[Sighting]:
+    ) -> Iterator[TimeStats]:
         for source in coarser(flow.rows()):
             frame = self.query(source).collect()
             times = self._times(frame)
@@ -38,10 +38,10 @@ class FrameSorter:
             is_behind = times < watermark
             if behind := int(is_behind.sum()):
                 times = times.filter(~is_behind)
-                yield Sighting(behind)
+                yield TimeStats(behind)
             if len(times):
                 oldest, newest = times[times.arg_min() or 0], times[times.arg_max() or 0]
-                yield Sighting(0, oldest, newest, tuple(times.tail(3)), self.time.form, len(times))
+                yield TimeStats(0, oldest, newest, tuple(times.tail(3)), self.time.form, len(times))
 
     def outline(self, step: int, bound: int, flow: Flow) -> list[int]:
         time, outline = pl.col("time"), []

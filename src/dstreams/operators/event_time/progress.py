@@ -1,4 +1,4 @@
-"""How far event time has come. A lane is a partition of one of the stream's sources."""
+"""How far event time has come. Partitions here are those of the stream's sources."""
 
 from collections.abc import Collection, Iterable, Mapping
 from statistics import median_low
@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from dstreams.operators.event_time.sorting import Sighting
-from dstreams.operators.event_time.strays import reached
+from dstreams.operators.event_time.outliers import reached
+from dstreams.operators.event_time.sorting import TimeStats
 from dstreams.operators.event_time.times import NEVER, Form
 
 _MOST_AWAITED = 64
@@ -30,7 +30,7 @@ class Progress(msgspec.Struct):
     newest: int = NEVER
     # The times of the last two records.
     recent: tuple[int, ...] = ()
-    # The lanes that hold the watermark: how far each has come, or else `newest` when it was found.
+    # The partitions that hold the watermark: how far each has come, or `newest` when it was found.
     reached: dict[str, int] = {}
     unstarted: dict[str, int] = {}
     # How long no record has come, in batch time.
@@ -71,53 +71,59 @@ class Progress(msgspec.Struct):
             self.newest = max(self.newest, reached(start, due, jump, jump))
             del self.awaited[: len(due)]
 
-    def middles(self, seen: list[Sighting]) -> list[int]:
+    def middles(self, seen: list[TimeStats]) -> list[int]:
         """For each of these, the middle one of the last three times, which no one record moves."""
-        last_times = [time for sighting in seen for time in sighting.tail]
+        last_times = [time for stats in seen for time in stats.tail]
         if not last_times:
             return [NEVER] * len(seen)
         earlier = (*self.recent[:1], *self.recent) or (min(last_times),) * 2
-        return [median_low((*earlier, *sighting.tail)[-3:]) for sighting in seen]
+        return [median_low((*earlier, *stats.tail)[-3:]) for stats in seen]
 
     def advance(
         self,
-        seen: Mapping[str | None, Sighting],
+        seen: Mapping[str | None, TimeStats],
         lagging: Collection[str],
         delay: int,
         ceiling: int,
         is_live: bool,
     ) -> None:
-        """Take in a batch. Under None are the records whose lanes are not known."""
-        # A lane that has just delivered is not idle yet, even if that was all that it had.
-        active = [lane for lane, one in seen.items() if lane and one.newest > NEVER and is_live]
+        """Take in a batch. Under None are the records whose partitions are not known."""
+        # A partition that has just delivered is not idle yet, even if that was all that it had.
+        active = [
+            partition
+            for partition, one in seen.items()
+            if partition and one.newest > NEVER and is_live
+        ]
         holding, unstarted = {}, {}
-        for lane in (*lagging, *active):
-            if lane in seen or lane in self.reached:
-                newest = seen[lane].newest if lane in seen else NEVER
-                holding[lane] = max(newest, self.reached.get(lane, NEVER))
+        for partition in (*lagging, *active):
+            if partition in seen or partition in self.reached:
+                newest = seen[partition].newest if partition in seen else NEVER
+                holding[partition] = max(newest, self.reached.get(partition, NEVER))
             else:
-                # Records that were read before the lane had any could not have waited for it.
-                unstarted[lane] = self.unstarted.get(lane, self.newest)
+                # Records that were read before the partition had any could not have waited for it.
+                unstarted[partition] = self.unstarted.get(partition, self.newest)
         self.reached, self.unstarted = holding, unstarted
-        for sighting in seen.values():
-            self.newest = max(self.newest, sighting.newest)
-            self.recent = (*self.recent, *sighting.tail)[-2:]
-            self.form = self.form or sighting.form
+        for stats in seen.values():
+            self.newest = max(self.newest, stats.newest)
+            self.recent = (*self.recent, *stats.tail)[-2:]
+            self.form = self.form or stats.form
         slowest = min([self.newest, *holding.values(), *unstarted.values()])
         self.move_to(min(slowest - delay, ceiling))
 
     def move_to(self, time: int) -> None:
         self.watermark = max(self.watermark, time)
 
-    def lanes_ahead(
-        self, seen: Mapping[str | None, Sighting], lagging: Collection[str]
+    def partitions_ahead(
+        self, seen: Mapping[str | None, TimeStats], lagging: Collection[str]
     ) -> list[str]:
         """Those that the slowest would be nearer to if it had the next batch to itself.
 
         The nearest come first.
         """
         times = self.reached
-        begun = sorted((lane for lane in lagging if lane in times), key=times.__getitem__)
+        begun = sorted(
+            (partition for partition in lagging if partition in times), key=times.__getitem__
+        )
         strides = [one.newest - one.oldest for one in seen.values() if one.newest > NEVER]
         margin = min(strides, default=0) // 2
-        return [lane for lane in begun if times[lane] > times[begun[0]] + margin]
+        return [partition for partition in begun if times[partition] > times[begun[0]] + margin]

@@ -19,7 +19,7 @@ from dstreams.sites import Site
 
 
 @dataclass
-class Sighting:
+class TimeStats:
     """The times in some records. Those behind the watermark are only counted."""
 
     behind: int = 0
@@ -30,7 +30,7 @@ class Sighting:
     form: Form | None = None
     count: int = 0
 
-    def add(self, later: "Sighting") -> None:
+    def add(self, later: "TimeStats") -> None:
         self.behind += later.behind
         self.count += later.count
         self.oldest, self.newest = min(self.oldest, later.oldest), max(self.newest, later.newest)
@@ -45,7 +45,7 @@ class Sorter(Protocol):
 
     def sort(
         self, flow: Flow, watermark: int, writer: BlockWriter, rejects: Rejects | None
-    ) -> Iterator[Sighting]:
+    ) -> Iterator[TimeStats]:
         """Add the records to the writer."""
 
     def outline(self, step: int, bound: int, flow: Flow) -> list[int]:
@@ -54,7 +54,7 @@ class Sorter(Protocol):
 
 class _Sorted(NamedTuple):
     blocks: list[Block]
-    sighting: Sighting
+    stats: TimeStats
 
 
 class SortedBatch:
@@ -65,7 +65,7 @@ class SortedBatch:
             primitives.frozen(primitives.then(records, _Sort(sorter, watermark))), Report()
         )
         self._context.runtime.complete([stage])
-        self.sightings: list[Sighting] = [stage.values[i].sighting for i in stage.indexes]
+        self.all_stats: list[TimeStats] = [stage.values[i].stats for i in stage.indexes]
 
     def records(self) -> RDD:
         return RDD(self._context, Node(_Records(self._stage), self._stage.site))
@@ -77,10 +77,10 @@ class _Sort:
     watermark: int
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
-        writer, seen = BlockWriter(task), Sighting()
+        writer, seen = BlockWriter(task), TimeStats()
         rejects = task.new_rejects(self.sorter.site)
-        for sighting in self.sorter.sort(inputs[0], self.watermark, writer, rejects):
-            seen.add(sighting)
+        for stats in self.sorter.sort(inputs[0], self.watermark, writer, rejects):
+            seen.add(stats)
         blocks, files = writer.finish_one()
         return Flow([[Written(_Sorted(blocks, seen), files)]])
 
@@ -104,7 +104,7 @@ class RowSorter:
 
     def sort(
         self, flow: Flow, watermark: int, writer: BlockWriter, rejects: Rejects | None
-    ) -> Iterator[Sighting]:
+    ) -> Iterator[TimeStats]:
         for pairs in flow.columns(self.site, writer.portion):
             self.form = self.form or form_of(self.function(pairs.values[0]))
             writer.portion.adjust(len(pairs), writer.add(pairs))
@@ -113,7 +113,7 @@ class RowSorter:
                 times = list(filter(watermark.__le__, times))
             oldest, newest = min(times, default=FOREVER), max(times, default=NEVER)
             behind, tail = len(pairs) - len(times), tuple(times[-3:])
-            yield Sighting(behind, oldest, newest, tail, self.form, len(times))
+            yield TimeStats(behind, oldest, newest, tail, self.form, len(times))
 
     def outline(self, step: int, bound: int, flow: Flow) -> list[int]:
         times = sorted(time for time, _ in flow.rows() if time <= bound)

@@ -1,4 +1,4 @@
-"""The template of `withWatermark`."""
+"""The node of `withWatermark`."""
 
 import logging
 from collections.abc import Callable
@@ -11,10 +11,10 @@ import msgspec
 
 from dstreams.checkpoint.parts import Saved
 from dstreams.durations import Duration
+from dstreams.operators.event_time.outliers import lonely_gap, reached
 from dstreams.operators.event_time.progress import Policy, Progress
-from dstreams.operators.event_time.sorting import Sighting, SortedBatch, Sorter
-from dstreams.operators.event_time.source_partitions import Lanes
-from dstreams.operators.event_time.strays import lonely_gap, reached
+from dstreams.operators.event_time.sorting import SortedBatch, Sorter, TimeStats
+from dstreams.operators.event_time.source_partitions import SourcePartitions
 from dstreams.operators.event_time.times import FOREVER, NANOSECONDS, NEVER, Mark, microseconds
 from dstreams.rdd import primitives
 from dstreams.rdd.context import SparkContext
@@ -67,9 +67,9 @@ class Watermark(StreamNode):
         self.peers: list[Watermark] = []
         self._has_told_of_wait = False
         self._prepare = prepare
-        self._lanes = Lanes(parent)
-        for template in self._lanes.inputs:
-            template.watchers.append(self)
+        self._partitions = SourcePartitions(parent)
+        for node in self._partitions.inputs:
+            node.watchers.append(self)
 
     def make(self, batch: Batch, *inputs: Any) -> SortedBatch | None:
         if inputs[0] is None:
@@ -84,18 +84,18 @@ class Watermark(StreamNode):
             )
         before = progress.watermark
         records, sorter = self._prepare(inputs[0])
-        lanes = self._lanes.of_partitions(batch, records)
+        origins = self._partitions.of_partitions(batch, records)
         sorted_batch = SortedBatch(records, sorter, before)
-        seen = self._by_lane(clock, sorted_batch, sorter, lanes)
-        lagging = self._lanes.lagging(batch)
-        has_backlog = self._lanes.have_backlog(batch)
+        seen = self._by_partition(clock, sorted_batch, sorter, origins)
+        lagging = self._partitions.lagging(batch)
+        has_backlog = self._partitions.have_backlog(batch)
         if not has_backlog:
             progress.count_awaited(clock, self.policy.max_jump)
         progress.advance(seen, lagging, self.policy.delay, ceiling, not batch.is_draining)
-        self._lanes.balance(progress.lanes_ahead(seen, lagging))
+        self._partitions.balance(progress.partitions_ahead(seen, lagging))
         self._run_on_if_idle(ceiling, is_silent=not (seen or has_backlog))
         form = progress.form or "number"
-        has_behind = any(sighting.behind for sighting in seen.values())
+        has_behind = any(stats.behind for stats in seen.values())
         self.mark = Mark(
             before, progress.watermark, batch.is_final, self.mark.unit, form, has_behind
         )
@@ -119,26 +119,26 @@ class Watermark(StreamNode):
         ahead = self.policy.max_ahead
         return FOREVER if ahead is None or batch.has_manual_clock else 1000 * batch.clock + ahead
 
-    def _by_lane(
-        self, clock: int, records: SortedBatch, sorter: Sorter, lanes: list[str | None]
-    ) -> dict[str | None, Sighting]:
-        """The times of each lane that has records. `newest` leaves out any that are doubtful."""
-        seen: dict[str | None, Sighting] = {}
-        for lane, sighting in zip(lanes, records.sightings, strict=True):
-            if sighting.tail or sighting.behind:
-                seen.setdefault(lane, Sighting()).add(sighting)
-        progress, sightings, jump = self.progress, list(seen.values()), self.policy.max_jump
-        for (lane, sighting), middle in zip(seen.items(), progress.middles(sightings), strict=True):
-            gap = lonely_gap(sighting, self.policy.delay, jump)
-            if (newest := sighting.newest) <= min(middle + gap, clock):
+    def _by_partition(
+        self, clock: int, records: SortedBatch, sorter: Sorter, origins: list[str | None]
+    ) -> dict[str | None, TimeStats]:
+        """The times of each source partition that has records. `newest` leaves out outliers."""
+        seen: dict[str | None, TimeStats] = {}
+        for origin, stats in zip(origins, records.all_stats, strict=True):
+            if stats.tail or stats.behind:
+                seen.setdefault(origin, TimeStats()).add(stats)
+        progress, all_stats, jump = self.progress, list(seen.values()), self.policy.max_jump
+        for (origin, stats), middle in zip(seen.items(), progress.middles(all_stats), strict=True):
+            gap = lonely_gap(stats, self.policy.delay, jump)
+            if (newest := stats.newest) <= min(middle + gap, clock):
                 continue
-            progress.await_clock(time for time in (*sighting.tail, newest) if time > clock)
-            indexes = [index for index, its_lane in enumerate(lanes) if its_lane == lane]
+            progress.await_clock(time for time in (*stats.tail, newest) if time > clock)
+            indexes = [index for index, its_origin in enumerate(origins) if its_origin == origin]
             outline = partial(sorter.outline, gap, clock)
             times = chain.from_iterable(primitives.summaries(records.records(), outline, indexes))
             start = max(middle, progress.watermark)
-            sighting.newest = reached(start, times, jump, gap)
-            if sighting.newest < newest and not clock < newest <= clock + _USUAL_SKEW:
+            stats.newest = reached(start, times, jump, gap)
+            if stats.newest < newest and not clock < newest <= clock + _USUAL_SKEW:
                 self._warn_of(newest, is_after_clock=newest > clock)
         return seen
 

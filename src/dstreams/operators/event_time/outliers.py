@@ -5,7 +5,7 @@ The clock cannot: in a backlog, a time may be far ahead of its neighbours and st
 
 from collections.abc import Iterable
 
-from dstreams.operators.event_time.sorting import Sighting
+from dstreams.operators.event_time.sorting import TimeStats
 from dstreams.operators.event_time.times import NEVER
 
 # Less than any mistake of time zone.
@@ -13,14 +13,14 @@ _LEAST_GAP = 600_000_000
 _MEAN_GAPS = 100
 
 
-def lonely_gap(sighting: Sighting, delay: int, jump: int) -> int:
+def lonely_gap(stats: TimeStats, delay: int, jump: int) -> int:
     """A time stands alone if no other is this close before it.
 
     That is less than `jump` only if the records are dense, and went on from further back.
     """
-    if not sighting.count or sighting.newest in sighting.tail:
+    if not stats.count or stats.newest in stats.tail:
         return jump
-    unusual = _MEAN_GAPS * (sighting.newest - sighting.oldest) // sighting.count
+    unusual = _MEAN_GAPS * (stats.newest - stats.oldest) // stats.count
     return min(jump, max(delay + _LEAST_GAP, unusual))
 
 
