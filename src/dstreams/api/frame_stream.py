@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from dstreams.api.stream_base import print_batch, with_optional_time
+from dstreams.api.callbacks import print_batch, with_optional_time
 from dstreams.api.untimed import Untimed
 from dstreams.durations import Duration
 from dstreams.engine.hashing import Partitioner
@@ -34,9 +34,9 @@ class FrameStream(Untimed):
 
     _why_driver_only = "A task cannot use a stream. Join with a Polars frame instead."
 
-    def __init__(self, ssc: "StreamingContext", template: StreamNode) -> None:
+    def __init__(self, ssc: "StreamingContext", node: StreamNode) -> None:
         self._ssc = ssc
-        self._template = template
+        self.node = node
 
     def context(self) -> "StreamingContext":
         return self._ssc
@@ -51,7 +51,7 @@ class FrameStream(Untimed):
         It is also called on the driver with no rows, to find out which kind it is.
         """
         function = checked_function(func)
-        return FrameStream(self._ssc, Derived([self._template], lambda _, f: f.then(function)))
+        return FrameStream(self._ssc, Derived([self.node], lambda _, f: f.then(function)))
 
     def runningAggregate(
         self,
@@ -80,9 +80,9 @@ class FrameStream(Untimed):
 
         traits = [*keys, *sorted(f"{one} {one.column}" for one in aggregates.values())]
         tables = Tables(partitioner)
-        state = Stateful([self._template], "runningAggregate", name, tables, prepare, traits)
-        template = self._of_state(state, lambda f: plan(tuple(f.schema.items())).output_schema)
-        return FrameStream(self._ssc, template)
+        state = Stateful([self.node], "runningAggregate", name, tables, prepare, traits)
+        node = self._of_state(state, lambda f: plan(tuple(f.schema.items())).output_schema)
+        return FrameStream(self._ssc, node)
 
     def withWatermark(
         self,
@@ -102,19 +102,19 @@ class FrameStream(Untimed):
 
     def rows(self) -> "DStream":
         """The rows, as a DStream of dicts."""
-        return self._ssc._stream(Derived([self._template], lambda _, frames: frames.rows()))
+        return self._ssc._stream(Derived([self.node], lambda _, frames: frames.rows()))
 
     def foreachFrame(self, func: Callable[..., object]) -> None:
         """Call `func(frame)` or `func(time, frame)` on the driver, with each whole batch."""
         call = with_optional_time(func, 1)
-        Output([self._template], lambda batch, frames: call(batch, frames.collect()))
+        Output([self.node], lambda batch, frames: call(batch, frames.collect()))
 
     def saveTo(self, sink: Sink, *, name: str | None = None) -> None:
         """Deliver each batch to a sink, such as `sinks.Files`, exactly once."""
         has_frames = getattr(sink, "takes_frames", False)
         convert = Frames.rdd if has_frames else Frames.rows
-        records = Derived([self._template], lambda _, frames: convert(frames))
-        SinkOutput(self._template.graph, [records], sink, name, has_frames)
+        records = Derived([self.node], lambda _, frames: convert(frames))
+        SinkOutput(self.node.graph, [records], sink, name, has_frames)
 
     def pprint(self, num: int = 10) -> None:
         """Print the first rows of each batch."""
@@ -125,7 +125,7 @@ class FrameStream(Untimed):
                 table = [str(head.head(num))] if head.height else []
             print_batch(batch, [*table, *["..."][: head.height > num]])
 
-        Output([self._template], show)
+        Output([self.node], show)
 
     @property
     def _workers(self) -> int:
@@ -139,8 +139,8 @@ class FrameStream(Untimed):
 
 def frames_of_rows(stream: "DStream", schema: Any) -> FrameStream:
     columns = as_schema(schema)
-    template = Derived([stream._template], lambda _, rows: Frames.of_rows(rows, columns))
-    return FrameStream(stream._ssc, template)
+    node = Derived([stream.node], lambda _, rows: Frames.of_rows(rows, columns))
+    return FrameStream(stream.context(), node)
 
 
 def frames_of_input(ssc: "StreamingContext", frames: StreamNode, schema: pl.Schema) -> FrameStream:

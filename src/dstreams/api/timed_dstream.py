@@ -40,6 +40,7 @@ from dstreams.rdd.rdd import RDD
 from dstreams.sites import Site, calling_site
 from dstreams.state.store import Rule
 from dstreams.streaming.graph import Derived, StreamNode
+from dstreams.typevars import K, R, S, T_co, U, V
 
 if TYPE_CHECKING:
     from dstreams.api.context import StreamingContext
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
     from dstreams.operators.event_time.shapes import Shape
 
 
-class TimedDStream(Timed, DStream):
+class TimedDStream(Timed, DStream[T_co]):
     """Each record keeps its event time through the methods below, and loses it in any other."""
 
     def __init__(self, ssc: "StreamingContext", timed: StreamNode, lateness: Lateness) -> None:
@@ -58,21 +59,25 @@ class TimedDStream(Timed, DStream):
         super().__init__(ssc, records)
         self._timed, self._lateness, self._timing = timed, lateness, lateness.timing
 
-    def map(self, f: Unary, preservesPartitioning: bool = False) -> "TimedDStream":
+    def map(self, f: Callable[[T_co], U], preservesPartitioning: bool = False) -> "TimedDStream[U]":
         return self._keeping_time(RDD.mapValues, checked_function(f))
 
     def flatMap(
-        self, f: Callable[[Any], Iterable[Any]], preservesPartitioning: bool = False
-    ) -> "TimedDStream":
+        self, f: Callable[[T_co], Iterable[U]], preservesPartitioning: bool = False
+    ) -> "TimedDStream[U]":
         return self._keeping_time(RDD.flatMapValues, checked_function(f))
 
-    def filter(self, f: Callable[[Any], object]) -> "TimedDStream":
+    def filter(self, f: Callable[[T_co], object]) -> "TimedDStream[T_co]":
         return self._keeping_time(RDD.filter, partial(_of_second, checked_function(f)))
 
-    def mapValues(self, f: Unary) -> "TimedDStream":
+    def mapValues(
+        self: "TimedDStream[tuple[K, V]]", f: Callable[[V], U]
+    ) -> "TimedDStream[tuple[K, U]]":
         return self.map(partial(_with_value, checked_function(f)))
 
-    def flatMapValues(self, f: Callable[[Any], Iterable[Any]]) -> "TimedDStream":
+    def flatMapValues(
+        self: "TimedDStream[tuple[K, V]]", f: Callable[[V], Iterable[U]]
+    ) -> "TimedDStream[tuple[K, U]]":
         return self.flatMap(partial(_with_values, checked_function(f)))
 
     def lateRecords(self) -> DStream:
@@ -111,7 +116,9 @@ class TimedDStream(Timed, DStream):
         )
         return DStream(self._ssc, state.emitted())
 
-    def dropDuplicates(self, by: By | None = None, *, name: str | None = None) -> "TimedDStream":
+    def dropDuplicates(
+        self, by: By | None = None, *, name: str | None = None
+    ) -> "TimedDStream[T_co]":
         """The first record of each key, which is by default the whole record.
 
         A key closes once the watermark is more than its delay past that record.
@@ -165,7 +172,9 @@ class TimedDStream(Timed, DStream):
         pairs = state.emitted()
         return TimedDStream(self._ssc, pairs, RowLateness(pairs, result_timing))
 
-    def mapWithState(self, spec: StateSpec, *, name: str | None = None) -> MapWithStateDStream:
+    def mapWithState(
+        self: "TimedDStream[tuple[K, V]]", spec: StateSpec[K, V, S, R], *, name: str | None = None
+    ) -> "MapWithStateDStream[K, S, R]":
         """As for any DStream, and the function may also use the event time and the watermark."""
         pairs = Derived([self._timed], lambda _, rdd: _keyed(None, rdd))
         return DStream(self._ssc, pairs)._map_with_state(spec, name, lambda: self._timing.mark)
@@ -183,10 +192,10 @@ def with_watermark(
     def prepare(rdd: RDD) -> tuple[RDD, Sorter]:
         return rdd.keyBy(sorter.timed), sorter
 
-    watermark = Watermark(stream._template, prepare, time_of, unit, policy, name)
+    watermark = Watermark(stream.node, prepare, time_of, unit, policy, name)
     timing = Timing((watermark,))
     timed = Derived([watermark], lambda _, batch: _traced(timing, batch.records()))
-    return TimedDStream(stream._ssc, timed, RowLateness(timed, timing))
+    return TimedDStream(stream.context(), timed, RowLateness(timed, timing))
 
 
 def _traced(timing: Timing, timed: RDD) -> RDD:

@@ -41,14 +41,14 @@ class TimedFrameStream(Timed, FrameStream):
     """It keeps its event time through `mapFrames`, for as long as the column stays as it is."""
 
     def __init__(
-        self, ssc: "StreamingContext", template: StreamNode, lateness: Lateness, column: str
+        self, ssc: "StreamingContext", node: StreamNode, lateness: Lateness, column: str
     ) -> None:
-        super().__init__(ssc, template)
+        super().__init__(ssc, node)
         self._lateness, self._timing, self._column = lateness, lateness.timing, column
 
     def mapFrames(self, func: FrameFunction) -> "TimedFrameStream":
-        template = super().mapFrames(func)._template
-        return TimedFrameStream(self._ssc, template, self._lateness, self._column)
+        node = super().mapFrames(func).node
+        return TimedFrameStream(self._ssc, node, self._lateness, self._column)
 
     def lateRecords(self) -> FrameStream:
         """The rows that an operator below left out, as `withWatermark` or a join gave them."""
@@ -79,9 +79,9 @@ class TimedFrameStream(Timed, FrameStream):
             totals = plan(tuple(frames.schema.items()))
             return totals, frames.scattered(partial(totals.scatter, self._timing.mark), partitioner)
 
-        state = windowing.stateful(self._template, self._lateness, self._workers, scatter)
-        template = self._of_state(state, lambda f: plan(tuple(f.schema.items())).output_schema)
-        return FrameStream(self._ssc, template)
+        state = windowing.stateful(self.node, self._lateness, self._workers, scatter)
+        node = self._of_state(state, lambda f: plan(tuple(f.schema.items())).output_schema)
+        return FrameStream(self._ssc, node)
 
     def dropDuplicates(
         self, by: str | Sequence[str] | None = None, *, name: str | None = None
@@ -104,10 +104,10 @@ class TimedFrameStream(Timed, FrameStream):
             state.finish = partial(without_dropped, rows.source, without)
             return rule, [self._scattered(rows, records.scatter, partitioner)]
 
-        inputs, tables = [(self._template, self._lateness)], Tables(partitioner)
+        inputs, tables = [(self.node, self._lateness)], Tables(partitioner)
         state = Closing(inputs, "dropDuplicates", name, tables, prepare, [given])
-        template = self._of_state(state, lambda frames: frames.schema)
-        return TimedFrameStream(self._ssc, template, self._lateness, self._column)
+        node = self._of_state(state, lambda frames: frames.schema)
+        return TimedFrameStream(self._ssc, node, self._lateness, self._column)
 
     def joinWithin(
         self,
@@ -155,12 +155,12 @@ class TimedFrameStream(Timed, FrameStream):
             lefts, rights = plan(left, right)
             return lefts.joined(rights, [])[0].schema
 
-        inputs = [(side._template, side._lateness) for side in (self, other)]
+        inputs = [(side.node, side._lateness) for side in (self, other)]
         tables = Tables(by_first_item(partitioner))
         state = Closing(inputs, "joinWithin", name, tables, prepare, [keys, str(bound)])
-        template = self._of_state(state, schema)
-        lateness = FrameLateness(template, result_timing, self._column)
-        return TimedFrameStream(self._ssc, template, lateness, self._column)
+        node = self._of_state(state, schema)
+        lateness = FrameLateness(node, result_timing, self._column)
+        return TimedFrameStream(self._ssc, node, lateness, self._column)
 
     def _time(self, schema: pl.Schema) -> TimeColumn:
         return TimeColumn.find(schema, self._column, self._timing.mark.unit)
@@ -179,13 +179,13 @@ def with_watermark(
         time = TimeColumn.find(frames.schema, column, unit)
         return frames.source, FrameSorter(frames.query, time, calling_site())
 
-    watermark = Watermark(stream._template, prepare, column, unit, policy, name)
+    watermark = Watermark(stream.node, prepare, column, unit, policy, name)
     timed = Derived(
         [watermark, *watermark.parents],
         lambda _, batch, frames: Frames(batch.records(), frames.schema),
     )
     lateness = FrameLateness(timed, Timing((watermark,)), column)
-    return TimedFrameStream(stream._ssc, timed, lateness, column)
+    return TimedFrameStream(stream.context(), timed, lateness, column)
 
 
 def _some_columns(names: str | Sequence[str]) -> list[str]:

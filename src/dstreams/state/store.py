@@ -56,14 +56,14 @@ class Updated(NamedTuple):
     author: str = ""
 
 
-class _Shelf(NamedTuple):
+class TableCache(NamedTuple):
     """Where one operator's tables are. They leave the workers when the driver drops the blob."""
 
     tables: Blob
     place: Place
 
     def take(self, task: Task, index: int, wanted: Updated) -> Table:
-        """Off the shelf while it changes, so that a failure cannot leave it half changed there."""
+        """Remove it while it changes, so that a failure cannot leave it half changed here."""
         author, table = self.tables.shared.pop(index, (None, None))
         if author == wanted.author and table.log.version == wanted.version:
             return cast(Table, table)
@@ -87,7 +87,7 @@ class KeyedState:
         self, partitioner: Partitioner, place: Place, initial: "RDD | None", restored: Stage | None
     ) -> None:
         self._partitioner = partitioner
-        self._shelf = _Shelf(Blob(pickle.dumps(ResidentTables())), place)
+        self._cache = TableCache(Blob(pickle.dumps(ResidentTables())), place)
         self._initial = initial
         self._latest = restored
         self._is_restored = restored is not None
@@ -107,21 +107,21 @@ class KeyedState:
         context, previous = inputs[0].ctx, self._latest
         seeds, seeding = self._initial, _seed_initial
         if previous and self._is_restored and not self._load(inputs[0], previous):
-            entries = _AtHome(previous, partial(_Read, self._shelf, Table.entries))
+            entries = _AtHome(previous, partial(_Read, self._cache, Table.entries))
             seeds, seeding, previous = primitives.derive(inputs[0], entries), _seed_moved, None
         if seeds:
             inputs = [primitives.partitioned(seeds, self._partitioner), *inputs]
-        options = self._shelf, time, seeds and seeding, keep_emitted, may_expire
+        options = _Options(self._cache, time, seeding if seeds else None, keep_emitted, may_expire)
         recipe = _Advance([primitives.frozen(rdd) for rdd in inputs], previous, rule, options)
         node = Node(recipe, calling_site())
         node.freeze(context.runtime.driver.packer)
         self._initial, self._is_restored = None, False
-        self._latest = Stage(node, Report(), folder=self._shelf.place.folder)
+        self._latest = Stage(node, Report(), folder=self._cache.place.folder)
         return self._latest
 
     def contents(self, stage: Stage) -> Node:
         """Every (key, state) as the stage leaves them."""
-        recipe = _AtHome(stage, partial(_Read, self._shelf, Table.chunks))
+        recipe = _AtHome(stage, partial(_Read, self._cache, Table.chunks))
         return Node(recipe, stage.site, self._partitioner)
 
     def emitted(self, stage: Stage) -> Node:
@@ -131,7 +131,7 @@ class KeyedState:
         """Bring stored tables into their workers. Return False if keys must move instead."""
         if restored.count != self._partitioner.numPartitions:
             return False
-        recipe = _AtHome(restored, partial(_Restore, self._shelf, self._partitioner))
+        recipe = _AtHome(restored, partial(_Restore, self._cache, self._partitioner))
         return all(primitives.derive(like, recipe).collect())
 
 
@@ -149,9 +149,18 @@ def _seed_moved(seeds: Pairs, stamp: int | None) -> Changes:
     return Changes(keys, values, stamps, (), timers)
 
 
+class _Options(NamedTuple):
+    cache: TableCache
+    time: int
+    # If the first input is state to start from, what turns it into changes.
+    seeding: Callable[[Pairs, int | None], Changes] | None
+    keep_emitted: bool
+    may_expire: bool
+
+
 class _Advance(Recipe):
     def __init__(
-        self, parents: Sequence[Node], previous: Stage | None, rule: Rule, options: tuple[Any, ...]
+        self, parents: Sequence[Node], previous: Stage | None, rule: Rule, options: _Options
     ) -> None:
         self.parents = parents
         self.stages = [previous] if previous else []
@@ -167,7 +176,7 @@ class _Advance(Recipe):
 
     def operator(self, index: int) -> Operator:
         version, _, author = self.stages[0].values[index] if self.stages else Updated((), [])
-        return _Update(self._rule, self._site, Updated(version, [], author), *self._options)
+        return _Update(self._rule, self._site, Updated(version, [], author), self._options)
 
 
 @dataclass
@@ -175,32 +184,28 @@ class _Update:
     rule: Blob
     site: Site
     previous: Updated
-    shelf: _Shelf
-    time: int
-    # If the first input is state to start from, what turns it into changes.
-    seeding: Callable[[Pairs, int | None], Changes] | None
-    keep_emitted: bool
-    may_expire: bool
+    options: _Options
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        options = self.options
         rule: Rule = self.rule.load()
-        table = self.shelf.take(task, index, self.previous)
-        stamp = None if rule.timeout is None else self.time
+        table = options.cache.take(task, index, self.previous)
+        stamp = None if rule.timeout is None else options.time
         table.fit_stamps(task, stamp)
-        table.may_expire = self.may_expire
-        if self.seeding:
+        table.may_expire = options.may_expire
+        if options.seeding:
             for seeds in inputs.pop(0).columns(self.site):
-                table.record(task, self.seeding(seeds, stamp))
+                table.record(task, options.seeding(seeds, stamp))
         writer = BlockWriter(task)
         try:
-            for chunk in rule.apply(task, table, self.time, *inputs):
-                if self.keep_emitted:
+            for chunk in rule.apply(task, table, options.time, *inputs):
+                if options.keep_emitted:
                     writer.add_all(Flow([chunk]))
         except Exception as error:
             self.site.blame(error)
             raise
         table.end_batch(task)
-        self.shelf.put(index, task.name, table)
+        options.cache.put(index, task.name, table)
         emitted, files = writer.finish_one()
         updated = Updated(table.log.version, emitted, task.name)
         return Flow([[Written(updated, files + table.log.files)]])
@@ -227,7 +232,7 @@ class _AtHome(Stored):
 
 @dataclass
 class _Read:
-    shelf: _Shelf
+    cache: TableCache
     read: Callable[[Table], Chunks]
     version: Version
 
@@ -235,22 +240,25 @@ class _Read:
         return Flow(self._chunks(index))
 
     def _chunks(self, index: int) -> Chunks:
-        yield from self.read(self.shelf.look_at(index, self.version))
+        yield from self.read(self.cache.look_at(index, self.version))
 
 
 @dataclass
 class _Restore:
     """Loads a table, and yields whether all its keys still belong in it."""
 
-    shelf: _Shelf
+    cache: TableCache
     partitioner: Partitioner
     version: Version
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
-        table = self.shelf.take(task, index, Updated(self.version, []))
-        self.shelf.put(index, "", table)
+        table = self.cache.take(task, index, Updated(self.version, []))
+        self.cache.put(index, "", table)
         check_all(table.stored.values())
         keys = [*table.stored, *table.timers.of_key]
         # The hash of a key of the user's own class changes when the class is edited.
         are_plain = set(map(type, keys)) <= {str, int}
         return Flow([[are_plain or set(self.partitioner.place(keys)) == {index}]])
+
+
+_Shelf = TableCache

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import compress, repeat
 from operator import is_, is_not
-from types import GenericAlias
-from typing import Any
+from typing import Any, Generic
 
 from dstreams.engine.task import Task
 from dstreams.operators.event_time.times import Time
@@ -17,6 +16,7 @@ from dstreams.state.log import Changes
 from dstreams.state.table import Table
 from dstreams.state.values import SCALARS, detached, freeze, freeze_all, thaw
 from dstreams.storage.pickles import loads
+from dstreams.typevars import S
 
 _ABSENT: Any = object()
 _REMOVED: Any = object()
@@ -26,11 +26,10 @@ NO_WATERMARK = "This stream has no event time. Call withWatermark() before mapWi
 NO_TIMERS = "Timers need a function to call: StateSpec.function(f).onTimer(g)."
 
 
-class State:
+class State(Generic[S]):
     """The state of one key, valid during one call of the function."""
 
     __slots__ = ("_batch_time", "_value")
-    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
     def __init__(self, batch_time: int) -> None:
         self._value = _ABSENT
@@ -39,18 +38,18 @@ class State:
     def exists(self) -> bool:
         return self._value is not _ABSENT and self._value is not _REMOVED
 
-    def get(self) -> Any:
-        value = self._value
+    def get(self) -> S:
+        value: S = self._value
         if value is _ABSENT or value is _REMOVED:
             raise LookupError("This key has no state. Check exists(), or use getOption().")
         return value
 
-    def getOption(self) -> Any:
+    def getOption(self) -> S | None:
         """The state, or None if there is none."""
         value = self._value
         return None if value is _ABSENT or value is _REMOVED else value
 
-    def update(self, newState: Any) -> None:
+    def update(self, newState: S) -> None:
         if self._value is _REMOVED:
             raise ValueError(
                 "The state was removed in this call. Update it or remove it, not both."

@@ -1,17 +1,18 @@
 """What a user gives to `mapWithState`, and what their function is given."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Generic, Self
 
 from dstreams.durations import Duration, milliseconds
 from dstreams.operators.keyed.mapping import State
 from dstreams.rdd.primitives import checked_count, checked_function
+from dstreams.typevars import K, R, S, V
 
 if TYPE_CHECKING:
     from dstreams.rdd.rdd import RDD
 
 
-class StateSpec:
+class StateSpec(Generic[K, V, S, R]):
     """Start with `StateSpec.function(f)`, and add options to what it returns."""
 
     def __init__(self, function: Callable[[Any, Any, State], Any]) -> None:
@@ -23,7 +24,7 @@ class StateSpec:
         self._on_timer: Callable[[Any, str, State], Any] | None = None
 
     @classmethod
-    def function(cls, f: Callable[[Any, Any, State], Any]) -> Self:
+    def function(cls, f: Callable[[K, V, State[S]], R | None]) -> "StateSpec[K, V, S, R]":
         """`f(key, value, state)` is called for each record. Any result but None is emitted."""
         return cls(f)
 
