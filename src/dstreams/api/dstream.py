@@ -32,11 +32,11 @@ from dstreams.rdd.storage_level import StorageLevel
 from dstreams.rdd.transformations import IndexedFunction, PartitionFunction
 from dstreams.sites import calling_site
 from dstreams.state.store import Rule
+from dstreams.state.typevars import K, R, S, T_co, U, V
 from dstreams.streaming.explanation import explain_streams
 from dstreams.streaming.graph import Batch, Derived, Output, StreamNode
 from dstreams.streaming.saving import SinkOutput
 from dstreams.streaming.sink import Sink
-from dstreams.typevars import K, R, S, T_co, U, V
 
 if TYPE_CHECKING:
     from dstreams.api.context import StreamingContext
@@ -443,7 +443,7 @@ class DStream(Untimed, Generic[T_co]):
         initial: RDD | Iterable[Any] | None,
     ) -> Stateful:
         partitioner = Partitioner(self._partitions(partitions))
-        tables = Tables(partitioner, None if initial is None else self._ssc._as_rdd(initial))
+        tables = Tables(partitioner, None if initial is None else self._ssc.as_rdd(initial))
 
         def prepare(rdd: RDD) -> tuple[Rule, list[RDD]]:
             return rule(), [primitives.partitioned(rdd, partitioner)]

@@ -39,8 +39,8 @@ from dstreams.rdd.primitives import checked_function
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import Site, calling_site
 from dstreams.state.store import Rule
+from dstreams.state.typevars import K, R, S, T_co, U, V
 from dstreams.streaming.graph import Derived, StreamNode
-from dstreams.typevars import K, R, S, T_co, U, V
 
 if TYPE_CHECKING:
     from dstreams.api.context import StreamingContext

@@ -14,9 +14,9 @@ from dstreams.pipeline.rejects import Rejects, handle_failure
 from dstreams.sites import Site
 from dstreams.state.log import Changes
 from dstreams.state.table import Table
+from dstreams.state.typevars import S
 from dstreams.state.values import SCALARS, detached, freeze, freeze_all, thaw
 from dstreams.storage.pickles import loads
-from dstreams.typevars import S
 
 _ABSENT: Any = object()
 _REMOVED: Any = object()

@@ -1,15 +1,21 @@
 """What a user gives to `mapWithState`, and what their function is given."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Generic, Self
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 
 from dstreams.durations import Duration, milliseconds
 from dstreams.operators.keyed.mapping import State
 from dstreams.rdd.primitives import checked_count, checked_function
-from dstreams.typevars import K, R, S, V
+from dstreams.state.typevars import K, R, S, V
 
 if TYPE_CHECKING:
     from dstreams.rdd.rdd import RDD
+
+# Those of the class would be Any in `StateSpec.function(f)`, whatever `f` is.
+_K = TypeVar("_K")
+_V = TypeVar("_V")
+_S = TypeVar("_S")
+_R = TypeVar("_R")
 
 
 class StateSpec(Generic[K, V, S, R]):
@@ -24,9 +30,9 @@ class StateSpec(Generic[K, V, S, R]):
         self._on_timer: Callable[[Any, str, State], Any] | None = None
 
     @classmethod
-    def function(cls, f: Callable[[K, V, State[S]], R | None]) -> "StateSpec[K, V, S, R]":
+    def function(cls, f: Callable[[_K, _V, State[_S]], _R | None]) -> "StateSpec[_K, _V, _S, _R]":
         """`f(key, value, state)` is called for each record. Any result but None is emitted."""
-        return cls(f)
+        return cast("StateSpec[_K, _V, _S, _R]", cls(f))
 
     def initialState(self, rdd: "RDD | Iterable[Any]") -> Self:
         """Start from these (key, state) pairs."""
