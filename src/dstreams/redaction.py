@@ -12,6 +12,30 @@ _SECRET_NAME = re.compile("passw|passphrase|secret|token|jaas|key.pem|oauthbeare
 # Up to the last @, since a password may hold any character that its owner forgot to escape.
 _URL = re.compile(r"([^:/]*://)?(?:(.*)@)?([^?#]*)(.*)", re.DOTALL)
 _SECRET_PARAMETER = re.compile(rf"[?&][\w.]*(?:{_SECRET_NAME.pattern})[\w.]*=([^&]*)", re.I)
+_URL_TAIL = re.compile(r"://\S+")
+# All before a URL's host and after its path: a user name may be a key, and a query a signature.
+_CREDENTIALS = re.compile(r"(?<=://)([^/:]*:.*|[^/]*)(?=@)|(?<=\?).+", re.DOTALL)
+_SECRET_SETTING = re.compile(
+    r"""((?:passw(?:or)?d|pwd|passphrase|secret|token|(?:api|access|secret|private)[_-]?key)"""
+    r"""['"]?(?:\s*=|['"]\s*:)\s*|authorization['"]?:\s*['"]?(?:bearer|basic)\s+)"""
+    r"""(?:b?'[^']*'?|b?"[^"]*"?|[^\s,;&)]+)""",
+    re.IGNORECASE,
+)
+
+
+def redact(text: str, url: str = "") -> str:
+    """The text without what looks like a secret, and without any part of the URL's credentials."""
+    hidden = (match[0] for match in _CREDENTIALS.finditer(url))
+    words = {word for part in hidden for word in re.split("[/:@&=?]", part) if len(word) > 2}
+    # Settings go first, since one of the words may be the name by which a setting is known.
+    text = _SECRET_SETTING.sub(r"\1***", text.replace(url, redact_url(url)))
+    text = _without(text, [*words, *map(unquote, words)])
+    return _URL_TAIL.sub(lambda match: redact_url(match[0]), text)
+
+
+def redact_url(url: str) -> str:
+    """For text that is one URL, whose password may then hold spaces too."""
+    return _CREDENTIALS.sub("***", url)
 
 
 def public_url(url: str) -> str:
@@ -49,9 +73,7 @@ def hidden_in_errors(passwords: Sequence[str]) -> Iterator[None]:
         texts = list(_texts(error))
         if not any(password in text for password in passwords for text in texts):
             raise
-        text = str(error)
-        for password in sorted(passwords, key=len, reverse=True):
-            text = text.replace(password, "***")
+        text = _without(str(error), passwords)
         if isinstance(error, DStreamsError):
             clean = type(error)(text)
         else:
@@ -60,6 +82,12 @@ def hidden_in_errors(passwords: Sequence[str]) -> Iterator[None]:
             raise clean from None
         finally:
             clean.__context__ = None
+
+
+def _without(text: str, secrets: Sequence[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text
 
 
 def _parts(url: str) -> tuple[str, ...]:
