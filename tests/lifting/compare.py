@@ -15,8 +15,8 @@ from types import SimpleNamespace
 from unittest import mock
 
 from dstreams.engine.grouping import CombineFully, CombinePartly
-from dstreams.lifting import plans
-from dstreams.lifting.batching import Batcher
+from dstreams.lifting import policy
+from dstreams.lifting.backends.polars.batching import Batcher
 from dstreams.pipeline import loops, steps
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Lifting, Link
@@ -118,7 +118,7 @@ def compare(seed, examples, per_pipeline=40, polars_share=0.3):
         mock.patch.object(loops, "rows", witness.watching(loops.rows)),
         mock.patch.object(loops, "combine", witness.watching(loops.combine)),
         mock.patch.object(Batcher, "_combine", witness.watching_polars(Batcher._combine)),
-        mock.patch.object(plans, "_LONGEST_PAUSE", 0),
+        mock.patch.object(policy, "_LONGEST_PAUSE", 0),
     ):
         for number in range(examples // per_pipeline):
             _compare_program(f"{seed}/{number}", seen, witness, per_pipeline, polars_share)
@@ -128,7 +128,7 @@ def compare(seed, examples, per_pipeline=40, polars_share=0.3):
 def _compare_program(seed, seen, witness, examples, polars_share):
     generated, rng = program(seed), random.Random(seed)
     pipeline = steps_of(generated)
-    refusal = plans.Plan(pipeline).translation.refusal
+    refusal = policy.Plan(pipeline).translation.refusal
     assert refusal is None or "too many branches" in str(refusal), f"{refusal}\n{generated.source}"
     for _ in range(examples):
         shape = as_block if generated.input != "tuple" and rng.random() < 0.5 else list

@@ -13,7 +13,7 @@ from unittest import mock
 import pytest
 
 from dstreams import StreamingContext
-from dstreams.lifting import translation
+from dstreams.lifting.frontend import translation
 
 Pair = namedtuple("Pair", "key value")
 

@@ -4,7 +4,7 @@ import sys
 
 from lifting.compare import compare
 
-from dstreams.lifting.kernels import WHITESPACE
+from dstreams.lifting.backends.polars.kernels import WHITESPACE
 from dstreams.pipeline import loops
 from dstreams.pipeline.loops import Lifting, Link
 from dstreams.pipeline.rejects import Rejects

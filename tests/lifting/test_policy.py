@@ -7,8 +7,8 @@ from operator import add
 import pytest
 
 from dstreams import SparkConf, SparkContext
-from dstreams.lifting import batching
-from dstreams.lifting.vector import Vectorized
+from dstreams.lifting.backends.polars import batching
+from dstreams.lifting.backends.polars.vector import Vectorized
 
 LINES = [json.dumps({"n": n}) for n in range(20_000)]
 

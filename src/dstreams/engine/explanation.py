@@ -31,10 +31,13 @@ def explain(driver: Driver, ends: Sequence[Node]) -> str:
     lines = []
     for number, nodes in enumerate(stages, 1):
         read = sorted({numbers[s.node] for n in nodes for s in n.recipe.stages if s.node})
-        lines.append(f"Stage {number}" + f", after {', '.join(map(str, read))}" * bool(read))
+        after = f", after {', '.join(map(str, read))}" if read else ""
+        lines.append(f"Stage {number}{after}")
         for node in nodes:
             operator, file, line = node.site
-            said = [*remarks.get((nodes[-1], node), ()), *["cached"] * (node.cache is not None)]
+            said = list(remarks.get((nodes[-1], node), ()))
+            if node.cache is not None:
+                said.append("cached")
             label = f"  {operator} at {os.path.basename(file)}:{line}"
             # One operator may be several nodes.
             if lines[-1] == label:
@@ -93,7 +96,9 @@ class _Judge:
         from dstreams.lifting.verdicts import verdicts
 
         def steps(blobs: list[Blob]) -> list[Any]:
-            return [getattr(code, "combiner", code) for code in map(Blob.load, blobs)]
+            return [
+                c.combiner if isinstance(c, CombinePartly) else c for c in map(Blob.load, blobs)
+            ]
 
         return Flow([[verdicts(steps(blobs), task.lifting) for blobs in self.runs]])
 

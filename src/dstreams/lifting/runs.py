@@ -6,8 +6,8 @@ from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-from dstreams.lifting.batching import Batcher
-from dstreams.lifting.captures import Found, signature
+from dstreams.lifting.backends.polars.batching import Batcher
+from dstreams.lifting.frontend.captures import Found, signature
 from dstreams.pipeline import loops
 from dstreams.pipeline.loops import Chunks, Lifting, Link, Stretch
 from dstreams.pipeline.packed import Packed
@@ -15,7 +15,7 @@ from dstreams.pipeline.steps import Combiner
 from dstreams.storage.lines import TextBlock
 
 if TYPE_CHECKING:
-    from dstreams.lifting.plans import Plan
+    from dstreams.lifting.policy import Plan
 
 # A task reads this many records before it is worth reading its functions.
 _OPENING_RECORDS = 2048
@@ -135,7 +135,7 @@ class _Run:
         return None
 
     def _new_plan(self, key: Any) -> tuple["Plan", list[Found]]:
-        from dstreams.lifting.plans import Plan
+        from dstreams.lifting.policy import Plan
 
         plan = Plan(self._steps)
         _plans[key] = [plan, *_plans.pop(key, ())][:_MOST_VARIANTS]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from dstreams.lifting.plans import Plan
+from dstreams.lifting.policy import Plan
 from dstreams.pipeline.loops import Lifting
 
 
@@ -16,7 +16,8 @@ def verdicts(steps: Sequence[Any], lifting: Lifting) -> list[str]:
     if plan.suits_polars(lifting):
         said = ["lifted: Polars"] * count
     elif plan.gain > 0 or lifting.is_forced:
-        said = ["lifted: inlined" + (", with a faster JSON reader" * plan.reads_json)] * count
+        reader = ", with a faster JSON reader" if plan.reads_json else ""
+        said = [f"lifted: inlined{reader}"] * count
     else:
         said = ["called as it is, which is as quick"] * count
     if refusal:

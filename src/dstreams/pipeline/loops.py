@@ -26,7 +26,6 @@ MAX_STEPS = 7
 _STRETCH_SECONDS = 0.001
 _MOST_STRETCH_ROWS = 4096
 _FILE_NAME = "<dstreams loop>"
-_NEVER_REJECTED = "  # never a dead letter"
 
 
 class Lifting(NamedTuple):
@@ -67,12 +66,12 @@ def combine(
     steps: list[Step] = [link.step for link in links[:-1]]
     combiner: Combiner = links[-1].step
     later = "held + value" if combiner.add is _operator.add else "{f}(held, value)"
-    # If no function has accepted a key's first value, that one may be the bad one.
-    first, mark = ("value", _NEVER_REJECTED) if combiner.create is None else ("create(value)", "")
+    first = "value" if combiner.create is None else "create(value)"
+    merge = f"if held is not absent: table[key] = {later}; continue"
     ending = (
         "key, value = {row}",
         "held = get(key, absent)",
-        f"if held is not absent: table[key] = {later}; continue{mark}",
+        merge,
         f"table[key] = {first}",
         "if not len(table) & 255 and is_full(): yield",
     )
@@ -81,6 +80,8 @@ def combine(
         ("create", "table", "get", "absent", "is_full"),
         ("if is_full(): yield",),
         links[0].rejects is not None,
+        # If no function has accepted a key's first value, that one may be the bad one.
+        fatal_line=merge if combiner.create is None else None,
     )
     functions = [*(step.function for step in steps), combiner.add, combiner.create]
     return loop(stretches, links, *functions, table, table.get, object(), is_full or bool)
@@ -126,37 +127,46 @@ def brief(chunks: Chunks) -> Iterator[Stretch]:
 
 @functools.lru_cache(maxsize=512)
 def _compile(
-    parts: tuple[Lines, ...], arguments: Lines, after_stretch: Lines, is_counted: bool
+    parts: tuple[Lines, ...],
+    arguments: Lines,
+    after_stretch: Lines,
+    is_counted: bool,
+    fatal_line: str | None = None,
 ) -> Callable[..., Iterator[Any]]:
-    """With `is_counted`, the loop tells each link's `rejects` how many records have reached it."""
+    """With `is_counted`, the loop tells each link's `rejects` how many records have reached it.
+
+    A failure in `fatal_line` ends the task, and makes no dead letter.
+    """
     names = ", ".join([*(f"f{number}" for number in range(len(parts))), *arguments])
     source = [f"def loop(stretches, links, {names}):"]
     counters = [f"seen{number}" for number in range(len(parts))]
     reset = " = ".join([*counters, "0"])
     source.append(" " + reset)
     source += [" for chunk, remaining, stretch in stretches:", "  for row0 in stretch:", "   try:"]
-    # For each line of a part: the part's number, and the indentation of the handler around it.
-    owners: dict[int, tuple[int, int]] = {}
+    # For each line of a part: the part's number, its handler's indentation, and if it is fatal.
+    owners: dict[int, tuple[int, int, bool]] = {}
     depth = 4
     for number, lines in enumerate(parts):
-        source += [" " * depth + f"{counters[number]} += 1"][:is_counted]
+        if is_counted:
+            source.append(" " * depth + f"{counters[number]} += 1")
         for line in lines:
             code = line.format(f=f"f{number}", row=f"row{number}", out=f"row{number + 1}")
             source.append(" " * depth + code)
-            owners[len(source)] = number, depth - 1
+            owners[len(source)] = number, depth - 1, line == fatal_line
             if line.endswith(":"):
                 source.append(" " * depth + " try:")
                 depth += 2
     for handler in range(depth - 1, 2, -2):
         source.append(" " * handler + "except Exception as error:")
         source.append(" " * handler + f" if not is_handled(error, {handler}, locals()): raise")
-    source += [f"  tally(links, {', '.join(counters)}); {reset}"][:is_counted]
+    if is_counted:
+        source.append(f"  tally(links, {', '.join(counters)}); {reset}")
     source += ["  " + line for line in after_stretch]
 
     def is_handled(error: Exception, handler: int, variables: dict[str, Any]) -> bool:
         assert error.__traceback__
         line, links = error.__traceback__.tb_lineno, variables["links"]
-        number, owner = owners.get(line, (0, None))
+        number, owner, is_fatal = owners.get(line, (0, None, False))
         # Only the handler around the line decides. Those further out pass the error on.
         if handler != owner or number == len(links):
             return False
@@ -164,7 +174,7 @@ def _compile(
         if getattr(chunk, "origin", None):
             origin = chunk.origin(len(chunk) - operator.length_hint(variables["remaining"]) - 1)
         step, rejects, _ = links[number]
-        rejects = None if source[line - 1].endswith(_NEVER_REJECTED) else rejects
+        rejects = None if is_fatal else rejects
         return handle_failure(error, step.site, rejects, variables[f"row{number}"], origin)
 
     scope: dict[str, Any] = {"is_handled": is_handled, "tally": tally}

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from dstreams.lifting.expressions import Constants
-from dstreams.lifting.form import Block, Call, Node
+from dstreams.lifting.backends.python.expressions import Constants
+from dstreams.lifting.ir import Block, Call, Node
 
 # A shorter text can neither nest too deeply for `json.loads`, nor have too long a number.
 _SHORT_TEXT = 640

@@ -5,9 +5,12 @@ from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
-from dstreams.lifting import captures, json_fields, plain
-from dstreams.lifting.expressions import Constants, source_of
-from dstreams.lifting.form import (
+from dstreams.lifting import plain
+from dstreams.lifting.backends.python import json_fields
+from dstreams.lifting.backends.python.expressions import Constants, source_of
+from dstreams.lifting.frontend import captures
+from dstreams.lifting.frontend.translation import Translation
+from dstreams.lifting.ir import (
     GUARDS,
     VARIABLES,
     Block,
@@ -21,7 +24,6 @@ from dstreams.lifting.form import (
     Result,
     Stop,
 )
-from dstreams.lifting.translation import Translation
 
 # A generator like those of `loops`. When it gives up, the rest of that stretch falls back.
 Loop = Callable[..., Iterator[Any]]

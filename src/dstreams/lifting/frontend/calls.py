@@ -6,11 +6,11 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dstreams.lifting import captures
-from dstreams.lifting.captures import of_part
-from dstreams.lifting.form import Call, Guard, Node, Stop, Unliftable
+from dstreams.lifting.frontend import captures
+from dstreams.lifting.frontend.captures import of_part
+from dstreams.lifting.frontend.trace import PathEnds, Trace, check_names
+from dstreams.lifting.ir import Call, Guard, Node, Stop, Unliftable
 from dstreams.lifting.plain import is_constant, namedtuple_fields
-from dstreams.lifting.trace import PathEnds, Trace, check_names
 from dstreams.lifting.vocabulary import (
     BINARY,
     FUNCTIONS,

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from dstreams.lifting.form import (
+from dstreams.lifting.ir import (
     GUARDS,
     VARIABLES,
     Block,

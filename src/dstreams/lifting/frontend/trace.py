@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from keyword import iskeyword
 from typing import Any
 
-from dstreams.lifting import captures
-from dstreams.lifting.captures import Captures, Found, Lookup
-from dstreams.lifting.form import (
+from dstreams.lifting.frontend import captures
+from dstreams.lifting.frontend.captures import Captures, Found, Lookup
+from dstreams.lifting.ir import (
     DISPLAYS,
     Call,
     Each,

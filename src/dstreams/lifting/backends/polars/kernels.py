@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from dstreams.lifting.columns import (
+from dstreams.lifting.backends.polars.columns import (
     INTEGER_LIMIT,
     Column,
     Pieces,
@@ -19,7 +19,7 @@ from dstreams.lifting.columns import (
     series_of,
     type_of,
 )
-from dstreams.lifting.form import Node
+from dstreams.lifting.ir import Node
 from dstreams.lifting.vocabulary import BINARY
 
 WHITESPACE = (

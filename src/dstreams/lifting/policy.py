@@ -4,11 +4,11 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from dstreams.lifting import inline
-from dstreams.lifting.folds import Folds, folds_of
-from dstreams.lifting.form import Block, Branch, Combine, Each, Node
-from dstreams.lifting.json_fields import is_only_decoded
-from dstreams.lifting.translation import translate
+from dstreams.lifting.backends.polars.folds import Folds, folds_of
+from dstreams.lifting.backends.python import inline
+from dstreams.lifting.backends.python.json_fields import is_only_decoded
+from dstreams.lifting.frontend.translation import translate
+from dstreams.lifting.ir import Block, Branch, Combine, Each, Node
 from dstreams.pipeline.loops import Lifting
 
 # Rough costs in nanoseconds. Only their ratios matter.

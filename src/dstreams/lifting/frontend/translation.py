@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from dstreams.lifting import captures, interpreter
-from dstreams.lifting.bytecode import IS_KNOWN_PYTHON
-from dstreams.lifting.captures import Captures
-from dstreams.lifting.form import (
+from dstreams.lifting.frontend import captures, interpreter
+from dstreams.lifting.frontend.bytecode import IS_KNOWN_PYTHON
+from dstreams.lifting.frontend.captures import Captures
+from dstreams.lifting.frontend.trace import PathEnds, Slots, Trace, Undecided
+from dstreams.lifting.ir import (
     Block,
     Branch,
     Combine,
@@ -18,7 +19,6 @@ from dstreams.lifting.form import (
     Stop,
     Unliftable,
 )
-from dstreams.lifting.trace import PathEnds, Slots, Trace, Undecided
 from dstreams.pipeline import steps as kinds
 
 _MOST_FORKS = 200

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from dstreams.lifting.captures import Found
+from dstreams.lifting.frontend.captures import Found
 from dstreams.pipeline.loops import Chunks, Lifting
 from dstreams.pipeline.packed import Packed
 from dstreams.storage.lines import TextBlock
 
 if TYPE_CHECKING:
-    from dstreams.lifting.plans import Plan
-    from dstreams.lifting.totals import Totals
+    from dstreams.lifting.backends.polars.totals import Totals
+    from dstreams.lifting.policy import Plan
 
 # Each operation on Polars has a fixed cost, which this much time in the loop makes up for.
 _LEAST_SECONDS = 0.01
@@ -67,7 +67,7 @@ class Batcher:
         return size * self._plan.loop_seconds / max(1, self._plan.loop_bytes)
 
     def _combine(self, batch: list[Any], size: int) -> bool:
-        from dstreams.lifting.vector import Vectorized
+        from dstreams.lifting.backends.polars.vector import Vectorized
 
         plan, start = self._plan, time.process_time()
         assert plan.folds

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dstreams.lifting.form import Node
+from dstreams.lifting.ir import Node
 
 
 class Constants:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from dstreams.lifting.columns import INTEGER_LIMIT, Same, Unfit, magnitude
+from dstreams.lifting.backends.polars.columns import INTEGER_LIMIT, Same, Unfit, magnitude
 from dstreams.pipeline.packed import Packed
 
 # More than this is left to a dict, which can be spilled.

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from dstreams.lifting import calls, captures
-from dstreams.lifting.bytecode import instructions_of, is_ordinary
-from dstreams.lifting.form import Branch, Call, Node, Stop, Unliftable
-from dstreams.lifting.trace import PathEnds, Trace
+from dstreams.lifting.frontend import calls, captures
+from dstreams.lifting.frontend.bytecode import instructions_of, is_ordinary
+from dstreams.lifting.frontend.trace import PathEnds, Trace
+from dstreams.lifting.ir import Branch, Call, Node, Stop, Unliftable
 from dstreams.sites import PACKAGE_FOLDER
 
 _DEEPEST_CALL = 12

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from dstreams.lifting import captures, kernels, plain
-from dstreams.lifting.captures import Found
-from dstreams.lifting.columns import (
+from dstreams.lifting import plain
+from dstreams.lifting.backends.polars import kernels
+from dstreams.lifting.backends.polars.columns import (
     Column,
     Pieces,
     Same,
@@ -26,9 +26,13 @@ from dstreams.lifting.columns import (
     type_of,
     values_of,
 )
-from dstreams.lifting.expressions import function_of
-from dstreams.lifting.folds import Folds
-from dstreams.lifting.form import (
+from dstreams.lifting.backends.polars.folds import Folds
+from dstreams.lifting.backends.polars.totals import Layout, Totals
+from dstreams.lifting.backends.python.expressions import function_of
+from dstreams.lifting.frontend import captures
+from dstreams.lifting.frontend.captures import Found
+from dstreams.lifting.frontend.translation import Translation
+from dstreams.lifting.ir import (
     GUARDS,
     RECORD,
     Block,
@@ -40,8 +44,6 @@ from dstreams.lifting.form import (
     Node,
     Stop,
 )
-from dstreams.lifting.totals import Layout, Totals
-from dstreams.lifting.translation import Translation
 
 # Python's results for a batch are all held at once, so their size is watched as they come.
 _MOST_RESULT_BYTES = 64 << 20

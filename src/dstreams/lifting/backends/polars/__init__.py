@@ -1,0 +1,1 @@
+"""Runs a tree on columns, for many records at once."""

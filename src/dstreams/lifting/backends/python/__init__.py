@@ -1,0 +1,1 @@
+"""Runs a tree as one generated Python loop, with the functions inlined."""

@@ -1,0 +1,1 @@
+"""Reads the bytecode of steps, and translates it to the tree of `dstreams.lifting.ir`."""
