@@ -1,23 +1,18 @@
-"""Aggregates of frames, each as partial results that merge in the same way at every level."""
+"""An aggregate as the user gives it: a kind, and the column that it takes."""
 
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import polars as pl
 
 from dstreams.frames.plans import is_row_wise
+from dstreams.operators.aggregates.kinds import COUNT_OF_ROWS, KINDS, Plan, Values
+from dstreams.operators.aggregates.kinds import TIME as TIME
 
-Kind = Literal["count", "sum", "min", "max", "mean", "first", "last", "fold"]
 # A column's name, an expression over one row of a frame, or a function of a record.
 Column = str | pl.Expr | Callable[[Any], Any]
-# Given a column of partial results, and the last column of the same aggregate.
-Merge = Callable[[pl.Expr, pl.Expr], pl.Expr]
-
-# The event time of each row, where it decides which is the first and the last.
-TIME = "dstreams.time"
 
 # What to use for an expression that looks across rows, by the method that does so.
 _INSTEAD = {
@@ -32,23 +27,12 @@ _INSTEAD = {
 }
 
 
-class Partial(NamedTuple):
-    """`of_rows` reduces a group of rows. `merge` reduces such results."""
-
-    of_rows: pl.Expr
-    merge: Merge
-
-
-class Plan(NamedTuple):
-    partials: list[Partial]
-    finish: Callable[..., pl.Expr]
-
-
 @dataclass(frozen=True, eq=False)
 class Aggregate:
     """Made by the functions of `dstreams.agg`."""
 
-    kind: Kind
+    # A key of `KINDS`, or "fold".
+    kind: str
     column: Column | None
     # Of a fold: its zero, and its functions to add a record and to merge two results.
     folding: tuple[Any, ...] = ()
@@ -66,23 +50,11 @@ class Aggregate:
                 "Polars expression, or aggregate the stream's rows()."
             )
         if self.column is None:
-            return Plan([Partial(pl.len().cast(pl.Int64), _sum)], _only)
+            return COUNT_OF_ROWS
         column = self.column
         values = pl.col(column) if isinstance(column, str) else self._of_each_row(column, schema)
         (dtype,) = pl.LazyFrame(schema=schema).select(values).collect_schema().dtypes()
-        count = Partial(values.count().cast(pl.Int64), _sum)
-        match self.kind:
-            case "count":
-                return Plan([count], _only)
-            case "sum":
-                return Plan([self._total(values, dtype)], _only)
-            case "mean":
-                return Plan([self._total(values, dtype), count], _mean)
-            case "first" | "last" if is_timed:
-                pick, time = _earliest if self.kind == "first" else _latest, pl.col(TIME)
-                return Plan([Partial(pick(one, time), pick) for one in (values, time)], _only)
-            case kind:
-                return Plan([Partial(getattr(values, kind)(), partial(_by_method, kind))], _only)
+        return KINDS[self.kind].plan(Values(values, dtype, is_timed, column))
 
     def _of_each_row(self, expression: pl.Expr, schema: pl.Schema) -> pl.Expr:
         if len(pl.LazyFrame(schema=schema).select(expression).collect_schema()) != 1:
@@ -101,20 +73,6 @@ class Aggregate:
             return expression
         # In a group, a literal is one value, however many rows there are.
         return pl.when(pl.int_range(pl.len()) >= 0).then(expression)
-
-    def _total(self, values: pl.Expr, dtype: pl.DataType) -> Partial:
-        if dtype.is_float():
-            return Partial(values.cast(pl.Float64).sum(), _sum)
-        if isinstance(dtype, pl.Decimal):
-            add = partial(_decimal_sum, pl.Decimal(38, dtype.scale))
-            return Partial(add(values), add)
-        if dtype == pl.Boolean or (dtype.is_integer() and dtype not in (pl.Int128, pl.UInt128)):
-            # Polars' sums wrap. Wrapping 128 bits would take 2**63 rows.
-            return Partial(values.cast(pl.Int128).sum(), _sum)
-        raise TypeError(
-            f"agg.{self.kind} cannot add {self.column}, of type {dtype}. "
-            "Cast it to a float, a decimal or an integer of up to 64 bits."
-        )
 
 
 def check_aggregates(other_columns: list[str], aggregates: Mapping[str, Aggregate]) -> None:
@@ -143,33 +101,3 @@ def _instead_of(expression: pl.Expr) -> str:
         if found := re.search(rf"(?:^|[.(])({methods})\(", str(expression)):
             return advice.format(found[1])
     return "Compute it within each batch with mapFrames, or across batches with mapWithState."
-
-
-def _decimal_sum(dtype: pl.Decimal, values: pl.Expr, *_: pl.Expr) -> pl.Expr:
-    # Polars' sum may wrap. The cast of the rough sum fails if it has too many digits.
-    fits = values.cast(pl.Float64).sum().cast(dtype).is_not_null()
-    return pl.when(fits).then(values.cast(dtype).sum())
-
-
-def _by_method(method: str, results: pl.Expr, _: pl.Expr) -> pl.Expr:
-    merged: pl.Expr = getattr(results, method)()
-    return merged
-
-
-_sum = partial(_by_method, "sum")
-
-
-def _earliest(values: pl.Expr, times: pl.Expr) -> pl.Expr:
-    return values.filter(times == times.min()).first()
-
-
-def _latest(values: pl.Expr, times: pl.Expr) -> pl.Expr:
-    return values.filter(times == times.max()).last()
-
-
-def _only(result: pl.Expr, *_: pl.Expr) -> pl.Expr:
-    return result
-
-
-def _mean(total: pl.Expr, count: pl.Expr) -> pl.Expr:
-    return pl.when(count > 0).then(total.cast(pl.Float64) / count)

@@ -15,10 +15,11 @@ import polars as pl
 from dstreams.engine.hashing import Partitioner, deal
 from dstreams.engine.memory import collector_paused
 from dstreams.operators.aggregates.aggregate import TIME, Aggregate, describe, in_stored_order
-from dstreams.operators.aggregates.rows import Groups, for_rows
+from dstreams.operators.aggregates.kinds import Groups, unchanged
+from dstreams.operators.aggregates.rows import for_rows
 from dstreams.operators.event_time.records import Arrivals
 from dstreams.operators.event_time.row_columns import RowColumns
-from dstreams.operators.event_time.row_records import Key, instants, itself, positions_of
+from dstreams.operators.event_time.row_records import Key, instants, positions_of
 from dstreams.operators.event_time.shapes import END, START, Shape
 from dstreams.operators.event_time.times import Mark
 from dstreams.pipeline.flow import Flow, Portion
@@ -118,7 +119,7 @@ class RowTotals:
         for name, index in self._outputs:
             finish = self._aggregates[index].finish
             columns[name] = (
-                results[index] if finish is itself else list(map(finish, results[index]))
+                results[index] if finish is unchanged else list(map(finish, results[index]))
             )
         return list(map(dict, map(zip, repeat(list(columns)), zip(*columns.values(), strict=True))))
 
