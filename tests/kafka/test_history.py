@@ -83,7 +83,7 @@ def test_of_two_copies_at_once_only_one_goes_on(inline, kafka, topic, driver, se
     def claim(copy, token):
         delivery = Delivery("run", "sink", 2).chained(token, "a")
         head = history.Head(copy.sink._config, topic, delivery)
-        head.call(lambda claimer: claimer.claim(delivery, 2, 60))
+        head.call(lambda claimer: claimer.claim(delivery, 2))
 
     with ThreadPoolExecutor() as pool:
         errors = [call.exception() for call in list(map(pool.submit, [claim] * 2, copies, "xy"))]
@@ -119,9 +119,7 @@ def test_a_lane_whose_mark_expired_while_it_was_idle_is_used_again(driver, sent,
     assert sent() == "1234"
 
 
-def test_a_new_batch_needs_no_mark_only_after_a_pause_that_explains_its_loss(
-    inline, kafka, topic, driver, sent, forget
-):
+def test_a_lost_mark_is_refused_however_long_the_pause(inline, kafka, topic, driver, sent, forget):
     driver.deliver(1, "", "a", "1")
     assert sent() == "1"
     forget("head", 0)
@@ -132,8 +130,9 @@ def test_a_new_batch_needs_no_mark_only_after_a_pause_that_explains_its_loss(
     later = Driver(inline, kafka, topic, offsetsRetention=0.001)
     with pytest.raises(HistoryError, match="lost the mark"):
         later.resume(later.stage(2, "a", "b", "2"))
-    later.deliver(2, "a", "b", "2")
-    assert sent() == "12"
+    with pytest.raises(HistoryError, match="lost the mark"):
+        later.deliver(2, "a", "b", "2")
+    assert sent() == "1"
 
 
 def test_empty_batches_keep_the_mark_from_expiring(driver, sent, forget, monkeypatch):

@@ -16,7 +16,7 @@ from functools import partial
 
 from confluent_kafka import TopicPartition
 
-from dstreams.connectors.kafka.clients import CALL_SECONDS, ask_group
+from dstreams.connectors.kafka.clients import ask_group
 from dstreams.connectors.kafka.settings import Config
 from dstreams.connectors.kafka.transactions import Channel, Client, Stored, Transactor
 from dstreams.connectors.kafka.writers import MOST_LANES, Mark, refuse_later
@@ -74,10 +74,10 @@ class Inspection(Channel[Client]):
     def connect(self) -> Client:
         return Client(self)
 
-    def check(self, delivery: Delivery, retention: float) -> None:
+    def check(self, delivery: Delivery) -> None:
         def check(client: Client) -> None:
             exists = client.partitions()
-            _check(client, client.mark_of(_HEAD) if exists else None, delivery, retention)
+            _check(client, client.mark_of(_HEAD) if exists else None, delivery)
 
         with closing(self):
             self.call(check)
@@ -88,12 +88,12 @@ class _Claimer(Transactor):
         super().__init__(head)
         self._marked_lanes, self._marked_at = 0, -math.inf
 
-    def claim(self, delivery: Delivery, lanes: int, retention: float) -> bool:
+    def claim(self, delivery: Delivery, lanes: int) -> bool:
         """Return whether each lane is known to have had a mark since before this batch."""
         head = self.stored
         if head and head.text.removesuffix(_INHERITED) == delivery.token:
             return not head.text.endswith(_INHERITED)
-        _check(self, head, delivery, retention)
+        _check(self, head, delivery)
         is_inherited = delivery.previous is None and delivery.is_resumed
         others: dict[int | str, Stored] = {} if head else {_FIRST: _CLAIMED}
         now = time.monotonic()
@@ -113,7 +113,7 @@ class _Claimer(Transactor):
             self._end(self.stored)
 
 
-def _check(client: Client, head: Stored | None, delivery: Delivery, retention: float) -> None:
+def _check(client: Client, head: Stored | None, delivery: Delivery) -> None:
     where = client.channel.where
     if delivery.previous is None:
         # Only the times can tell. A batch that is new cannot have been marked either.
@@ -122,26 +122,16 @@ def _check(client: Client, head: Stored | None, delivery: Delivery, retention: f
             refuse_later(mark, latest, where)
     elif head:
         delivery.check_follows(head.text.removesuffix(_INHERITED), where)
-    elif not _needs_no_mark(client, delivery, retention):
+    elif not _needs_no_mark(client, delivery):
         raise HistoryError(
             f"{where} has lost the mark that says which batches it has taken: the sink's consumer "
             "groups have expired or were deleted. Look at the end of the topic to see what it has."
         )
 
 
-def _needs_no_mark(client: Client, delivery: Delivery, retention: float) -> bool:
+def _needs_no_mark(client: Client, delivery: Delivery) -> bool:
     if delivery.previous:
-        # A new batch was never sent, and a mark is bound to expire after so long a pause.
-        return not delivery.is_resumed and _has_been_quiet(client, retention)
+        # Without the mark, an old copy of the checkpoint cannot be told from the latest.
+        return False
     first = client.mark_of(_FIRST) if client.partitions() else None
     return first == _UNSENT or (first is None and not delivery.is_resumed)
-
-
-def _has_been_quiet(client: Client, seconds: float) -> bool:
-    since = max(0, round((time.time() - seconds) * 1000))
-    places = [TopicPartition(client.channel.topic, number, since) for number in client.partitions()]
-    if not places:
-        return True
-    with client.channel.consumer(_HEAD) as consumer:
-        found = ask_group(consumer, partial(consumer.offsets_for_times, places, CALL_SECONDS))
-    return all(place.offset < 0 for place in found)

@@ -46,7 +46,7 @@ class Publisher:
         # Without a checkpoint there is no restart and no copy.
         if delivery.token and delivery.is_durable:
             count = lanes.getNumPartitions()
-            are_marked = head.call(lambda claimer: claimer.claim(delivery, count, self._retention))
+            are_marked = head.call(lambda claimer: claimer.claim(delivery, count))
             self._renewed_at = time.monotonic()
         elif self._renewed_at and time.monotonic() > self._renewed_at + RENEWAL_SECONDS:
             self._renewed_at = time.monotonic()

@@ -67,7 +67,7 @@ class Kafka(Sink):
     def check_history(self, delivery: Delivery) -> None:
         from dstreams.connectors.kafka.history import Inspection
 
-        Inspection(self._config, self._topic, delivery).check(delivery, self._retention)
+        Inspection(self._config, self._topic, delivery).check(delivery)
 
     def publish(self, delivery: Delivery, staged: RDD) -> None:
         from dstreams.connectors.kafka.publishing import Publisher
