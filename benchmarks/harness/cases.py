@@ -69,8 +69,9 @@ class Case:
     options: tuple[str, ...] = ()
     # Takes a `Trial` and returns its results, for a job that is driven or measured from outside.
     watch: Callable[[Any], list[Result]] | None = None
-    # A command that runs the job's own, and a Python in place of the engine's.
+    # A command that runs the job's own. PYTHON in it stands for the job's interpreter.
     wrapper: tuple[str, ...] = ()
+    # In place of the engine's.
     python: Path | None = None
     runs_once: bool = False
 

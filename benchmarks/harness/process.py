@@ -140,7 +140,8 @@ class Trial:
         case = self.case
         launcher = ("-m", "dstreams", "run", *case.options) if case.engine == DSTREAMS else ()
         argument = json.dumps(self.settings | settings)
-        command = [*case.wrapper, self.python, *launcher, case.script, argument]
+        wrapper = [self.python if word == "PYTHON" else word for word in case.wrapper]
+        command = [*wrapper, self.python, *launcher, case.script, argument]
         process = Process(command, self._environment(), self)
         try:
             yield process

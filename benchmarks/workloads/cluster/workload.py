@@ -1,7 +1,6 @@
 """The jobs of other workloads on Ray, beside local processes on the same cores."""
 
 import importlib
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,9 +17,9 @@ def in_cluster(layout: str) -> tuple[str, ...]:
     """The start of a command that runs beside a cluster, which can reach nothing but loopback."""
     sandbox = REPOSITORY / "tests" / "support" / "ray_sandbox.py"
     return (
-        sys.executable,
+        "PYTHON",
         str(sandbox),
-        sys.executable,
+        "PYTHON",
         str(Path(__file__).with_name("nodes.py")),
         layout,
     )

@@ -10,7 +10,7 @@ from unittest import mock
 from dstreams import SparkContext
 from dstreams.engine.driver import Driver, Event, Member
 from dstreams.engine.operators import Report, Store
-from dstreams.engine.task import Settings, Written
+from dstreams.engine.task import WorkerSettings, Written
 from dstreams.engine.worker import Done
 from dstreams.rdd.master import Master
 from dstreams.state.store import Updated
@@ -25,8 +25,8 @@ class SimulatedWorkers:
     driver: Driver
 
     def __init__(self, workers, scratch):
-        self.settings = Settings(scratch, 1 << 30, own_process=True, is_cluster=True)
-        self.founders = {
+        self.settings = WorkerSettings(scratch, 1 << 30, own_process=True, is_cluster=True)
+        self.initial_workers = {
             w: Member(f"0123abcd-{w}", str(w // WORKERS_PER_NODE)) for w in range(workers)
         }
         self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
@@ -40,6 +40,10 @@ class SimulatedWorkers:
         if isinstance(sink, Store):
             written = Written([pickle.dumps([0])])
         elif isinstance(sink, Report):
+            if launch.index not in self._logs:
+                # The commit checks that the log is there.
+                with open(path, "wb") as file:
+                    file.truncate(1 << 20)
             log = self._logs.setdefault(launch.index, path)
             written = Written(Updated((Extent(log, 0, 1 << 20),), [], name), (log,))
         else:
@@ -66,5 +70,5 @@ def simulated(partitions):
 
     with mock.patch.object(Master, "start", start):
         sc = SparkContext("ray")
-    sc._driver._backend.driver = sc._driver
+    sc.runtime.driver._backend.driver = sc.runtime.driver
     return sc
