@@ -17,9 +17,11 @@ from unittest import mock
 from dstreams.engine.grouping import CombineFully, CombinePartly
 from dstreams.lifting import policy
 from dstreams.lifting.backends.polars.batching import Batcher
+from dstreams.lifting.options import Lifting
+from dstreams.lifting.runs import LiftingRunner
 from dstreams.pipeline import loops, steps
 from dstreams.pipeline.flow import Flow
-from dstreams.pipeline.loops import Lifting, Link
+from dstreams.pipeline.loops import Link, Runner
 from dstreams.pipeline.rejects import Rejects, traced
 from dstreams.sites import Site
 from dstreams.storage.lines import TextBlock
@@ -30,7 +32,7 @@ if __name__ == "__main__":
 from lifting.programs import PRELUDE, program, records
 
 # With so little memory, each chunk is a batch of its own.
-FORCED = Lifting(is_on=True, is_forced=True, memory_limit=0)
+FORCED = LiftingRunner(Lifting(is_forced=True, memory_limit=0))
 
 
 def steps_of(generated):
@@ -94,7 +96,7 @@ class Witness:
     def watching(self, loop):
         def noted(stretches, links):
             for stretch in stretches:
-                self.has_fallen_back |= any(link.lifting.is_on for link in links)
+                self.has_fallen_back |= any(link.runner is FORCED for link in links)
                 yield stretch
 
         return lambda stretches, links, *rest: loop(noted(stretches, links), links, *rest)
@@ -135,7 +137,7 @@ def _compare_program(seed, seen, witness, examples, polars_share):
         sizes = rng.choice([[1], [1], [1], [2], [1, 1]])
         parts = [[shape(records(rng, generated.input)) for _ in range(size)] for size in sizes]
         keeps_letters = rng.random() < 0.5
-        expected = outcome(pipeline, parts, Lifting(), keeps_letters)
+        expected = outcome(pipeline, parts, Runner(), keeps_letters)
         witness.has_fallen_back = witness.has_used_polars = False
         witness.allows_polars = rng.random() < polars_share
         got = outcome(pipeline, parts, FORCED, keeps_letters)

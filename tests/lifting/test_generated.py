@@ -6,7 +6,7 @@ from lifting.compare import compare
 
 from dstreams.lifting.backends.polars.kernels import WHITESPACE
 from dstreams.pipeline import loops
-from dstreams.pipeline.loops import Lifting, Link
+from dstreams.pipeline.loops import Link
 from dstreams.pipeline.rejects import Rejects
 from dstreams.pipeline.steps import Map
 from dstreams.sites import Site
@@ -24,9 +24,6 @@ def test_polars_is_told_the_whitespace_of_this_python():
 
 
 def test_records_that_one_step_rejects_do_not_count_in_the_next():
-    links = [
-        Link(Map(function, Site("map", "job.py", 1)), Rejects(), Lifting())
-        for function in (int, abs)
-    ]
+    links = [Link(Map(function, Site("map", "job.py", 1)), Rejects()) for function in (int, abs)]
     assert list(loops.rows(loops.whole([["1", "x", "y"]]), links)) == [1]
     assert [link.rejects.seen for link in links] == [3, 1]

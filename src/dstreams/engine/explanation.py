@@ -100,7 +100,7 @@ class _Judge:
                 c.combiner if isinstance(c, CombinePartly) else c for c in map(Blob.load, blobs)
             ]
 
-        return Flow([[verdicts(steps(blobs), task.lifting) for blobs in self.runs]])
+        return Flow([[verdicts(steps(blobs), task.runner) for blobs in self.runs]])
 
 
 def verdicts_on(driver: Driver, runs: list[tuple[Node, ...]]) -> list[list[str]]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from dstreams.engine.memory import Budget
 from dstreams.engine.warm_blocks import WarmBlocks
 from dstreams.pipeline.flow import Flow
-from dstreams.pipeline.loops import Lifting, Link
+from dstreams.pipeline.loops import Link, Runner
 from dstreams.pipeline.rejects import Rejects
 from dstreams.sites import Site
 
@@ -74,7 +74,7 @@ class Task:
     # None unless the job collects dead letters.
     rejects: RejectsByStep | None = None
     step: tuple[int, int] = (0, 0)
-    lifting: Lifting = field(default_factory=Lifting)
+    runner: Runner = field(default_factory=Runner)
 
     def new_rejects(self, site: Site | None = None) -> Rejects | None:
         """Where the operator that is being set up puts the records that it fails on.
@@ -88,7 +88,7 @@ class Task:
 
     def link(self, step: Any) -> Link:
         """For the step or combiner that is being set up."""
-        return Link(step, self.new_rejects(step.site), self.lifting)
+        return Link(step, self.new_rejects(step.site), self.runner)
 
     def new_file(self, folder: str | None = None) -> str:
         """A path that no other attempt uses. The file is removed unless a result lists it."""

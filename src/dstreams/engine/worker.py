@@ -19,8 +19,10 @@ from dstreams.engine.task import (
     current_task,
 )
 from dstreams.engine.warm_blocks import WarmBlocks
+from dstreams.lifting.options import Lifting
+from dstreams.lifting.runs import LiftingRunner
 from dstreams.pipeline.flow import Flow
-from dstreams.pipeline.loops import MAX_STEPS, Lifting
+from dstreams.pipeline.loops import MAX_STEPS
 from dstreams.pipeline.steps import Step
 from dstreams.sites import blame_by_frames
 from dstreams.storage.leases import remove
@@ -116,7 +118,8 @@ def _run(task: Task, work: Work) -> Done:
         if "." not in name:
             setattr(sys.modules["__main__"], name, blob.shared)
     task.rejects = {} if work.collects_rejects else None
-    task.lifting = Lifting(work.lift != "false", work.lift == "always", task.settings.memory_limit)
+    if work.lift != "false":
+        task.runner = LiftingRunner(Lifting(work.lift == "always", task.settings.memory_limit))
     flow = _evaluate(task, work.instructions)
     written = _unpacked(work.sink).write(task, flow)
     for finish in reversed(task.finishers):

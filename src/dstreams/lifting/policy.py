@@ -9,7 +9,7 @@ from dstreams.lifting.backends.python import inline
 from dstreams.lifting.backends.python.json_fields import is_only_decoded
 from dstreams.lifting.frontend.translation import translate
 from dstreams.lifting.ir import Block, Branch, Combine, Each, Node
-from dstreams.pipeline.loops import Lifting
+from dstreams.lifting.options import Lifting
 
 # Rough costs in nanoseconds. Only their ratios matter.
 _CALL, _GUARD, _PAIR, _HANDOVER, _JSON, _FALLBACK = 50, 15, 30, 30, 1500, 3000

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from dstreams.lifting.backends.polars.batching import Batcher
 from dstreams.lifting.frontend.captures import Found, signature
+from dstreams.lifting.options import Lifting
 from dstreams.pipeline import loops
-from dstreams.pipeline.loops import Chunks, Lifting, Link, Stretch
+from dstreams.pipeline.loops import Chunks, Link, Runner, Stretch
 from dstreams.pipeline.packed import Packed
 from dstreams.pipeline.steps import Combiner
 from dstreams.storage.lines import TextBlock
@@ -27,23 +28,28 @@ _MOST_VARIANTS = 8
 _plans: OrderedDict[Any, list["Plan"]] = OrderedDict()
 
 
-def rows(chunks: Chunks, links: Sequence[Link]) -> Iterator[Any]:
-    return _Run(links, None, None, None).over(chunks)
+class LiftingRunner(Runner):
+    def __init__(self, lifting: Lifting) -> None:
+        self.lifting = lifting
 
+    def rows(self, chunks: Chunks, links: Sequence[Link]) -> Iterator[Any]:
+        return _Run(self.lifting, links, None, None, None).over(chunks)
 
-def combine(
-    chunks: Chunks,
-    links: Sequence[Link],
-    table: dict[Any, Any],
-    is_full: Callable[[], bool] | None,
-    packed: list[Packed] | None,
-) -> Iterator[None]:
-    return _Run(links, table, is_full, packed).over(chunks)
+    def combine(
+        self,
+        chunks: Chunks,
+        links: Sequence[Link],
+        table: dict[Any, Any],
+        is_full: Callable[[], bool] | None,
+        packed: list[Packed] | None,
+    ) -> Iterator[None]:
+        return _Run(self.lifting, links, table, is_full, packed).over(chunks)
 
 
 class _Run:
     def __init__(
         self,
+        lifting: Lifting,
         links: Sequence[Link],
         table: dict[Any, Any] | None,
         is_full: Callable[[], bool] | None,
@@ -51,12 +57,10 @@ class _Run:
     ) -> None:
         self._links, self._table, self._is_full, self._packed = links, table, is_full, packed
         self._steps = [link.step for link in links]
-        self._lifting: Lifting = links[0].lifting
+        self._lifting = lifting
         self._cut = loops.brief if is_full else loops.whole
 
     def over(self, chunks: Chunks) -> Iterator[Any]:
-        if not self._lifting.is_on:
-            return self._plain(0, self._cut(chunks))
         return chain.from_iterable(self._phases(iter(chunks)))
 
     def _plain(self, start: int, stretches: Iterable[Stretch]) -> Iterator[Any]:

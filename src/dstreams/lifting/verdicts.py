@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from dstreams.lifting.policy import Plan
-from dstreams.pipeline.loops import Lifting
+from dstreams.lifting.runs import LiftingRunner
+from dstreams.pipeline.loops import Runner
 
 
-def verdicts(steps: Sequence[Any], lifting: Lifting) -> list[str]:
-    if not lifting.is_on:
+def verdicts(steps: Sequence[Any], runner: Runner) -> list[str]:
+    if not isinstance(runner, LiftingRunner):
         return ["not lifted: dstreams.lift is false"] * len(steps)
-    plan = Plan(steps)
+    plan, lifting = Plan(steps), runner.lifting
     count, refusal = plan.translation.steps, plan.translation.refusal
     if plan.suits_polars(lifting):
         said = ["lifted: Polars"] * count

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-from dstreams.lifting import runs
 from dstreams.pipeline.chunks import Frame, Pairs
 from dstreams.pipeline.loops import Chunks, Link
 from dstreams.pipeline.packed import Packed
@@ -55,7 +54,7 @@ class Flow:
 
     def rows(self) -> Iterator[Any]:
         if self._steps:
-            return runs.rows(self._whole(), self._steps)
+            return self._steps[0].runner.rows(self._whole(), self._steps)
         return chain.from_iterable(self._chunks) if self._uncut is None else self._uncut
 
     def chunks(self) -> Chunks:
@@ -117,7 +116,8 @@ class Flow:
 
         If the table ends up empty, the pairs may have been put in `packed` instead.
         """
-        return runs.combine(self._whole(), [*self._steps, combiner], table, is_full, packed)
+        links = [*self._steps, combiner]
+        return links[0].runner.combine(self._whole(), links, table, is_full, packed)
 
     def as_one_packed(self) -> Packed | None:
         """All the pairs, if they are packed and combine as such. If not, no pair is taken."""

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
+from dstreams.pipeline.packed import Packed
 from dstreams.pipeline.rejects import Rejects, handle_failure
 from dstreams.pipeline.steps import Combiner, Step
 
@@ -28,13 +29,21 @@ _MOST_STRETCH_ROWS = 4096
 _FILE_NAME = "<dstreams loop>"
 
 
-class Lifting(NamedTuple):
-    """The setting `dstreams.lift`, and the worker's memory limit."""
+class Runner:
+    """Runs links in the plain loop. A worker that lifts gives its links a subclass."""
 
-    is_on: bool = False
-    # Whether to lift even where it does not pay.
-    is_forced: bool = False
-    memory_limit: int = 0
+    def rows(self, chunks: Chunks, links: Sequence["Link"]) -> Iterator[Any]:
+        return rows(whole(chunks), links)
+
+    def combine(
+        self,
+        chunks: Chunks,
+        links: Sequence["Link"],
+        table: dict[Any, Any],
+        is_full: Callable[[], bool] | None,
+        packed: list[Packed] | None,
+    ) -> Iterator[None]:
+        return combine(brief(chunks) if is_full else whole(chunks), links, table, is_full)
 
 
 class Link(NamedTuple):
@@ -42,7 +51,7 @@ class Link(NamedTuple):
 
     step: Any
     rejects: Rejects | None = None
-    lifting: Lifting = Lifting()
+    runner: Runner = Runner()
 
 
 def rows(stretches: Iterable[Stretch], links: Sequence[Link]) -> Iterator[Any]:

@@ -7,7 +7,8 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from dstreams.lifting.frontend.captures import Found
-from dstreams.pipeline.loops import Chunks, Lifting
+from dstreams.lifting.options import Lifting
+from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.packed import Packed
 from dstreams.storage.lines import TextBlock
 
