@@ -5,6 +5,7 @@ import reprlib
 import sys
 import traceback
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import partial
 from types import CodeType
 from typing import Any, NamedTuple, TypeVar
@@ -34,13 +35,16 @@ class Site(NamedTuple):
             error.add_note(f"Raised by {self}{detail}")
 
 
+# The site of the innermost `on_behalf_of` that is running.
+_acting_for: ContextVar[Site] = ContextVar("acting_for")
+
+
 def calling_site() -> Site:
     """The call by which the user's code entered dstreams."""
     frame = sys._getframe(1)
     while caller := frame.f_back:
         if caller.f_code is on_behalf_of.__code__:
-            site: Site = caller.f_locals["site"]
-            return site
+            return _acting_for.get()
         if not (file := caller.f_code.co_filename).startswith(PACKAGE_FOLDER) or file == _DEMO:
             return Site(frame.f_code.co_name, file, caller.f_lineno)
         frame = caller
@@ -49,7 +53,11 @@ def calling_site() -> Site:
 
 def on_behalf_of(site: Site, function: Callable[..., T], *arguments: Any) -> T:
     """Call a function of dstreams so that the operators it defines belong to `site`."""
-    return function(*arguments)
+    token = _acting_for.set(site)
+    try:
+        return function(*arguments)
+    finally:
+        _acting_for.reset(token)
 
 
 def blame_by_frames(error: BaseException, suspects: Sequence[tuple[Any, Site]]) -> None:

@@ -19,7 +19,6 @@ from dstreams.connectors.service import close_all
 from dstreams.connectors.sockets.source import SocketSource
 from dstreams.durations import Duration, milliseconds
 from dstreams.monitoring.choice import observers_of
-from dstreams.rdd.conf import flag_setting
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.rdd import RDD
 from dstreams.rdd.storage_level import StorageLevel
@@ -219,8 +218,8 @@ class StreamingContext(KafkaInputs, RedisInputs):
         """Run a batch at every interval, in the background. Under `--drain`, drain instead."""
         if StreamingContext._active is self:
             return
-        if flag_setting(self._sc._conf, "dstreams.drain"):
-            self.drain(final=flag_setting(self._sc._conf, "dstreams.drain.final"))
+        if self._sc.runtime.settings.drain:
+            self.drain(final=self._sc.runtime.settings.drain_final)
         else:
             self._clock.drive(self._begin(is_draining=False))
 
@@ -285,9 +284,9 @@ class StreamingContext(KafkaInputs, RedisInputs):
         return job
 
     def _resumes_or_unsaid(self, templates: Sequence[StreamNode]) -> bool | None:
-        conf = self._sc._conf
-        if self._resumes is not None or conf.contains("dstreams.resume"):
-            return self._resumes or flag_setting(conf, "dstreams.resume")
+        setting = self._sc.runtime.settings.resume
+        if self._resumes is not None or setting is not None:
+            return bool(self._resumes or setting)
         # A script with only PySpark's names starts afresh, as it does on Spark.
         sinks = (template for template in templates if isinstance(template, SinkOutput))
         return False if all(sink.is_sparks for sink in sinks) else None
@@ -313,7 +312,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
         return Run(self._sc.runtime.scratch)
 
     def _stop_with_context(self) -> bool:
-        is_graceful = flag_setting(self._sc._conf, "spark.streaming.stopGracefullyOnShutdown")
+        is_graceful = self._sc.runtime.settings.stops_gracefully
         self.stop(stopSparkContext=False, stopGraceFully=is_graceful)
         # Still running only if this call comes from inside a batch, which must commit first.
         self._stops_context = StreamingContext._active is self

@@ -239,7 +239,7 @@ class Batches:
         # 1. Log the plan, so that a restart repeats this batch with the same input.
         inputs, lagging = self.inputs.by_key(batch.plans), self.inputs.by_key(batch.lagging)
         facts = batch.is_draining, batch.is_final, batch.clock, batch.processing_time
-        plan = Plan(batch.time, inputs, lagging, *facts, batch.may_expire)
+        plan = Plan(batch.time, inputs, lagging, *facts, batch.may_expire, self.timetable.committed)
         self.observer.doing(_COMMITTING)
         self._run.log_plan(plan, self.inputs.logs())
         # 2. Run the outputs, and then the stateful stages that none of them has read.

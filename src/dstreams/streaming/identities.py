@@ -54,8 +54,7 @@ def _is_elsewhere(template: StreamNode, new: Identity, old: Identity) -> bool:
 
 
 def _live_parts(entry: Entry, run: Run) -> list[Raw]:
-    # A batch is planned only after the one before it is published.
-    is_published = run.unfinished is not None and entry.identity.kind.startswith("sink.")
+    is_published = run.is_published and entry.identity.kind.startswith("sink.")
     return [] if is_published else entry.parts
 
 
