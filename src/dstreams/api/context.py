@@ -10,8 +10,6 @@ from dstreams.api.dstream import DStream
 from dstreams.api.kafka_inputs import KafkaInputs
 from dstreams.api.redis_inputs import RedisInputs
 from dstreams.api.stream_base import with_optional_time
-from dstreams.checkpoint.run import DurableRun, Run
-from dstreams.checkpoint.stores import open_store
 from dstreams.connectors.files.format import FixedLength, Lines
 from dstreams.connectors.files.source import FileSource
 from dstreams.connectors.queue import QueueSource
@@ -23,14 +21,12 @@ from dstreams.rdd.context import SparkContext
 from dstreams.rdd.rdd import RDD
 from dstreams.rdd.storage_level import StorageLevel
 from dstreams.storage.paths import local_path
-from dstreams.streaming.batches import Batches
 from dstreams.streaming.clocks import Clock, SystemClock
 from dstreams.streaming.dead_letters import DeadLetters
-from dstreams.streaming.events import Observer
 from dstreams.streaming.explanation import explain_streams
 from dstreams.streaming.graph import Graph, Input, StreamNode
-from dstreams.streaming.job import StreamingJob
-from dstreams.streaming.listeners import Announcer, StreamingListener
+from dstreams.streaming.listeners import StreamingListener
+from dstreams.streaming.query import Query
 from dstreams.streaming.saving import SinkOutput
 from dstreams.streaming.sink import Sink
 from dstreams.streaming.source import Source
@@ -60,7 +56,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
         self._checkpoint: str | None = None
         self._resumes: bool | None = None
         self._listeners: list[StreamingListener] = []
-        self._job: StreamingJob | None = None
+        self._query: Query | None = None
         self._ui_url: str | None = None
         self._is_stopped = False
         self._stops_context = False
@@ -228,9 +224,9 @@ class StreamingContext(KafkaInputs, RedisInputs):
 
         With `final`, no more is expected, so what is still open in event time closes too.
         """
-        job = self._begin(is_draining=True)
+        query = self._begin(is_draining=True)
         self._stops_context = stopSparkContext
-        job.drain(final)
+        query.drain(final)
 
     def awaitTermination(self, timeout: float | None = None) -> None:
         """Wait until the job stops, and raise the error that stopped it, if one did."""
@@ -238,8 +234,8 @@ class StreamingContext(KafkaInputs, RedisInputs):
 
     def awaitTerminationOrTimeout(self, timeout: float | None) -> bool:
         """Like `awaitTermination`, and return whether the job has stopped."""
-        if self._job:
-            return self._job.wait(timeout)
+        if self._query:
+            return self._query.wait(timeout)
         if not self._is_stopped:
             raise RuntimeError("The StreamingContext has not been started. Call start() first.")
         return True
@@ -248,14 +244,14 @@ class StreamingContext(KafkaInputs, RedisInputs):
         """Stop once the running batch commits. Gracefully, first process what sockets have sent."""
         self._is_stopped = True
         self._stops_context |= stopSparkContext
-        if self._job:
-            self._job.stop(stopGraceFully)
-        if stopSparkContext and (self._job is None or self._job.ended.is_set()):
+        if self._query:
+            self._query.stop(stopGraceFully)
+        if stopSparkContext and (self._query is None or self._query.ended.is_set()):
             self._sc.stop()
 
-    def _begin(self, is_draining: bool) -> StreamingJob:
+    def _begin(self, is_draining: bool) -> Query:
         with self._lock:
-            if self._job or self._is_stopped:
+            if self._query or self._is_stopped:
                 raise RuntimeError("A StreamingContext runs only once. Create a new one.")
             if StreamingContext._active:
                 raise RuntimeError("Another StreamingContext is running. Stop it first.")
@@ -271,17 +267,21 @@ class StreamingContext(KafkaInputs, RedisInputs):
                 sys.exit()
             resumes = self._resumes_or_unsaid(templates)
             observer, self._ui_url = observers_of(self._sc, templates, is_draining, bool(resumes))
-            try:
-                batches = self._open_batches(resumes, observer)
-            except BaseException as error:
-                observer.ended(error)
-                raise
-            self.graph.is_fixed = True
-            self._job = job = StreamingJob(batches, self._after_end)
+            self._query = query = Query(
+                self._sc,
+                self.graph,
+                self._clock.now,
+                has_manual_clock=not isinstance(self._clock, SystemClock),
+                checkpoint=self._checkpoint,
+                resumes=resumes,
+                observer=observer,
+                listeners=self._listeners,
+                after_end=self._after_end,
+            )
             self._sc.runtime.before_stop.append(self._stop_with_context)
             StreamingContext._active = self
-        job.open(is_draining)
-        return job
+        query.open(is_draining)
+        return query
 
     def _resumes_or_unsaid(self, templates: Sequence[StreamNode]) -> bool | None:
         setting = self._sc.runtime.settings.resume
@@ -291,26 +291,6 @@ class StreamingContext(KafkaInputs, RedisInputs):
         sinks = (template for template in templates if isinstance(template, SinkOutput))
         return False if all(sink.is_sparks for sink in sinks) else None
 
-    def _open_batches(self, resumes: bool | None, observer: Observer) -> Batches:
-        run = self._open_run(resumes)
-        try:
-            announcer = Announcer(self._listeners)
-            now, is_manual = self._clock.now, not isinstance(self._clock, SystemClock)
-            return Batches(self._sc, self.graph, run, now, is_manual, announcer, observer)
-        except BaseException:
-            run.close(())
-            raise
-
-    def _open_run(self, resumes: bool | None) -> Run:
-        if self._checkpoint is not None:
-            store = open_store(
-                self._checkpoint, self._sc.runtime.scratch, self._sc.runtime.cluster is not None
-            )
-            return DurableRun(store, resume=resumes)
-        if resumes:
-            raise ValueError("--resume needs a checkpoint. Call ssc.checkpoint(folder) in the job.")
-        return Run(self._sc.runtime.scratch)
-
     def _stop_with_context(self) -> bool:
         is_graceful = self._sc.runtime.settings.stops_gracefully
         self.stop(stopSparkContext=False, stopGraceFully=is_graceful)
@@ -319,15 +299,14 @@ class StreamingContext(KafkaInputs, RedisInputs):
         return self._stops_context
 
     def _remark_at_exit(self) -> str | None:
-        if self._job is None and not self._is_stopped:
+        if self._query is None and not self._is_stopped:
             return "The program has ended, and never called ssc.start() or ssc.drain()."
-        if StreamingContext._active is self and self._job and not self._job.has_run:
+        if StreamingContext._active is self and self._query and not self._query.has_run:
             return "The program has ended, and no batch has run. Call ssc.awaitTermination()."
         return None
 
     def _after_end(self) -> None:
         StreamingContext._active = None
-        self.graph.clear()
         if self._stop_with_context in self._sc.runtime.before_stop:
             self._sc.runtime.before_stop.remove(self._stop_with_context)
         if self._stops_context:

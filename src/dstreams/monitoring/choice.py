@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from dstreams.monitoring.listening import Listening, is_terminal
 from dstreams.monitoring.logbook import Logbook
-from dstreams.rdd.conf import flag_setting
 from dstreams.rdd.context import SparkContext
 from dstreams.streaming.events import Observer, Observers
 from dstreams.streaming.graph import StreamNode
@@ -17,14 +16,14 @@ def observers_of(
     """Also the address of the dashboard, if it is on."""
     observers: list[Observer] = [Logbook(context.appName, templates[0].graph.interval, is_draining)]
     url = None
-    shows_progress = flag_setting(context._conf, "dstreams.progress", default=True)
-    if listening := Listening.of(context._conf):
+    settings = context.runtime.settings
+    if listening := Listening.of(settings):
         from dstreams.monitoring.recorder import Recorder
 
         recorder = Recorder(context, templates, is_draining, listening)
         observers.append(recorder)
         url = recorder.url
-    if shows_progress and (is_draining or may_resume) and is_terminal(sys.stderr):
+    if settings.progress and (is_draining or may_resume) and is_terminal(sys.stderr):
         from dstreams.monitoring.terminal import Terminal
 
         observers.append(Terminal(context.appName, is_draining, may_resume))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from dstreams.rdd.conf import SparkConf, flag_setting, list_setting
+from dstreams.settings import Settings
 
 LOOPBACK = "127.0.0.1"
 _PAGE_PORT = 4040
@@ -18,30 +18,23 @@ class Listening(NamedTuple):
     metrics_names: list[str]
 
     @classmethod
-    def of(cls, conf: SparkConf) -> "Listening | None":
-        page_port = _port(conf, "dstreams.ui.port")
-        if not flag_setting(conf, "dstreams.ui", default=page_port is not None):
+    def of(cls, settings: Settings) -> "Listening | None":
+        page_port = settings.ui_port
+        if settings.ui is False:
             page_port = None
-        elif page_port is None:
+        elif settings.ui and page_port is None:
             page_port = _PAGE_PORT
-        metrics_port = _port(conf, "dstreams.metrics.port")
-        host = conf.get("dstreams.metrics.host")
+        metrics_port, host = settings.metrics_port, settings.metrics_host
         if host and metrics_port is None:
-            raise ValueError("dstreams.metrics.host needs a port. Set dstreams.metrics.port too.")
+            raise ValueError(
+                f"{Settings.metrics_host.name} needs a port. Set {Settings.metrics_port.name} too."
+            )
         if page_port is None and metrics_port is None:
             return None
-        names = list_setting(conf, "dstreams.metrics.allowedHosts")
+        names = list(settings.metrics_names)
         return cls(page_port, metrics_port, host or LOOPBACK, names)
 
 
 def is_terminal(stream: object) -> bool:
     """A program may have put anything in the place of a standard stream."""
     return bool(getattr(stream, "isatty", bool)())
-
-
-def _port(conf: SparkConf, key: str) -> int | None:
-    if (text := conf.get(key)) is None:
-        return None
-    if not text.strip().isdecimal() or int(text) >= 1 << 16:
-        raise ValueError(f"{key} is {text!r}. Set it to a port up to 65535, or 0 for any free one.")
-    return int(text)

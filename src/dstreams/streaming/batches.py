@@ -4,14 +4,15 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from dstreams.checkpoint.manifest import Plan
-from dstreams.checkpoint.matching import DISCARD_SETTING
+from dstreams.checkpoint.manifest import Identity, Plan
+from dstreams.checkpoint.parts import Saved
 from dstreams.checkpoint.run import Run
 from dstreams.engine.task import collecting_rejects
 from dstreams.errors import DamagedDataError
 from dstreams.rdd.context import SparkContext
+from dstreams.settings import Settings
 from dstreams.sites import on_behalf_of
 from dstreams.streaming.backpressure import Backpressure
 from dstreams.streaming.cluster import nodes_prepared
@@ -20,7 +21,7 @@ from dstreams.streaming.graph import Batch, Graph, StreamNode
 from dstreams.streaming.identities import identify
 from dstreams.streaming.inputs import Inputs, Plans
 from dstreams.streaming.listeners import Announcer
-from dstreams.streaming.saving import DEAD_LETTER_SETTING, FORK_SETTING, SinkOutput
+from dstreams.streaming.saving import SinkOutput
 from dstreams.streaming.source import SourceContext
 from dstreams.streaming.timetable import Timetable
 
@@ -29,6 +30,15 @@ _COMMITTING = "the commit"
 _FOR_EVER = 1 << 60
 
 _log = logging.getLogger("dstreams")
+
+
+class BatchResult(NamedTuple):
+    """What a computed batch leaves to be committed."""
+
+    time: int
+    processing_time: int
+    saved: dict[Identity, Saved]
+    dead_letters: list[dict[str, Any]]
 
 
 class Batches:
@@ -62,12 +72,12 @@ class Batches:
         context, run = self._context, self._run
         self._is_draining = is_draining
         self._nodes.enter_context(nodes_prepared(context, run, self._templates))
-        discard = (context._conf.get(DISCARD_SETTING) or "").split(",")
+        discard = context.runtime.settings.discard
         if run.manifest and run.manifest.has_plan and not run.has_plan and "plan" not in discard:
             raise DamagedDataError(
                 f"The checkpoint is damaged: {run.folder}/plan is missing. Put it back. Or restart "
-                f"once with --conf {DISCARD_SETTING}=plan. State and sinks then stay exact, but "
-                "foreachRDD may see its last batch again with other input."
+                f"once with --conf {Settings.discard.name}=plan. State and sinks then stay exact, "
+                "but foreachRDD may see its last batch again with other input."
             )
         saved = identify(self._templates, run, discard)
         if manifest := run.manifest:
@@ -92,42 +102,44 @@ class Batches:
         self._check_histories()
         self._divert_to_dead_letters()
         self._publish()
-        self._write_manifest(self.timetable.committed)
+        self._rewrite_manifest()
         run.remove_strays()
         self.observer.opened(self._templates, run.manifest.time if run.manifest else None)
 
     def _fork_sinks(self) -> None:
-        tokens = (self._context._conf.get(FORK_SETTING) or "").split(",")
+        tokens = self._context.runtime.settings.fork
         if [sink for sink in self._sinks if sink.fork(tokens)]:
-            self._write_manifest(self.timetable.committed)
+            self._rewrite_manifest()
 
     def _check_histories(self) -> None:
         """All first, or one sink could take a batch of a history that the next refuses."""
-        diverted = (self._context._conf.get(DEAD_LETTER_SETTING) or "").split(",")
+        diverted = self._context.runtime.settings.dead_letter
         for sink in self._sinks if self._run.manifest else ():
             if sink.identity.label not in diverted:
                 on_behalf_of(sink.site, sink.check_history, self._run, self.timetable.next)
 
     def _divert_to_dead_letters(self) -> None:
-        labels = (self._context._conf.get(DEAD_LETTER_SETTING) or "").split(",")
+        labels = self._context.runtime.settings.dead_letter
         dead_letters, committed = self._graph.dead_letters, self.timetable.committed
         if sinks := [
             s for s in self._sinks if s.identity.label in labels and s is not dead_letters
         ]:
             if dead_letters is None:
-                raise ValueError(f"{DEAD_LETTER_SETTING} needs a sink. Call ssc.deadLetters(sink).")
+                raise ValueError(
+                    f"{Settings.dead_letter.name} needs a sink. Call ssc.deadLetters(sink)."
+                )
             dead_letters.publish(self._context, self._run)
             # At a time of its own, since the committed batch may have had letters too.
             batch = Batch(self._context, self._run, committed + 1, 0, {})
             dead_letters.stage_unpublished(batch, sinks)
-            self._write_manifest(committed)
+            self._rewrite_manifest()
 
     def close(self, is_clean: bool) -> None:
         try:
             self.inputs.stop()
             if is_clean and self._sinks:
                 # So that the last batch's output no longer counts as waiting.
-                self._write_manifest(self.timetable.committed)
+                self._rewrite_manifest()
         finally:
             self._nodes.close()
             self._run.close(self.inputs.logs())
@@ -160,7 +172,7 @@ class Batches:
         self._announcer.batch_started(batch.time, lateness, records)
         start = time.perf_counter()
         try:
-            dead_letters = self._commit(batch)
+            dead_letters = self._take_steps(batch)
         except Exception as error:
             _explain(error, batch, is_committed=timetable.committed == batch.time)
             raise
@@ -234,7 +246,7 @@ class Batches:
         unfinished = self._run.unfinished
         return unfinished if unfinished and unfinished.time == self.timetable.next else None
 
-    def _commit(self, batch: Batch) -> list[dict[str, Any]]:
+    def _take_steps(self, batch: Batch) -> list[dict[str, Any]]:
         """Return the batch's dead letters."""
         # 1. Log the plan, so that a restart repeats this batch with the same input.
         inputs, lagging = self.inputs.by_key(batch.plans), self.inputs.by_key(batch.lagging)
@@ -243,21 +255,30 @@ class Batches:
         self.observer.doing(_COMMITTING)
         self._run.log_plan(plan, self.inputs.logs())
         # 2. Run the outputs, and then the stateful stages that none of them has read.
-        dead_letters = self._compute(batch)
+        result = self._compute(batch)
         # 3. Write the manifest. This is the commit.
-        self.observer.doing(_COMMITTING)
-        self.timetable.processed = batch.processing_time
-        self._write_manifest(batch.time)
-        self.timetable.advance()
+        self._commit(result)
         # 4. Publish what the sinks have staged.
         self._publish()
         # 5. Acknowledge the input, and release what no later batch needs.
         self.observer.doing(_COMMITTING)
         self.inputs.acknowledge(batch.time, batch.plans, self._graph.remember)
         self._release(batch)
-        return dead_letters
+        return result.dead_letters
 
-    def _compute(self, batch: Batch) -> list[dict[str, Any]]:
+    def _compute(self, batch: Batch) -> BatchResult:
+        dead_letters = self._run_nodes(batch)
+        self.observer.doing(_COMMITTING)
+        return BatchResult(batch.time, batch.processing_time, self._save(), dead_letters)
+
+    def _commit(self, result: BatchResult) -> None:
+        self.timetable.processed = result.processing_time
+        if self._run.durable:
+            self._run.commit(self.timetable.zero, result.time, result.processing_time, result.saved)
+        self.timetable.advance()
+
+    def _run_nodes(self, batch: Batch) -> list[dict[str, Any]]:
+        """Return the batch's dead letters."""
         dead_letters = self._graph.dead_letters
         with collecting_rejects(is_on=dead_letters is not None) as rejects:
             outputs = 0
@@ -292,10 +313,14 @@ class Batches:
             raise
         self._announcer.output(number, name, has_ended=True)
 
-    def _write_manifest(self, batch_time: int) -> None:
+    def _save(self) -> dict[Identity, Saved]:
+        return {t.identity: t.save() for t in self._templates if t.kind and self._run.durable}
+
+    def _rewrite_manifest(self) -> None:
+        """Store a change that is made between batches."""
         if self._run.durable:
-            saved = {t.identity: t.save() for t in self._templates if t.kind}
-            self._run.commit(self.timetable.zero, batch_time, self.timetable.processed, saved)
+            times = self.timetable
+            self._run.commit(times.zero, times.committed, times.processed, self._save())
 
     def _publish(self) -> None:
         for sink in self._sinks:

@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 
 from dstreams.checkpoint.digests import digest
-from dstreams.checkpoint.matching import DISCARD_SETTING
 from dstreams.checkpoint.parts import Part, Saved
 from dstreams.checkpoint.run import Run
 from dstreams.connectors.files.folders import FolderSink
@@ -20,11 +19,9 @@ from dstreams.errors import HistoryError
 from dstreams.rdd import primitives
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.rdd import RDD
+from dstreams.settings import Settings
 from dstreams.streaming.graph import Batch, Graph, StreamNode
 from dstreams.streaming.sink import Delivery, Sink
-
-DEAD_LETTER_SETTING = "dstreams.checkpoint.deadLetter"
-FORK_SETTING = "dstreams.checkpoint.fork"
 
 
 class _Chain(msgspec.Struct):
@@ -166,8 +163,8 @@ class SinkOutput(StreamNode):
         except HistoryError as error:
             error.add_note(
                 "Put back the checkpoint and the store that belong together. Or restart once with "
-                f"--conf {FORK_SETTING}={self._point}, which delivers all that follows this "
-                f"checkpoint to {self.site}, whatever it has already."
+                f"--conf {Settings.fork.name}={self._point}, which delivers all that follows "
+                f"this checkpoint to {self.site}, whatever it has already."
             )
             raise
         except Exception as error:
@@ -175,7 +172,7 @@ class SinkOutput(StreamNode):
                 error.add_note(
                     f"The output for {self.site} is committed, and a restart that resumes "
                     "tries it again. If the sink can never take it, restart once with --conf "
-                    f"{DEAD_LETTER_SETTING}={label} or {DISCARD_SETTING}={label}."
+                    f"{Settings.dead_letter.name}={label} or {Settings.discard.name}={label}."
                 )
             raise
 

@@ -1,21 +1,55 @@
-"""The life of a started streaming job: when batches run, and how it ends."""
+"""One running graph, with its checkpoint: when its batches run, and how it ends."""
 
 import errno
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from dstreams.checkpoint.run import DurableRun, Run
+from dstreams.checkpoint.stores import open_store
 from dstreams.engine.driver import INTERRUPTIBLY
 from dstreams.engine.failures import keep_users_frames
 from dstreams.engine.outages import giving_up_when
+from dstreams.rdd.context import SparkContext
+from dstreams.rdd.runtime import Runtime
 from dstreams.rdd.signals import note_own_handler, signals_held
 from dstreams.streaming.batches import Batches
+from dstreams.streaming.events import Observer
+from dstreams.streaming.graph import Graph
+from dstreams.streaming.listeners import Announcer, StreamingListener
 
 _log = logging.getLogger("dstreams")
 
 
-class StreamingJob:
-    def __init__(self, batches: Batches, after_end: Callable[[], None]) -> None:
+class Query:
+    """Call `open`, and then `drain` or a clock's `drive`. Several may share one runtime."""
+
+    def __init__(
+        self,
+        context: SparkContext,
+        graph: Graph,
+        now: Callable[[], int],
+        *,
+        has_manual_clock: bool,
+        checkpoint: str | None = None,
+        resumes: bool | None = None,
+        observer: Observer,
+        listeners: Sequence[StreamingListener] = (),
+        after_end: Callable[[], None] = lambda: None,
+    ) -> None:
+        try:
+            run = _open_run(context.runtime, checkpoint, resumes)
+            try:
+                announcer = Announcer(listeners)
+                batches = Batches(context, graph, run, now, has_manual_clock, announcer, observer)
+            except BaseException:
+                run.close(())
+                raise
+        except BaseException as error:
+            observer.ended(error)
+            raise
+        graph.is_fixed = True
+        self._graph = graph
         self._batches: Batches | None = batches
         self._timetable = batches.timetable
         self._after_end = after_end
@@ -120,5 +154,15 @@ class StreamingJob:
             try:
                 batches.observer.ended(self.error)
             finally:
+                self._graph.clear()
                 self._after_end()
                 self.ended.set()
+
+
+def _open_run(runtime: Runtime, checkpoint: str | None, resumes: bool | None) -> Run:
+    if checkpoint is not None:
+        store = open_store(checkpoint, runtime.scratch, runtime.cluster is not None)
+        return DurableRun(store, resume=resumes)
+    if resumes:
+        raise ValueError("--resume needs a checkpoint. Call ssc.checkpoint(folder) in the job.")
+    return Run(runtime.scratch)
