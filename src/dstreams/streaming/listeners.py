@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 _log = logging.getLogger("dstreams")
@@ -44,7 +44,7 @@ def _now() -> int:
 class Announcer:
     """Times are milliseconds. As in Spark, one that is not known yet is -1."""
 
-    def __init__(self, listeners: list[StreamingListener]) -> None:
+    def __init__(self, listeners: Sequence[StreamingListener]) -> None:
         self._listeners = listeners
         self._batch: dict[str, Any] = {}
 
