@@ -191,21 +191,21 @@ def test_a_worker_that_misses_its_check_gets_no_task(sc, tmp_path, monkeypatch, 
     """Ray can fail one call to an actor that lives on."""
     import ray
 
-    from dstreams.backends.ray.pool import Crew, Hand
+    from dstreams.backends.ray.pool import ActorPool, WorkerActor
 
     located, probed, actor, events = Future(), Future(), mock.Mock(), []
     located.set_result(("node", "127.0.0.1"))
     probed.set_exception(ray.exceptions.ActorUnavailableError("out of reach", None))
     actor.probe.remote().future.return_value = probed
-    crew = Crew(None, {}, 1, 3600, events.append)
-    monkeypatch.setattr(crew, "_hire", lambda: Hand(0, "name", actor, located))
+    pool = ActorPool(None, {}, 1, 3600, events.append)
+    monkeypatch.setattr(pool, "_start_actor", lambda: WorkerActor(0, "name", actor, located))
     monkeypatch.setattr(ray, "kill", mock.Mock())
-    crew.tend()
+    pool.reconcile()
     if is_member:
-        crew.tend()
-    with crew.requiring(SharedFolder(str(tmp_path), "The folder")):
-        crew.tend()
-    assert not crew.members
+        pool.reconcile()
+    with pool.requiring(SharedFolder(str(tmp_path), "The folder")):
+        pool.reconcile()
+    assert not pool.members
     if is_member:
         assert events[-1][1].is_gone
         assert "The job waits for another" in caplog.text

@@ -32,8 +32,8 @@ class _Supervisor:
     def fetch(self, wanted: Sequence[remote_files.Address]) -> Any:
         return self._call("fetch", wanted)
 
-    def deposit(self, path: str) -> Any:
-        return self._call("deposit", path)
+    def upload(self, path: str) -> Any:
+        return self._call("upload", path)
 
     def discard(self, path: str) -> None:
         """Only the driver leases files."""

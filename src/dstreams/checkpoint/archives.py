@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, Protocol
 
 from dstreams.checkpoint.manifest import Range
-from dstreams.checkpoint.remote.editions import Edition, latest_edition
-from dstreams.checkpoint.remote.pieces import Piece, chain_of, pieces_by_file
+from dstreams.checkpoint.remote.pieces import Piece, Stretch, covering, download, pieces_by_file
+from dstreams.checkpoint.remote.versions import RecordVersion, latest_version
 from dstreams.checkpoint.stores import LocalStore
 from dstreams.storage.durable import open_private
 from dstreams.storage.paths import local_path
@@ -109,39 +109,36 @@ class _RemoteArchive:
         return self._objects.list()
 
     def record(self, run: str, name: str) -> bytes | None:
-        if not (edition := latest_edition(self._objects, run, name)):
+        if not (version := latest_version(self._objects, run, name)):
             return None
-        if (data := self._objects.get(f"{run}/{edition.name}")) is None:
+        if (data := self._objects.get(f"{run}/{version.name}")) is None:
             raise Vanished(name)
         return data
 
     def copy(self, run: str, wanted: Sequence[tuple[Range, str]]) -> None:
         pieces = pieces_by_file(self._objects, run)
-        stretches = []
+        stretches: list[Stretch] = []
+        targets: list[str] = []
         for (name, start, end), target in wanted:
-            chain = chain_of(pieces[name])
-            if not chain or chain[-1].end < end:
+            if (cover := covering(pieces[name], start, end)) is None:
                 raise Vanished(name)
-            for piece, last in zip(chain, [*(p.start for p in chain[1:]), end], strict=True):
-                if (first := max(start, piece.start)) < (last := min(end, last)):
-                    stretches.append((piece, first, last, target))
+            stretches += cover
+            targets += [target] * len(cover)
 
-        def fetch(stretch: tuple[Piece, int, int, str]) -> bytes:
-            piece, first, last, _ = stretch
-            data = self._objects.get(f"{run}/data/{piece.name}")
-            if data is None or len(data) != piece.end - piece.start:
-                raise Vanished(piece.file)
-            return data[first - piece.start : last - piece.start]
+        def fetch(stretch: Stretch) -> bytes:
+            if (data := download(self._objects, run, stretch.piece)) is None:
+                raise Vanished(stretch.piece.file)
+            return stretch.cut_from(data)
 
         with ThreadPoolExecutor(_THREADS) as pool:
-            for (*_, target), data in zip(stretches, pool.map(fetch, stretches), strict=True):
+            for target, data in zip(targets, pool.map(fetch, stretches), strict=True):
                 with _appending(target) as copy:
                     copy.write(data)
 
     def contents(self, run: str) -> Iterator[tuple[str, str, int]]:
         for name in self._objects.list(run):
             if name != "data":
-                yield name, edition.record if (edition := Edition.named(name)) else "", 0
+                yield name, version.record if (version := RecordVersion.named(name)) else "", 0
         for name in self._objects.list(f"{run}/data"):
             piece = Piece.named(name) or Piece("", 0, 0, 0)
             yield f"data/{name}", piece.file, piece.end - piece.start

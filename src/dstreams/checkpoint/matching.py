@@ -11,8 +11,9 @@ from operator import attrgetter
 
 from dstreams.checkpoint.manifest import Identity
 from dstreams.errors import CheckpointError
+from dstreams.settings import Settings
 
-DISCARD_SETTING = "dstreams.checkpoint.discard"
+DISCARD_SETTING = Settings.discard.name
 
 # From the strongest evidence to the weakest. Only twins in every respect are paired in order.
 _EVIDENCE = (("code", "upstream"), ("code",), ("function",), ("upstream",), ())

@@ -6,10 +6,11 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from dstreams.errors import ClusterError
 from dstreams.storage.paths import file_sizes
+from dstreams.storage.remote_files import DurableStore
 
 # Runs on a node, and says what is wrong there, if anything.
 Probe = Callable[[], str | None]
@@ -25,6 +26,16 @@ class Requirement(Protocol):
         """On the driver. The probe is pickled."""
 
     def refusal(self, node: str, problem: str) -> ClusterError: ...
+
+
+@runtime_checkable
+class StoredFolder(Protocol):
+    """A requirement whose folder each node that meets it copies to a store. It is pickled."""
+
+    folder: str
+
+    def open_store(self) -> DurableStore:
+        """On the node."""
 
 
 class Cluster(Protocol):

@@ -24,19 +24,19 @@ _SHARE_BYTES = 256 << 10
 class OtherNodes(Protocol):
     def fetch(self, wanted: Sequence[Address]) -> list[Fetched]: ...
 
-    def deposit(self, path: str) -> bool:
-        """Copy what is new in a file to its folder's vault. Return False if there is none."""
+    def upload(self, path: str) -> bool:
+        """Copy what is new in a file to its folder's store. Return False if there is none."""
 
     def discard(self, path: str) -> None:
         """Have a file removed soon, wherever it is. It must not wait, since finalizers call it."""
 
 
-class Vault(Protocol):
+class DurableStore(Protocol):
     """Shared storage with durable copies of the files that tasks write to one folder."""
 
-    def deposit(self, path: str) -> None: ...
+    def upload(self, path: str) -> None: ...
 
-    def withdraw(self, extents: Sequence[Extent]) -> list[Fetched]: ...
+    def download(self, extents: Sequence[Extent]) -> list[Fetched]: ...
 
     def forget(self, path: str) -> None:
         """The file will not grow any more."""
@@ -44,13 +44,11 @@ class Vault(Protocol):
 
 # Set in the driver and the workers of a cluster.
 other_nodes: OtherNodes | None = None
-# By folder, in the processes that serve a cluster's workers.
-vaults: dict[str, Vault] = {}
 
 
 def make_durable(path: str, is_new: bool = True) -> None:
     """For a file that a task has written, and that must outlive its node."""
-    if not (other_nodes and other_nodes.deposit(path)):
+    if not (other_nodes and other_nodes.upload(path)):
         sync_with_name(path, is_new)
 
 

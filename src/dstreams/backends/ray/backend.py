@@ -16,10 +16,10 @@ from ray.exceptions import RayError
 
 from dstreams.backends import scratch
 from dstreams.backends.ray.peers import Peers
-from dstreams.backends.ray.pool import Crew, Hand
+from dstreams.backends.ray.pool import ActorPool, WorkerActor
 from dstreams.backends.ray.session import connected
-from dstreams.backends.ray.shipping import Parcels
-from dstreams.backends.ray.supervisor import News
+from dstreams.backends.ray.shipping import CodeShipper
+from dstreams.backends.ray.supervisor import WorkerUpdate
 from dstreams.backends.stacks import SECONDS_TO_ANSWER
 from dstreams.backends.worker_handle import WorkerLaunch
 from dstreams.engine.cluster import Requirement
@@ -36,13 +36,13 @@ _SECONDS_BETWEEN_ROUNDS = 0.25
 
 
 @dataclass
-class _Line:
+class _Channel:
     """What one worker has been told."""
 
-    hand: Hand
+    handle: WorkerActor
     task: str = ""
-    surroundings: WorkerLaunch | None = None
-    parcels: int = 0
+    launch: WorkerLaunch | None = None
+    bundles: int = 0
     departed: int = 0
 
 
@@ -60,16 +60,16 @@ class RayBackend:
         self._timeout = timeout
         self._scratch_lock = scratch.hold_with_janitor(settings.scratch, is_new=True)
         self._events: queue.SimpleQueue[Event | Exception | None] = queue.SimpleQueue()
-        self._hands: dict[int, Hand] = {}
-        self._lines: dict[int, _Line] = {}
+        self._joining: dict[int, WorkerActor] = {}
+        self._channels: dict[int, _Channel] = {}
         self._bulk: dict[int, Any] = {}
-        self._parcels = Parcels(settings.scratch)
-        self._peers = Peers()
+        self._shipper = CodeShipper(settings.scratch)
+        self._peers = Peers({})
         self._stopping = threading.Event()
         self.initial_workers: dict[int, Member] = {}
         started: Future[None] = Future()
         self._thread = threading.Thread(
-            target=self._keep_crew,
+            target=self._run_pool,
             args=(variables, size, started),
             name="dstreams-ray",
             daemon=True,
@@ -89,8 +89,8 @@ class RayBackend:
         remote_files.other_nodes = self
 
     def send(self, worker: int, message: Message) -> None:
-        line = self._lines[worker]
-        line.task = message.identity[0]
+        channel = self._channels[worker]
+        channel.task = message.identity[0]
         for id in message.stale:
             self._bulk.pop(id, None)
         bulk: list[Any] = []
@@ -99,18 +99,20 @@ class RayBackend:
             if id not in self._bulk:
                 self._bulk[id] = ray.put(data)
             bulk += id, self._bulk[id]
-        call = line.hand.actor.run.remote(line.task, message.encode(), self._news(line), *bulk)
-        call.future().add_done_callback(partial(self._hear, line.hand))
+        call = channel.handle.actor.run.remote(
+            channel.task, message.encode(), self._update_for(channel), *bulk
+        )
+        call.future().add_done_callback(partial(self._hear, channel.handle))
 
     def kill(self, worker: int) -> None:
-        line = self._lines[worker]
-        line.hand.actor.kill.remote(line.task).future()
+        channel = self._channels[worker]
+        channel.handle.actor.kill.remote(channel.task).future()
 
     def stack(self, worker: int) -> list[str]:
         frames: list[str] = []
-        if line := self._lines.get(worker):
+        if channel := self._channels.get(worker):
             with contextlib.suppress(RayError, TimeoutError):
-                frames = line.hand.actor.stack.remote().future().result(3 * SECONDS_TO_ANSWER)
+                frames = channel.handle.actor.stack.remote().future().result(3 * SECONDS_TO_ANSWER)
         return frames
 
     def receive(self) -> Event | None:
@@ -122,16 +124,16 @@ class RayBackend:
             raise event
         if event is None:
             return None
-        worker, news = event
-        if isinstance(news, Member):
-            self._lines[worker] = _Line(self._hands.pop(worker))
-        elif worker not in self._lines:
+        worker, change = event
+        if isinstance(change, Member):
+            self._channels[worker] = _Channel(self._joining.pop(worker))
+        elif worker not in self._channels:
             return None
-        elif isinstance(news, Lost) and news.is_gone:
-            hand = self._lines.pop(worker).hand
-            self._peers.give_up_on([hand.name])
+        elif isinstance(change, Lost) and change.is_gone:
+            handle = self._channels.pop(worker).handle
+            self._peers.give_up_on([handle.name])
             # It may only be out of reach, and must not go on with work that another now gets.
-            ray.kill(hand.actor)
+            ray.kill(handle.actor)
         return event
 
     def wake(self) -> None:
@@ -144,39 +146,39 @@ class RayBackend:
         os.close(self._scratch_lock)
 
     def ship(self, path: str) -> None:
-        self._parcels.add(path)
+        self._shipper.add(path)
 
-    def check(self, need: Requirement) -> None:
-        self._crew.check(need)
+    def check(self, requirement: Requirement) -> None:
+        self._pool.check(requirement)
 
-    def requiring(self, need: Requirement) -> contextlib.AbstractContextManager[None]:
-        return self._crew.requiring(need)
+    def requiring(self, requirement: Requirement) -> contextlib.AbstractContextManager[None]:
+        return self._pool.requiring(requirement)
 
     def fetch(self, wanted: Sequence[Address]) -> list[Fetched]:
         return self._peers.fetch(wanted)
 
-    def deposit(self, path: str) -> bool:
+    def upload(self, path: str) -> bool:
         """The driver's own files are kept by its checkpoint."""
         return False
 
     def discard(self, path: str) -> None:
-        self._crew.litter.append(path)
+        self._pool.files_to_delete.append(path)
 
-    def _keep_crew(
+    def _run_pool(
         self, variables: Mapping[str, str], size: int | None, started: Future[None]
     ) -> None:
         """In a thread of its own, where Ray also leaves the program's signal handlers alone."""
         try:
             with connected(self.settings.scratch) as restored:
                 variables = {**restored, **variables}
-                self._crew = Crew(self.settings, variables, size, self._timeout, self._report)
+                self._pool = ActorPool(self.settings, variables, size, self._timeout, self._report)
                 try:
-                    self._crew.gather(self._stopping)
+                    self._pool.gather(self._stopping)
                     started.set_result(None)
                     while not self._stopping.wait(_SECONDS_BETWEEN_ROUNDS):
-                        self._crew.tend()
+                        self._pool.reconcile()
                 finally:
-                    self._crew.disband()
+                    self._pool.shutdown()
         except Exception as error:
             if started.done():
                 self._events.put(ClusterError(f"The Ray cluster is lost: {error}"))
@@ -185,25 +187,25 @@ class RayBackend:
 
     def _report(self, event: Event) -> None:
         if isinstance(event[1], Member):
-            self._hands[event[0]] = self._crew.members[event[0]]
+            self._joining[event[0]] = self._pool.members[event[0]]
         self._events.put(event)
 
-    def _hear(self, hand: Hand, call: Future[bytes | Lost]) -> None:
+    def _hear(self, handle: WorkerActor, call: Future[bytes | Lost]) -> None:
         if error := call.exception():
-            self._crew.dismiss(hand, error)
+            self._pool.dismiss(handle, error)
         else:
-            self._events.put((hand.number, call.result()))
+            self._events.put((handle.number, call.result()))
 
-    def _news(self, line: _Line) -> News | None:
-        if line.hand.node == self._crew.drivers_node:
-            path, parcels = [*sys.path], []
+    def _update_for(self, channel: _Channel) -> WorkerUpdate | None:
+        if channel.handle.node == self._pool.drivers_node:
+            path, bundles = [*sys.path], []
         else:
-            path = self._parcels.import_path()
-            parcels = self._parcels.since(line.parcels)
-        surroundings, departed = (path, os.getcwd()), self._crew.departed[line.departed :]
-        if surroundings == line.surroundings and not (parcels or departed):
+            path = self._shipper.import_path()
+            bundles = self._shipper.since(channel.bundles)
+        launch, departed = (path, os.getcwd()), self._pool.departed[channel.departed :]
+        if launch == channel.launch and not (bundles or departed):
             return None
-        line.surroundings = surroundings
-        line.parcels += len(parcels)
-        line.departed += len(departed)
-        return News(*surroundings, parcels, departed)
+        channel.launch = launch
+        channel.bundles += len(bundles)
+        channel.departed += len(departed)
+        return WorkerUpdate(*launch, bundles, departed)

@@ -3,14 +3,14 @@
 import contextlib
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import ray
 from ray.exceptions import ActorDiedError, RayError
 
 from dstreams.storage.entries import Extent
-from dstreams.storage.remote_files import Address, Fetched, vaults
+from dstreams.storage.remote_files import Address, DurableStore, Fetched
 
 
 def author_of(path: str) -> str:
@@ -24,7 +24,9 @@ def result_of(reference: Any) -> Any:
 
 
 class Peers:
-    def __init__(self) -> None:
+    def __init__(self, stores: Mapping[str, DurableStore]) -> None:
+        """`stores`, by folder, are asked for what no actor has."""
+        self._stores = stores
         # None for those that are gone, or were an earlier driver's.
         self._actors: dict[str, Any] = {}
 
@@ -48,10 +50,10 @@ class Peers:
                 self.give_up_on([name])
             except RayError:
                 continue
-        for folder, vault in list(vaults.items()):
+        for folder, store in list(self._stores.items()):
             rest = [a for a in wanted if found.get(a) is None and os.path.dirname(a.path) == folder]
             if extents := [address for address in rest if isinstance(address, Extent)]:
-                found.update(zip(extents, vault.withdraw(extents), strict=True))
+                found.update(zip(extents, store.download(extents), strict=True))
         return [found.get(address) for address in wanted]
 
     def _actor(self, name: str) -> Any:

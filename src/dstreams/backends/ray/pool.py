@@ -18,7 +18,7 @@ from ray.exceptions import RayActorError, RayError, RayTaskError
 from dstreams.backends.ray.peers import author_of
 from dstreams.backends.ray.supervisor import Supervisor
 from dstreams.backends.worker_handle import SECONDS_TO_EXIT
-from dstreams.engine.cluster import Requirement
+from dstreams.engine.cluster import Requirement, StoredFolder
 from dstreams.engine.driver import Event, Lost, Member
 from dstreams.engine.task import WorkerSettings
 from dstreams.errors import ClusterError
@@ -38,7 +38,7 @@ _log = logging.getLogger("dstreams")
 
 
 @dataclass(eq=False)
-class Hand:
+class WorkerActor:
     number: int
     name: str
     actor: Any
@@ -46,7 +46,7 @@ class Hand:
     # When to try to admit it.
     due: float = 0.0
     # The last call that asked whether it is alive, and how often that was found unanswered.
-    roll_call: Future[Any] | None = None
+    ping: Future[Any] | None = None
     silences: int = 0
 
     @property
@@ -59,7 +59,7 @@ class Hand:
         return f"{address} ({node[:8]})"
 
 
-class Crew:
+class ActorPool:
     def __init__(
         self,
         settings: WorkerSettings,
@@ -70,14 +70,13 @@ class Crew:
     ) -> None:
         """Without a `size` it follows the cluster's. `report` hears who joins and who is lost."""
         self.drivers_node: str = ray.get_runtime_context().get_node_id()
-        self.members: dict[int, Hand] = {}
+        self.members: dict[int, WorkerActor] = {}
         # The names of former members.
         self.departed: list[str] = []
-        # Files to remove from the nodes.
-        self.litter: deque[str] = deque()
+        self.files_to_delete: deque[str] = deque()
         self._arguments = settings, dict(variables), timeout
         self._timeout = timeout
-        self._disbanded = threading.Event()
+        self._stopped = threading.Event()
         self._size = size
         self._report = report
         self._actors = ray.remote(  # type: ignore[call-overload]
@@ -88,40 +87,40 @@ class Crew:
         )(Supervisor)
         self._first_name = secrets.randbits(32)
         self._numbers = itertools.count()
-        self._candidates: list[Hand] = []
+        self._candidates: list[WorkerActor] = []
         self._nodes_by_name: dict[str, str] = {}
-        self._needs: list[Requirement] = []
+        self._requirements: list[Requirement] = []
         self._admission = threading.Lock()
         self._complaints: set[str] = set()
-        self._next_hiring = 0.0
+        self._next_start = 0.0
         # In a thread of its own, since the others may be waiting for the silent actor.
-        self._caller = threading.Thread(target=self._call_roll, name="dstreams-roll", daemon=True)
-        self._caller.start()
+        self._pinger = threading.Thread(target=self._ping_actors, name="dstreams-ping", daemon=True)
+        self._pinger.start()
 
     def gather(self, stopping: threading.Event) -> None:
         """Wait for the first workers, and for the rest while they keep coming."""
-        last_news = time.monotonic()
+        last_joined = time.monotonic()
         while not stopping.wait(0.02):
             count = len(self.members)
-            self.tend(is_strict=True)
-            last_news = time.monotonic() if len(self.members) > count else last_news
-            is_quiet = time.monotonic() - last_news > _SECONDS_TO_GATHER
+            self.reconcile(is_strict=True)
+            last_joined = time.monotonic() if len(self.members) > count else last_joined
+            is_quiet = time.monotonic() - last_joined > _SECONDS_TO_GATHER
             if self.members and (is_quiet or len(self.members) >= _cpus() or not self._candidates):
                 return
             if is_quiet:
                 self._complain("No CPU of the Ray cluster is free. Waiting for one.")
 
-    def tend(self, is_strict: bool = False) -> None:
+    def reconcile(self, is_strict: bool = False) -> None:
         """Call every so often, from one thread. If strict, raise when a worker fails to start."""
         now = time.monotonic()
-        for hand in [h for h in self._candidates if h.located.done() and h.due <= now]:
-            if (error := hand.located.exception()) is None:
-                self._admit(hand)
+        for handle in [h for h in self._candidates if h.located.done() and h.due <= now]:
+            if (error := handle.located.exception()) is None:
+                self._admit(handle)
                 continue
-            self._candidates.remove(hand)
+            self._candidates.remove(handle)
             if isinstance(error, RayActorError) and not error.actor_init_failed:
                 continue  # Its node was lost.
-            self._next_hiring = now + _SECONDS_TO_RETRY
+            self._next_start = now + _SECONDS_TO_RETRY
             problem = (
                 "A worker cannot start. Install the same dstreams and Python on every node, and "
                 f"choose a spark.local.dir that each can write to. Ray says: {error}"
@@ -129,115 +128,125 @@ class Crew:
             if is_strict:
                 raise ClusterError(problem)
             self._complain(problem)
-        if now >= self._next_hiring:
+        if now >= self._next_start:
             wanted = self._size or max(1, _cpus())
             for _ in range(wanted - len(self.members) - len(self._candidates)):
-                self._candidates.append(self._hire())
-        self._clear_litter()
+                self._candidates.append(self._start_actor())
+        self._delete_files()
 
-    def dismiss(self, hand: Hand, error: BaseException | None) -> None:
+    def dismiss(self, handle: WorkerActor, error: BaseException | None) -> None:
         """Any thread may call, and more than once."""
-        if self.members.pop(hand.number, None):
-            self.departed.append(hand.name)
+        if self.members.pop(handle.number, None):
+            self.departed.append(handle.name)
             cause = f"its node or its actor was lost: {type(error).__name__}"
             if isinstance(error, RayTaskError):
                 cause = f"its actor failed: {error.cause!r}"
             elif isinstance(error, TimeoutError):
                 cause = "its actor does not answer"
             rest = f"{len(self.members)} left" if self.members else "The job waits for another"
-            _log.warning("A worker on node %s is gone (%s). %s.", hand.node_label, cause, rest)
-            self._report((hand.number, Lost(cause, is_gone=True)))
+            _log.warning("A worker on node %s is gone (%s). %s.", handle.node_label, cause, rest)
+            self._report((handle.number, Lost(cause, is_gone=True)))
 
-    def check(self, need: Requirement) -> None:
-        for hand, error in self._probe(need, list(self.members.values())).items():
-            self.dismiss(hand, error)
+    def check(self, requirement: Requirement) -> None:
+        for handle, error in self._probe(requirement, list(self.members.values())).items():
+            self.dismiss(handle, error)
 
     @contextlib.contextmanager
-    def requiring(self, need: Requirement) -> Iterator[None]:
+    def requiring(self, requirement: Requirement) -> Iterator[None]:
         with self._admission:
-            self.check(need)
-            self._needs.append(need)
+            self.check(requirement)
+            self._requirements.append(requirement)
         try:
             yield
         finally:
             with self._admission:
-                self._needs.remove(need)
+                self._requirements.remove(requirement)
 
-    def disband(self) -> None:
-        self._disbanded.set()
-        self._caller.join()
-        hands = [*self.members.values(), *self._candidates]
+    def shutdown(self) -> None:
+        self._stopped.set()
+        self._pinger.join()
+        handles = [*self.members.values(), *self._candidates]
         self.members.clear()
-        started = [hand for hand in hands if hand.located.done()]
-        wait([hand.actor.close.remote().future() for hand in started], SECONDS_TO_EXIT + 1)
-        for hand in hands:
-            ray.kill(hand.actor)
+        started = [handle for handle in handles if handle.located.done()]
+        wait([handle.actor.close.remote().future() for handle in started], SECONDS_TO_EXIT + 1)
+        for handle in handles:
+            ray.kill(handle.actor)
 
-    def _call_roll(self) -> None:
+    def _ping_actors(self) -> None:
         """Dismiss frozen actors. Ray watches only their nodes."""
         # Counted in calls, so that time in which the driver itself stood still does not count.
-        while not self._disbanded.wait(self._timeout / _CALLS_PER_TIMEOUT):
-            for hand in list(self.members.values()):
-                if hand.roll_call is None or hand.roll_call.done():
-                    hand.roll_call, hand.silences = hand.actor.locate.remote().future(), 0
+        while not self._stopped.wait(self._timeout / _CALLS_PER_TIMEOUT):
+            for handle in list(self.members.values()):
+                if handle.ping is None or handle.ping.done():
+                    handle.ping, handle.silences = handle.actor.locate.remote().future(), 0
                     continue
-                hand.silences += 1
-                if hand.silences >= _TIMEOUTS_OF_SILENCE * _CALLS_PER_TIMEOUT:
-                    self.dismiss(hand, TimeoutError())
+                handle.silences += 1
+                if handle.silences >= _TIMEOUTS_OF_SILENCE * _CALLS_PER_TIMEOUT:
+                    self.dismiss(handle, TimeoutError())
 
-    def _hire(self) -> Hand:
+    def _start_actor(self) -> WorkerActor:
         number = next(self._numbers)
         # Eight hex digits as on one machine, by which pruning knows a task's files.
         name = f"{(self._first_name + number) % 2**32:08x}"
         actor = self._actors.options(name=name).remote(*self._arguments)
-        return Hand(number, name, actor, actor.locate.remote().future())
+        return WorkerActor(number, name, actor, actor.locate.remote().future())
 
-    def _probe(self, need: Requirement, hands: Sequence[Hand]) -> dict[Hand, Exception]:
-        """Raise the need's refusal, or return those that did not answer, which must get no task.
+    def _probe(
+        self, requirement: Requirement, handles: Sequence[WorkerActor]
+    ) -> dict[WorkerActor, Exception]:
+        """Raise the refusal, or return those that did not answer, which must get no task.
 
-        They may be alive, and one whose probe has not opened its vault would upload nothing.
+        They may be alive, and one that has not opened its store would upload nothing.
         """
-        hands = [h for h in hands if need.concerns_drivers_node or h.node != self.drivers_node]
-        if not hands:
+        handles = [
+            h for h in handles if requirement.concerns_drivers_node or h.node != self.drivers_node
+        ]
+        if not handles:
             return {}
-        silent: dict[Hand, Exception] = {}
-        with need.probing() as probe:
-            for hand, call in [(hand, hand.actor.probe.remote(probe).future()) for hand in hands]:
+        silent: dict[WorkerActor, Exception] = {}
+        with requirement.probing() as probe:
+            for handle, call in [
+                (handle, handle.actor.probe.remote(probe).future()) for handle in handles
+            ]:
                 try:
                     if problem := call.result(_SECONDS_TO_PROBE):
-                        raise need.refusal(hand.node_label, problem)
+                        raise requirement.refusal(handle.node_label, problem)
+                    if isinstance(requirement, StoredFolder):
+                        handle.actor.attach.remote(requirement).future().result(_SECONDS_TO_PROBE)
                 except (RayActorError, TimeoutError) as error:
-                    silent[hand] = error
+                    silent[handle] = error
         return silent
 
-    def _admit(self, hand: Hand) -> None:
+    def _admit(self, handle: WorkerActor) -> None:
         with self._admission:
             try:
-                is_silent = any(self._probe(need, [hand]) for need in self._needs)
+                is_silent = any(
+                    self._probe(requirement, [handle]) for requirement in self._requirements
+                )
             except (ClusterError, RayError, OSError) as refusal:
                 self._complain(f"{refusal} Until then, the job does without that node.")
-                hand.due = time.monotonic() + _SECONDS_TO_RETRY
+                handle.due = time.monotonic() + _SECONDS_TO_RETRY
                 return
-            self._candidates.remove(hand)
+            self._candidates.remove(handle)
             if is_silent:
-                ray.kill(hand.actor)
+                ray.kill(handle.actor)
                 return
-            self._nodes_by_name[hand.name] = hand.node
-            self.members[hand.number] = hand
-            self._report((hand.number, Member(hand.name, hand.node)))
-        watch = hand.actor.stay.remote().future()
-        watch.add_done_callback(lambda ended: self.dismiss(hand, ended.exception()))
+            self._nodes_by_name[handle.name] = handle.node
+            self.members[handle.number] = handle
+            self._report((handle.number, Member(handle.name, handle.node)))
+        watch = handle.actor.stay.remote().future()
+        watch.add_done_callback(lambda ended: self.dismiss(handle, ended.exception()))
 
-    def _clear_litter(self) -> None:
-        by_name = {hand.name: hand for hand in list(self.members.values())}
-        by_node = {hand.node: hand for hand in by_name.values()}
-        errands: defaultdict[Hand, list[str]] = defaultdict(list)
-        while self.litter:
-            name = author_of(path := self.litter.popleft())
-            if hand := by_name.get(name) or by_node.get(self._nodes_by_name.get(name, "")):
-                errands[hand].append(path)
-        for hand, paths in errands.items():
-            hand.actor.discard.remote(paths).future()
+    def _delete_files(self) -> None:
+        by_name = {handle.name: handle for handle in list(self.members.values())}
+        by_node = {handle.node: handle for handle in by_name.values()}
+        deletions: defaultdict[WorkerActor, list[str]] = defaultdict(list)
+        while self.files_to_delete:
+            name = author_of(path := self.files_to_delete.popleft())
+            if handle := by_name.get(name) or by_node.get(self._nodes_by_name.get(name, "")):
+                deletions[handle].append(path)
+        for handle, paths in deletions.items():
+            handle.actor.discard.remote(paths).future()
 
     def _complain(self, problem: str) -> None:
         if problem not in self._complaints:

@@ -19,10 +19,10 @@ from dstreams.sites import PACKAGE_FOLDER
 
 MAX_MODULE_BYTES = 100 << 20
 
-_ROOT = "parcel"
+_ROOT = "bundle"
 
 
-class Parcel(NamedTuple):
+class Bundle(NamedTuple):
     """A file or folder, as a tar file in the object store."""
 
     target: str
@@ -43,19 +43,19 @@ class Parcel(NamedTuple):
                     raise
 
 
-class Parcels:
+class CodeShipper:
     """The driver's side. Nothing is packed until a worker is on another node."""
 
     def __init__(self, scratch: str) -> None:
         self._scratch = scratch
         self._waiting: list[str] = []
         self._copies: dict[str, str | None] = {}
-        self._packed: list[Parcel] = []
+        self._packed: list[Bundle] = []
 
     def add(self, path: str) -> None:
         self._waiting.append(path)
 
-    def since(self, count: int) -> list[Parcel]:
+    def since(self, count: int) -> list[Bundle]:
         while self._waiting:
             path = self._waiting.pop(0)
             with self._packing(path) as tar:
@@ -93,7 +93,7 @@ class Parcels:
         buffer = io.BytesIO()
         with tarfile.open(fileobj=buffer, mode="w") as tar:
             yield tar
-        self._packed.append(Parcel(target, ray.put(buffer.getvalue())))
+        self._packed.append(Bundle(target, ray.put(buffer.getvalue())))
 
 
 def _is_installed(entry: str) -> bool:

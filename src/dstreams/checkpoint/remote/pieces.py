@@ -43,6 +43,18 @@ class Piece(NamedTuple):
         return cls(unquote(match[1]), int(match[2]), int(match[3]), int(match[4]))
 
 
+class Stretch(NamedTuple):
+    """A range of a file, and the piece that holds it."""
+
+    piece: Piece
+    start: int
+    end: int
+
+    def cut_from(self, data: bytes) -> bytes:
+        """`data` is the whole piece."""
+        return data[self.start - self.piece.start : self.end - self.piece.start]
+
+
 def pieces_by_file(objects: "Objects", run: str) -> defaultdict[str, set[Piece]]:
     pieces: defaultdict[str, set[Piece]] = defaultdict(set)
     for piece in filter(None, map(Piece.named, objects.list(f"{run}/data"))):
@@ -60,6 +72,13 @@ def upload(objects: "Objects", run: str, folder: str, piece: Piece) -> None:
     objects.put(piece.address(run), data)
 
 
+def download(objects: "Objects", run: str, piece: Piece) -> bytes | None:
+    """None if it is missing or has the wrong size."""
+    size = piece.end - piece.start
+    data = objects.get(piece.address(run)) if size else b""
+    return data if data is not None and len(data) == size else None
+
+
 def chain_of(pieces: Iterable[Piece]) -> list[Piece]:
     """The pieces that make up a file as far as its first gap. Each counts until the next starts.
 
@@ -74,6 +93,21 @@ def chain_of(pieces: Iterable[Piece]) -> list[Piece]:
                 chain.pop()
             chain.append(piece)
     return chain
+
+
+def stretches_of(chain: Sequence[Piece]) -> list[Stretch]:
+    """What counts of each piece of a chain."""
+    ends = [piece.start for piece in chain[1:]] + [piece.end for piece in chain[-1:]]
+    return [Stretch(piece, piece.start, end) for piece, end in zip(chain, ends, strict=True)]
+
+
+def covering(pieces: Iterable[Piece], start: int, end: int) -> list[Stretch] | None:
+    """The stretches that make up a range of a file. None if the pieces do not reach its end."""
+    chain = chain_of(pieces)
+    if not chain or chain[-1].end < end:
+        return None
+    cut = (Stretch(s.piece, max(start, s.start), min(end, s.end)) for s in stretches_of(chain))
+    return [stretch for stretch in cut if stretch.start < stretch.end]
 
 
 def extension(chain: Sequence[Piece], file: str, term: int, end: int) -> list[Piece]:

@@ -10,7 +10,7 @@ from concurrent.futures import Future, wait
 
 from dstreams.checkpoint.remote.pieces import Piece, chain_of, pieces_by_file
 from dstreams.checkpoint.remote.store import RemoteStore
-from dstreams.checkpoint.remote.vault import SharedUrl
+from dstreams.checkpoint.remote.workers import SharedUrl
 from dstreams.engine.cluster import Requirement
 from dstreams.errors import CheckpointError
 from dstreams.storage.leases import is_leased

@@ -17,11 +17,20 @@ from typing import TypeVar
 import msgspec
 
 from dstreams.checkpoint.manifest import damaged
-from dstreams.checkpoint.remote.editions import Edition, editions_in, latest_edition
 from dstreams.checkpoint.remote.lock import RemoteLock
 from dstreams.checkpoint.remote.objects import Objects
-from dstreams.checkpoint.remote.pieces import Piece, chain_of, extension, pieces_by_file, upload
+from dstreams.checkpoint.remote.pieces import (
+    Piece,
+    Stretch,
+    chain_of,
+    download,
+    extension,
+    pieces_by_file,
+    stretches_of,
+    upload,
+)
 from dstreams.checkpoint.remote.pools import LastingPool
+from dstreams.checkpoint.remote.versions import RecordVersion, latest_version, versions_in
 from dstreams.engine.cluster import Requirement, SharedFolder
 from dstreams.errors import CheckpointError
 from dstreams.storage.durable import open_private
@@ -44,7 +53,7 @@ class RemoteStore:
         self._scratch = scratch
         self._lock: RemoteLock | None = None
         self._serials = itertools.count(1)
-        self._records: dict[str, tuple[Edition, bytes]] = {}
+        self._records: dict[str, tuple[RecordVersion, bytes]] = {}
         self._chains: dict[str, list[Piece]] = {}
         self._obsolete: list[str] = []
         self._deletions: list[Future[None]] = []
@@ -69,35 +78,35 @@ class RemoteStore:
         return self._objects.list()
 
     def read(self, run: str, name: str) -> bytes | None:
-        edition = latest_edition(self._objects, run, name)
-        if edition is None:
+        version = latest_version(self._objects, run, name)
+        if version is None:
             return None
-        data = self._objects.get(f"{run}/{edition.name}")
+        data = self._objects.get(f"{run}/{version.name}")
         self._held.confirm()
-        if name not in self._records and edition.term >= self._held.term:
+        if name not in self._records and version.term >= self._held.term:
             raise CheckpointError(
                 f"Some of {self.location}/locks is missing. Stop any driver that uses the "
                 "checkpoint, and delete the rest of that folder."
             )
         if data is None:
-            raise damaged(f"{self.location}/{run}/{edition.name} is missing")
-        self._records[name] = edition, data
+            raise damaged(f"{self.location}/{run}/{version.name} is missing")
+        self._records[name] = version, data
         return data
 
     def write(self, run: str, name: str, data: bytes) -> None:
-        edition = Edition(name, self._held.term, next(self._serials))
-        self._objects.put(f"{run}/{edition.name}", data)
+        version = RecordVersion(name, self._held.term, next(self._serials))
+        self._objects.put(f"{run}/{version.name}", data)
         # Afterwards, since the lock could be lost between an earlier check and the write.
         self._held.confirm()
         if name in self._records:
             self._obsolete.append(f"{run}/{self._records[name][0].name}")
-        self._records[name] = edition, data
+        self._records[name] = version, data
 
     def open(self, run: str) -> str:
         self._mirror = tempfile.mkdtemp(prefix="checkpoint-", dir=self._scratch)
-        current = {edition for edition, _ in self._records.values()}
+        current = {version for version, _ in self._records.values()}
         self._obsolete += (
-            f"{run}/{e.name}" for e in editions_in(self._objects, run) if e not in current
+            f"{run}/{e.name}" for e in versions_in(self._objects, run) if e not in current
         )
         # Under this term, so that what was read stands whatever the last driver may still write.
         for name, (_, data) in list(self._records.items()):
@@ -149,7 +158,7 @@ class RemoteStore:
     def _first_term(self) -> int:
         """Runs may have been copied here without the locks."""
         runs = (name for name in self.names() if name.startswith("run-"))
-        return 1 + max((e.term for run in runs for e in editions_in(self._objects, run)), default=0)
+        return 1 + max((e.term for run in runs for e in versions_in(self._objects, run)), default=0)
 
     def _is_in_manifest(self, file: str) -> bool:
         manifest = self._records.get("manifest")
@@ -161,11 +170,9 @@ class RemoteStore:
     def _download(self, run: str, pieces: Mapping[str, set[Piece]]) -> None:
         chains = {f: chain_of(found) for f, found in pieces.items() if self._is_mirrored(f)}
         fetches = {
-            piece: partial(self._fetch, run, piece, end)
-            for chain in filter(None, chains.values())
-            for piece, end in zip(
-                chain, [*(p.start for p in chain[1:]), chain[-1].end], strict=True
-            )
+            stretch.piece: partial(self._fetch, run, stretch)
+            for chain in chains.values()
+            for stretch in stretches_of(chain)
         }
         is_whole = dict(zip(fetches, self._transfer(fetches.values()), strict=True))
         for file, chain in chains.items():
@@ -180,15 +187,14 @@ class RemoteStore:
                     os.unlink(path)
             self._obsolete += (piece.address(run) for piece in pieces[file].difference(sound))
 
-    def _fetch(self, run: str, piece: Piece, end: int) -> bool:
-        size = piece.end - piece.start
-        data = self._objects.get(piece.address(run)) if size else b""
-        if data is None or len(data) != size:
+    def _fetch(self, run: str, stretch: Stretch) -> bool:
+        piece = stretch.piece
+        if (data := download(self._objects, run, piece)) is None:
             return False
         descriptor = open_private(os.path.join(self._mirror, piece.file), os.O_WRONLY | os.O_CREAT)
         with open(descriptor, "wb") as file:
             file.seek(piece.start)
-            file.write(data[: end - piece.start])
+            file.write(stretch.cut_from(data))
         return True
 
     def _transfer(self, calls: Iterable[Callable[[], Result]]) -> list[Result]:

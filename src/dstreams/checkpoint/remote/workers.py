@@ -11,25 +11,32 @@ from dataclasses import dataclass
 from functools import partial
 
 from dstreams.checkpoint.remote.objects import Objects, without_secrets
-from dstreams.checkpoint.remote.pieces import Piece, chain_of, extension, pieces_by_file, upload
+from dstreams.checkpoint.remote.pieces import (
+    Piece,
+    covering,
+    download,
+    extension,
+    pieces_by_file,
+    upload,
+)
 from dstreams.engine.cluster import Probe
 from dstreams.errors import CheckpointError, ClusterError, DamagedDataError
 from dstreams.storage.entries import Extent, entries_from
-from dstreams.storage.remote_files import Fetched, vaults
+from dstreams.storage.remote_files import Fetched
 
 _THREADS = 8
 # A listing may be out of date by the time that it ends, since pieces are merged and deleted.
 _LISTINGS = 3
 
 
-class RemoteVault:
+class WorkerStore:
     def __init__(self, objects: Objects, run: str, term: int) -> None:
         self._objects, self._run, self._term = objects, run, term
         self._own: dict[str, list[Piece]] = {}
         self._listed: defaultdict[str, set[Piece]] = defaultdict(set)
-        self._pool = ThreadPoolExecutor(_THREADS, "dstreams-vault")
+        self._pool = ThreadPoolExecutor(_THREADS, "dstreams-transfer")
 
-    def deposit(self, path: str) -> None:
+    def upload(self, path: str) -> None:
         """The driver deletes the pieces that this replaces."""
         folder, file = os.path.split(path)
         chain = self._own.get(file, [])
@@ -40,7 +47,7 @@ class RemoteVault:
     def forget(self, path: str) -> None:
         self._own.pop(os.path.basename(path), None)
 
-    def withdraw(self, extents: Sequence[Extent]) -> list[Fetched]:
+    def download(self, extents: Sequence[Extent]) -> list[Fetched]:
         found = self._read(extents)
         for _ in range(_LISTINGS):
             if not (rest := [extent for extent in extents if extent not in found]):
@@ -51,32 +58,26 @@ class RemoteVault:
 
     def _read(self, extents: Sequence[Extent]) -> dict[Extent, list[bytes]]:
         """Those that the last listing leads to."""
-        covers = {extent: self._cover(extent) for extent in extents}
-        pieces = list({piece for cover in covers.values() for piece in cover})
-        addresses = [piece.address(self._run) for piece in pieces]
-        contents = dict(zip(pieces, self._pool.map(self._objects.get, addresses), strict=True))
+        covers = {
+            extent: cover
+            for extent in extents
+            if (cover := covering(self._listed[os.path.basename(extent.path)], *extent[1:]))
+        }
+        pieces = list({stretch.piece for cover in covers.values() for stretch in cover})
+        downloads = self._pool.map(partial(download, self._objects, self._run), pieces)
+        contents = dict(zip(pieces, downloads, strict=True))
         found = {}
         for extent, cover in covers.items():
-            file = io.BytesIO()
-            for piece in cover:
-                file.seek(piece.start - cover[0].start)
-                file.write(contents[piece] or b"")
-            if cover:
-                file.seek(extent.start - cover[0].start)
-                with contextlib.suppress(DamagedDataError):
-                    found[extent] = list(entries_from(file, extent))
+            # Without one of its pieces, the extent is cut short or fails its checksum.
+            data = b"".join(stretch.cut_from(contents[stretch.piece] or b"") for stretch in cover)
+            with contextlib.suppress(DamagedDataError):
+                found[extent] = list(entries_from(io.BytesIO(data), extent))
         return found
-
-    def _cover(self, extent: Extent) -> list[Piece]:
-        chain = chain_of(self._listed[os.path.basename(extent.path)])
-        if not chain or chain[-1].end < extent.end:
-            return []
-        return [piece for piece in chain if piece.start < extent.end and piece.end > extent.start]
 
 
 @dataclass
 class SharedUrl:
-    """The need that every worker can read and write a run. Its probe also opens their vaults."""
+    """The requirement that every worker can read and write a run."""
 
     url: str
     run: str
@@ -86,7 +87,7 @@ class SharedUrl:
 
     @contextlib.contextmanager
     def probing(self) -> Iterator[Probe]:
-        yield self._open
+        yield self._probe
 
     def refusal(self, node: str, problem: str) -> ClusterError:
         return ClusterError(
@@ -95,7 +96,11 @@ class SharedUrl:
             "--conf spark.executorEnv.NAME=VALUE."
         )
 
-    def _open(self) -> str | None:
+    def open_store(self) -> WorkerStore:
+        os.makedirs(self.folder, 0o700, exist_ok=True)
+        return WorkerStore(Objects(self.url), self.run, self.term)
+
+    def _probe(self) -> str | None:
         try:
             objects = Objects(self.url)
             if objects.get(f"locks/{self.term}") is None:
@@ -105,6 +110,5 @@ class SharedUrl:
             objects.put(piece.address(self.run), b"")
         except CheckpointError as error:
             return str(error).rstrip(".")
-        os.makedirs(self.folder, 0o700, exist_ok=True)
-        vaults[self.folder] = RemoteVault(objects, self.run, self.term)
+        objects.close()
         return None

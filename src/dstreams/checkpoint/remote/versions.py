@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 _NAME = re.compile(r"([a-z]+)\.(\d+)\.(\d+)")
 
 
-class Edition(NamedTuple):
+class RecordVersion(NamedTuple):
     """One writing of a record. The greatest counts."""
 
     record: str
@@ -21,14 +21,14 @@ class Edition(NamedTuple):
         return f"{self.record}.{self.term}.{self.serial}"
 
     @classmethod
-    def named(cls, name: str) -> "Edition | None":
+    def named(cls, name: str) -> "RecordVersion | None":
         match = _NAME.fullmatch(name)
         return cls(match[1], int(match[2]), int(match[3])) if match else None
 
 
-def editions_in(objects: "Objects", run: str) -> list[Edition]:
-    return list(filter(None, map(Edition.named, objects.list(run))))
+def versions_in(objects: "Objects", run: str) -> list[RecordVersion]:
+    return list(filter(None, map(RecordVersion.named, objects.list(run))))
 
 
-def latest_edition(objects: "Objects", run: str, record: str) -> Edition | None:
-    return max((one for one in editions_in(objects, run) if one.record == record), default=None)
+def latest_version(objects: "Objects", run: str, record: str) -> RecordVersion | None:
+    return max((one for one in versions_in(objects, run) if one.record == record), default=None)
