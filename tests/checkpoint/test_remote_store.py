@@ -14,13 +14,13 @@ from fsspec.implementations.memory import MemoryFileSystem
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dstreams.checkpoint.locations import open_writer
 from dstreams.checkpoint.remote import lock as remote_lock
 from dstreams.checkpoint.remote import objects as remote_objects
 from dstreams.checkpoint.remote import pieces as remote_pieces
-from dstreams.checkpoint.remote.objects import without_secrets
 from dstreams.checkpoint.remote.pieces import Piece, chain_of, extension
-from dstreams.checkpoint.stores import open_store
 from dstreams.errors import CheckpointError
+from dstreams.redaction import redact_url
 from dstreams.storage.entries import Extent
 
 RUN = "run-000001-ab"
@@ -28,7 +28,7 @@ RUN = "run-000001-ab"
 
 class Driver:
     def __init__(self, url, scratch):
-        self.store = open_store(url, str(scratch))
+        self.store = open_writer(url, str(scratch))
         self.store.lock()
 
     def open(self):
@@ -313,4 +313,4 @@ def test_no_secret_reaches_an_error_or_a_log(start, caplog, url):
 
 
 def test_a_url_without_secrets_is_shown_whole():
-    assert without_secrets("s3://bucket/me@home/12:00") == "s3://bucket/me@home/12:00"
+    assert redact_url("s3://bucket/me@home/12:00") == "s3://bucket/me@home/12:00"

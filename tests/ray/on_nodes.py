@@ -27,7 +27,7 @@ from support.s3 import serving
 from support.streams import Job, running_sum
 
 from dstreams import SparkConf, SparkContext, SparkFiles, StreamingContext, TaskContext, sinks
-from dstreams.checkpoint.archives import open_archive
+from dstreams.checkpoint.locations import open_store
 from dstreams.engine.cluster import SharedFolder
 from dstreams.engine.task import ResidentTables
 from dstreams.errors import ClusterError
@@ -267,7 +267,7 @@ def test_either_backend_resumes_the_others_checkpoint(cluster, s3):
     assert run(on_ray(cluster), 0) == [dict.fromkeys("abcdef", 1)] * 2
     assert run(SparkContext("local[2]"), 1) == [dict.fromkeys("abcdef", 2)] * 2
     assert run(on_ray(cluster), 2) == [dict.fromkeys("abcdef", 3)] * 2
-    with contextlib.closing(open_archive(s3.url)) as archive:
+    with contextlib.closing(open_store(s3.url)) as archive:
         # Pruning would leave what it does not know.
         assert [inventory(archive, name).foreign for name in runs_in(archive)] == [[]]
     wait_until(

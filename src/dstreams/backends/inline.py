@@ -12,6 +12,8 @@ from dstreams.engine.worker import Message, Worker
 
 
 class InlineBackend:
+    other_nodes = None
+
     def __init__(self, scratch: str, memory_limit: int) -> None:
         self.initial_workers = {0: Member(secrets.token_hex(4))}
         self.settings = WorkerSettings(scratch, memory_limit, own_process=False)

@@ -21,6 +21,8 @@ def available_cores() -> int:
 
 
 class ProcessBackend:
+    other_nodes = None
+
     def __init__(
         self,
         workers: int,

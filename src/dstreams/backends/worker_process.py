@@ -56,15 +56,16 @@ def serve(
     answer_requests(int(stacks))
     settings = WorkerSettings(scratch, int(memory_limit), True, is_cluster == "True")
     connection = Connection(int(channel))
-    if settings.is_cluster:
-        remote_files.other_nodes = _Supervisor(connection)
-    watcher = threading.Thread(target=_exit_with_driver, args=(int(lifeline), scratch), daemon=True)
+    remote_files.other_nodes = nodes = _Supervisor(connection) if settings.is_cluster else None
+    watcher = threading.Thread(
+        target=_exit_with_driver, args=(int(lifeline), settings), daemon=True
+    )
     watcher.start()
     if sys.platform == "linux":
         _alarm_at_hang_up(int(lifeline))
     # Tasks make records by the million and few cycles, so frequent collections only cost time.
     gc.set_threshold(200_000, 20, 20)
-    worker = Worker(settings)
+    worker = Worker(settings, nodes)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             if message := connection.recv_bytes():
@@ -78,7 +79,7 @@ def serve(
     atexit._run_exitfuncs()
     _flush_output()
     # The socket closes only when the driver stops or dies, and the scratch folder ends with it.
-    _exit(scratch)
+    _exit(settings)
 
 
 def _flush_output() -> None:
@@ -87,9 +88,9 @@ def _flush_output() -> None:
         sys.stderr.flush()
 
 
-def _exit_with_driver(lifeline: int, scratch: str) -> None:
+def _exit_with_driver(lifeline: int, settings: WorkerSettings) -> None:
     os.read(lifeline, 1)
-    _exit(scratch)
+    _exit(settings)
 
 
 def _alarm_at_hang_up(lifeline: int) -> None:
@@ -105,9 +106,9 @@ def _alarm_at_hang_up(lifeline: int) -> None:
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
-def _exit(scratch: str) -> None:
+def _exit(settings: WorkerSettings) -> None:
     # On a cluster, a worker may go while the job goes on.
-    if remote_files.other_nodes is None:
-        shutil.rmtree(scratch, ignore_errors=True)
+    if not settings.is_cluster:
+        shutil.rmtree(settings.scratch, ignore_errors=True)
     # Freeing millions of state entries one by one would take seconds.
     os._exit(0)

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Mapping
 
 from dstreams.checkpoint.manifest import Entry, Identity, Manifest, Plan, damaged, decode, encode
 from dstreams.checkpoint.parts import Part, Saved
-from dstreams.checkpoint.stores import CheckpointStore
+from dstreams.checkpoint.writer import CheckpointWriter
 from dstreams.engine.cluster import Requirement, SharedFolder
 from dstreams.errors import CheckpointError
 from dstreams.storage.entries import Extent
-from dstreams.storage.leases import lease, protected_folders
+from dstreams.storage.leases import lease, leased_folder
 
 _RUN = re.compile(r"run-(\d+)-[0-9a-f]+")
 _RECORDS = ("manifest", "plan")
@@ -69,17 +69,17 @@ class Run:
 class DurableRun(Run):
     durable = True
 
-    def __init__(self, store: CheckpointStore, resume: bool | None) -> None:
+    def __init__(self, writer: CheckpointWriter, resume: bool | None) -> None:
         """If `resume` is None, the checkpoint must be unused."""
-        self._store = store
+        self._writer = writer
         # Holding the parts holds their files, until a newer manifest has replaced this one.
         self._committed: set[Part] = set()
-        store.lock()
+        writer.lock()
         try:
-            runs = sorted((int(m[1]), m[0]) for m in map(_RUN.fullmatch, store.names()) if m)
-            if resume is None and any(store.read(name, "plan") for _, name in reversed(runs)):
+            runs = sorted((int(m[1]), m[0]) for m in map(_RUN.fullmatch, writer.names()) if m)
+            if resume is None and any(writer.read(name, "plan") for _, name in reversed(runs)):
                 raise CheckpointError(
-                    f"An earlier launch has used the checkpoint {store.location}, and starting "
+                    f"An earlier launch has used the checkpoint {writer.location}, and starting "
                     "afresh would send its input to the sinks again. Say which you want: "
                     "ssc.checkpoint(..., resume=True) goes on, as does `dstreams run --resume`, "
                     "and resume=False starts afresh."
@@ -94,27 +94,28 @@ class DurableRun(Run):
                 self._name = f"run-{runs[-1][0] + 1 if runs else 1:06}-{secrets.token_hex(8)}"
                 names = self._open_folder()
         except BaseException:
-            store.unlock()
+            writer.unlock()
             raise
         self._inherited = [lease(os.path.join(self.folder, name)) for name in names]
-        protected_folders.discard(self.folder)
+        self._files = leased_folder(self.folder)
+        self._files.is_protected = False
         self.id = self._name.rpartition("-")[2]
 
     def need(self) -> Requirement:
-        return self._store.need(self._name)
+        return self._writer.need(self._name)
 
     def _open_folder(self) -> list[str]:
-        self.folder = self._store.open(self._name)
-        self.unmirrored = self._store.unmirrored
+        self.folder = self._writer.open(self._name)
+        self.unmirrored = self._writer.unmirrored
         names = [n for n in (*os.listdir(self.folder), *self.unmirrored) if n not in _RECORDS]
         # Only sources write anything before the first manifest.
         if not self.manifest and not all(n.startswith(("source.", "manifest.")) for n in names):
-            raise damaged(f"{self._store.location}/{self._name}/manifest is missing")
+            raise damaged(f"{self._writer.location}/{self._name}/manifest is missing")
         return names
 
     def _read_records(self) -> None:
-        where = f"{self._store.location}/{self._name}"
-        manifest, plan = (self._store.read(self._name, name) for name in _RECORDS)
+        where = f"{self._writer.location}/{self._name}"
+        manifest, plan = (self._writer.read(self._name, name) for name in _RECORDS)
         if manifest is None:
             if plan is not None:
                 raise damaged(f"{where}/manifest is missing")
@@ -127,15 +128,15 @@ class DurableRun(Run):
             self.unfinished = latest
 
     def log_plan(self, plan: Plan, logs: Iterable[Extent]) -> None:
-        self._store.keep(self._name, list(logs))
-        self._store.write(self._name, "plan", encode(plan))
+        self._writer.keep(self._name, list(logs))
+        self._writer.write(self._name, "plan", encode(plan))
         self.has_plan = True
 
     def commit(self, zero: int, time: int, processed: int, saved: Mapping[Identity, Saved]) -> None:
         parts = {part for one in saved.values() for part in one.parts}
         fresh = [e for part in parts - self._committed for p in part.partitions for e in p]
-        self._store.check_present(self._name, set().union(*(part.files for part in parts)))
-        self._store.keep(self._name, fresh)
+        self._writer.check_present(self._name, set().union(*(part.files for part in parts)))
+        self._writer.keep(self._name, fresh)
         entries = [
             Entry(identity, notes, [part.encoded for part in own_parts])
             for identity, (own_parts, notes) in saved.items()
@@ -144,16 +145,16 @@ class DurableRun(Run):
         self._committed |= parts
         retired = sorted(self.used_keys.difference(identity.key for identity in saved))
         manifest = Manifest(zero, time, entries, processed, retired, self.has_plan)
-        self._store.write(self._name, "manifest", encode(manifest))
+        self._writer.write(self._name, "manifest", encode(manifest))
         self._committed = parts
-        self._store.prune(self._name)
+        self._writer.prune(self._name)
 
     def remove_strays(self) -> None:
         self._inherited = []
 
     def close(self, logs: Iterable[Extent]) -> None:
-        protected_folders.add(self.folder)
+        self._files.is_protected = True
         try:
-            self._store.keep(self._name, list(logs))
+            self._writer.keep(self._name, list(logs))
         finally:
-            self._store.unlock()
+            self._writer.unlock()

@@ -12,7 +12,13 @@ from dstreams.pipeline.chunks import Frame, Pairs
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.storage.entries import Extent, append_entries
 from dstreams.storage.pickles import dumps, loads
-from dstreams.storage.remote_files import Address, entries_at, make_durable, within_reach
+from dstreams.storage.remote_files import (
+    Address,
+    OtherNodes,
+    entries_at,
+    make_durable,
+    within_reach,
+)
 from dstreams.storage.shares import append_index
 
 Block = bytes | Address
@@ -75,7 +81,7 @@ class BlockWriter:
         if self._path is None:
             return Written({})
         if self._durable:
-            make_durable(self._path)
+            make_durable(self._path, self._task.other_nodes)
         return Written(self._blocks, (self._path,))
 
     def finish_one(self) -> Written:
@@ -112,8 +118,11 @@ class ShuffleWriter(BlockWriter):
         return Written(append_index(self._path, self._blocks, self._length), (self._path,))
 
 
-def read_blocks(blocks: Sequence[Block]) -> Iterator[Iterable[Any]]:
-    for block in within_reach(blocks, BlocksMissing):
+def read_blocks(
+    blocks: Sequence[Block], nodes: OtherNodes | None = None
+) -> Iterator[Iterable[Any]]:
+    """Give the task's or the driver's `other_nodes`, unless this task wrote the blocks."""
+    for block in within_reach(blocks, nodes, BlocksMissing):
         if isinstance(block, bytes):
             yield loads(block)
             continue

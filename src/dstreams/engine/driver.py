@@ -33,6 +33,7 @@ from dstreams.engine.task import WorkerSettings, rejects_in_use
 from dstreams.engine.worker import Done, Message, Missing, Reply, Work
 from dstreams.errors import JobError
 from dstreams.storage.leases import lease, remove
+from dstreams.storage.remote_files import OtherNodes
 
 # A timeout that never comes. Once Polars is imported, Ctrl-C ends only a wait that has a timeout,
 # since its handler has the system restart the others.
@@ -75,6 +76,10 @@ class Backend(Protocol):
     initial_workers: dict[int, Member]
     settings: WorkerSettings
 
+    @property
+    def other_nodes(self) -> OtherNodes | None:
+        """None on one machine."""
+
     def send(self, worker: int, message: Message) -> None:
         """Give a message to an idle worker's `Worker.handle`. A lost worker is replaced first."""
 
@@ -114,6 +119,7 @@ class Driver:
         # Called in the driver's thread, before the scheduler hears of the attempt.
         self.watchers: list[Callable[[Attempt], None]] = []
         self._backend = backend
+        self.other_nodes = backend.other_nodes
         self._launched: dict[int, tuple[Launch, float]] = {}
         self.long_tasks = LongTasks(self._launched, backend.stack, long_task_seconds)
         self.tasks_done = 0
@@ -254,7 +260,8 @@ class Driver:
             return self._scheduler.blocks_missing(worker, reply.paths)
         self.tasks_done += 1
         # Leased here, so that the files go if the scheduler has no use for them.
-        _leases = [lease(path) for w in (reply.written, *reply.cached.values()) for path in w.files]
+        outputs = reply.written, *reply.cached.values()
+        _leases = [lease(path, self.other_nodes) for one in outputs for path in one.files]
         return self._scheduler.task_done(worker, *reply)
 
     def _carry_out(self, commands: list[Command]) -> None:

@@ -107,32 +107,34 @@ class Node:
         self.site = site
         self.partitioner = partitioner
         self.cache: Outputs | None = None
-        self._count: int | None = None
-        self._is_frozen = False
+        self.known_count: int | None = None
+        self.is_frozen = False
 
     @property
     def count(self) -> int:
         """The number of partitions. Found when first needed, since files may not exist before."""
         pending = [self]
-        while self._count is None:
-            if unknown := [p for p in pending[-1].recipe.parents if p._count is None]:
+        while self.known_count is None:
+            if unknown := [p for p in pending[-1].recipe.parents if p.known_count is None]:
                 pending += unknown
             else:
                 node = pending.pop()
-                node._count = node.recipe.count() if node._count is None else node._count
-        return self._count
+                node.known_count = (
+                    node.recipe.count() if node.known_count is None else node.known_count
+                )
+        return self.known_count
 
     def freeze(self, packer: Packer) -> None:
         thawed: dict[Node, None] = {}
         pending = [self]
         while pending:
             node = pending.pop()
-            if not node._is_frozen and node not in thawed:
+            if not node.is_frozen and node not in thawed:
                 node.recipe.freeze(packer, node.site)
                 thawed[node] = None
                 pending += node.recipe.parents
         for node in thawed:
-            node._is_frozen = True
+            node.is_frozen = True
 
 
 class Stage(Outputs):
@@ -172,7 +174,7 @@ class Stage(Outputs):
     def of_stored(cls, outputs: Sequence[Written], site: Site) -> "Stage":
         """A sealed stage of partitions that an earlier run computed."""
         placeholder = Node(Recipe(), site)
-        placeholder._count = len(outputs)
+        placeholder.known_count = len(outputs)
         stage = cls(placeholder, Store())
         for index, written in enumerate(outputs):
             stage.put(index, written, {})

@@ -13,6 +13,7 @@ from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Link, Runner
 from dstreams.pipeline.rejects import Rejects
 from dstreams.sites import Site
+from dstreams.storage.remote_files import OtherNodes
 
 if TYPE_CHECKING:
     from dstreams.engine.closures import Blob
@@ -65,6 +66,7 @@ class Task:
     settings: WorkerSettings
     blobs: "dict[int, Blob]"
     warm: WarmBlocks
+    other_nodes: OtherNodes | None = None
     accumulators: dict[int, Any] = field(default_factory=dict)
     cached: dict[tuple[int, int], Written] = field(default_factory=dict)
     finishers: list[Callable[[], object]] = field(default_factory=list)

@@ -27,6 +27,7 @@ from dstreams.pipeline.steps import Step
 from dstreams.sites import blame_by_frames
 from dstreams.storage.leases import remove
 from dstreams.storage.pickles import PROTOCOL, dumps
+from dstreams.storage.remote_files import OtherNodes
 
 # Each operator nests a few generators. Past this many, records are stored and read back, so that
 # long lineage does not overflow the stack.
@@ -74,7 +75,8 @@ Reply = Done | Missing | Failure
 
 
 class Worker:
-    def __init__(self, settings: WorkerSettings) -> None:
+    def __init__(self, settings: WorkerSettings, other_nodes: OtherNodes | None = None) -> None:
+        self._other_nodes = other_nodes
         self._settings = settings
         self._blobs: dict[int, Blob] = {}
         self._warm = WarmBlocks(settings.memory_limit)
@@ -90,7 +92,8 @@ class Worker:
             del self._blobs[id]
         self._blobs.update((id, Blob(data, id=id)) for id, data in fresh.items())
         self._warm.forget_removed()
-        task = Task(*identity, self._settings, self._blobs, self._warm)  # type: ignore[call-arg]
+        lasting = self._settings, self._blobs, self._warm, self._other_nodes
+        task = Task(*identity, *lasting)  # type: ignore[call-arg]
         token = current_task.set(task)
         kept: set[str] = set()
         reply: Reply

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from dstreams.checkpoint.archives import Archive
+from dstreams.checkpoint.store import CheckpointStore
 from dstreams.inspection.reading import last_commit, runs_in
 
 # The records, the files of task attempts, and the logs of sources.
@@ -20,9 +20,9 @@ class Inventory(NamedTuple):
     foreign: list[str]
 
 
-def inventory(archive: Archive, run: str) -> Inventory:
+def inventory(store: CheckpointStore, run: str) -> Inventory:
     own, foreign, total = [], [], 0
-    for path, file, size in archive.contents(run):
+    for path, file, size in store.contents(run):
         if _OURS.fullmatch(file):
             own.append(path)
             total += size
@@ -31,17 +31,17 @@ def inventory(archive: Archive, run: str) -> Inventory:
     return Inventory(run, sorted(own), total, sorted(foreign))
 
 
-def superseded(archive: Archive, keep: int = 0) -> list[Inventory]:
+def superseded(store: CheckpointStore, keep: int = 0) -> list[Inventory]:
     """The runs before the one that a restart resumes, but for the last `keep` of them.
 
     A driver only ever resumes that run or starts a later one, so none of these can come to life.
     """
-    live = last_commit(archive).run
-    runs = runs_in(archive)
-    found = (inventory(archive, run) for run in runs[: runs.index(live)])
+    live = last_commit(store).run
+    runs = runs_in(store)
+    found = (inventory(store, run) for run in runs[: runs.index(live)])
     old = [one for one in found if one.own or not one.foreign]
     return old[: max(0, len(old) - keep)]
 
 
-def remove(archive: Archive, old: Inventory) -> None:
-    archive.delete(old.run, old.own)
+def remove(store: CheckpointStore, old: Inventory) -> None:
+    store.delete(old.run, old.own)

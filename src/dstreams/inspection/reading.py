@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from dstreams.checkpoint.archives import Archive, Vanished
 from dstreams.checkpoint.manifest import Entry, Manifest, PartEntry, Plan, Range, damaged, decode
+from dstreams.checkpoint.store import CheckpointStore, Vanished
 from dstreams.errors import CheckpointError, DamagedDataError
 from dstreams.storage.entries import Extent, read_entries
 
@@ -39,44 +39,44 @@ def ranges_of(parts: Iterable[PartEntry]) -> list[Range]:
     return [one for part in parts for ranges in part.partitions for one in ranges]
 
 
-def runs_in(archive: Archive) -> list[str]:
+def runs_in(store: CheckpointStore) -> list[str]:
     """Oldest first."""
-    matches = filter(None, map(_RUN.fullmatch, archive.names()))
+    matches = filter(None, map(_RUN.fullmatch, store.names()))
     return [match[0] for match in sorted(matches, key=lambda match: (int(match[1]), match[0]))]
 
 
-def manifest_of(archive: Archive, run: str) -> Manifest | None:
-    where = f"{archive.location}/{run}/manifest"
+def manifest_of(store: CheckpointStore, run: str) -> Manifest | None:
+    where = f"{store.location}/{run}/manifest"
     for _ in range(_ATTEMPTS):
         try:
-            data = archive.record(run, "manifest")
+            data = store.record(run, "manifest")
             # A plan comes after the first manifest. To pass over this run would give stale state.
-            if data is None and archive.record(run, "plan") is not None:
-                if archive.record(run, "manifest") is None:
+            if data is None and store.record(run, "plan") is not None:
+                if store.record(run, "manifest") is None:
                     raise damaged(f"{where} is missing")
                 continue
         except Vanished:
             continue
         return None if data is None else decode(data, Manifest, where)
-    raise _too_fast(archive)
+    raise _too_fast(store)
 
 
-def may_be_unpublished(archive: Archive, run: str, manifest: Manifest) -> bool:
+def may_be_unpublished(store: CheckpointStore, run: str, manifest: Manifest) -> bool:
     """Whether a sink's output is staged, with no plan to prove that it was published."""
     sinks = (entry for entry in manifest.entries if entry.identity.kind.startswith("sink."))
     if not any(ranges_of(parts_of(entry)) for entry in sinks):
         return False
-    data = archive.record(run, "plan")
-    where = f"{archive.location}/{run}/plan"
+    data = store.record(run, "plan")
+    where = f"{store.location}/{run}/plan"
     return not data or not decode(data, Plan, where).proves_published(manifest)
 
 
-def last_commit(archive: Archive, number: int | None = None) -> Commit:
+def last_commit(store: CheckpointStore, number: int | None = None) -> Commit:
     """Of the run with this number, or else of the one that a restart would resume."""
-    for run in reversed(runs_in(archive)):
-        if number in (None, number_of(run)) and (manifest := manifest_of(archive, run)):
+    for run in reversed(runs_in(store)):
+        if number in (None, number_of(run)) and (manifest := manifest_of(store, run)):
             return Commit(run, manifest)
-    folder, _, name = archive.location.rstrip("/").rpartition("/")
+    folder, _, name = store.location.rstrip("/").rpartition("/")
     if _RUN.fullmatch(name):
         raise CheckpointError(
             f"{name} is one run of a checkpoint. Give {folder}, and --run {number_of(name)} if "
@@ -84,10 +84,10 @@ def last_commit(archive: Archive, number: int | None = None) -> Commit:
         )
     if number is not None:
         raise CheckpointError(
-            f"{archive.location} has no commit of run {number}. See `dstreams state list`."
+            f"{store.location} has no commit of run {number}. See `dstreams state list`."
         )
     raise CheckpointError(
-        f"There is no checkpoint at {archive.location}. Give the folder or URL that the job passes "
+        f"There is no checkpoint at {store.location}. Give the folder or URL that the job passes "
         "to ssc.checkpoint(), once it has started."
     )
 
@@ -99,8 +99,8 @@ def number_of(run: str) -> int:
 class Copies:
     """Ranges of a checkpoint's files, in a private folder where no driver removes them."""
 
-    def __init__(self, archive: Archive) -> None:
-        self._archive = archive
+    def __init__(self, store: CheckpointStore) -> None:
+        self._store = store
         self._folder = tempfile.TemporaryDirectory(prefix="dstreams-state-")
         self._run = ""
 
@@ -113,7 +113,7 @@ class Copies:
         """Copy the ranges that `choose` wants of the last commit, and return its other result."""
         failures: list[Commit] = []
         while len(failures) < _ATTEMPTS:
-            commit = last_commit(self._archive, number)
+            commit = last_commit(self._store, number)
             self._run = commit.run
             result, ranges = choose(commit)
             try:
@@ -124,7 +124,7 @@ class Copies:
                     raise damaged(f"{self._where(str(missing))} is missing or cut short") from None
             else:
                 return result
-        raise _too_fast(self._archive)
+        raise _too_fast(self._store)
 
     def entries(self, ranges: Iterable[Range]) -> Iterator[bytes]:
         for name, start, end in ranges:
@@ -142,17 +142,17 @@ class Copies:
             if start < end:
                 lacking.append(((name, start, end), path))
         if lacking:
-            self._archive.copy(self._run, lacking)
+            self._store.copy(self._run, lacking)
 
     def _path(self, name: str, start: int) -> str:
         return os.path.join(self._folder.name, f"{self._run}.{os.path.basename(name)}.{start}")
 
     def _where(self, name: str) -> str:
-        return f"{self._archive.location}/{self._run}/{name}"
+        return f"{self._store.location}/{self._run}/{name}"
 
 
-def _too_fast(archive: Archive) -> CheckpointError:
+def _too_fast(store: CheckpointStore) -> CheckpointError:
     return CheckpointError(
-        f"The job replaced the files of {archive.location} {_ATTEMPTS} times before they could be "
+        f"The job replaced the files of {store.location} {_ATTEMPTS} times before they could be "
         "read. Try again from a machine that is nearer to the checkpoint."
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dstreams.engine.task import Task
+from dstreams.engine.task import Task, current_task
 from dstreams.pipeline.flow import Portion
 from dstreams.storage.entries import Extent, append_entries, missing_file
 from dstreams.storage.pickles import dumps_flat, loads
@@ -54,8 +54,9 @@ class Place(NamedTuple):
 class _Segment:
     """A file that only this process appends to."""
 
-    def __init__(self, path: str, place: Place) -> None:
-        self.extent = Extent(path, 0, 0)
+    def __init__(self, task: Task, place: Place) -> None:
+        self.extent = Extent(task.new_file(place.folder), 0, 0)
+        self._nodes = task.other_nodes
         self.keys = 0
         self.length = 0
         self._durable = place.durable
@@ -74,7 +75,7 @@ class _Segment:
 
     def sync(self) -> None:
         if self._durable and self._synced < self.extent.end:
-            make_durable(self.extent.path, is_new=not self._synced)
+            make_durable(self.extent.path, self._nodes, is_new=not self._synced)
             self._synced = self.extent.end
 
 
@@ -108,7 +109,9 @@ class Log:
         return self._closed_keys + (self._tail.keys if self._tail else 0)
 
     def replay(self) -> Iterator[Changes]:
-        for block in within_reach(self._closed, lambda paths: missing_file(min(paths))):
+        task = current_task.get()
+        nodes = task.other_nodes if task else None
+        for block in within_reach(self._closed, nodes, lambda paths: missing_file(min(paths))):
             for entry in entries_at(block):
                 changes = Changes(*loads(entry))
                 self._closed_keys += changes.mentions
@@ -117,7 +120,7 @@ class Log:
     def append(self, task: Task, changes: Changes) -> None:
         start = 0
         while start < changes.length:
-            self._tail = self._tail or _Segment(task.new_file(self._place.folder), self._place)
+            self._tail = self._tail or _Segment(task, self._place)
             start = self._tail.append(changes, start, self._portion)
 
     def needs_snapshot(self, live_keys: int) -> bool:
@@ -133,7 +136,7 @@ class Log:
         if self._tail:
             self._tail.sync()
         self._closed, self._closed_keys, self._tail = self.version, self._keys, None
-        self._snapshot = contents, _Segment(task.new_file(self._place.folder), self._place)
+        self._snapshot = contents, _Segment(task, self._place)
 
     def end_batch(self) -> None:
         if self._snapshot:

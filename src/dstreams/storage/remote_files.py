@@ -1,7 +1,7 @@
 """Files that are not on this machine. All that the engine knows of a cluster's disks is here.
 
 A path means the same on every node, and a file stays on the node that wrote it. So a reader looks
-on its own disk first, and asks `other_nodes` only for what is not there.
+on its own disk first, and asks the other nodes only for what is not there.
 """
 
 import os
@@ -46,14 +46,16 @@ class DurableStore(Protocol):
 other_nodes: OtherNodes | None = None
 
 
-def make_durable(path: str, is_new: bool = True) -> None:
+def make_durable(path: str, nodes: OtherNodes | None, is_new: bool = True) -> None:
     """For a file that a task has written, and that must outlive its node."""
-    if not (other_nodes and other_nodes.upload(path)):
+    if not (nodes and nodes.upload(path)):
         sync_with_name(path, is_new)
 
 
 def within_reach(
-    blocks: Sequence[bytes | Address], lost: Callable[[set[str]], BaseException]
+    blocks: Sequence[bytes | Address],
+    nodes: OtherNodes | None,
+    lost: Callable[[set[str]], BaseException],
 ) -> Iterable[bytes | Address]:
     """The blocks, with entries in place of those that are on other nodes.
 
@@ -63,9 +65,10 @@ def within_reach(
     absent = {path for path in paths if not os.path.exists(path)}
     if not absent:
         return blocks
-    if other_nodes is None:
+    nodes = nodes or other_nodes
+    if nodes is None:
         raise lost(absent)
-    return _fetching(other_nodes, blocks, absent, lost)
+    return _fetching(nodes, blocks, absent, lost)
 
 
 def entries_at(block: bytes | Address) -> Iterable[bytes]:

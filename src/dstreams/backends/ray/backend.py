@@ -88,6 +88,10 @@ class RayBackend:
             raise
         remote_files.other_nodes = self
 
+    @property
+    def other_nodes(self) -> "RayBackend":
+        return self
+
     def send(self, worker: int, message: Message) -> None:
         channel = self._channels[worker]
         channel.task = message.identity[0]

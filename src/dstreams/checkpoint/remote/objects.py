@@ -7,36 +7,28 @@ import re
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
-from urllib.parse import unquote
 
 import fsspec
 
 from dstreams.checkpoint.remote.pools import make_lasting
 from dstreams.errors import CheckpointError
+from dstreams.redaction import redact, redact_url
 from dstreams.storage.urls import make_folder
 
 # Between our own attempts. Within each, botocore tries 5 times after a 5xx or a lost connection.
 RETRY_PAUSES = (0.5, 2.0, 8.0)
 
-# A password may hold any character, so it runs to the last @.
-_CREDENTIALS = re.compile(r"(?<=://)([^/:]*:.*|[^/]*)(?=@)|(?<=\?).+", re.DOTALL)
 _LASTING = (FileNotFoundError, FileExistsError, PermissionError, NotADirectoryError)
 
 Result = TypeVar("Result")
-
-
-def without_secrets(url: str) -> str:
-    return _CREDENTIALS.sub("***", url)
 
 
 class Objects:
     """Names are relative to the URL. Any thread may call."""
 
     def __init__(self, url: str) -> None:
-        self.location = without_secrets(url).rstrip("/")
-        hidden = (match[0] for match in _CREDENTIALS.finditer(url))
-        words = {word for text in hidden for word in re.split("[/:@&=?]", text) if len(word) > 2}
-        self._secrets = sorted({*words, *map(unquote, words)}, key=len, reverse=True)
+        self.location = redact_url(url).rstrip("/")
+        self._url = url
         self._system, root = self._connect(url)
         self._root = root.rstrip("/")
         if re.search(r"^[^/]*:.*@|\?", self._root):
@@ -136,10 +128,7 @@ class Objects:
         raise CheckpointError(f"Cannot {verb} {self.location}/{name}: {problem}")
 
     def _describe(self, error: Exception) -> str:
-        text = f"{type(error).__name__}: {error}"
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return without_secrets(text)
+        return redact(f"{type(error).__name__}: {error}", self._url)
 
 
 def _may_pass(error: Exception) -> bool:

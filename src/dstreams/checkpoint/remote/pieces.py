@@ -1,17 +1,9 @@
 """How a file that grows is kept as objects that cannot."""
 
-import contextlib
-import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote, unquote
-
-from dstreams.errors import DamagedDataError
-
-if TYPE_CHECKING:
-    from dstreams.checkpoint.remote.objects import Objects
 
 MAX_PIECE_BYTES = 8 << 20
 
@@ -53,30 +45,6 @@ class Stretch(NamedTuple):
     def cut_from(self, data: bytes) -> bytes:
         """`data` is the whole piece."""
         return data[self.start - self.piece.start : self.end - self.piece.start]
-
-
-def pieces_by_file(objects: "Objects", run: str) -> defaultdict[str, set[Piece]]:
-    pieces: defaultdict[str, set[Piece]] = defaultdict(set)
-    for piece in filter(None, map(Piece.named, objects.list(f"{run}/data"))):
-        pieces[piece.file].add(piece)
-    return pieces
-
-
-def upload(objects: "Objects", run: str, folder: str, piece: Piece) -> None:
-    path, data = os.path.join(folder, piece.file), b""
-    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
-        file.seek(piece.start)
-        data = file.read(piece.end - piece.start)
-    if len(data) < piece.end - piece.start:
-        raise DamagedDataError(f"{path} was removed or cut short while in use.")
-    objects.put(piece.address(run), data)
-
-
-def download(objects: "Objects", run: str, piece: Piece) -> bytes | None:
-    """None if it is missing or has the wrong size."""
-    size = piece.end - piece.start
-    data = objects.get(piece.address(run)) if size else b""
-    return data if data is not None and len(data) == size else None
 
 
 def chain_of(pieces: Iterable[Piece]) -> list[Piece]:

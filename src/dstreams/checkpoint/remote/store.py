@@ -1,212 +1,97 @@
-"""A checkpoint at an fsspec URL. Tasks work in a local mirror, which the driver uploads.
-
-No object of a run is written twice, and each name holds the term of its driver. So a write that
-arrives late, or from a driver that has lost the lock, replaces nothing.
-"""
+"""A checkpoint's records and files as objects: for its driver, its workers and its readers."""
 
 import contextlib
-import itertools
-import logging
 import os
-import tempfile
-from collections.abc import Callable, Collection, Iterable, Mapping, Set
-from concurrent.futures import Future, wait
-from functools import partial
-from typing import TypeVar
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
-import msgspec
-
-from dstreams.checkpoint.manifest import damaged
-from dstreams.checkpoint.remote.lock import RemoteLock
+from dstreams.checkpoint.manifest import Range
 from dstreams.checkpoint.remote.objects import Objects
-from dstreams.checkpoint.remote.pieces import (
-    Piece,
-    Stretch,
-    chain_of,
-    download,
-    extension,
-    pieces_by_file,
-    stretches_of,
-    upload,
-)
-from dstreams.checkpoint.remote.pools import LastingPool
-from dstreams.checkpoint.remote.versions import RecordVersion, latest_version, versions_in
-from dstreams.engine.cluster import Requirement, SharedFolder
-from dstreams.errors import CheckpointError
-from dstreams.storage.durable import open_private
-from dstreams.storage.entries import Extent
+from dstreams.checkpoint.remote.pieces import Piece, Stretch, covering
+from dstreams.checkpoint.remote.versions import RecordVersion
+from dstreams.checkpoint.store import Vanished, open_to_append
+from dstreams.errors import DamagedDataError
 
-_THREADS = 8
-
-_log = logging.getLogger("dstreams")
-
-Result = TypeVar("Result")
+TRANSFER_THREADS = 8
 
 
-class RemoteStore:
-    """Serves one run, between one `lock` and its `unlock`."""
+class ObjectStore:
+    """Any thread may call."""
 
-    def __init__(self, location: str, scratch: str) -> None:
-        self._objects = Objects(location)
-        self.location = self._objects.location
-        self.unmirrored: Mapping[str, int] = {}
-        self._scratch = scratch
-        self._lock: RemoteLock | None = None
-        self._serials = itertools.count(1)
-        self._records: dict[str, tuple[RecordVersion, bytes]] = {}
-        self._chains: dict[str, list[Piece]] = {}
-        self._obsolete: list[str] = []
-        self._deletions: list[Future[None]] = []
-        self._transfers = LastingPool(_THREADS, "dstreams-transfer")
-        self._deleters = LastingPool(_THREADS, "dstreams-delete")
+    def __init__(self, url: str) -> None:
+        self.objects = Objects(url)
+        self.location = self.objects.location
 
-    def lock(self) -> None:
-        self._lock = RemoteLock(self._objects, self._first_term)
+    def versions(self, run: str) -> list[RecordVersion]:
+        return list(filter(None, map(RecordVersion.named, self.objects.list(run))))
 
-    def unlock(self) -> None:
-        if lock := self._lock:
-            self._lock = None
-            try:
-                self._finish_deletions()
-                self._transfers.shutdown()
-                self._deleters.shutdown()
-            finally:
-                lock.release()
-                self._objects.close()
+    def latest_version(self, run: str, record: str) -> RecordVersion | None:
+        return max((one for one in self.versions(run) if one.record == record), default=None)
+
+    def pieces(self, run: str) -> defaultdict[str, set[Piece]]:
+        """By the name of their file."""
+        pieces: defaultdict[str, set[Piece]] = defaultdict(set)
+        for piece in filter(None, map(Piece.named, self.objects.list(f"{run}/data"))):
+            pieces[piece.file].add(piece)
+        return pieces
+
+    def upload(self, run: str, folder: str, piece: Piece) -> None:
+        path, data = os.path.join(folder, piece.file), b""
+        with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+            file.seek(piece.start)
+            data = file.read(piece.end - piece.start)
+        if len(data) < piece.end - piece.start:
+            raise DamagedDataError(f"{path} was removed or cut short while in use.")
+        self.objects.put(piece.address(run), data)
+
+    def download(self, run: str, piece: Piece) -> bytes | None:
+        """None if it is missing or has the wrong size."""
+        size = piece.end - piece.start
+        data = self.objects.get(piece.address(run)) if size else b""
+        return data if data is not None and len(data) == size else None
 
     def names(self) -> list[str]:
-        return self._objects.list()
+        return self.objects.list()
 
-    def read(self, run: str, name: str) -> bytes | None:
-        version = latest_version(self._objects, run, name)
-        if version is None:
+    def record(self, run: str, name: str) -> bytes | None:
+        if not (version := self.latest_version(run, name)):
             return None
-        data = self._objects.get(f"{run}/{version.name}")
-        self._held.confirm()
-        if name not in self._records and version.term >= self._held.term:
-            raise CheckpointError(
-                f"Some of {self.location}/locks is missing. Stop any driver that uses the "
-                "checkpoint, and delete the rest of that folder."
-            )
-        if data is None:
-            raise damaged(f"{self.location}/{run}/{version.name} is missing")
-        self._records[name] = version, data
+        if (data := self.objects.get(f"{run}/{version.name}")) is None:
+            raise Vanished(name)
         return data
 
-    def write(self, run: str, name: str, data: bytes) -> None:
-        version = RecordVersion(name, self._held.term, next(self._serials))
-        self._objects.put(f"{run}/{version.name}", data)
-        # Afterwards, since the lock could be lost between an earlier check and the write.
-        self._held.confirm()
-        if name in self._records:
-            self._obsolete.append(f"{run}/{self._records[name][0].name}")
-        self._records[name] = version, data
+    def copy(self, run: str, wanted: Sequence[tuple[Range, str]]) -> None:
+        pieces = self.pieces(run)
+        stretches: list[Stretch] = []
+        targets: list[str] = []
+        for (name, start, end), target in wanted:
+            if (cover := covering(pieces[name], start, end)) is None:
+                raise Vanished(name)
+            stretches += cover
+            targets += [target] * len(cover)
 
-    def open(self, run: str) -> str:
-        self._mirror = tempfile.mkdtemp(prefix="checkpoint-", dir=self._scratch)
-        current = {version for version, _ in self._records.values()}
-        self._obsolete += (
-            f"{run}/{e.name}" for e in versions_in(self._objects, run) if e not in current
-        )
-        # Under this term, so that what was read stands whatever the last driver may still write.
-        for name, (_, data) in list(self._records.items()):
-            self.write(run, name, data)
-        self._download(run, pieces_by_file(self._objects, run))
-        return self._mirror
+        def fetch(stretch: Stretch) -> bytes:
+            if (data := self.download(run, stretch.piece)) is None:
+                raise Vanished(stretch.piece.file)
+            return stretch.cut_from(data)
 
-    def keep(self, run: str, extents: Collection[Extent]) -> None:
-        ends: dict[str, int] = {}
-        for path, _, end in extents:
-            file = os.path.basename(path)
-            if self._is_mirrored(file):
-                ends[file] = max(end, ends.get(file, 0))
-        additions = {
-            file: extension(self._chains.get(file, ()), file, self._held.term, end)
-            for file, end in ends.items()
-            if file not in self._chains or self._chains[file][-1].end < end
-        }
-        send = partial(upload, self._objects, run, self._mirror)
-        self._transfer(partial(send, p) for new in additions.values() for p in new)
-        for file, new in additions.items():
-            chain = self._chains.setdefault(file, [])
-            while chain and chain[-1].start >= new[0].start:
-                self._obsolete.append(chain.pop().address(run))
-            chain += new
+        with ThreadPoolExecutor(TRANSFER_THREADS) as pool:
+            for target, data in zip(targets, pool.map(fetch, stretches), strict=True):
+                with open_to_append(target) as copy:
+                    copy.write(data)
 
-    def check_present(self, run: str, files: Set[str]) -> None:
-        """A listing in every batch would cost too much. The next driver finds what has gone."""
+    def contents(self, run: str) -> Iterator[tuple[str, str, int]]:
+        for name in self.objects.list(run):
+            if name != "data":
+                yield name, version.record if (version := RecordVersion.named(name)) else "", 0
+        for name in self.objects.list(f"{run}/data"):
+            piece = Piece.named(name) or Piece("", 0, 0, 0)
+            yield f"data/{name}", piece.file, piece.end - piece.start
 
-    def prune(self, run: str) -> None:
-        """The deletions go on during the next batch."""
-        self._finish_deletions()
-        for file in self._chains.keys() - set(os.listdir(self._mirror)):
-            # Something else, such as a cleaner of old temporary files, may have removed it.
-            if not self._is_in_manifest(file):
-                self._obsolete += (piece.address(run) for piece in self._chains.pop(file))
-        names, self._obsolete = self._obsolete, []
-        self._deletions = [self._deleters.submit(self._objects.delete, name) for name in names]
+    def delete(self, run: str, paths: Sequence[str]) -> None:
+        with ThreadPoolExecutor(TRANSFER_THREADS) as pool:
+            list(pool.map(self.objects.delete, (f"{run}/{path}" for path in paths)))
 
-    def need(self, run: str) -> Requirement:
-        return SharedFolder(self._mirror, "The checkpoint's mirror")
-
-    @property
-    def _held(self) -> RemoteLock:
-        assert self._lock
-        self._lock.raise_if_lost()
-        return self._lock
-
-    def _first_term(self) -> int:
-        """Runs may have been copied here without the locks."""
-        runs = (name for name in self.names() if name.startswith("run-"))
-        return 1 + max((e.term for run in runs for e in versions_in(self._objects, run)), default=0)
-
-    def _is_in_manifest(self, file: str) -> bool:
-        manifest = self._records.get("manifest")
-        return manifest is not None and msgspec.json.encode(file) in manifest[1]
-
-    def _is_mirrored(self, file: str) -> bool:
-        return True
-
-    def _download(self, run: str, pieces: Mapping[str, set[Piece]]) -> None:
-        chains = {f: chain_of(found) for f, found in pieces.items() if self._is_mirrored(f)}
-        fetches = {
-            stretch.piece: partial(self._fetch, run, stretch)
-            for chain in chains.values()
-            for stretch in stretches_of(chain)
-        }
-        is_whole = dict(zip(fetches, self._transfer(fetches.values()), strict=True))
-        for file, chain in chains.items():
-            # A file ends at its first gap. The manifest tells whether that is damage.
-            path = os.path.join(self._mirror, file)
-            if sound := list(itertools.takewhile(is_whole.get, chain)):
-                self._chains[file] = sound
-                if len(sound) < len(chain):
-                    os.truncate(path, chain[len(sound)].start)
-            else:
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(path)
-            self._obsolete += (piece.address(run) for piece in pieces[file].difference(sound))
-
-    def _fetch(self, run: str, stretch: Stretch) -> bool:
-        piece = stretch.piece
-        if (data := download(self._objects, run, piece)) is None:
-            return False
-        descriptor = open_private(os.path.join(self._mirror, piece.file), os.O_WRONLY | os.O_CREAT)
-        with open(descriptor, "wb") as file:
-            file.seek(piece.start)
-            file.write(stretch.cut_from(data))
-        return True
-
-    def _transfer(self, calls: Iterable[Callable[[], Result]]) -> list[Result]:
-        futures = [self._transfers.submit(call) for call in calls]
-        try:
-            return [future.result() for future in futures]
-        finally:
-            wait([future for future in futures if not future.cancel()])
-
-    def _finish_deletions(self) -> None:
-        """A failure only costs space, so the job goes on. The next driver finds the object."""
-        errors = [error for future in self._deletions if (error := future.exception())]
-        self._deletions = []
-        if errors:
-            _log.warning("%s", errors[0])
+    def close(self) -> None:
+        self.objects.close()

@@ -10,38 +10,35 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
-from dstreams.checkpoint.remote.objects import Objects, without_secrets
 from dstreams.checkpoint.remote.pieces import (
     Piece,
     covering,
-    download,
     extension,
-    pieces_by_file,
-    upload,
 )
+from dstreams.checkpoint.remote.store import TRANSFER_THREADS, ObjectStore
 from dstreams.engine.cluster import Probe
 from dstreams.errors import CheckpointError, ClusterError, DamagedDataError
+from dstreams.redaction import redact_url
 from dstreams.storage.entries import Extent, entries_from
 from dstreams.storage.remote_files import Fetched
 
-_THREADS = 8
 # A listing may be out of date by the time that it ends, since pieces are merged and deleted.
 _LISTINGS = 3
 
 
-class WorkerStore:
-    def __init__(self, objects: Objects, run: str, term: int) -> None:
-        self._objects, self._run, self._term = objects, run, term
+class WorkerTransfers:
+    def __init__(self, store: ObjectStore, run: str, term: int) -> None:
+        self._store, self._run, self._term = store, run, term
         self._own: dict[str, list[Piece]] = {}
         self._listed: defaultdict[str, set[Piece]] = defaultdict(set)
-        self._pool = ThreadPoolExecutor(_THREADS, "dstreams-transfer")
+        self._pool = ThreadPoolExecutor(TRANSFER_THREADS, "dstreams-transfer")
 
     def upload(self, path: str) -> None:
         """The driver deletes the pieces that this replaces."""
         folder, file = os.path.split(path)
         chain = self._own.get(file, [])
         new = extension(chain, file, self._term, os.path.getsize(path))
-        list(self._pool.map(partial(upload, self._objects, self._run, folder), new))
+        list(self._pool.map(partial(self._store.upload, self._run, folder), new))
         self._own[file] = [piece for piece in chain if piece.start < new[0].start] + new
 
     def forget(self, path: str) -> None:
@@ -52,7 +49,7 @@ class WorkerStore:
         for _ in range(_LISTINGS):
             if not (rest := [extent for extent in extents if extent not in found]):
                 break
-            self._listed = pieces_by_file(self._objects, self._run)
+            self._listed = self._store.pieces(self._run)
             found |= self._read(rest)
         return [found.get(extent) for extent in extents]
 
@@ -64,7 +61,7 @@ class WorkerStore:
             if (cover := covering(self._listed[os.path.basename(extent.path)], *extent[1:]))
         }
         pieces = list({stretch.piece for cover in covers.values() for stretch in cover})
-        downloads = self._pool.map(partial(download, self._objects, self._run), pieces)
+        downloads = self._pool.map(partial(self._store.download, self._run), pieces)
         contents = dict(zip(pieces, downloads, strict=True))
         found = {}
         for extent, cover in covers.items():
@@ -91,18 +88,18 @@ class SharedUrl:
 
     def refusal(self, node: str, problem: str) -> ClusterError:
         return ClusterError(
-            f"Node {node} cannot use the checkpoint {without_secrets(self.url)}. {problem}. Give "
+            f"Node {node} cannot use the checkpoint {redact_url(self.url)}. {problem}. Give "
             "every node the store's package, address and keys: in its environment, or with "
             "--conf spark.executorEnv.NAME=VALUE."
         )
 
-    def open_store(self) -> WorkerStore:
+    def open_store(self) -> WorkerTransfers:
         os.makedirs(self.folder, 0o700, exist_ok=True)
-        return WorkerStore(Objects(self.url), self.run, self.term)
+        return WorkerTransfers(ObjectStore(self.url), self.run, self.term)
 
     def _probe(self) -> str | None:
         try:
-            objects = Objects(self.url)
+            objects = ObjectStore(self.url).objects
             if objects.get(f"locks/{self.term}") is None:
                 return "It sees another store at that URL"
             # Named like a piece of a task's file, so that the driver or pruning deletes it.

@@ -8,9 +8,9 @@ import os
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, wait
 
-from dstreams.checkpoint.remote.pieces import Piece, chain_of, pieces_by_file
-from dstreams.checkpoint.remote.store import RemoteStore
+from dstreams.checkpoint.remote.pieces import Piece, chain_of
 from dstreams.checkpoint.remote.workers import SharedUrl
+from dstreams.checkpoint.remote.writer import RemoteWriter
 from dstreams.engine.cluster import Requirement
 from dstreams.errors import CheckpointError
 from dstreams.storage.leases import is_leased
@@ -18,7 +18,7 @@ from dstreams.storage.leases import is_leased
 _log = logging.getLogger("dstreams")
 
 
-class SharedRemoteStore(RemoteStore):
+class ClusterWriter(RemoteWriter):
     def __init__(self, location: str, scratch: str) -> None:
         super().__init__(location, scratch)
         self._url = location
@@ -68,7 +68,7 @@ class SharedRemoteStore(RemoteStore):
         try:
             for deletion in [self._deleters.submit(self._objects.delete, name) for name in names]:
                 deletion.result()
-            return pieces_by_file(self._objects, run)
+            return self._store.pieces(run)
         except CheckpointError as error:
             _log.warning("%s", error)
             return {}
