@@ -3,62 +3,41 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from dstreams import agg, sinks, windows
-    from dstreams.api.context import StreamingContext
-    from dstreams.api.dstream import DStream
-    from dstreams.api.frame_stream import FrameStream
-    from dstreams.connectors.kafka.record import KafkaRecord
-    from dstreams.engine.hashing import portable_hash
-    from dstreams.inspection.state import StoredState
-    from dstreams.operators.keyed.mapping import State
-    from dstreams.operators.keyed.spec import StateSpec
-    from dstreams.rdd.accumulators import Accumulator, AccumulatorParam
-    from dstreams.rdd.broadcast import Broadcast
-    from dstreams.rdd.conf import SparkConf
-    from dstreams.rdd.context import SparkContext
-    from dstreams.rdd.rdd import RDD
-    from dstreams.rdd.result_iterable import ResultIterable
-    from dstreams.rdd.spark_files import SparkFiles
-    from dstreams.rdd.stat_counter import StatCounter
-    from dstreams.rdd.storage_level import StorageLevel
-    from dstreams.rdd.task_context import TaskContext
-    from dstreams.streaming.clocks import ManualClock
-    from dstreams.streaming.listeners import StreamingListener
-    from dstreams.streaming.source import Source
+from dstreams.rdd import extensions as _extensions
 
-__all__ = [
-    "RDD",
-    "Accumulator",
-    "AccumulatorParam",
-    "Broadcast",
-    "DStream",
-    "FrameStream",
-    "KafkaRecord",
-    "ManualClock",
-    "ResultIterable",
-    "Source",
-    "SparkConf",
-    "SparkContext",
-    "SparkFiles",
-    "StatCounter",
-    "State",
-    "StateSpec",
-    "StorageLevel",
-    "StoredState",
-    "StreamingContext",
-    "StreamingListener",
-    "TaskContext",
-    "agg",
-    "portable_hash",
-    "sinks",
-    "windows",
-]
+if TYPE_CHECKING:
+    from dstreams import agg as agg
+    from dstreams import sinks as sinks
+    from dstreams import windows as windows
+    from dstreams.api.context import StreamingContext as StreamingContext
+    from dstreams.api.dstream import DStream as DStream
+    from dstreams.api.frame_stream import FrameStream as FrameStream
+    from dstreams.connectors.kafka.record import KafkaRecord as KafkaRecord
+    from dstreams.engine.hashing import portable_hash as portable_hash
+    from dstreams.inspection.state import StoredState as StoredState
+    from dstreams.operators.keyed.mapping import State as State
+    from dstreams.operators.keyed.spec import StateSpec as StateSpec
+    from dstreams.rdd.accumulators import Accumulator as Accumulator
+    from dstreams.rdd.accumulators import AccumulatorParam as AccumulatorParam
+    from dstreams.rdd.broadcast import Broadcast as Broadcast
+    from dstreams.rdd.conf import SparkConf as SparkConf
+    from dstreams.rdd.context import SparkContext as SparkContext
+    from dstreams.rdd.rdd import RDD as RDD
+    from dstreams.rdd.result_iterable import ResultIterable as ResultIterable
+    from dstreams.rdd.spark_files import SparkFiles as SparkFiles
+    from dstreams.rdd.stat_counter import StatCounter as StatCounter
+    from dstreams.rdd.storage_level import StorageLevel as StorageLevel
+    from dstreams.rdd.task_context import TaskContext as TaskContext
+    from dstreams.streaming.clocks import ManualClock as ManualClock
+    from dstreams.streaming.listeners import StreamingListener as StreamingListener
+    from dstreams.streaming.source import Amount as Amount
+    from dstreams.streaming.source import Source as Source
 
 # Imported on first use: a worker starts sooner, and only jobs with frames load Polars.
 _HOMES = {
     "Accumulator": "rdd.accumulators",
     "AccumulatorParam": "rdd.accumulators",
+    "Amount": "streaming.source",
     "Broadcast": "rdd.broadcast",
     "DStream": "api.dstream",
     "FrameStream": "api.frame_stream",
@@ -80,15 +59,27 @@ _HOMES = {
     "TaskContext": "rdd.task_context",
     "portable_hash": "engine.hashing",
 }
+_MODULES = ("agg", "sinks", "windows")
+
+# Hidden from type checkers, which then report a name that is not here.
+if not TYPE_CHECKING:
+    __all__ = [*_HOMES, *_MODULES]
+
+    def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return importlib.import_module(f"dstreams.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'dstreams' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"dstreams.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__
 
 
-def __getattr__(name: str) -> Any:
-    if name in ("agg", "sinks", "windows"):
-        return importlib.import_module(f"dstreams.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'dstreams' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"dstreams.{_HOMES[name]}"), name)
+def _to_dataframe(rdd: "RDD", schema: Any, sample_ratio: float | None) -> Any:
+    from dstreams.sql.session import SparkSession
+
+    return SparkSession(rdd.context).createDataFrame(rdd, schema, sample_ratio)
 
 
-def __dir__() -> list[str]:
-    return __all__
+_extensions.to_dataframe = _to_dataframe

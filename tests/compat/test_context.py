@@ -11,9 +11,9 @@ import pytest
 from support.faults import wait_until
 
 from dstreams import SparkConf, SparkContext, SparkFiles, StorageLevel, TaskContext
+from dstreams.compat.threads import InheritableThread, inheritable_thread_target
 from dstreams.errors import JobError
 from dstreams.rdd import conf as settings
-from dstreams.rdd.context_jobs import InheritableThread, inheritable_thread_target
 from dstreams.rdd.task_context import BarrierTaskContext
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from dstreams import RDD, SparkContext
 from dstreams.rdd import jvm_only
 
 MANUAL = Path(__file__).parents[2] / "docs" / "pyspark.md"
@@ -67,9 +68,11 @@ def test_every_gap_is_in_the_manual(real_python, start, output_of):
 
 def test_every_refusal_is_in_the_manual():
     refusals = {
-        f"{owner}.{name}"
-        for owner, cls in (("RDD", jvm_only.JvmOnlyRDD), ("SparkContext", jvm_only.JvmOnlyContext))
-        for name in vars(cls)
-        if not name.startswith("_")
+        f"{cls.__name__}.{name}"
+        for cls in (RDD, SparkContext)
+        for name, member in vars(cls).items()
+        if isinstance(member, jvm_only.Refused)
     }
+    assert refusals
+    refusals |= {"RDD.getResourceProfile", "SparkContext.resources"}
     assert refusals - listed_gaps() == set()

@@ -35,7 +35,7 @@ _STATUS = _from("dstreams.rdd.status", "StatusTracker SparkJobInfo SparkStageInf
 _TASKS = _from("dstreams.rdd.task_context", "TaskContext BarrierTaskContext") | _refused(
     "BarrierTaskInfo"
 )
-_THREADS = _from("dstreams.rdd.context_jobs", "InheritableThread inheritable_thread_target")
+_THREADS = _from("dstreams.compat.threads", "InheritableThread inheritable_thread_target")
 _VERSION = _from("dstreams.rdd.context", "", __version__="SPARK_VERSION")
 _PROFILERS = _refused("Profiler BasicProfiler")
 _ALL_PROFILERS = _PROFILERS | _refused("ProfilerCollector UDFBasicProfiler MemoryProfiler")

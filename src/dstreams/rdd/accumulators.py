@@ -3,23 +3,21 @@
 import copy
 import itertools
 import weakref
-from types import GenericAlias
-from typing import Any, Self
+from typing import Any, Generic, Self
 
 from dstreams.engine.task import current_task
+from dstreams.rdd.typevars import T
 from dstreams.storage.pickles import loads
 
 
-class AccumulatorParam:
+class AccumulatorParam(Generic[T]):
     """Says how values of some type accumulate."""
 
-    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
-
-    def zero(self, value: Any) -> Any:
+    def zero(self, value: T) -> T:
         """The neutral value that has the shape of `value`."""
         raise NotImplementedError
 
-    def addInPlace(self, value1: Any, value2: Any) -> Any:
+    def addInPlace(self, value1: T, value2: T) -> T:
         """The sum of the two. It may be `value1`, changed."""
         raise NotImplementedError
 
@@ -36,22 +34,20 @@ class AddingAccumulatorParam(AccumulatorParam):
         return value1
 
 
-class Accumulator:
+class Accumulator(Generic[T]):
     """Made by `SparkContext.accumulator`. A partition of a stage counts once, even if rerun."""
 
-    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
-
-    def __init__(self, aid: int, value: Any, accum_param: AccumulatorParam) -> None:
+    def __init__(self, aid: int, value: T, accum_param: AccumulatorParam[T]) -> None:
         self.aid = aid
         self.accum_param = accum_param
         self._value = value
 
     @property
-    def value(self) -> Any:
+    def value(self) -> T:
         return self._value
 
     @value.setter
-    def value(self, value: Any) -> None:
+    def value(self, value: T) -> None:
         self._value = value
 
     def add(self, term: Any) -> None:

@@ -1,9 +1,7 @@
 """Actions: they run a job, and bring its result to the driver."""
 
-import builtins
 import copy
 import functools
-import heapq
 import math
 import random
 from collections import Counter, defaultdict, deque
@@ -19,165 +17,112 @@ from dstreams.pipeline.loops import Link
 from dstreams.pipeline.steps import Combiner
 from dstreams.rdd import primitives
 from dstreams.rdd.pairs import Binary, Unary
-from dstreams.rdd.primitives import checked_function
-from dstreams.rdd.sampling import Sampling
+from dstreams.rdd.primitives import AnyRDD, checked_function
+from dstreams.rdd.typevars import T
 from dstreams.sites import calling_site
 
 
-class Actions(Sampling):
-    def count(self) -> int:
-        total: int = builtins.sum(primitives.summaries(self, Flow.count))
-        return total
-
-    def take(self, num: int) -> list[Any]:
-        """The first records. Later partitions are computed only if they are needed."""
-        taken: list[Any] = []
-        start, count = 0, self.getNumPartitions()
-        while len(taken) < num and start < count:
-            end = builtins.min(count, 4 * start + 1)
-            taken += chain(
-                *primitives.summaries(self, partial(_head, num - len(taken)), range(start, end))
-            )
-            start = end
-        return taken[:num]
-
-    def first(self) -> Any:
-        if records := self.take(1):
-            return records[0]
-        raise _empty()
-
-    def isEmpty(self) -> bool:
-        return not self.take(1)
-
-    def toLocalIterator(self, prefetchPartitions: bool = False) -> Iterator[Any]:
-        """The records, fetched one partition at a time."""
-        primitives.frozen(self)
-        return chain.from_iterable(
-            primitives.collect(self, [i]) for i in range(self.getNumPartitions())
+def take(rdd: AnyRDD, num: int) -> list[Any]:
+    taken: list[Any] = []
+    start, count = 0, rdd.getNumPartitions()
+    while len(taken) < num and start < count:
+        end = min(count, 4 * start + 1)
+        taken += chain(
+            *primitives.summaries(rdd, partial(_head, num - len(taken)), range(start, end))
         )
-
-    def collectWithJobGroup(
-        self, groupId: str, description: str, interruptOnCancel: bool = False
-    ) -> list[Any]:
-        self.ctx.setJobGroup(groupId, description, interruptOnCancel)
-        return self.collect()
-
-    def takeSample(self, withReplacement: bool, num: int, seed: int | None = None) -> list[Any]:
-        """`num` records in random order; without replacement, at most all of them."""
-        if num < 0:
-            raise ValueError(f"takeSample needs a size of 0 or more, not {num}.")
-        starts = list(accumulate(primitives.summaries(self, Flow.count), initial=0))
-        positions, chance = range(starts[-1]), random.Random(seed)
-        if withReplacement and positions:
-            chosen = chance.choices(positions, k=num)
-        else:
-            chosen = chance.sample(positions, builtins.min(num, len(positions)))
-        picked = self.mapPartitionsWithIndex(partial(_at, frozenset(chosen), starts)).collectAsMap()
-        return [picked[position] for position in chosen if position in picked]
-
-    def foreach(self, f: Callable[[Any], object]) -> None:
-        primitives.summaries(self.map(f), _exhaust)
-
-    def foreachPartition(self, f: Callable[[Iterator[Any]], object]) -> None:
-        primitives.summaries(self, partial(_call_on_rows, checked_function(f)))
-
-    def reduce(self, f: Binary) -> Any:
-        """Merge all records with an associative function."""
-        if partials := list(
-            chain(*primitives.summaries(self, partial(_reduce, checked_function(f))))
-        ):
-            return functools.reduce(f, partials)
-        raise _empty()
-
-    def aggregate(self, zeroValue: Any, seqOp: Binary, combOp: Binary) -> Any:
-        """Fold each partition from `zeroValue` with `seqOp`, then the folds with `combOp`."""
-        partials = primitives.summaries(self, partial(_fold, checked_function(seqOp), zeroValue))
-        return functools.reduce(combOp, partials, copy.deepcopy(zeroValue))
-
-    def fold(self, zeroValue: Any, op: Binary) -> Any:
-        return self.aggregate(zeroValue, op, op)
-
-    def treeReduce(self, f: Binary, depth: int = 2) -> Any:
-        """Like `reduce`, with the workers merging the results of many partitions first."""
-        if merged := self._tree(partial(_reduce, checked_function(f)), f, depth):
-            return merged[0]
-        raise _empty()
-
-    def treeAggregate(self, zeroValue: Any, seqOp: Binary, combOp: Binary, depth: int = 2) -> Any:
-        """Like `aggregate`, with the workers merging the results of many partitions first."""
-        fold = partial(_listed, partial(_fold, checked_function(seqOp), zeroValue))
-        merged = self._tree(fold, checked_function(combOp), depth)
-        return merged[0] if merged else zeroValue
-
-    def sum(self) -> Any:
-        return builtins.sum(primitives.summaries(self, partial(_of_rows, builtins.sum)))
-
-    def max(self, key: Unary | None = None) -> Any:
-        return self._extreme(builtins.max, key)
-
-    def min(self, key: Unary | None = None) -> Any:
-        return self._extreme(builtins.min, key)
-
-    def top(self, num: int, key: Unary | None = None) -> list[Any]:
-        """The largest records, largest first."""
-        return self._best(partial(heapq.nlargest, num, key=key))
-
-    def takeOrdered(self, num: int, key: Unary | None = None) -> list[Any]:
-        """The smallest records, smallest first."""
-        return self._best(partial(heapq.nsmallest, num, key=key))
-
-    def countByValue(self) -> dict[Any, int]:
-        totals: Counter[Any] = Counter()
-        for counts in primitives.summaries(self, partial(Flow.count_values, site=calling_site())):
-            totals.update(counts)
-        return defaultdict(int, totals)
-
-    def countByKey(self) -> dict[Any, int]:
-        return self.keys().countByValue()
-
-    def collectAsMap(self) -> dict[Any, Any]:
-        merged: dict[Any, Any] = {}
-        for part in primitives.summaries(self, partial(_of_rows, dict)):
-            merged.update(part)
-        return merged
-
-    def reduceByKeyLocally(self, func: Binary) -> dict[Any, Any]:
-        """Like `reduceByKey`, with the result as a dict on the driver."""
-        combiner = Combiner(None, checked_function(func), calling_site())
-        partials = primitives.then(self, CombinePartly(combiner)).collect()
-        table: dict[Any, Any] = {}
-        deque(Flow([partials]).combine(Link(combiner), table), maxlen=0)
-        return table
-
-    def lookup(self, key: Any) -> list[Any]:
-        """The values of a key. With a partitioner, only one partition is read."""
-        values = self.filter(partial(_has_key, key)).values()
-        return primitives.collect(values, [self.partitioner(key)] if self.partitioner else None)
-
-    def _tree(self, summarise: Callable[[Flow], list[Any]], merge: Binary, depth: int) -> list[Any]:
-        """Merge the partitions' summaries, in order, into a list of at most one."""
-        if depth < 1:
-            raise ValueError(f"The depth of the tree must be 1 or more, not {depth}.")
-        level = primitives.then(self, Apply(partial(_as_chunk, summarise), calling_site()))
-        count = self.getNumPartitions()
-        fan_in = builtins.max(2, math.ceil(count ** (1 / depth)))
-        while count > 2 * fan_in:
-            count = -(-count // fan_in)
-            parents = level.mapPartitionsWithIndex(partial(_keyed_by_parent, fan_in))
-            level = parents.reduceByKey(merge, count).values()
-        return _reduce(merge, Flow([level.collect()]))
-
-    def _extreme(self, pick: Callable[..., Any], key: Unary | None) -> Any:
-        if best := self._best(partial(_pick_if_any, pick, key)):
-            return best[0]
-        raise _empty()
-
-    def _best(self, select: Callable[[Iterator[Any]], list[Any]]) -> list[Any]:
-        return select(chain(*primitives.summaries(self, partial(_of_rows, select))))
+        start = end
+    return taken[:num]
 
 
-def _empty() -> ValueError:
-    return ValueError(f"{calling_site().operator}() needs a record. Check isEmpty() first.")
+def first_of(records: list[T]) -> T:
+    if not records:
+        raise ValueError(f"{calling_site().operator}() needs a record. Check isEmpty() first.")
+    return records[0]
+
+
+def take_sample(rdd: AnyRDD, replace: bool, num: int, seed: int | None) -> list[Any]:
+    if num < 0:
+        raise ValueError(f"takeSample needs a size of 0 or more, not {num}.")
+    starts = list(accumulate(primitives.summaries(rdd, Flow.count), initial=0))
+    positions, chance = range(starts[-1]), random.Random(seed)
+    if replace and positions:
+        chosen = chance.choices(positions, k=num)
+    else:
+        chosen = chance.sample(positions, min(num, len(positions)))
+    picked = rdd.mapPartitionsWithIndex(partial(_at, frozenset(chosen), starts)).collectAsMap()
+    return [picked[position] for position in chosen if position in picked]
+
+
+def reduce(rdd: AnyRDD, merge: Callable[[T, T], T]) -> T:
+    partials = primitives.summaries(rdd, partial(_reduce, checked_function(merge)))
+    return first_of(_reduce(merge, Flow(partials)))
+
+
+def aggregate(rdd: AnyRDD, zero: T, fold: Binary, merge: Binary) -> T:
+    partials = primitives.summaries(rdd, partial(_fold, checked_function(fold), zero))
+    return functools.reduce(merge, partials, copy.deepcopy(zero))
+
+
+def tree_reduce(rdd: AnyRDD, merge: Callable[[T, T], T], depth: int) -> T:
+    return first_of(_tree(rdd, partial(_reduce, checked_function(merge)), merge, depth))
+
+
+def tree_aggregate(rdd: AnyRDD, zero: T, fold: Binary, merge: Callable[[T, T], T], depth: int) -> T:
+    summarise = partial(_listed, partial(_fold, checked_function(fold), zero))
+    merged = _tree(rdd, summarise, checked_function(merge), depth)
+    return merged[0] if merged else zero
+
+
+def of_each_partition(rdd: AnyRDD, function: Callable[[Iterator[Any]], Any]) -> list[Any]:
+    return primitives.summaries(rdd, partial(_of_rows, function))
+
+
+def extreme(rdd: AnyRDD, pick: Callable[..., Any], key: Callable[[T], Any] | None) -> T:
+    found: list[T] = best(rdd, partial(_pick_if_any, pick, key))
+    return first_of(found)
+
+
+def best(rdd: AnyRDD, select: Callable[[Iterator[Any]], list[Any]]) -> list[Any]:
+    """Select from each partition, and then from what was selected."""
+    return select(chain(*of_each_partition(rdd, select)))
+
+
+def count_by_value(rdd: AnyRDD) -> dict[Any, int]:
+    totals: Counter[Any] = Counter()
+    for counts in primitives.summaries(rdd, partial(Flow.count_values, site=calling_site())):
+        totals.update(counts)
+    return defaultdict(int, totals)
+
+
+def collect_as_map(rdd: AnyRDD) -> dict[Any, Any]:
+    merged: dict[Any, Any] = {}
+    for part in of_each_partition(rdd, dict):
+        merged.update(part)
+    return merged
+
+
+def reduce_by_key(rdd: AnyRDD, func: Binary) -> dict[Any, Any]:
+    combiner = Combiner(None, checked_function(func), calling_site())
+    partials = primitives.then(rdd, CombinePartly(combiner)).collect()
+    table: dict[Any, Any] = {}
+    deque(Flow([partials]).combine(Link(combiner), table), maxlen=0)
+    return table
+
+
+def _tree(
+    rdd: AnyRDD, summarise: Callable[[Flow], list[Any]], merge: Callable[[T, T], T], depth: int
+) -> list[T]:
+    """Merge the partitions' summaries, in order, into a list of at most one."""
+    if depth < 1:
+        raise ValueError(f"The depth of the tree must be 1 or more, not {depth}.")
+    level = primitives.then(rdd, Apply(partial(_as_chunk, summarise), calling_site()))
+    count = rdd.getNumPartitions()
+    fan_in = max(2, math.ceil(count ** (1 / depth)))
+    while count > 2 * fan_in:
+        count = -(-count // fan_in)
+        parents = level.mapPartitionsWithIndex(partial(_keyed_by_parent, fan_in))
+        level = parents.reduceByKey(merge, count).values()
+    return _reduce(merge, Flow([level.collect()]))
 
 
 def _of_rows(function: Callable[[Iterator[Any]], Any], flow: Flow) -> Any:
@@ -188,18 +133,18 @@ def _head(count: int, flow: Flow) -> list[Any]:
     return list(islice(flow.rows(), count))
 
 
-def _exhaust(flow: Flow) -> None:
+def exhaust(flow: Flow) -> None:
     deque(flow.rows(), maxlen=0)
 
 
-def _call_on_rows(function: Callable[[Iterator[Any]], Any], flow: Flow) -> None:
+def call_on_rows(function: Callable[[Iterator[Any]], Any], flow: Flow) -> None:
     result = function(flow.rows())
     # A generator function has done nothing until it is iterated.
     if isinstance(result, Iterator):
         deque(result, maxlen=0)
 
 
-def _reduce(function: Binary, flow: Flow) -> list[Any]:
+def _reduce(function: Callable[[T, T], T], flow: Flow) -> list[T]:
     rows = flow.rows()
     return [functools.reduce(function, rows, first) for first in islice(rows, 1)]
 
@@ -228,5 +173,5 @@ def _pick_if_any(pick: Callable[..., Any], key: Unary | None, rows: Iterator[Any
     return [pick(chain([first], rows), key=key) for first in islice(rows, 1)]
 
 
-def _has_key(key: Any, pair: Any) -> Any:
+def has_key(key: Any, pair: Any) -> Any:
     return pair[0] == key

@@ -1,16 +1,15 @@
 """Read-only values that each worker receives once."""
 
 import functools
-from types import GenericAlias
-from typing import Any
+from typing import Any, Generic
 
 from dstreams.engine.closures import Blob
+from dstreams.rdd.typevars import T
 
 
-class Broadcast:
+class Broadcast(Generic[T]):
     """Made by `SparkContext.broadcast`. The workers' copies go when the driver drops it."""
 
-    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
     # Tells lifting that reading this has no effect, and always gives the same object.
     _constant_attributes = ("value",)
 
@@ -18,8 +17,9 @@ class Broadcast:
         self._blob: Blob | None = blob
 
     @functools.cached_property
-    def value(self) -> Any:
-        return self._live_blob().shared
+    def value(self) -> T:
+        value: T = self._live_blob().shared
+        return value
 
     def unpersist(self, blocking: bool = False) -> None:
         """Let the workers drop their copies once no RDD made so far can need them."""

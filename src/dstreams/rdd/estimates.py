@@ -1,4 +1,4 @@
-"""The approximate actions. Those with a timeout wait for the exact answer."""
+"""The approximate actions."""
 
 import math
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Any, Self
 from dstreams.engine.hashing import portable_hashes
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.rdd import primitives
-from dstreams.rdd.statistics import Statistics
+from dstreams.rdd.primitives import AnyRDD
 from dstreams.stored import stored
 
 _LEAST_ERROR = 0.000017
@@ -30,31 +30,18 @@ class BoundedFloat(float):
         return BoundedFloat, (float(self), self.confidence, self.low, self.high)
 
 
-class Estimates(Statistics):
-    def countApprox(self, timeout: int, confidence: float = 0.95) -> int:
-        return self.count()
-
-    def sumApprox(self, timeout: int, confidence: float = 0.95) -> BoundedFloat:
-        return _exactly(float(self.sum()))
-
-    def meanApprox(self, timeout: int, confidence: float = 0.95) -> BoundedFloat:
-        return _exactly(self.map(float).mean())
-
-    def countApproxDistinct(self, relativeSD: float = 0.05) -> int:
-        """Estimate the number of distinct records from how close their smallest hashes lie."""
-        if not relativeSD >= _LEAST_ERROR:
-            raise ValueError(
-                f"relativeSD must be {_LEAST_ERROR:f} or more. Or use distinct().count()."
-            )
-        size = math.ceil(relativeSD**-2) + 2
-        hashes = sorted(set().union(*primitives.summaries(self, partial(_smallest_hashes, size))))
-        if len(hashes) < size:
-            return len(hashes)
-        share: float = (hashes[size - 1] + 2**63) / 2**64
-        return round((size - 1) / share)
+def count_distinct(rdd: AnyRDD, deviation: float) -> int:
+    if not deviation >= _LEAST_ERROR:
+        raise ValueError(f"relativeSD must be {_LEAST_ERROR:f} or more. Or use distinct().count().")
+    size = math.ceil(deviation**-2) + 2
+    hashes = sorted(set().union(*primitives.summaries(rdd, partial(_smallest_hashes, size))))
+    if len(hashes) < size:
+        return len(hashes)
+    share: float = (hashes[size - 1] + 2**63) / 2**64
+    return round((size - 1) / share)
 
 
-def _exactly(value: float) -> BoundedFloat:
+def exactly(value: float) -> BoundedFloat:
     return BoundedFloat(value, 1.0, value, value)
 
 

@@ -5,57 +5,37 @@ import itertools
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
-from typing import Any, Self
+from typing import Any
 
-from dstreams.engine.hashing import Partitioner, portable_hash
+from dstreams.engine.hashing import Partitioner
 from dstreams.engine.sorting import SortByKey
 from dstreams.pipeline.flow import Flow
 from dstreams.rdd import primitives
-from dstreams.rdd.joins import Joins
-from dstreams.rdd.pairs import KeyHash, Unary
+from dstreams.rdd.pairs import Unary
+from dstreams.rdd.primitives import AnyRDD
 from dstreams.sites import Site, calling_site
 
 _SAMPLES_PER_RANGE = 40
 
 
-class Ordering(Joins):
-    def sortByKey(
-        self, ascending: bool = True, numPartitions: int | None = None, keyfunc: Unary | None = None
-    ) -> Self:
-        """A stable sort of pairs. Runs a job, to sample the keys."""
-        count = primitives.partition_count(self, numPartitions)
-        placed = self.coalesce(1) if count == 1 else self._in_ranges(count, ascending, keyfunc)
-        return primitives.then(
-            placed, SortByKey(keyfunc, ascending, calling_site()), keeps_keys=True
-        )
+def sort_partitions(rdd: AnyRDD, ascending: bool, keyfunc: Unary | None) -> AnyRDD:
+    return primitives.then(rdd, SortByKey(keyfunc, ascending, calling_site()), keeps_keys=True)
 
-    def sortBy(
-        self, keyfunc: Unary, ascending: bool = True, numPartitions: int | None = None
-    ) -> Self:
-        return self.keyBy(keyfunc).sortByKey(ascending, numPartitions).values()
 
-    def repartitionAndSortWithinPartitions(
-        self,
-        numPartitions: int | None = None,
-        partitionFunc: KeyHash = portable_hash,
-        ascending: bool = True,
-        keyfunc: Unary | None = None,
-    ) -> Self:
-        placed = self.partitionBy(numPartitions, partitionFunc)
-        return primitives.then(
-            placed, SortByKey(keyfunc, ascending, calling_site()), keeps_keys=True
-        )
-
-    def _in_ranges(self, count: int, ascending: bool, keyfunc: Unary | None) -> Self:
-        size = _SAMPLES_PER_RANGE * max(1, 4 * count // max(1, self.getNumPartitions()))
-        summaries = primitives.summaries(self, partial(_sample_keys, size, keyfunc, calling_site()))
-        samples = sorted(
-            ((k, stride) for keys, stride in summaries for k in keys), key=itemgetter(0)
-        )
-        ends = list(itertools.accumulate(stride for _, stride in samples))
-        ranks = (ends[-1] * i // count for i in range(1, count if samples else 0))
-        bounds = [samples[bisect.bisect_right(ends, rank)][0] for rank in ranks]
-        return primitives.partitioned(self, Partitioner(count, _Ranges(bounds, ascending, keyfunc)))
+def in_ranges(
+    rdd: AnyRDD, partitions: int | None, ascending: bool, keyfunc: Unary | None
+) -> AnyRDD:
+    """Give each partition a range of keys, chosen from a sample."""
+    count = primitives.partition_count(rdd, partitions)
+    if count == 1:
+        return rdd.coalesce(1)
+    size = _SAMPLES_PER_RANGE * max(1, 4 * count // max(1, rdd.getNumPartitions()))
+    summaries = primitives.summaries(rdd, partial(_sample_keys, size, keyfunc, calling_site()))
+    samples = sorted(((k, stride) for keys, stride in summaries for k in keys), key=itemgetter(0))
+    ends = list(itertools.accumulate(stride for _, stride in samples))
+    ranks = (ends[-1] * i // count for i in range(1, count if samples else 0))
+    bounds = [samples[bisect.bisect_right(ends, rank)][0] for rank in ranks]
+    return primitives.partitioned(rdd, Partitioner(count, _Ranges(bounds, ascending, keyfunc)))
 
 
 @dataclass(eq=False)

@@ -2,29 +2,26 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from io import BufferedReader
 from itertools import chain, islice
-from typing import Any, Self, cast
+from typing import Any, cast
 
 from dstreams.engine.task import current_task
-from dstreams.rdd.estimates import Estimates
 
 
-class Piping(Estimates):
-    def pipe(
-        self, command: str, env: Mapping[str, str] | None = None, checkCode: bool = False
-    ) -> Self:
-        """The lines that a command prints, given a partition's records as lines. No shell runs."""
-        words = shlex.split(command) if isinstance(command, str) else []
-        if not words:
-            raise ValueError(f"pipe needs a command such as 'sort -u', and was given {command!r}.")
-        through = partial(_through, words, dict(env or {}), checkCode)
-        return self.mapPartitions(lambda rows: chain.from_iterable(through(rows)))
+def through(
+    command: str, environment: Mapping[str, str], check: bool
+) -> Callable[[Iterator[Any]], Iterator[str]]:
+    words = shlex.split(command) if isinstance(command, str) else []
+    if not words:
+        raise ValueError(f"pipe needs a command such as 'sort -u', and was given {command!r}.")
+    blocks = partial(_blocks, words, dict(environment), check)
+    return lambda rows: chain.from_iterable(blocks(rows))
 
 
-def _through(
+def _blocks(
     words: list[str], environment: dict[str, str], check: bool, rows: Iterator[Any]
 ) -> Iterator[list[str]]:
     import subprocess

@@ -2,9 +2,10 @@
 
 import contextlib
 import operator
+import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from dstreams.engine.blocks import BlocksMissing, read_blocks
 from dstreams.engine.failures import keep_users_frames
@@ -23,46 +24,47 @@ from dstreams.sites import calling_site
 if TYPE_CHECKING:
     from dstreams.rdd.rdd import RDD
 
+AnyRDD: TypeAlias = "RDD[Any]"
+Path = str | os.PathLike[str]
+
 _READS_OF_A_RESULT = 4
 
 
-def derive(rdd: "RDD[Any]", recipe: Recipe, partitioner: Partitioner | None = None) -> "RDD[Any]":
+def derive(rdd: AnyRDD, recipe: Recipe, partitioner: Partitioner | None = None) -> AnyRDD:
     """A new RDD of the same context."""
     return type(rdd)(rdd.ctx, Node(recipe, calling_site(), partitioner))
 
 
 def then(
-    rdd: "RDD[Any]", code: Code, keeps_keys: bool = False, others: Sequence["RDD[Any]"] = ()
-) -> "RDD[Any]":
+    rdd: AnyRDD, code: Code, keeps_keys: bool = False, others: Sequence[AnyRDD] = ()
+) -> AnyRDD:
     """Apply code to each partition, and to the matching partition of the others."""
     parents = [frozen(rdd), *map(frozen, others)] if others else [rdd.node]
     return derive(rdd, Aligned(parents, code), rdd.partitioner if keeps_keys else None)
 
 
-def step(
-    rdd: "RDD[Any]", kind: type[Step], function: Callable[[Any], Any], keeps_keys: bool
-) -> "RDD[Any]":
+def step(rdd: AnyRDD, kind: type[Step], function: Callable[[Any], Any], keeps_keys: bool) -> AnyRDD:
     return then(rdd, kind(checked_function(function), calling_site()), keeps_keys)
 
 
 def shuffle(
-    rdd: "RDD[Any]", output: StageOutput, count: int, partitioner: Partitioner | None = None
-) -> "RDD[Any]":
+    rdd: AnyRDD, output: StageOutput, count: int, partitioner: Partitioner | None = None
+) -> AnyRDD:
     packed = rdd.ctx.runtime.driver.packer.pack_code(output, calling_site())
     stage = Stage(frozen(rdd), packed, is_repeatable=True)
     return derive(rdd, Shuffled(stage, count), partitioner)
 
 
-def partitioned(rdd: "RDD[Any]", partitioner: Partitioner) -> "RDD[Any]":
+def partitioned(rdd: AnyRDD, partitioner: Partitioner) -> AnyRDD:
     if rdd.partitioner == partitioner:
         return rdd
     sink = ShuffleByKey(partitioner, calling_site())
     return shuffle(rdd, sink, partitioner.numPartitions, partitioner)
 
 
-def union(rdd: "RDD[Any]", others: Iterable["RDD[Any]"]) -> "RDD[Any]":
+def union(rdd: AnyRDD, others: Iterable[AnyRDD]) -> AnyRDD:
     rdds = [rdd, *others]
-    if not all(isinstance(getattr(one, "node", None), Node) for one in rdds):
+    if not all(map(is_rdd, rdds)):
         raise TypeError("Only RDDs can be united. Make one with sc.parallelize(records).")
     nodes = list(map(frozen, rdds))
     if rdd.partitioner and all(one.partitioner == rdd.partitioner for one in rdds):
@@ -70,13 +72,17 @@ def union(rdd: "RDD[Any]", others: Iterable["RDD[Any]"]) -> "RDD[Any]":
     return derive(rdd, Union(nodes))
 
 
-def frozen(rdd: "RDD[Any]") -> Node:
+def is_rdd(value: object) -> bool:
+    return isinstance(getattr(value, "node", None), Node)
+
+
+def frozen(rdd: AnyRDD) -> Node:
     """The node, with its functions pickled as they are now."""
     rdd.node.freeze(rdd.ctx.runtime.driver.packer)
     return rdd.node
 
 
-def collect(rdd: "RDD[Any]", indexes: Sequence[int] | None = None) -> list[Any]:
+def collect(rdd: AnyRDD, indexes: Sequence[int] | None = None) -> list[Any]:
     with contextlib.suppress(BlocksMissing, KeyError):
         if (cache := rdd.node.cache) is not None and cache.is_complete:
             return _records(cache, range(cache.count) if indexes is None else indexes)
@@ -95,18 +101,18 @@ def collect(rdd: "RDD[Any]", indexes: Sequence[int] | None = None) -> list[Any]:
 
 
 def summaries(
-    rdd: "RDD[Any]", summarise: Callable[[Flow], Any], indexes: Sequence[int] | None = None
+    rdd: AnyRDD, summarise: Callable[[Flow], Any], indexes: Sequence[int] | None = None
 ) -> list[Any]:
     """One value for each partition."""
     return collect(then(rdd, Apply(partial(_summary, summarise), calling_site())), indexes)
 
 
-def counts(rdd: "RDD[Any]") -> "RDD[int]":
+def counts(rdd: AnyRDD) -> "RDD[int]":
     """The number of records in each partition."""
     return then(rdd, Apply(partial(_summary, Flow.count), calling_site()))
 
 
-def partition_count(rdd: "RDD[Any]", requested: int | None, *others: "RDD[Any]") -> int:
+def partition_count(rdd: AnyRDD, requested: int | None, *others: AnyRDD) -> int:
     """The number of partitions after a shuffle."""
     if requested is not None:
         return checked_count(requested)

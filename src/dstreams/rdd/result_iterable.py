@@ -1,24 +1,23 @@
 """The values of one key."""
 
 from collections.abc import Iterator
-from types import GenericAlias
-from typing import Any
+from typing import Any, Generic
 
+from dstreams.rdd.typevars import T_co
 from dstreams.stored import stored
 
 
 @stored
-class ResultIterable:
+class ResultIterable(Generic[T_co]):
     """Has a length, and can be iterated more than once. A huge one is read from disk."""
 
     __slots__ = ("data",)
-    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
     def __init__(self, data: Any) -> None:
         self.data = data
 
-    def __iter__(self) -> Iterator[Any]:
-        values: Iterator[Any] = iter(self.data)
+    def __iter__(self) -> Iterator[T_co]:
+        values: Iterator[T_co] = iter(self.data)
         return values
 
     def __len__(self) -> int:

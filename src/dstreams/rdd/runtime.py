@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-import threading
 from collections.abc import Callable, Mapping, Sequence
 
 from dstreams.backends import scratch
@@ -14,22 +13,13 @@ from dstreams.engine.lineage import Stage
 from dstreams.engine.outages import retry_outages
 from dstreams.rdd import signals
 from dstreams.rdd.accumulators import apply_updates
+from dstreams.rdd.job_properties import JOB_GROUP, this_thread
 from dstreams.rdd.master import Master
 from dstreams.rdd.spark_files import ROOT_VARIABLE
 from dstreams.rdd.status import StatusTracker
 from dstreams.rdd.stop_limit import StopLimit
 from dstreams.settings import Settings
 from dstreams.storage.paths import local_path
-
-JOB_GROUP = "spark.jobGroup.id"
-
-
-class _ThisThread(threading.local):
-    # Replaced, never changed, so that jobs and other threads can share it.
-    properties: Mapping[str, str] = {}
-
-
-this_thread = _ThisThread()
 
 
 class Runtime:

@@ -5,39 +5,39 @@ import math
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
-from dstreams.rdd.ordering import Ordering
+from dstreams.rdd.primitives import AnyRDD
 
 # Above this mean, exp(-mean) is too small to compare a product of random numbers with.
 _POISSON_STEP = 500.0
 
 
-class Sampling(Ordering):
-    def sample(self, withReplacement: bool, fraction: float, seed: int | None = None) -> Self:
-        """Keep each record with a chance of `fraction`; with replacement, that often on average."""
-        _check_fractions([fraction])
-        return self._sampled(partial(_sample, withReplacement, fraction), seed)
+def sample(rdd: AnyRDD, replace: bool, fraction: float, seed: int | None) -> AnyRDD:
+    _check_fractions([fraction])
+    return _sampled(rdd, partial(_sample, replace, fraction), seed)
 
-    def sampleByKey(
-        self, withReplacement: bool, fractions: Mapping[Any, float], seed: int | None = None
-    ) -> Self:
-        _check_fractions(fractions.values())
-        return self._sampled(partial(_sample_by_key, withReplacement, fractions), seed)
 
-    def randomSplit(self, weights: Sequence[float], seed: int | None = None) -> list[Self]:
-        """RDDs that hold each record once between them, sized by the weights."""
-        _check_fractions(weights)
-        if not sum(weights):
-            raise ValueError("randomSplit needs at least one weight above 0.")
-        seed = random.getrandbits(63) if seed is None else seed
-        sums = list(itertools.accumulate(weights, initial=0.0))
-        shares = itertools.pairwise(total / sums[-1] for total in sums)
-        return [self._sampled(partial(_between, low, high), seed) for low, high in shares]
+def sample_by_key(
+    rdd: AnyRDD, replace: bool, fractions: Mapping[Any, float], seed: int | None
+) -> AnyRDD:
+    _check_fractions(fractions.values())
+    return _sampled(rdd, partial(_sample_by_key, replace, fractions), seed)
 
-    def _sampled(self, pick: Callable[..., Iterable[Any]], seed: int | None) -> Self:
-        seed = random.getrandbits(63) if seed is None else seed
-        return self.mapPartitionsWithIndex(partial(_seeded, pick, seed), True)
+
+def split(rdd: AnyRDD, weights: Sequence[float], seed: int | None) -> list[AnyRDD]:
+    _check_fractions(weights)
+    if not sum(weights):
+        raise ValueError("randomSplit needs at least one weight above 0.")
+    seed = random.getrandbits(63) if seed is None else seed
+    sums = list(itertools.accumulate(weights, initial=0.0))
+    shares = itertools.pairwise(total / sums[-1] for total in sums)
+    return [_sampled(rdd, partial(_between, low, high), seed) for low, high in shares]
+
+
+def _sampled(rdd: AnyRDD, pick: Callable[..., Iterable[Any]], seed: int | None) -> AnyRDD:
+    seed = random.getrandbits(63) if seed is None else seed
+    return rdd.mapPartitionsWithIndex(partial(_seeded, pick, seed), True)
 
 
 def _check_fractions(fractions: Iterable[float]) -> None:

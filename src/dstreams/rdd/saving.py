@@ -15,9 +15,7 @@ from dstreams.engine.operators import Apply
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.loops import Chunks
 from dstreams.rdd import primitives
-from dstreams.rdd.conf import flag_setting
-from dstreams.rdd.pickle_files import pickle_blocks
-from dstreams.rdd.piping import Piping
+from dstreams.rdd.primitives import AnyRDD, Path
 from dstreams.sites import calling_site
 from dstreams.storage.compression import COMPRESSION_MODULES
 from dstreams.storage.durable import sync
@@ -48,29 +46,17 @@ class _Draft(NamedTuple):
     parts: dict[str, str]
 
 
-class Saving(Piping):
-    def saveAsTextFile(
-        self, path: str | os.PathLike[str], compressionCodecClass: str | None = None
-    ) -> None:
-        """Write each record as a line. A local folder appears whole or not at all."""
-        if compressionCodecClass and compressionCodecClass not in _SUFFIXES:
-            raise ValueError(
-                f"dstreams has no codec {compressionCodecClass}. Use one of {', '.join(_SUFFIXES)}."
-            )
-        self._save(path, text_blocks, _SUFFIXES.get(compressionCodecClass or "", ""))
-
-    def saveAsPickleFile(self, path: str | os.PathLike[str], batchSize: int = 10) -> None:
-        """Write the records for `sc.pickleFile`. Batches are sized by bytes, not `batchSize`."""
-        self._save(path, pickle_blocks, "")
-
-    def _save(self, path: str | os.PathLike[str], encode: Encoder, suffix: str) -> None:
-        target = path_or_url(path)
-        must_be_new = flag_setting(self.ctx._conf, "spark.hadoop.validateOutputSpecs", True)
-        if not is_url(target):
-            self.ctx.runtime.check_nodes(SharedFolder(os.path.dirname(target), "The output folder"))
-        with (_url_folder if is_url(target) else _local_folder)(target, must_be_new) as draft:
-            write = partial(_write_part, draft.attempts, encode, suffix)
-            draft.parts.update(primitives.then(self, Apply(write, calling_site())).collect())
+def save(rdd: AnyRDD, path: Path, encode: Encoder, codec: str | None = None) -> None:
+    if codec and codec not in _SUFFIXES:
+        raise ValueError(f"dstreams has no codec {codec}. Use one of {', '.join(_SUFFIXES)}.")
+    suffix = _SUFFIXES[codec] if codec else ""
+    target = path_or_url(path)
+    must_be_new = rdd.ctx.runtime.settings.output_must_be_new
+    if not is_url(target):
+        rdd.ctx.runtime.check_nodes(SharedFolder(os.path.dirname(target), "The output folder"))
+    with (_url_folder if is_url(target) else _local_folder)(target, must_be_new) as draft:
+        write = partial(_write_part, draft.attempts, encode, suffix)
+        draft.parts.update(primitives.then(rdd, Apply(write, calling_site())).collect())
 
 
 def text_blocks(flow: Flow) -> Iterator[bytes]:

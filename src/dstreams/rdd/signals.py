@@ -1,6 +1,7 @@
 """Lets the batch in flight finish at Ctrl-C or SIGTERM. A program's own handlers are respected."""
 
 import contextlib
+import inspect
 import signal
 import sys
 import threading
@@ -32,7 +33,7 @@ def note_own_handler() -> None:
     """Call when asked to stop. If the program's own handler of SIGTERM asks, that is a SIGTERM."""
     handler = signal.getsignal(signal.SIGTERM)
     code = getattr(getattr(handler, "func", handler), "__code__", None)
-    if any(frame.f_code is code for frame, _ in traceback.walk_stack(sys._getframe())):
+    if any(frame.f_code is code for frame, _ in traceback.walk_stack(inspect.currentframe())):
         _note_sigterm()
 
 

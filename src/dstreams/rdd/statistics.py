@@ -11,58 +11,40 @@ from typing import Any
 
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.rdd import primitives
-from dstreams.rdd.actions import Actions
+from dstreams.rdd.primitives import AnyRDD
 from dstreams.rdd.stat_counter import StatCounter
 
 
-class Statistics(Actions):
-    def stats(self) -> StatCounter:
-        return functools.reduce(
-            StatCounter.mergeStats, primitives.summaries(self, _stats), StatCounter()
-        )
+def stats(rdd: AnyRDD) -> StatCounter:
+    return functools.reduce(
+        StatCounter.mergeStats, primitives.summaries(rdd, _stats), StatCounter()
+    )
 
-    def mean(self) -> Any:
-        return self.stats().mean()
 
-    def variance(self) -> Any:
-        return self.stats().variance()
+def histogram(rdd: AnyRDD, buckets: int | Sequence[Any]) -> tuple[Sequence[Any], list[int]]:
+    edges = _even_edges(rdd, buckets) if isinstance(buckets, int) else _checked_edges(buckets)
+    counts = sum(primitives.summaries(rdd, partial(_count_by_bucket, edges)), Counter[int]())
+    return edges, [counts[bucket] for bucket in range(1, len(edges))]
 
-    def stdev(self) -> Any:
-        return self.stats().stdev()
 
-    def sampleVariance(self) -> Any:
-        return self.stats().sampleVariance()
-
-    def sampleStdev(self) -> Any:
-        return self.stats().sampleStdev()
-
-    def histogram(self, buckets: int | Sequence[Any]) -> tuple[Sequence[Any], list[int]]:
-        """The edges and counts of buckets, given their number or their edges.
-
-        A bucket holds its lower edge, and the last one both. None and NaN are not counted.
-        """
-        edges = self._even_edges(buckets) if isinstance(buckets, int) else _checked_edges(buckets)
-        counts = sum(primitives.summaries(self, partial(_count_by_bucket, edges)), Counter[int]())
-        return edges, [counts[bucket] for bucket in range(1, len(edges))]
-
-    def _even_edges(self, count: int) -> list[Any]:
-        if count < 1:
-            raise ValueError(f"histogram needs 1 or more buckets, not {count}.")
-        extremes = [value for found in primitives.summaries(self, _extremes) for value in found]
-        if not extremes:
-            raise ValueError("histogram has no values to choose buckets from. Give their edges.")
-        low, high = min(extremes), max(extremes)
-        if low == high or count == 1:
-            return [low, high]
-        try:
-            width = (high - low) / count
-        except TypeError:
-            raise TypeError("Only numbers have even buckets. Give histogram the edges.") from None
-        if math.isinf(width):
-            raise ValueError("Infinite values have no even buckets. Give histogram the edges.")
-        if int(width) * count == high - low:
-            width = int(width)
-        return [*(low + i * width for i in range(count)), high]
+def _even_edges(rdd: AnyRDD, count: int) -> list[Any]:
+    if count < 1:
+        raise ValueError(f"histogram needs 1 or more buckets, not {count}.")
+    extremes = [value for found in primitives.summaries(rdd, _extremes) for value in found]
+    if not extremes:
+        raise ValueError("histogram has no values to choose buckets from. Give their edges.")
+    low, high = min(extremes), max(extremes)
+    if low == high or count == 1:
+        return [low, high]
+    try:
+        width = (high - low) / count
+    except TypeError:
+        raise TypeError("Only numbers have even buckets. Give histogram the edges.") from None
+    if math.isinf(width):
+        raise ValueError("Infinite values have no even buckets. Give histogram the edges.")
+    if int(width) * count == high - low:
+        width = int(width)
+    return [*(low + i * width for i in range(count)), high]
 
 
 def _checked_edges(edges: Sequence[Any]) -> Sequence[Any]:
