@@ -4,6 +4,7 @@ import ast
 import datetime
 import decimal
 import enum
+import importlib
 import pickletools
 import shutil
 import subprocess
@@ -116,17 +117,18 @@ def test_classes_that_checkpoints_name_keep_their_modules_and_arguments(pickled,
 @pytest.mark.parametrize(
     "path",
     [
-        "sources.files.FileSource",
-        "sources.queues.QueueSource",
-        "sources.sockets.SocketSource",
-        "sinks.files.Files",
-        "sinks.text_files.TextFiles",
-        "sinks.text_files.RemoteTextFiles",
+        "files.source.FileSource",
+        "queue.QueueSource",
+        "sockets.source.SocketSource",
+        "files.sink.Files",
+        "files.text_sink.TextFiles",
+        "files.text_sink.RemoteTextFiles",
     ],
 )
-def test_classes_that_give_kinds_keep_their_names(path):
+def test_connectors_keep_their_stored_kinds(path):
     module, _, name = path.rpartition(".")
-    assert loads(f"cdstreams.{module}\n{name}\n.".encode()).__name__ == name
+    connector = getattr(importlib.import_module(f"dstreams.connectors.{module}"), name)
+    assert connector.stored_kind == name
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class WorkerHandle:
         os.close(stack_pipe)
         ours.setblocking(True)
         self.connection = Connection(ours.detach())
-        self._surroundings: WorkerLaunch | None = None
+        self._launch: WorkerLaunch | None = None
         self.is_busy = False
         self.has_replied = False
         self._has_frozen = False
@@ -83,14 +83,14 @@ class WorkerHandle:
             target=self._watch, args=(timeout,), name="dstreams-watch", daemon=True
         ).start()
 
-    def send(self, message: bytes, surroundings: WorkerLaunch) -> None:
+    def send(self, message: bytes, launch: WorkerLaunch) -> None:
         self.is_busy = True
         # If the worker has just died, `receive` finds its socket closed and reports that.
         with contextlib.suppress(ConnectionError):
-            if surroundings != self._surroundings:
-                self._surroundings = surroundings
+            if launch != self._launch:
+                self._launch = launch
                 self.connection.send_bytes(b"")
-                self.connection.send_bytes(pickle.dumps(surroundings))
+                self.connection.send_bytes(pickle.dumps(launch))
             self.connection.send_bytes(message)
 
     def receive(self) -> bytes | None:

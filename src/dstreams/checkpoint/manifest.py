@@ -31,6 +31,7 @@ class Identity(msgspec.Struct, frozen=True):
     function: str
     site: str
     # The first label that it was given. Files and deliveries go by it, so a name cannot move them.
+    # Absent in some checkpoints of format 1, where the label stands for it.
     key: str = ""
 
 

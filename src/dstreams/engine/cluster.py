@@ -44,10 +44,10 @@ class Cluster(Protocol):
     def ship(self, path: str) -> None:
         """Give every node a copy of a file or folder that is in the scratch folder."""
 
-    def check(self, need: Requirement) -> None:
-        """Raise the need's refusal unless every node meets it now."""
+    def check(self, requirement: Requirement) -> None:
+        """Raise the requirement's refusal unless every node meets it now."""
 
-    def requiring(self, need: Requirement) -> contextlib.AbstractContextManager[None]:
+    def requiring(self, requirement: Requirement) -> contextlib.AbstractContextManager[None]:
         """Check, and until the block ends use no new node that fails the check."""
 
 
