@@ -13,8 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 T = TypeVar("T")
 
 PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
-# It is in the package, but is a program like any user's.
-_DEMO = os.path.join(PACKAGE_FOLDER, "cli", "demo.py")
+_programs = {os.path.join(PACKAGE_FOLDER, "cli", "demo.py")}
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 160
@@ -39,13 +38,18 @@ class Site(NamedTuple):
 _acting_for: ContextVar[Site] = ContextVar("acting_for")
 
 
+def count_as_program(file: str) -> None:
+    """Treat a file of this package as a user's program, so that sites point into it."""
+    _programs.add(file)
+
+
 def calling_site() -> Site:
     """The call by which the user's code entered dstreams."""
     frame = sys._getframe(1)
     while caller := frame.f_back:
         if caller.f_code is on_behalf_of.__code__:
             return _acting_for.get()
-        if not (file := caller.f_code.co_filename).startswith(PACKAGE_FOLDER) or file == _DEMO:
+        if not (file := caller.f_code.co_filename).startswith(PACKAGE_FOLDER) or file in _programs:
             return Site(frame.f_code.co_name, file, caller.f_lineno)
         frame = caller
     return Site(frame.f_code.co_name, "?", 0)

@@ -47,7 +47,7 @@ def test_more_workers_and_a_new_rate_limit_both_apply(tmp_path):
     rate = {"spark.streaming.receiver.maxRate": "7"}
     with life(tmp_path, 1, master="local[4]", settings=rate) as job:
         stream = job.queue([keys, keys])
-        source = Limited(stream._template.source)
+        source = Limited(stream.node.source)
         counts = stream.updateStateByKey(running_sum)
         seen, widths = job.watch(counts), []
         counts.foreachRDD(lambda rdd: widths.append(rdd.getNumPartitions()))

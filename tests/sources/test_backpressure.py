@@ -7,7 +7,7 @@ from restart.lives import life
 from support.streams import Job
 from support.workers import needs_proc, peak_bytes, workers
 
-from dstreams import SparkConf
+from dstreams.settings import Settings
 from dstreams.streaming.backpressure import Backpressure
 
 MB = 1 << 20
@@ -15,7 +15,7 @@ MB = 1 << 20
 
 def pace(interval=1, partitions=2, **settings):
     pairs = ((f"spark.streaming.{key.replace('_', '.')}", v) for key, v in settings.items())
-    return Backpressure(SparkConf().setAll(pairs), round(1000 * interval), partitions)
+    return Backpressure(Settings(dict(pairs)), round(1000 * interval), partitions)
 
 
 def work_off(pace, bytes_per_second, overhead=0.0, batches=30):

@@ -5,7 +5,7 @@ from support.faults import wait_until
 
 from dstreams import ManualClock, StreamingContext
 from dstreams.streaming.clocks import SystemClock
-from dstreams.streaming.events import Observer
+from dstreams.streaming.events import Events
 from dstreams.streaming.query import Query
 
 
@@ -20,7 +20,7 @@ def summing(sc, clock, numbers, folder):
         clock.now,
         has_manual_clock=isinstance(clock, ManualClock),
         checkpoint=str(folder),
-        observer=Observer(),
+        events=Events(),
     )
     query.open(is_draining=False)
     clock.drive(query)

@@ -4,25 +4,27 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from dstreams.api.callbacks import with_optional_time
 from dstreams.api.dstream import DStream
 from dstreams.api.kafka_inputs import KafkaInputs
 from dstreams.api.redis_inputs import RedisInputs
-from dstreams.api.stream_base import with_optional_time
 from dstreams.connectors.files.format import FixedLength, Lines
 from dstreams.connectors.files.source import FileSource
 from dstreams.connectors.queue import QueueSource
 from dstreams.connectors.service import close_all
 from dstreams.connectors.sockets.source import SocketSource
 from dstreams.durations import Duration, milliseconds
-from dstreams.monitoring.choice import observers_of
+from dstreams.monitoring.announcer import Announcer
+from dstreams.monitoring.choice import subscribe_observers
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.rdd import RDD
 from dstreams.rdd.storage_level import StorageLevel
 from dstreams.storage.paths import local_path
 from dstreams.streaming.clocks import Clock, SystemClock
 from dstreams.streaming.dead_letters import DeadLetters
+from dstreams.streaming.events import Events
 from dstreams.streaming.explanation import explain_streams
 from dstreams.streaming.graph import Graph, Input, StreamNode
 from dstreams.streaming.listeners import StreamingListener
@@ -34,6 +36,7 @@ from dstreams.streaming.source import Source
 if TYPE_CHECKING:
     from dstreams.api.frame_stream import FrameStream
 
+T = TypeVar("T")
 Path = str | os.PathLike[str]
 
 
@@ -52,7 +55,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
         self._sc = sparkContext
         sparkContext.runtime.on_close.add(close_all)
         self.graph = Graph(milliseconds(batchDuration, "The batch duration"))
-        self._clock = clock or SystemClock()
+        self.clock = clock or SystemClock()
         self._checkpoint: str | None = None
         self._resumes: bool | None = None
         self._listeners: list[StreamingListener] = []
@@ -139,12 +142,12 @@ class StreamingContext(KafkaInputs, RedisInputs):
 
     def queueStream(
         self,
-        rdds: Iterable[RDD | Iterable[Any]],
+        rdds: Iterable[RDD[T] | Iterable[T]],
         oneAtATime: bool = True,
-        default: RDD | Iterable[Any] | None = None,
+        default: RDD[T] | Iterable[T] | None = None,
         *,
         name: str | None = None,
-    ) -> DStream:
+    ) -> DStream[T]:
         """One batch for each RDD or list that is in `rdds` now, and then `default`."""
         idle = self._sc.parallelize([], 1) if default is None else self.as_rdd(default)
         return self.stream(QueueSource(map(self.as_rdd, rdds), oneAtATime, idle), name=name)
@@ -156,14 +159,14 @@ class StreamingContext(KafkaInputs, RedisInputs):
         newFilesOnly: bool = True,
         maxFilesPerBatch: int | None = None,
         name: str | None = None,
-    ) -> DStream:
+    ) -> DStream[str]:
         """The lines of the files that arrive or grow in a folder, or that match a pattern."""
         source = FileSource(local_path(directory), Lines(), newFilesOnly, maxFilesPerBatch)
         return self.stream(source, name=name)
 
     def binaryRecordsStream(
         self, directory: Path, recordLength: int, *, name: str | None = None
-    ) -> DStream:
+    ) -> DStream[bytes]:
         """The records, as bytes of a fixed length, of the files that arrive or grow in a folder."""
         return self.stream(
             FileSource(local_path(directory), FixedLength(recordLength), True, None), name=name
@@ -176,7 +179,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
         storageLevel: StorageLevel = StorageLevel.MEMORY_AND_DISK_2,
         *,
         name: str | None = None,
-    ) -> DStream:
+    ) -> DStream[str]:
         """The lines that a TCP server sends."""
         return self.stream(SocketSource(hostname, port), name=name)
 
@@ -200,7 +203,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
         source = FileSource(local_path(directory), reader, newFilesOnly, maxFilesPerBatch)
         return frames_of_input(self, FrameFiles(self.graph, source, name), reader.schema)
 
-    def union(self, *dstreams: DStream) -> DStream:
+    def union(self, *dstreams: DStream[T]) -> DStream[T]:
         return self.transform(dstreams, self._sc.union)
 
     def transform(self, dstreams: Sequence[DStream], transformFunc: Callable[..., RDD]) -> DStream:
@@ -217,13 +220,15 @@ class StreamingContext(KafkaInputs, RedisInputs):
         if self._sc.runtime.settings.drain:
             self.drain(final=self._sc.runtime.settings.drain_final)
         else:
-            self._clock.drive(self._begin(is_draining=False))
+            self._exit_if_explaining()
+            self.clock.drive(self._begin(is_draining=False))
 
     def drain(self, stopSparkContext: bool = False, *, final: bool = False) -> None:
         """Process all the input that exists now, in back-to-back batches, and then stop.
 
         With `final`, no more is expected, so what is still open in event time closes too.
         """
+        self._exit_if_explaining()
         query = self._begin(is_draining=True)
         self._stops_context = stopSparkContext
         query.drain(final)
@@ -249,6 +254,14 @@ class StreamingContext(KafkaInputs, RedisInputs):
         if stopSparkContext and (self._query is None or self._query.ended.is_set()):
             self._sc.stop()
 
+    def _exit_if_explaining(self) -> None:
+        """Under `dstreams explain`, print the plan and end the program, which may wait for ever."""
+        if self._sc.runtime.explained is not None:
+            outputs = [node for node in self.graph.in_use() if node.is_output]
+            self._sc.runtime.explained, self._is_stopped = None, True
+            print(explain_streams(self._sc, outputs))
+            sys.exit()
+
     def _begin(self, is_draining: bool) -> Query:
         with self._lock:
             if self._query or self._is_stopped:
@@ -260,22 +273,19 @@ class StreamingContext(KafkaInputs, RedisInputs):
                     "The SparkContext is stopped. Create a new one, or keep it alive with "
                     "ssc.stop(stopSparkContext=False)."
                 )
-            templates = self.graph.in_use()
-            if self._sc.runtime.explained is not None:
-                self._sc.runtime.explained, self._is_stopped = None, True
-                print(explain_streams(self._sc, [t for t in templates if t.is_output]))
-                sys.exit()
-            resumes = self._resumes_or_unsaid(templates)
-            observer, self._ui_url = observers_of(self._sc, templates, is_draining, bool(resumes))
+            nodes = self.graph.in_use()
+            resumes = self._resumes_or_unsaid(nodes)
+            events = Events()
+            self._ui_url = subscribe_observers(events, self._sc, nodes, is_draining, bool(resumes))
+            Announcer(events, self._listeners)
             self._query = query = Query(
                 self._sc,
                 self.graph,
-                self._clock.now,
-                has_manual_clock=not isinstance(self._clock, SystemClock),
+                self.clock.now,
+                has_manual_clock=not isinstance(self.clock, SystemClock),
                 checkpoint=self._checkpoint,
                 resumes=resumes,
-                observer=observer,
-                listeners=self._listeners,
+                events=events,
                 after_end=self._after_end,
             )
             self._sc.runtime.before_stop.append(self._stop_with_context)
@@ -283,12 +293,12 @@ class StreamingContext(KafkaInputs, RedisInputs):
         query.open(is_draining)
         return query
 
-    def _resumes_or_unsaid(self, templates: Sequence[StreamNode]) -> bool | None:
+    def _resumes_or_unsaid(self, nodes: Sequence[StreamNode]) -> bool | None:
         setting = self._sc.runtime.settings.resume
         if self._resumes is not None or setting is not None:
             return bool(self._resumes or setting)
         # A script with only PySpark's names starts afresh, as it does on Spark.
-        sinks = (template for template in templates if isinstance(template, SinkOutput))
+        sinks = (node for node in nodes if isinstance(node, SinkOutput))
         return False if all(sink.is_sparks for sink in sinks) else None
 
     def _stop_with_context(self) -> bool:
@@ -312,14 +322,12 @@ class StreamingContext(KafkaInputs, RedisInputs):
         if self._stops_context:
             self._sc.stop()
 
-    def _stream(self, template: StreamNode) -> DStream:
-        return DStream(self, template)
+    def _stream(self, node: StreamNode) -> DStream:
+        return DStream(self, node)
 
-    def as_rdd(self, records: RDD | Iterable[Any]) -> RDD:
+    def as_rdd(self, records: RDD[T] | Iterable[T]) -> RDD[T]:
         """These records as an RDD, unless they are one."""
         return records if isinstance(records, RDD) else self._sc.parallelize(records)
-
-    _as_rdd = as_rdd
 
     @property
     def _graph(self) -> Graph:

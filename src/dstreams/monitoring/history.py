@@ -10,7 +10,6 @@ from typing import Literal
 
 from dstreams.engine.long_tasks import LongTask
 from dstreams.monitoring.records import (
-    Activity,
     BatchRecord,
     DeadLetter,
     Fault,
@@ -20,6 +19,7 @@ from dstreams.monitoring.records import (
     WatermarkFigures,
     WorkerTotals,
 )
+from dstreams.streaming.events import Activity
 
 BATCHES_KEPT = 300
 MESSAGES_KEPT = 20

@@ -2,11 +2,16 @@
 
 import logging
 import time
-from collections.abc import Sequence
-from typing import Any
 
-from dstreams.streaming.events import Observer, Planned
-from dstreams.streaming.graph import StreamNode, datetime_of
+from dstreams.streaming.events import (
+    Committed,
+    Ended,
+    Events,
+    Opened,
+    Planned,
+    Planning,
+)
+from dstreams.streaming.graph import datetime_of
 
 _LEAST_NOTABLE_DELAY = 30_000
 _NOTABLE_INTERVALS = 3
@@ -14,29 +19,34 @@ _NOTABLE_INTERVALS = 3
 _log = logging.getLogger("dstreams")
 
 
-class Logbook(Observer):
-    def __init__(self, name: str, interval: int, is_draining: bool) -> None:
+class Logbook:
+    def __init__(self, events: Events, name: str, interval: int, is_draining: bool) -> None:
         self._name, self._interval, self._is_draining = name, interval, is_draining
         self._batches = 0
         self._began_at = 0.0
         self._is_behind = False
+        events.subscribe(Opened, self._opened)
+        events.subscribe(Planning, self._planning)
+        events.subscribe(Planned, self._started)
+        events.subscribe(Committed, self._committed)
+        events.subscribe(Ended, self._ended)
 
-    def opened(self, templates: Sequence[StreamNode], resumed_after: int | None) -> None:
+    def _opened(self, event: Opened) -> None:
         _log.info(
             "%s %s, and %s.",
             self._name,
             "starts"
-            if resumed_after is None
-            else f"resumes after the batch of {datetime_of(resumed_after)}",
+            if event.resumed_after is None
+            else f"resumes after the batch of {datetime_of(event.resumed_after)}",
             "drains its input"
             if self._is_draining
             else f"runs a batch every {self._interval / 1000:g} s",
         )
 
-    def planning(self) -> None:
+    def _planning(self, _: Planning) -> None:
         self._began_at = time.perf_counter()
 
-    def started(self, batch: Planned) -> None:
+    def _started(self, batch: Planned) -> None:
         if self._is_behind and batch.delay < self._interval:
             self._is_behind = False
             _log.warning("The job has caught up.")
@@ -50,7 +60,8 @@ class Logbook(Observer):
                 batch.delay / 1000,
             )
 
-    def committed(self, batch: Planned, dead_letters: Sequence[dict[str, Any]]) -> None:
+    def _committed(self, event: Committed) -> None:
+        batch, dead_letters = event
         self._batches += 1
         if _log.isEnabledFor(logging.DEBUG):
             seconds = time.perf_counter() - self._began_at
@@ -67,6 +78,7 @@ class Logbook(Observer):
                 extra=figures,
             )
 
-    def ended(self, error: BaseException | None) -> None:
+    def _ended(self, event: Ended) -> None:
+        error = event.error
         how = "stopped" if error is None else f"failed with {type(error).__name__}"
         _log.info("%s has %s. Batches committed: %d.", self._name, how, self._batches)

@@ -9,34 +9,36 @@ from dstreams.streaming.graph import Input, StreamNode
 from dstreams.streaming.saving import SinkOutput
 
 
-def outline(templates: Sequence[StreamNode]) -> list[Stream]:
-    """One call of the user's may make several templates in a row, which become one node."""
+def outline(nodes: Sequence[StreamNode]) -> list[Stream]:
+    """One call of the user's may make several nodes in a row, which are shown as one."""
     streams: list[Stream] = []
     stream_of: dict[StreamNode, Stream] = {}
-    for template in templates:
-        parents = template.parents
-        if len(parents) == 1 and is_one_call(parents[0].site, template.site):
+    for node in nodes:
+        parents = node.parents
+        if len(parents) == 1 and is_one_call(parents[0].site, node.site):
             stream = stream_of[parents[0]]
         else:
             ids = sorted({stream_of[parent].id for parent in parents})
-            site = template.site
+            site = node.site
             stream = Stream(len(streams), site.operator, place_of(site), "step", "", ids)
             streams.append(stream)
-        stream_of[template] = stream
-        if template.is_output:
+        stream_of[node] = stream
+        if node.is_output:
             stream.role = "output"
-        elif template.kind:
-            stream.role = "source" if isinstance(template, Input) else "state"
-        details = [stream.detail, template.name, _detail(template), "cached" * template.is_cached]
+        elif node.kind:
+            stream.role = "source" if isinstance(node, Input) else "state"
+        details = [stream.detail, node.name, _detail(node)]
+        if node.is_cached:
+            details.append("cached")
         stream.detail = shown(", ".join(map(str, filter(None, details))))
     return streams
 
 
-def _detail(template: StreamNode) -> str:
-    if isinstance(template, Input):
-        return template.source.description
-    if isinstance(template, SinkOutput):
-        return template.description
-    if isinstance(template, Window):
-        return f"{duration(template.length / 1000)}, every {duration(template.slide / 1000)}"
+def _detail(node: StreamNode) -> str:
+    if isinstance(node, Input):
+        return node.source.description
+    if isinstance(node, SinkOutput):
+        return node.description
+    if isinstance(node, Window):
+        return f"{duration(node.length / 1000)}, every {duration(node.slide / 1000)}"
     return ""

@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
 
 from dstreams.engine.driver import Attempt, Lost
 from dstreams.engine.failures import Failure
@@ -15,7 +14,6 @@ from dstreams.monitoring.lifted import Lifted
 from dstreams.monitoring.listening import Listening
 from dstreams.monitoring.outline import outline
 from dstreams.monitoring.records import (
-    Activity,
     BatchFigures,
     DeadLetter,
     Notice,
@@ -30,7 +28,15 @@ from dstreams.operators.event_time.times import NEVER
 from dstreams.operators.event_time.watermark import Watermark
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.status import StatusTracker
-from dstreams.streaming.events import Observer, Planned
+from dstreams.streaming.events import (
+    Committed,
+    Doing,
+    Ended,
+    Events,
+    Opened,
+    Planned,
+    Planning,
+)
 from dstreams.streaming.graph import StreamNode
 from dstreams.streaming.source import Amount
 
@@ -43,25 +49,26 @@ _MOST_DEPARTED_WORKERS = 100
 _log = logging.getLogger("dstreams")
 
 
-class Recorder(Observer):
+class Recorder:
     def __init__(
         self,
+        events: Events,
         context: SparkContext,
-        templates: Sequence[StreamNode],
+        nodes: Sequence[StreamNode],
         is_draining: bool,
         listening: Listening,
     ) -> None:
-        interval = templates[0].graph.interval / 1000
+        interval = nodes[0].graph.interval / 1000
         history = History(shown(context.appName), shown(context.master), interval, is_draining)
-        history.streams = outline(templates)
+        history.streams = outline(nodes)
         history.workers.update(
             (worker, WorkerTotals()) for worker in range(context.runtime.workers)
         )
         history.running_stages = partial(_running_stages, context.statusTracker())
         history.long_tasks = context.runtime.driver.long_tasks.running
         self._history, self._driver = history, context.runtime.driver
-        self._sizes = StateSizes(templates)
-        self._watermarks = [template for template in templates if isinstance(template, Watermark)]
+        self._sizes = StateSizes(nodes)
+        self._watermarks = [node for node in nodes if isinstance(node, Watermark)]
         self._lifted = Lifted(self._driver)
         # The labels of operators, as they are shown.
         self._labels: dict[str, str] = {}
@@ -79,14 +86,20 @@ class Recorder(Observer):
         self._driver.watchers.append(self._add_attempt)
         # Not a handler, which would keep Python from printing warnings by default.
         _log.addFilter(self._add_notice)
+        events.subscribe(Opened, self._opened)
+        events.subscribe(Planning, self._planning)
+        events.subscribe(Planned, self._started)
+        events.subscribe(Doing, self._doing)
+        events.subscribe(Committed, self._committed)
+        events.subscribe(Ended, self._ended)
 
-    def opened(self, templates: Sequence[StreamNode], resumed_after: int | None) -> None:
-        self._labels = {t.identity.label: shown(t.identity.label) for t in templates if t.kind}
+    def _opened(self, event: Opened) -> None:
+        self._labels = {t.identity.label: shown(t.identity.label) for t in event.nodes if t.kind}
         with self._history.lock:
             self._history.phase = "running"
             self._measure_operators()
 
-    def planning(self) -> None:
+    def _planning(self, _: Planning) -> None:
         history, now = self._history, time.perf_counter()
         with history.lock:
             history.busy_since, history.activity = now, _PLANNING
@@ -94,16 +107,17 @@ class Recorder(Observer):
             if not history.is_draining or now >= self._next_trace_at:
                 self._begin_trace()
 
-    def started(self, batch: Planned) -> None:
+    def _started(self, batch: Planned) -> None:
         self._batch = batch
 
-    def doing(self, activity: Activity) -> None:
+    def _doing(self, event: Doing) -> None:
         with self._history.lock:
             if trace := self._trace_if_due():
-                trace.switch_to(activity)
-            self._history.activity = activity
+                trace.switch_to(event.activity)
+            self._history.activity = event.activity
 
-    def committed(self, batch: Planned, dead_letters: Sequence[dict[str, Any]]) -> None:
+    def _committed(self, event: Committed) -> None:
+        batch, dead_letters = event
         history = self._history
         with history.lock:
             trace = self._trace_if_due()
@@ -117,8 +131,8 @@ class Recorder(Observer):
             if trace:
                 self._list(trace, batch, len(dead_letters))
             history.count_commit(seconds, len(dead_letters))
-            for template, amount in batch.amounts.items():
-                totals = history.sources[self._labels[template.identity.label]]
+            for node, amount in batch.amounts.items():
+                totals = history.sources[self._labels[node.identity.label]]
                 totals.bytes += amount.bytes
                 if amount.records is not None:
                     totals.records = (totals.records or 0) + amount.records
@@ -126,7 +140,8 @@ class Recorder(Observer):
                 texts = without_folder(letter["operator"]), letter["error"], letter["record"]
                 history.latest_letters.append(DeadLetter(batch.time, *map(shown, texts)))
 
-    def ended(self, error: BaseException | None) -> None:
+    def _ended(self, event: Ended) -> None:
+        error = event.error
         _log.removeFilter(self._add_notice)
         self._driver.watchers.remove(self._add_attempt)
         history = self._history
@@ -164,9 +179,9 @@ class Recorder(Observer):
     def _list(self, trace: Trace, batch: Planned, dead_letters: int) -> None:
         """Add a committed batch to those that the page shows."""
         history = self._history
-        backlogs = {template: template.source.backlog() for template in batch.amounts}
-        for template, backlog in backlogs.items():
-            totals = history.sources[self._labels[template.identity.label]]
+        backlogs = {node: node.source.backlog() for node in batch.amounts}
+        for node, backlog in backlogs.items():
+            totals = history.sources[self._labels[node.identity.label]]
             totals.backlog_bytes, totals.backlog_records = backlog or (None, None)
         late = self._measure_operators()
         figures = self._figures(batch, backlogs.values())
@@ -198,11 +213,11 @@ class Recorder(Observer):
         sizes = self._sizes.measure()
         history.state_bytes = {self._labels[label]: size for label, size in sizes.items()}
         late = -sum(figures.late for figures in history.watermarks.values())
-        for template in self._watermarks:
-            progress = template.progress
+        for node in self._watermarks:
+            progress = node.progress
             seconds = progress.watermark / 1e6 if progress.watermark > NEVER else None
-            figures = WatermarkFigures(named(template.site), seconds, progress.late)
-            history.watermarks[self._labels[template.identity.label]] = figures
+            figures = WatermarkFigures(named(node.site), seconds, progress.late)
+            history.watermarks[self._labels[node.identity.label]] = figures
             late += progress.late
         return late
 

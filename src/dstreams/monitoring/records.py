@@ -5,9 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from dstreams.sites import Site
-
-# What the driver is busy with: an operator, or a step of its own.
-Activity = Site | str
+from dstreams.streaming.events import Activity
 
 # These are often called twice on one line.
 _CHAINED = {"map", "flatMap", "filter", "mapValues", "flatMapValues", "mapPartitions"}

@@ -8,21 +8,19 @@ from dstreams.streaming.graph import Input, StreamNode
 
 
 class StateSizes:
-    def __init__(self, templates: Sequence[StreamNode]) -> None:
-        self._templates = [
-            t for t in templates if t.kind and not (t.is_output or isinstance(t, Input))
-        ]
+    def __init__(self, nodes: Sequence[StreamNode]) -> None:
+        self._nodes = [t for t in nodes if t.kind and not (t.is_output or isinstance(t, Input))]
         # By window and time. A pane never changes, and a long window has thousands.
         self._panes: dict[StreamNode, dict[int, int]] = {}
 
     def measure(self) -> dict[str, int]:
         """Bytes of state logs and panes, by label. Call it between batches."""
         sizes = {}
-        for template in self._templates:
-            if parts := template.save().parts:
+        for node in self._nodes:
+            if parts := node.save().parts:
                 logs = (log for part in parts if part.role == "table" for log in part.partitions)
-                panes = self._of_panes(template) if isinstance(template, Window) else 0
-                sizes[template.identity.label] = sum(map(_bytes_of, logs)) + panes
+                panes = self._of_panes(node) if isinstance(node, Window) else 0
+                sizes[node.identity.label] = sum(map(_bytes_of, logs)) + panes
         return sizes
 
     def _of_panes(self, window: Window) -> int:

@@ -8,8 +8,9 @@ from dstreams.engine.lineage import Node, Stage
 from dstreams.engine.recipes import Shuffled
 from dstreams.engine.worker import Missing
 from dstreams.monitoring.lifted import Lifted
-from dstreams.monitoring.records import Activity, BatchFigures, BatchRecord, Rdd, StageRun
+from dstreams.monitoring.records import BatchFigures, BatchRecord, Rdd, StageRun
 from dstreams.monitoring.words import shown
+from dstreams.streaming.events import Activity
 
 _MOST_STAGES = 60
 _MOST_RDDS = 40

@@ -2,21 +2,13 @@
 
 import functools
 import os
-import re
 import traceback
 
-from dstreams.monitoring.records import Activity, Fault
-from dstreams.redaction import passwords_in_url
+from dstreams.monitoring.records import Fault
+from dstreams.redaction import redact
 from dstreams.sites import Site
+from dstreams.streaming.events import Activity
 
-_URL_TAIL = re.compile(r"://\S+")
-_SECRET_SETTING = re.compile(
-    r"""((?:passw(?:or)?d|pwd|passphrase|secret|token|(?:api|access|secret|private)[_-]?key)"""
-    r"""['"]?(?:\s*=|['"]\s*:)\s*|authorization['"]?:\s*['"]?(?:bearer|basic)\s+)"""
-    r"""(?:b?'[^']*'?|b?"[^"]*"?|[^\s,;&)]+)""",
-    re.IGNORECASE,
-)
-_HIDDEN = "***"
 _MOST_REPORT = 4000
 _MOST_FRAMES = 20
 
@@ -24,16 +16,9 @@ _MOST_FRAMES = 20
 def shown(text: str, most: int = 500) -> str:
     """The start of the text, as valid Unicode, and without what looks like a password."""
     # Cut well past the end first, since a password is known only by the @ after it.
-    text = _SECRET_SETTING.sub(rf"\1{_HIDDEN}", _URL_TAIL.sub(_masked, text[: most + 2000]))
+    text = redact(text[: most + 2000])
     text = text.encode(errors="backslashreplace").decode()
     return text if len(text) <= most else text[:most] + "…"
-
-
-def _masked(match: re.Match[str]) -> str:
-    url = match[0]
-    for password in sorted(passwords_in_url(url), key=len, reverse=True):
-        url = url.replace(f":{password}@", f":{_HIDDEN}@").replace(f"={password}", f"={_HIDDEN}")
-    return url
 
 
 @functools.lru_cache(maxsize=1024)

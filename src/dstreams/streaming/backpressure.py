@@ -1,6 +1,7 @@
 """Backpressure: sizes batches so that, under a backlog, each takes about one interval."""
 
 from dstreams.rdd.conf import SparkConf
+from dstreams.settings import Settings
 from dstreams.streaming.source import Amount
 
 # Shorter batches would spend their time on overhead, and a backlog would grow.
@@ -16,13 +17,13 @@ _MOST_OVERHEAD = 1 / 3
 class Backpressure:
     """The sizes above are for each partition, apart from the least."""
 
-    def __init__(self, conf: SparkConf, interval: int, partitions: int) -> None:
+    def __init__(self, settings: Settings, interval: int, partitions: int) -> None:
         self._target = max(interval / 1000, _LEAST_TARGET_SECONDS)
         self._most = _MOST_BYTES * partitions
-        self._adapts = (conf.get("spark.streaming.backpressure.enabled") or "").lower() != "false"
+        self._adapts = settings.backpressure
         first = min(self._most, int(_FIRST_BYTES_PER_SECOND * partitions * self._target))
-        self._records = records_per_batch(conf, "spark.streaming.receiver.maxRate", interval)
-        initial = records_per_batch(conf, "spark.streaming.backpressure.initialRate", interval)
+        self._records = per_batch(settings.max_rate, interval)
+        initial = per_batch(settings.initial_rate, interval)
         records = min(filter(None, [initial, self._records]), default=None)
         self.limit = Amount(first if self._adapts else self._most, records)
         self._overhead = 0.0
@@ -52,6 +53,11 @@ class Backpressure:
             per_byte = max(0.0, (long - brief) / (large - small))
             self._overhead = max(0.0, min(brief - per_byte * small, long))
         self._last = size, seconds
+
+
+def per_batch(rate: float | None, interval: int) -> int | None:
+    """A limit in records a second, as one in records a batch."""
+    return None if rate is None else max(1, int(rate * interval / 1000))
 
 
 def records_per_batch(conf: SparkConf, key: str, interval: int) -> int | None:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from dstreams.checkpoint.manifest import Identity, Plan
 from dstreams.checkpoint.parts import Saved
@@ -16,14 +16,30 @@ from dstreams.settings import Settings
 from dstreams.sites import on_behalf_of
 from dstreams.streaming.backpressure import Backpressure
 from dstreams.streaming.cluster import nodes_prepared
-from dstreams.streaming.events import Observer, Planned
+from dstreams.streaming.events import (
+    ALL_STEPS,
+    Committed,
+    Doing,
+    Events,
+    Opened,
+    OutputBegan,
+    OutputEnded,
+    Planned,
+    Planning,
+    Restored,
+    Step,
+    StepBegan,
+    StepEnded,
+)
 from dstreams.streaming.graph import Batch, Graph, StreamNode
 from dstreams.streaming.identities import identify
 from dstreams.streaming.inputs import Inputs, Plans
-from dstreams.streaming.listeners import Announcer
 from dstreams.streaming.saving import SinkOutput
 from dstreams.streaming.source import SourceContext
 from dstreams.streaming.timetable import Timetable
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 _NOTABLE_LEAD_MILLISECONDS = 60_000
 _COMMITTING = "the commit"
@@ -49,29 +65,29 @@ class Batches:
         run: Run,
         now: Callable[[], int],
         has_manual_clock: bool,
-        announcer: Announcer,
-        observer: Observer,
+        events: Events,
     ) -> None:
         self._context = context
         self._graph = graph
         self._run = run
         self._now = now
         self._has_manual_clock = has_manual_clock
-        self._announcer = announcer
-        self.observer = observer
-        self._templates = graph.in_use()
-        self._sinks = [t for t in self._templates if isinstance(t, SinkOutput)]
-        self._pace = Backpressure(context._conf, graph.interval, context.defaultParallelism)
+        self._events = events
+        self._nodes = graph.in_use()
+        self._sinks = [t for t in self._nodes if isinstance(t, SinkOutput)]
+        self._pace = Backpressure(
+            context.runtime.settings, graph.interval, context.defaultParallelism
+        )
         self._is_draining = False
-        self._nodes = contextlib.ExitStack()
-        self.inputs = Inputs(self._templates, announcer)
-        self.timetable = Timetable(graph.interval, {t.slide for t in self._templates}, now())
+        self._cluster = contextlib.ExitStack()
+        self.inputs = Inputs(self._nodes, events)
+        self.timetable = Timetable(graph.interval, {t.slide for t in self._nodes}, now())
 
     def open(self, is_draining: bool) -> None:
         """Restore what an earlier driver committed, and publish what it could not."""
         context, run = self._context, self._run
         self._is_draining = is_draining
-        self._nodes.enter_context(nodes_prepared(context, run, self._templates))
+        self._cluster.enter_context(nodes_prepared(context, run, self._nodes))
         discard = context.runtime.settings.discard
         if run.manifest and run.manifest.has_plan and not run.has_plan and "plan" not in discard:
             raise DamagedDataError(
@@ -79,7 +95,7 @@ class Batches:
                 f"once with --conf {Settings.discard.name}=plan. State and sinks then stay exact, "
                 "but foreachRDD may see its last batch again with other input."
             )
-        saved = identify(self._templates, run, discard)
+        saved = identify(self._nodes, run, discard)
         if manifest := run.manifest:
             unfinished = run.unfinished.time if run.unfinished else None
             processed, now = manifest.processed or manifest.time, self._now()
@@ -91,9 +107,9 @@ class Batches:
                     self.timetable.lead / 1000,
                 )
             context.runtime.driver.packer.share_script_classes()
-        for template, stored in saved.items():
-            template.restore(stored, context)
-        self._announcer.job_started()
+        for node, stored in saved.items():
+            node.restore(stored, context)
+        self._events.emit(Restored())
         interval = self._graph.interval
         self.inputs.start(
             SourceContext(context, run.folder, run.durable, is_draining, interval, self._now), saved
@@ -101,10 +117,10 @@ class Batches:
         self._fork_sinks()
         self._check_histories()
         self._divert_to_dead_letters()
-        self._publish()
+        self._step("publish", self._publish)
         self._rewrite_manifest()
         run.remove_strays()
-        self.observer.opened(self._templates, run.manifest.time if run.manifest else None)
+        self._events.emit(Opened(self._nodes, run.manifest.time if run.manifest else None))
 
     def _fork_sinks(self) -> None:
         tokens = self._context.runtime.settings.fork
@@ -141,7 +157,7 @@ class Batches:
                 # So that the last batch's output no longer counts as waiting.
                 self._rewrite_manifest()
         finally:
-            self._nodes.close()
+            self._cluster.close()
             self._run.close(self.inputs.logs())
 
     def follow_clock_step(self, step: int, now: int) -> None:
@@ -151,7 +167,7 @@ class Batches:
             self.inputs.note_downtime(step, now)
 
     def plan(self) -> Plans:
-        self.observer.planning()
+        self._events.emit(Planning())
         if not self.timetable.is_catching_up:
             plans = self.inputs.plan(self._pace.limit)
             self.inputs.review_backlog(self._now())
@@ -166,10 +182,8 @@ class Batches:
         now = self._now()
         lateness = max(0, now - timetable.due_at)
         delay = 0 if self._is_draining or timetable.is_catching_up else lateness
-        planned = Planned(batch.time, now, delay, amounts, self._pace.limit)
-        self.observer.started(planned)
-        records = [amount.records or 0 for amount in amounts.values()]
-        self._announcer.batch_started(batch.time, lateness, records)
+        planned = Planned(batch.time, now, lateness, delay, amounts, self._pace.limit)
+        self._events.emit(planned)
         start = time.perf_counter()
         try:
             dead_letters = self._take_steps(batch)
@@ -178,8 +192,7 @@ class Batches:
             raise
         busiest = max((amount.bytes for amount in amounts.values()), default=0)
         self._pace.observe(busiest, time.perf_counter() - start)
-        self.observer.committed(planned, dead_letters)
-        self._announcer.batch_completed()
+        self._events.emit(Committed(planned, dead_letters))
 
     def run_until_dry(self, is_stopping: Callable[[], bool], is_final: bool = False) -> None:
         """Run batches back to back while there is input, and until every window has shown it.
@@ -190,7 +203,7 @@ class Batches:
         latest_input = timetable.committed
         is_closing = False
         # Keys may have timed out since the last launch, even if there is no new input.
-        awaits_timeouts = self.inputs.has_backlog and any(t.has_timeouts for t in self._templates)
+        awaits_timeouts = self.inputs.has_backlog and any(t.has_timeouts for t in self._nodes)
         while not is_stopping():
             plans = self.plan()
             if any(plan is not None for plan in plans.values()):
@@ -252,29 +265,40 @@ class Batches:
         inputs, lagging = self.inputs.by_key(batch.plans), self.inputs.by_key(batch.lagging)
         facts = batch.is_draining, batch.is_final, batch.clock, batch.processing_time
         plan = Plan(batch.time, inputs, lagging, *facts, batch.may_expire, self.timetable.committed)
-        self.observer.doing(_COMMITTING)
-        self._run.log_plan(plan, self.inputs.logs())
+        self._events.emit(Doing(_COMMITTING))
+        self._step("plan", self._run.log_plan, plan, self.inputs.logs())
         # 2. Run the outputs, and then the stateful stages that none of them has read.
-        result = self._compute(batch)
+        result = self._step("compute", self._compute, batch)
         # 3. Write the manifest. This is the commit.
         self._commit(result)
         # 4. Publish what the sinks have staged.
-        self._publish()
+        self._step("publish", self._publish)
         # 5. Acknowledge the input, and release what no later batch needs.
-        self.observer.doing(_COMMITTING)
-        self.inputs.acknowledge(batch.time, batch.plans, self._graph.remember)
-        self._release(batch)
+        self._events.emit(Doing(_COMMITTING))
+        self._step(
+            "acknowledge", self.inputs.acknowledge, batch.time, batch.plans, self._graph.remember
+        )
+        self._step("release", self._release, batch)
         return result.dead_letters
+
+    def _step(self, step: Step, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        self._mark(StepBegan(step))
+        result = work(*arguments)
+        self._mark(StepEnded(step))
+        return result
+
+    def _mark(self, event: StepBegan | StepEnded) -> None:
+        self._events.emit(event)
+        ALL_STEPS.emit(event)
 
     def _compute(self, batch: Batch) -> BatchResult:
         dead_letters = self._run_nodes(batch)
-        self.observer.doing(_COMMITTING)
+        self._events.emit(Doing(_COMMITTING))
         return BatchResult(batch.time, batch.processing_time, self._save(), dead_letters)
 
     def _commit(self, result: BatchResult) -> None:
         self.timetable.processed = result.processing_time
-        if self._run.durable:
-            self._run.commit(self.timetable.zero, result.time, result.processing_time, result.saved)
+        self._write_manifest(result.time, result.saved)
         self.timetable.advance()
 
     def _run_nodes(self, batch: Batch) -> list[dict[str, Any]]:
@@ -282,58 +306,58 @@ class Batches:
         dead_letters = self._graph.dead_letters
         with collecting_rejects(is_on=dead_letters is not None) as rejects:
             outputs = 0
-            for template in self._templates:
-                self.observer.doing(template.site)
-                inputs = [parent.made.get(batch.time) for parent in template.parents]
-                if template.is_output:
+            for node in self._nodes:
+                self._events.emit(Doing(node.site))
+                inputs = [parent.made.get(batch.time) for parent in node.parents]
+                if node.is_output:
                     if any(made is not None for made in inputs):
-                        self._output(outputs, template, batch, inputs)
+                        self._output(outputs, node, batch, inputs)
                     outputs += 1
-                elif (
-                    made := on_behalf_of(template.site, template.make, batch, *inputs)
-                ) is not None:
-                    for action in template.afterwards:
+                elif (made := on_behalf_of(node.site, node.make, batch, *inputs)) is not None:
+                    for action in node.afterwards:
                         action(batch, made)
-                    template.made[batch.time] = made
+                    node.made[batch.time] = made
             if not all(stage.is_complete for stage in batch.due):
-                self.observer.doing(_COMMITTING)
+                self._events.emit(Doing(_COMMITTING))
                 self._context.runtime.complete(batch.due)
         if not dead_letters:
             return []
-        self.observer.doing(dead_letters.site)
+        self._events.emit(Doing(dead_letters.site))
         return on_behalf_of(dead_letters.site, dead_letters.stage_letters, batch, rejects)
 
-    def _output(self, number: int, template: StreamNode, batch: Batch, inputs: list[Any]) -> None:
-        name = str(template.site)
-        self._announcer.output(number, name, has_ended=False)
+    def _output(self, number: int, node: StreamNode, batch: Batch, inputs: list[Any]) -> None:
+        self._events.emit(OutputBegan(number, node.site))
         try:
-            on_behalf_of(template.site, template.make, batch, *inputs)
+            on_behalf_of(node.site, node.make, batch, *inputs)
         except Exception as error:
-            self._announcer.output(number, name, has_ended=True, failure=repr(error))
+            self._events.emit(OutputEnded(number, node.site, error))
             raise
-        self._announcer.output(number, name, has_ended=True)
+        self._events.emit(OutputEnded(number, node.site, None))
 
     def _save(self) -> dict[Identity, Saved]:
-        return {t.identity: t.save() for t in self._templates if t.kind and self._run.durable}
+        return {t.identity: t.save() for t in self._nodes if t.kind and self._run.durable}
 
     def _rewrite_manifest(self) -> None:
         """Store a change that is made between batches."""
+        self._write_manifest(self.timetable.committed, self._save())
+
+    def _write_manifest(self, time: int, saved: dict[Identity, Saved]) -> None:
         if self._run.durable:
-            times = self.timetable
-            self._run.commit(times.zero, times.committed, times.processed, self._save())
+            zero, processed = self.timetable.zero, self.timetable.processed
+            self._step("manifest", self._run.commit, zero, time, processed, saved)
 
     def _publish(self) -> None:
         for sink in self._sinks:
-            self.observer.doing(sink.site)
+            self._events.emit(Doing(sink.site))
             on_behalf_of(sink.site, sink.publish, self._context, self._run)
 
     def _release(self, batch: Batch) -> None:
         for stage in batch.due:
             stage.seal()
-        for template in self._templates:
-            oldest = batch.time - max(self._graph.remember, template.slide)
-            while template.made and (first := next(iter(template.made))) <= oldest:
-                del template.made[first]
+        for node in self._nodes:
+            oldest = batch.time - max(self._graph.remember, node.slide)
+            while node.made and (first := next(iter(node.made))) <= oldest:
+                del node.made[first]
 
 
 def _explain(error: Exception, batch: Batch, is_committed: bool) -> None:

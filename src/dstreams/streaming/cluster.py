@@ -11,13 +11,11 @@ from dstreams.streaming.saving import SinkOutput
 
 
 @contextlib.contextmanager
-def nodes_prepared(
-    context: SparkContext, run: Run, templates: Sequence[StreamNode]
-) -> Iterator[None]:
+def nodes_prepared(context: SparkContext, run: Run, nodes: Sequence[StreamNode]) -> Iterator[None]:
     """Refuse a job that some node cannot serve. Until the block ends, leave out such new nodes."""
     with contextlib.ExitStack() as stack:
         if context.runtime.cluster:
-            for need in _needs(run, templates):
+            for need in _needs(run, nodes):
                 stack.enter_context(context.runtime.cluster.requiring(need))
             if context.runtime.checkpoint_folder == context.runtime.scratch:
                 # `rdd.checkpoint()` cuts the lineage, so its records must outlive their node.
@@ -28,11 +26,11 @@ def nodes_prepared(
         yield
 
 
-def _needs(run: Run, templates: Sequence[StreamNode]) -> Iterator[Requirement]:
-    if run.durable or any(t.kind and not isinstance(t, Input) for t in templates):
+def _needs(run: Run, nodes: Sequence[StreamNode]) -> Iterator[Requirement]:
+    if run.durable or any(t.kind and not isinstance(t, Input) for t in nodes):
         yield run.need()
-    for template in templates:
-        if isinstance(template, Input) and template.source.folder:
-            yield SharedFolder(template.source.folder, "The input folder")
-        elif isinstance(template, SinkOutput) and template.folder:
-            yield SharedFolder(template.folder, "The output folder")
+    for node in nodes:
+        if isinstance(node, Input) and node.source.folder:
+            yield SharedFolder(node.source.folder, "The input folder")
+        elif isinstance(node, SinkOutput) and node.folder:
+            yield SharedFolder(node.folder, "The output folder")

@@ -1,21 +1,50 @@
-"""What a job tells those who watch it."""
+"""What a query tells those who watch it. Handlers run in the thread that runs the batches."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
 
+from dstreams.sites import Site
 from dstreams.streaming.graph import Input, StreamNode
 from dstreams.streaming.source import Amount
 
-if TYPE_CHECKING:
-    from dstreams.monitoring.records import Activity
+E = TypeVar("E")
+
+# What the driver is busy with: an operator, or a step of its own.
+Activity = Site | str
+Step = Literal["plan", "compute", "manifest", "publish", "acknowledge", "release"]
+ReceiverChange = Literal["Started", "Error", "Stopped"]
+
+
+class Restored(NamedTuple):
+    """The nodes have their stored data, if any. The sources start next."""
+
+
+class Opened(NamedTuple):
+    """The sources have started. A resumed query gives the time of its last commit."""
+
+    nodes: Sequence[StreamNode]
+    resumed_after: int | None
+
+
+class ReceiverChanged(NamedTuple):
+    change: ReceiverChange
+    stream: int
+    description: str
+    error: str
+
+
+class Planning(NamedTuple):
+    """Work on a batch begins."""
 
 
 class Planned(NamedTuple):
-    """A batch that is about to run. Times are milliseconds, by the job's clock."""
+    """A batch is about to run. Times are milliseconds, by the query's clock."""
 
     time: int
     now: int
-    # How long after its time it begins. One that makes up for a restart is not late.
+    # How long after its time it begins.
+    lateness: int
+    # The same, but 0 in a drain and in a batch that makes up for a restart.
     delay: int
     amounts: dict[Input, Amount]
     limit: Amount
@@ -25,51 +54,67 @@ class Planned(NamedTuple):
         return sum(amount.bytes for amount in self.amounts.values())
 
 
-class Observer:
-    """All are called in the thread that runs the batches."""
-
-    def opened(self, templates: Sequence[StreamNode], resumed_after: int | None) -> None:
-        """The sources have started. A resumed job gives the time of its last commit."""
-
-    def planning(self) -> None:
-        """Work on a batch begins."""
-
-    def started(self, batch: Planned) -> None: ...
-
-    def doing(self, activity: "Activity") -> None:
-        """What the batch is busy with from now on."""
-
-    def committed(self, batch: Planned, dead_letters: Sequence[dict[str, Any]]) -> None: ...
-
-    def ended(self, error: BaseException | None) -> None:
-        """The job is over. Let go of its templates."""
+class StepBegan(NamedTuple):
+    step: Step
 
 
-class Observers(Observer):
-    def __init__(self, observers: Sequence[Observer]) -> None:
-        self._observers = observers
+class StepEnded(NamedTuple):
+    """The step has succeeded."""
 
-    def opened(self, templates: Sequence[StreamNode], resumed_after: int | None) -> None:
-        for observer in self._observers:
-            observer.opened(templates, resumed_after)
+    step: Step
 
-    def planning(self) -> None:
-        for observer in self._observers:
-            observer.planning()
 
-    def started(self, batch: Planned) -> None:
-        for observer in self._observers:
-            observer.started(batch)
+class Doing(NamedTuple):
+    """What the batch is busy with from now on."""
 
-    def doing(self, activity: "Activity") -> None:
-        for observer in self._observers:
-            observer.doing(activity)
+    activity: Activity
 
-    def committed(self, batch: Planned, dead_letters: Sequence[dict[str, Any]]) -> None:
-        for observer in self._observers:
-            observer.committed(batch, dead_letters)
 
-    def ended(self, error: BaseException | None) -> None:
-        observers, self._observers = self._observers, ()
-        for observer in observers:
-            observer.ended(error)
+class OutputBegan(NamedTuple):
+    number: int
+    site: Site
+
+
+class OutputEnded(NamedTuple):
+    number: int
+    site: Site
+    error: Exception | None
+
+
+class Committed(NamedTuple):
+    batch: Planned
+    dead_letters: Sequence[dict[str, Any]]
+
+
+class Ended(NamedTuple):
+    """The query is over. Let go of its nodes."""
+
+    error: BaseException | None
+
+
+class Events:
+    """Passes each event to the handlers of its class. An error in one ends the query."""
+
+    def __init__(self) -> None:
+        self._handlers: dict[type, tuple[Callable[[Any], object], ...]] = {}
+
+    def subscribe(self, kind: type[E], handler: Callable[[E], object]) -> None:
+        self._handlers[kind] = (*self._handlers.get(kind, ()), handler)
+
+    def unsubscribe(self, kind: type[E], handler: Callable[[E], object]) -> None:
+        self._handlers[kind] = tuple(other for other in self._handlers[kind] if other != handler)
+
+    def emit(self, event: object) -> None:
+        for handler in self._handlers.get(type(event), ()):
+            handler(event)
+
+    def end(self, error: BaseException | None) -> None:
+        """Emit the last event, and let go of the handlers."""
+        try:
+            self.emit(Ended(error))
+        finally:
+            self._handlers = {}
+
+
+# The steps of every query in this process, for tests that cannot reach a program's own events.
+ALL_STEPS = Events()

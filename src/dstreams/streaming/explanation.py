@@ -16,7 +16,7 @@ from dstreams.streaming.graph import Batch, Derived, StreamNode
 
 
 class _Nothing(Recipe):
-    """Stands in for what a template would make of some nodes, in their stage or after it."""
+    """Stands in for what a stream would make of some RDDs, in their stage or after it."""
 
     def __init__(self, parents: Sequence[Node], stored: Sequence[Node]) -> None:
         self.parents = parents
@@ -36,17 +36,17 @@ def explain_streams(context: SparkContext, ends: Sequence[StreamNode]) -> str:
     """Functions given to `transform` are called once, with an empty RDD. Outputs are not."""
     batch = Batch(context, Run(context.runtime.scratch), round(time.time() * 1000), 0, {})
     made: dict[StreamNode, RDD] = {}
-    for template in ends[0].graph.leading_to(ends):
-        made[template] = _rdd_of(template, batch, [made[parent] for parent in template.parents])
+    for node in ends[0].graph.leading_to(ends):
+        made[node] = _rdd_of(node, batch, [made[parent] for parent in node.parents])
     return explain(context.runtime.driver, [made[end].node for end in ends])
 
 
-def _rdd_of(template: StreamNode, batch: Batch, inputs: list[RDD]) -> RDD:
-    site = template.site
+def _rdd_of(node: StreamNode, batch: Batch, inputs: list[RDD]) -> RDD:
+    site = node.site
     rdd: RDD | None = None
-    if isinstance(template, Derived) and template.takes_rdds:
+    if isinstance(node, Derived) and node.takes_rdds:
         try:
-            rdd = on_behalf_of(site, template.function, batch, *inputs)
+            rdd = on_behalf_of(site, node.function, batch, *inputs)
         except Exception as error:
             failure = f"{site.operator}, which raised {type(error).__name__} on an empty batch,"
             site = site._replace(operator=failure)
@@ -54,8 +54,8 @@ def _rdd_of(template: StreamNode, batch: Batch, inputs: list[RDD]) -> RDD:
         # It may add steps only when there are records.
         rdd = RDD(batch.context, Node(Union([rdd.node]), site))
     if rdd is None:
-        nodes = [primitives.frozen(parent) for parent in inputs]
-        is_narrow = isinstance(template, Derived) or template.is_output
-        recipe = _Nothing(nodes, []) if is_narrow else _Nothing([], nodes)
+        lineage = [primitives.frozen(parent) for parent in inputs]
+        is_narrow = isinstance(node, Derived) or node.is_output
+        recipe = _Nothing(lineage, []) if is_narrow else _Nothing([], lineage)
         rdd = RDD(batch.context, Node(recipe, site))
-    return rdd.cache() if template.is_cached else rdd
+    return rdd.cache() if node.is_cached else rdd

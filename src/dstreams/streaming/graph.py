@@ -1,4 +1,4 @@
-"""The graph of templates. At each batch time, every template that an output needs makes its RDD."""
+"""The graph of nodes. At each batch time, every node that an output needs makes its RDD."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -65,7 +65,7 @@ class StreamNode:
     is_cached = False
     # Whether the passing of processing time alone can make it emit.
     has_timeouts = False
-    # Set by templates that carry data from one batch to the next.
+    # Set by nodes that carry data from one batch to the next.
     kind: str | None = None
     name: str | None = None
     identity: Identity
@@ -144,7 +144,7 @@ class Derived(StreamNode):
 
 
 class Output(Derived):
-    """Runs after every other template has made its RDD, in the order of registration."""
+    """Runs after every other node has made its RDD, in the order of registration."""
 
     is_output = True
 
@@ -158,21 +158,21 @@ class Graph:
         # Parents are created before their children, so this order is topological.
         self._templates: list[StreamNode] = []
 
-    def add(self, template: StreamNode) -> None:
-        self.check_open(f"{template.site.operator}()")
-        self._templates.append(template)
+    def add(self, node: StreamNode) -> None:
+        self.check_open(f"{node.site.operator}()")
+        self._templates.append(node)
 
     def check_open(self, change: str) -> None:
         if self.is_fixed:
             raise RuntimeError(f"The StreamingContext has been started. Call {change} before that.")
 
     def leading_to(self, ends: Iterable[StreamNode]) -> list[StreamNode]:
-        """These templates and what they need, each after its parents."""
+        """These nodes and what they need, each after its parents."""
         needed = set(ends)
-        for template in reversed(self._templates):
-            if template in needed:
-                needed.update(template.parents)
-        return [template for template in self._templates if template in needed]
+        for node in reversed(self._templates):
+            if node in needed:
+                needed.update(node.parents)
+        return [node for node in self._templates if node in needed]
 
     def run_last(self, nodes: Iterable[StreamNode]) -> None:
         """Move these nodes, and all that depend on them, after the others but before outputs."""
@@ -184,19 +184,19 @@ class Graph:
 
     def in_use(self) -> list[StreamNode]:
         """The outputs and what they need, each after its parents, and the outputs last."""
-        outputs = [template for template in self._templates if template.is_output]
+        outputs = [node for node in self._templates if node.is_output]
         if not any(output.parents for output in outputs):
             raise ValueError(
                 "No stream has an output. Call pprint(), foreachRDD() or saveTo() on one."
             )
-        templates = self.leading_to(parent for output in outputs for parent in output.parents)
-        for template in templates:
-            template.is_in_use = True
-        names = [template.name for template in templates + outputs if template.name is not None]
+        nodes = self.leading_to(parent for output in outputs for parent in output.parents)
+        for node in nodes:
+            node.is_in_use = True
+        names = [node.name for node in nodes + outputs if node.name is not None]
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f"Two operators are named {repeated!r}. Give each its own name.")
-        return templates + outputs
+        return nodes + outputs
 
     def clear(self) -> None:
-        """Let go of the templates, and with them of RDDs, files and state."""
+        """Let go of the nodes, and with them of RDDs, files and state."""
         self._templates, self.dead_letters = [], None

@@ -1,4 +1,4 @@
-"""Gives each template that carries data its identity, and after a restart its stored data."""
+"""Gives each node that carries data its identity, and after a restart its stored data."""
 
 import os
 from collections.abc import Sequence
@@ -18,15 +18,15 @@ _POSITIONS = ("source.", "withWatermark")
 
 
 def identify(
-    templates: Sequence[StreamNode], run: Run, discard: Sequence[str]
+    nodes: Sequence[StreamNode], run: Run, discard: Sequence[str]
 ) -> dict[StreamNode, Saved]:
-    """Set `identity` on the templates that have a kind. Return what is stored for those."""
-    current = _identities(templates)
+    """Set `identity` on the nodes that have a kind. Return what is stored for those."""
+    current = _identities(nodes)
     stored = run.manifest.entries if run.manifest else []
     entries = {e.identity.label: e for e in stored if e.identity.label not in discard}
     matches = match(list(current.values()), [entry.identity for entry in entries.values()])
-    for index, template in enumerate(current):
-        if index in matches and _is_elsewhere(template, current[template], matches[index]):
+    for index, node in enumerate(current):
+        if index in matches and _is_elsewhere(node, current[node], matches[index]):
             del matches[index]
     claimed = {identity.label for identity in matches.values()}
     refuse_unclaimed(
@@ -36,21 +36,21 @@ def identify(
     taken = run.used_keys | {i.label for i in current.values()}
     taken.update(entry.identity.label for entry in stored)
     saved = {}
-    for index, (template, identity) in enumerate(current.items()):
+    for index, (node, identity) in enumerate(current.items()):
         if old := matches.get(index):
             entry = entries[old.label]
             parts = [Part.of_entry(r, run.folder, run.unmirrored) for r in _live_parts(entry, run)]
-            saved[template] = Saved(parts, entry.notes)
+            saved[node] = Saved(parts, entry.notes)
         key = (old.key or old.label) if old else free_label(identity.kind, taken)
         taken.add(key)
         label = identity.label or (old.label if old else key)
-        template.identity = replace(identity, label=label, key=key)
+        node.identity = replace(identity, label=label, key=key)
     return saved
 
 
-def _is_elsewhere(template: StreamNode, new: Identity, old: Identity) -> bool:
+def _is_elsewhere(node: StreamNode, new: Identity, old: Identity) -> bool:
     """Whether an unnamed source or sink now has another description, and so is another."""
-    return template.is_tied_to_traits and new.code != old.code and new.label != old.label
+    return node.is_tied_to_traits and new.code != old.code and new.label != old.label
 
 
 def _live_parts(entry: Entry, run: Run) -> list[Raw]:
@@ -62,27 +62,25 @@ def _matters(entry: Entry, run: Run) -> bool:
     return bool(_live_parts(entry, run)) or entry.identity.kind.startswith(_POSITIONS)
 
 
-def _identities(templates: Sequence[StreamNode]) -> dict[StreamNode, Identity]:
-    # For each template: the places of the nearest ones that carry data, and all the code so far.
+def _identities(nodes: Sequence[StreamNode]) -> dict[StreamNode, Identity]:
+    # For each node: the places of the nearest ones that carry data, and all the code so far.
     places: dict[StreamNode, frozenset[str]] = {}
     codes: dict[StreamNode, str] = {}
     identities = {}
-    for template in templates:
-        above = frozenset().union(*(places[parent] for parent in template.parents))
-        upstream = digest(*(codes[parent] for parent in template.parents))
-        code = digest(*template.traits)
-        places[template], codes[template] = above, digest(upstream, code)
-        if template.kind:
-            place = digest(template.kind, *sorted(above))
-            places[template] = frozenset([place])
-            names = (getattr(trait, "__name__", "<") for trait in template.traits)
+    for node in nodes:
+        above = frozenset().union(*(places[parent] for parent in node.parents))
+        upstream = digest(*(codes[parent] for parent in node.parents))
+        code = digest(*node.traits)
+        places[node], codes[node] = above, digest(upstream, code)
+        if node.kind:
+            place = digest(node.kind, *sorted(above))
+            places[node] = frozenset([place])
+            names = (getattr(trait, "__name__", "<") for trait in node.traits)
             function = next((name for name in names if not name.startswith("<")), "")
-            operator, file, line = template.site
+            operator, file, line = node.site
             site = f"{operator} at {os.path.basename(file)}:{line}"
             # A sink holds one batch at most, so it keeps that whatever happens upstream.
-            place = "" if template.kind.startswith("sink.") else place
-            label = template.name or ""
-            identities[template] = Identity(
-                label, template.kind, place, code, upstream, function, site
-            )
+            place = "" if node.kind.startswith("sink.") else place
+            label = node.name or ""
+            identities[node] = Identity(label, node.kind, place, code, upstream, function, site)
     return identities

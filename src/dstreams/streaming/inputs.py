@@ -9,18 +9,22 @@ from typing import Any
 from dstreams.checkpoint.parts import Saved
 from dstreams.connectors.sockets.source import SocketSource
 from dstreams.storage.entries import Extent
+from dstreams.streaming.events import (
+    Events,
+    ReceiverChange,
+    ReceiverChanged,
+)
 from dstreams.streaming.graph import Input, StreamNode
-from dstreams.streaming.listeners import Announcer
 from dstreams.streaming.source import Amount, Source, SourceContext
 
 Plans = dict[Source, Any]
 
 
 class Inputs:
-    def __init__(self, templates: Sequence[StreamNode], announcer: Announcer) -> None:
-        self._templates = [template for template in templates if isinstance(template, Input)]
-        self._watched = [t for t in self._templates if any(w.is_in_use for w in t.watchers)]
-        self._announcer = announcer
+    def __init__(self, nodes: Sequence[StreamNode], events: Events) -> None:
+        self._nodes = [node for node in nodes if isinstance(node, Input)]
+        self._watched = [t for t in self._nodes if any(w.is_in_use for w in t.watchers)]
+        self._events = events
         self._started: list[Source] = []
         self._running: list[Source] = []
         # Those that had no input when they were last asked.
@@ -28,20 +32,20 @@ class Inputs:
         # Those that have not caught up since the last downtime, and when to stop guessing that.
         self._behind: set[Source] = set()
         self._behind_until = 0
-        self.is_simulated = all(template.source.is_simulated for template in self._templates)
+        self.is_simulated = all(node.source.is_simulated for node in self._nodes)
         self._remembered: deque[tuple[int, Plans]] = deque()
 
     def start(self, surroundings: SourceContext, saved: Mapping[StreamNode, Saved]) -> None:
         """`surroundings.log_prefix` is the run's folder here."""
-        for template in self._templates:
-            prefix = os.path.join(surroundings.log_prefix, f"{template.identity.key}.")
-            position = saved[template].notes if template in saved else None
-            if template in self._watched:
-                template.source.balance([])
-            template.source.start(replace(surroundings, log_prefix=prefix), position)
-            self._started.append(template.source)
-            self._running.append(template.source)
-            self._announce("onReceiverStarted", template.source)
+        for node in self._nodes:
+            prefix = os.path.join(surroundings.log_prefix, f"{node.identity.key}.")
+            position = saved[node].notes if node in saved else None
+            if node in self._watched:
+                node.source.balance([])
+            node.source.start(replace(surroundings, log_prefix=prefix), position)
+            self._started.append(node.source)
+            self._running.append(node.source)
+            self._announce("Started", node.source)
 
     def plan(self, limit: Amount) -> Plans:
         plans = {}
@@ -49,27 +53,27 @@ class Inputs:
             try:
                 plans[source] = source.plan(limit)
             except Exception as error:
-                self._announce("onReceiverError", source, str(error))
+                self._announce("Error", source, str(error))
                 raise
         self._dry = {source for source in self._running if plans[source] is None}
         return plans
 
     def replay(self, logged: Mapping[str, Any]) -> Plans:
-        plans = {t.source: logged.get(t.identity.key) for t in self._templates}
+        plans = {t.source: logged.get(t.identity.key) for t in self._nodes}
         return {s: None if plan is None else s.replay(plan) for s, plan in plans.items()}
 
     def lagging(self, logged: Mapping[str, list[str]]) -> dict[Source, list[str]]:
         """What a replay has `logged` stands, so that it closes the same windows."""
         lagging = {}
-        for template in self._watched:
-            source = template.source
-            if (names := logged.get(template.identity.key, source.lagging())) is None:
+        for node in self._watched:
+            source = node.source
+            if (names := logged.get(node.identity.key, source.lagging())) is None:
                 names = [] if source in self._dry else [""]
             lagging[source] = list(names)
         return lagging
 
     def note_downtime(self, length: int, now: int) -> None:
-        self._behind = {t.source for t in self._templates if not t.source.is_simulated}
+        self._behind = {t.source for t in self._nodes if not t.source.is_simulated}
         # A job that keeps up at all reads the backlog in less time than it took to arrive.
         self._behind_until = now + length
 
@@ -87,12 +91,12 @@ class Inputs:
         return source not in self._dry and now < self._behind_until
 
     def by_key(self, values: Mapping[Source, Any]) -> dict[str, Any]:
-        return {t.identity.key: values[t.source] for t in self._templates if t.source in values}
+        return {t.identity.key: values[t.source] for t in self._nodes if t.source in values}
 
     def measure(self, plans: Plans) -> dict[Input, Amount]:
         return {
             t: Amount(0) if plans[t.source] is None else t.source.measure(plans[t.source])
-            for t in self._templates
+            for t in self._nodes
         }
 
     def acknowledge(self, time: int, plans: Plans, remember: int) -> None:
@@ -109,9 +113,10 @@ class Inputs:
         while self._running:
             source = self._running.pop()
             source.stop()
-            self._announce("onReceiverStopped", source)
+            self._announce("Stopped", source)
 
-    def _announce(self, method: str, source: Source, error: str = "") -> None:
+    def _announce(self, change: ReceiverChange, source: Source, error: str = "") -> None:
         # Only a socket is a receiver in Spark's sense.
         if isinstance(source, SocketSource):
-            self._announcer.receiver(method, self._started.index(source), source.description, error)
+            stream = self._started.index(source)
+            self._events.emit(ReceiverChanged(change, stream, source.description, error))

@@ -3,7 +3,7 @@
 import errno
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from dstreams.checkpoint.run import DurableRun, Run
 from dstreams.checkpoint.stores import open_store
@@ -14,9 +14,10 @@ from dstreams.rdd.context import SparkContext
 from dstreams.rdd.runtime import Runtime
 from dstreams.rdd.signals import note_own_handler, signals_held
 from dstreams.streaming.batches import Batches
-from dstreams.streaming.events import Observer
+from dstreams.streaming.events import (
+    Events,
+)
 from dstreams.streaming.graph import Graph
-from dstreams.streaming.listeners import Announcer, StreamingListener
 
 _log = logging.getLogger("dstreams")
 
@@ -33,23 +34,21 @@ class Query:
         has_manual_clock: bool,
         checkpoint: str | None = None,
         resumes: bool | None = None,
-        observer: Observer,
-        listeners: Sequence[StreamingListener] = (),
+        events: Events,
         after_end: Callable[[], None] = lambda: None,
     ) -> None:
         try:
             run = _open_run(context.runtime, checkpoint, resumes)
             try:
-                announcer = Announcer(listeners)
-                batches = Batches(context, graph, run, now, has_manual_clock, announcer, observer)
+                batches = Batches(context, graph, run, now, has_manual_clock, events)
             except BaseException:
                 run.close(())
                 raise
         except BaseException as error:
-            observer.ended(error)
+            events.end(error)
             raise
         graph.is_fixed = True
-        self._graph = graph
+        self._graph, self._events = graph, events
         self._batches: Batches | None = batches
         self._timetable = batches.timetable
         self._after_end = after_end
@@ -152,7 +151,7 @@ class Query:
             self.error = self.error or error
         finally:
             try:
-                batches.observer.ended(self.error)
+                self._events.end(self.error)
             finally:
                 self._graph.clear()
                 self._after_end()

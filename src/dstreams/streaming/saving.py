@@ -1,4 +1,4 @@
-"""The template that delivers a stream to a sink."""
+"""The node that delivers a stream to a sink."""
 
 import contextlib
 import secrets
@@ -59,14 +59,14 @@ class SinkOutput(StreamNode):
         self.folder = sink.folder
         # Whether it comes from `saveAsTextFiles`, and not from a name that PySpark lacks.
         self.is_sparks = self.site.operator == "saveAsTextFiles"
-        self._sink = sink
+        self.sink = sink
         self._has_frames = has_frames
         self._staged: tuple[Part, Stage] | None = None
         self._is_resumed = False
 
     @cached_property
     def _chain(self) -> _Chain:
-        return _Chain(self._sink.description, self.identity.key)
+        return _Chain(self.sink.description, self.identity.key)
 
     def make(self, batch: Batch, *inputs: Any) -> None:
         if inputs[0] is not None:
@@ -76,7 +76,7 @@ class SinkOutput(StreamNode):
         chain = self._chain
         delivery = Delivery(batch.run.id, chain.name, batch.time)
         delivery = delivery.chained(_new_token(), chain.latest, is_durable=batch.run.durable)
-        stage_one = self._sink.stage_frames if self._has_frames else self._sink.stage
+        stage_one = self.sink.stage_frames if self._has_frames else self.sink.stage
         staging = rdd.mapPartitionsWithIndex(partial(_stage_partition, stage_one, delivery))
         store = batch.store
         # Sealed at once: what is published must be what was committed, even if some is lost.
@@ -97,13 +97,13 @@ class SinkOutput(StreamNode):
             delivery = delivery.chained(_new_token(), self._chain.latest)
         if delivery.previous is not None:
             with self._naming_the_way_on(run):
-                retry_outages(partial(self._sink.check_history, delivery))
+                retry_outages(partial(self.sink.check_history, delivery))
 
     def publish(self, context: SparkContext, run: Run) -> None:
         if self._staged:
             staged = RDD(context, Node(Stored(self._staged[1]), self.site))
             with self._naming_the_way_on(run):
-                self._sink.publish(self._staged_delivery(run), staged)
+                self.sink.publish(self._staged_delivery(run), staged)
             self._staged = None
 
     def fork(self, points: Collection[str]) -> bool:
@@ -112,7 +112,7 @@ class SinkOutput(StreamNode):
             return False
         name = f"{self.identity.key}-{secrets.token_hex(4)}"
         latest = _new_token() if self._has_records else ""
-        self._chain, self._is_resumed = _Chain(self._sink.description, name, latest=latest), False
+        self._chain, self._is_resumed = _Chain(self.sink.description, name, latest=latest), False
         return True
 
     def take_staged(self, context: SparkContext) -> RDD | None:
@@ -122,7 +122,7 @@ class SinkOutput(StreamNode):
             return None
         # The store may or may not have marked that batch.
         self._chain.latest = None
-        return RDD(context, Node(Stored(staged[1]), self.site)).flatMap(self._sink.unstage)
+        return RDD(context, Node(Stored(staged[1]), self.site)).flatMap(self.sink.unstage)
 
     def save(self) -> Saved:
         return Saved([self._staged[0]] if self._staged else [], msgspec.to_builtins(self._chain))
@@ -130,7 +130,7 @@ class SinkOutput(StreamNode):
     def restore(self, saved: Saved, context: SparkContext) -> None:
         for part in saved.parts:
             self._staged, self._is_resumed = (part, part.as_stage(self.site)), True
-        store = self._sink.description
+        store = self.sink.description
         chain = msgspec.convert(saved.notes, _Chain | None)
         if chain is None or chain.store != store:
             # Format 1 has no chain, and another store's says nothing of this one.

@@ -128,7 +128,7 @@ class _SourceCheck:
         if not hasattr(stream, "saveTo"):
             raise TypeError("Give a function that makes a stream: lambda ssc: ssc.stream(Mine()).")
         rows = stream.rows() if hasattr(stream, "rows") else stream
-        inputs = [t for t in ssc._graph.leading_to([rows._template]) if isinstance(t, Input)]
+        inputs = [t for t in ssc.graph.leading_to([rows.node]) if isinstance(t, Input)]
         if len(inputs) != 1:
             raise ValueError(f"The stream has {len(inputs)} sources. Check one at a time.")
         inputs[0].name = "source"

@@ -17,22 +17,22 @@ RETURNED = "returned "
 def description(end: StreamNode) -> str:
     if isinstance(end, Input):
         return end.source.description
-    return end._sink.description if isinstance(end, SinkOutput) else ""
+    return end.sink.description if isinstance(end, SinkOutput) else ""
 
 
 class Ends:
     """The inputs, or the outputs, in the order in which the job defined them."""
 
-    def __init__(self, what: str, templates: Sequence[StreamNode]) -> None:
-        self.templates = templates
+    def __init__(self, what: str, nodes: Sequence[StreamNode]) -> None:
+        self.nodes = nodes
         self._what = what
-        self._descriptions = list(map(description, templates))
+        self._descriptions = list(map(description, nodes))
 
     def matching(self, which: Which) -> list[int]:
-        indexes = range(len(self.templates))
+        indexes = range(len(self.nodes))
         if not isinstance(which, str):
             return [index for index in indexes if which in (None, index)]
-        named = [i for i in indexes if self.templates[i].name in (which, RETURNED + which)]
+        named = [i for i in indexes if self.nodes[i].name in (which, RETURNED + which)]
         return named or [index for index in indexes if which in self._words(index)]
 
     def find(self, which: Which) -> int:
@@ -46,7 +46,7 @@ class Ends:
         """The same for an end after the job is edited around it."""
         keys = [
             end.name or f"{end.site.operator} {text}"
-            for end, text in zip(self.templates, self._descriptions, strict=True)
+            for end, text in zip(self.nodes, self._descriptions, strict=True)
         ]
         return f"{keys[index]} {keys[:index].count(keys[index])}"
 
@@ -57,15 +57,15 @@ class Ends:
             parts = text.split(os.sep)
             words = [*os.path.relpath(text).split(os.sep), *parts[-1:]]
             words += (os.sep.join(parts[start:]) for start in range(len(parts)))
-        elif isinstance(self.templates[index], Input) and text.startswith("['"):
+        elif isinstance(self.nodes[index], Input) and text.startswith("['"):
             # Redis streams, whose names may hold any sign, and share a word such as "app:".
             words = [text, *re.findall(r"'([^']*)'", text.rpartition(" in ")[0])]
         else:
             words = [text, *re.findall(r"[\w.-]+", text.partition(" in ")[0])]
-        return [self.templates[index].site.operator, *words]
+        return [self.nodes[index].site.operator, *words]
 
     def __str__(self) -> str:
-        ends = enumerate(zip(self.templates, self._descriptions, strict=True))
+        ends = enumerate(zip(self.nodes, self._descriptions, strict=True))
         return "\n".join(
             f"  {index}: {f'{end.name!r}, ' if end.name else ''}{end.site} {text}".rstrip()
             for index, (end, text) in ends

@@ -76,16 +76,16 @@ class Job:
 
     def feed(self, records: Any, to: Which = None) -> Self:
         """Add records to an input's next batch. With several inputs, say which."""
-        template = self._inputs.templates[self._inputs.find(to)]
-        assert isinstance(template, Input)
-        if not isinstance(template.source, FedSource):
-            raise LookupError(f"{template.site} is real in this test, so it cannot be fed.")
-        template.source.feed(records, to)
+        node = self._inputs.nodes[self._inputs.find(to)]
+        assert isinstance(node, Input)
+        if not isinstance(node.source, FedSource):
+            raise LookupError(f"{node.site} is real in this test, so it cannot be fed.")
+        node.source.feed(records, to)
         return self
 
     def step(self, batches: int = 1) -> Self:
         """Run this many batches. An error in one of them stops the job, and is raised."""
-        return self.advance(batches * self.ssc._graph.interval / 1000)
+        return self.advance(batches * self.ssc.graph.interval / 1000)
 
     def advance(self, duration: Duration) -> Self:
         """Move the clock, and run the batches that fall due."""
@@ -110,7 +110,7 @@ class Job:
         index = self._outputs.find(of)
         if (batches := self._recorded.get(self._outputs.key(index))) is None:
             raise LookupError(
-                f"{self._outputs.templates[index].site} is real in this test, so it is not "
+                f"{self._outputs.nodes[index].site} is real in this test, so it is not "
                 "recorded. Job(..., callbacks=False) records foreachRDD instead of calling it."
             )
         return {time: list(records) for time, records in batches.items()}
@@ -178,9 +178,9 @@ class Job:
                 self._life.push(context)
         for name, stream in returned.items():
             stream.saveTo(Recorder({}), name=RETURNED + name)
-        templates = ssc._graph.in_use()
-        self._inputs = Ends("input", [t for t in templates if isinstance(t, Input)])
-        self._outputs = Ends("output", [t for t in templates if t.is_output])
+        nodes = ssc.graph.in_use()
+        self._inputs = Ends("input", [t for t in nodes if isinstance(t, Input)])
+        self._outputs = Ends("output", [t for t in nodes if t.is_output])
         for which in self._real:
             self._check_real(which)
         self._replace_inputs()
@@ -190,7 +190,7 @@ class Job:
     def _check_real(self, which: str) -> None:
         """A word that happens to fit a second sink must not let the test write to it."""
         both = self._inputs, self._outputs
-        found = [ends.templates[index] for ends in both for index in ends.matching(which)]
+        found = [ends.nodes[index] for ends in both for index in ends.matching(which)]
         listing = "\n".join(map(str, both))
         if not found:
             raise LookupError(f"real names {which!r}, which is none of:\n{listing}")
@@ -201,19 +201,19 @@ class Job:
 
     def _replace_inputs(self) -> None:
         for index in self._to_replace(self._inputs):
-            end = self._inputs.templates[index]
+            end = self._inputs.nodes[index]
             if isinstance(end, Input) and not isinstance(end.source, QueueSource):
                 end.source = FedSource(end.source, self._fed[self._inputs.key(index)])
 
     def _replace_outputs(self) -> None:
         for index in self._to_replace(self._outputs):
-            end, key = self._outputs.templates[index], self._outputs.key(index)
+            end, key = self._outputs.nodes[index], self._outputs.key(index)
             if isinstance(end, SinkOutput):
-                end._sink = Recorder(self._recorded.setdefault(key, {}))
+                end.sink = Recorder(self._recorded.setdefault(key, {}))
             elif end.site.operator == "pprint" or not self._runs_callbacks:
                 assert isinstance(end, Output)
                 end.function = Recorder(self._recorded.setdefault(key, {})).instead_of_callback
 
     def _to_replace(self, ends: Ends) -> list[int]:
         kept = {index for which in self._real for index in ends.matching(which)}
-        return [index for index in range(len(ends.templates)) if index not in kept]
+        return [index for index in range(len(ends.nodes)) if index not in kept]

@@ -31,7 +31,7 @@ class Launch:
         start: float = 0,
     ) -> None:
         self.ssc, self.sc = ssc, ssc.sparkContext
-        self.clock = ssc._clock = ManualClock(start)
+        self.clock = ssc.clock = ManualClock(start)
         if checkpoint:
             ssc.checkpoint(checkpoint, resume=True)
 

@@ -1,23 +1,12 @@
 """The steps of a commit, and crashes between them."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import get_args
 
-from dstreams.checkpoint.run import DurableRun
-from dstreams.streaming.batches import Batches
-from dstreams.streaming.inputs import Inputs
+from dstreams.streaming.events import ALL_STEPS, Step, StepBegan, StepEnded
 
-_METHODS: dict[str, tuple[type, str]] = {
-    "plan": (DurableRun, "log_plan"),
-    "compute": (Batches, "_compute"),
-    "manifest": (DurableRun, "commit"),
-    "publish": (Batches, "_publish"),
-    "acknowledge": (Inputs, "acknowledge"),
-    "release": (Batches, "_release"),
-}
-STEPS = tuple(_METHODS)
+STEPS: tuple[str, ...] = get_args(Step)
 
 Observer = Callable[[str], object]
 
@@ -31,21 +20,17 @@ def observe_steps(
 ) -> contextlib.ExitStack:
     """Call these around each step of any job in this process, until the result is closed."""
 
-    def observed(step: str, method: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(method)
-        def call(*arguments: Any, **options: Any) -> Any:
-            before(step)
-            result = method(*arguments, **options)
-            after(step)
-            return result
+    def began(event: StepBegan) -> None:
+        before(event.step)
 
-        return call
+    def ended(event: StepEnded) -> None:
+        after(event.step)
 
     undo = contextlib.ExitStack()
-    for step, (owner, name) in _METHODS.items():
-        method = getattr(owner, name)
-        undo.callback(setattr, owner, name, method)
-        setattr(owner, name, observed(step, method))
+    ALL_STEPS.subscribe(StepBegan, began)
+    undo.callback(ALL_STEPS.unsubscribe, StepBegan, began)
+    ALL_STEPS.subscribe(StepEnded, ended)
+    undo.callback(ALL_STEPS.unsubscribe, StepEnded, ended)
     return undo
 
 
