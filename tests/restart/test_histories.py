@@ -162,12 +162,12 @@ def test_a_plan_that_has_gone_is_refused_until_it_is_discarded(tmp_path):
 
 
 def test_a_second_driver_is_refused_even_if_the_lock_file_has_gone(tmp_path):
-    from dstreams.checkpoint.stores import LocalStore
+    from dstreams.checkpoint.writer import FolderWriter
 
-    (first := LocalStore(str(tmp_path))).lock()
+    (first := FolderWriter(str(tmp_path))).lock()
     (tmp_path / "lock").unlink()
     with pytest.raises(CheckpointError, match="Another driver is using"):
-        LocalStore(str(tmp_path)).lock()
+        FolderWriter(str(tmp_path)).lock()
     first.unlock()
 
 

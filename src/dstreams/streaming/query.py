@@ -5,8 +5,8 @@ import logging
 import threading
 from collections.abc import Callable
 
+from dstreams.checkpoint.locations import open_writer
 from dstreams.checkpoint.run import DurableRun, Run
-from dstreams.checkpoint.stores import open_store
 from dstreams.engine.driver import INTERRUPTIBLY
 from dstreams.engine.failures import keep_users_frames
 from dstreams.engine.outages import giving_up_when
@@ -160,7 +160,7 @@ class Query:
 
 def _open_run(runtime: Runtime, checkpoint: str | None, resumes: bool | None) -> Run:
     if checkpoint is not None:
-        store = open_store(checkpoint, runtime.scratch, runtime.cluster is not None)
+        store = open_writer(checkpoint, runtime.scratch, runtime.cluster is not None)
         return DurableRun(store, resume=resumes)
     if resumes:
         raise ValueError("--resume needs a checkpoint. Call ssc.checkpoint(folder) in the job.")
