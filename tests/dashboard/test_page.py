@@ -10,7 +10,7 @@ from support.browser import chromium
 from support.faults import wait_until
 from support.streams import running_sum
 
-from dstreams import sinks
+from dstreams import agg, sinks, windows
 
 MARKUP = '<img src="/missing" onerror="document.title=1"><b>bold</b>'
 
@@ -66,6 +66,8 @@ def test_a_job_that_keeps_up_falls_behind_and_fails(page, tmp_path):
         times = lines.map(int).withWatermark(lambda time: time, 1)
         counts = times.map(lambda time: (time, 1)).reduceByKey(add)
         job.watch(counts.updateStateByKey(running_sum))
+        # A record is late only for a window that has closed.
+        job.watch(times.windowAggregate(windows.tumbling(10), n=agg.count()).rows(), len)
         job.ssc.start()
         for name, text in (("a", "100\n"), ("b", f"5\n{MARKUP}\n"), ("c", "101\n")):
             arrive(name, text)
@@ -114,7 +116,11 @@ def check_healthy(page):
     assert page.texts("h1") == [MARKUP]
     assert page.texts("#input .reading strong") == ["4 B/s"]
     assert len(page.texts("#duration .column")) == 3
-    assert page.texts("#streams .state strong") == ["withWatermark", "updateStateByKey"]
+    assert page.texts("#streams .state strong") == [
+        "withWatermark",
+        "updateStateByKey",
+        "windowAggregate",
+    ]
     assert MARKUP in page.texts("#streams .source .detail")[0]
     wait_until(lambda: page.texts("#lineage .edge.wide"))
     assert page.texts("#lineage .edge.narrow")

@@ -74,6 +74,12 @@ def test_the_port_for_scrapers_serves_metrics_alone(capsys):
         assert {fetch(url + path).status for path in ("/", "/api/job")} == {404}
 
 
+def start_with(settings):
+    with Watched(settings=settings) as job:
+        job.watch(job.queue([]))
+        job.ssc.start()
+
+
 def test_bad_settings_are_refused(taken_port):
     for key, value, complaint in [
         ("dstreams.ui.port", "70000", "port up to 65535"),
@@ -81,10 +87,8 @@ def test_bad_settings_are_refused(taken_port):
         ("dstreams.metrics.host", "127.0.0.1", "needs a port"),
         ("dstreams.metrics.port", taken_port, "in use.*Change dstreams.metrics.port"),
     ]:
-        with Watched(settings={key: value}) as job:
-            job.watch(job.queue([]))
-            with pytest.raises((ValueError, OSError), match=complaint):
-                job.ssc.start()
+        with pytest.raises((ValueError, OSError), match=complaint):
+            start_with({key: value})
 
 
 def is_free(url):
@@ -107,7 +111,7 @@ def test_a_failed_job_stays_on_view_until_the_next_one():
     assert failed.metrics()["status", "failed"] == 1
     view = failed.view()
     assert [batch["has_failed"] for batch in view["batches"]] == [True]
-    assert "postgresql://me:***@db/shop" in view["fault"]["report"]
+    assert "postgresql://***@db/shop" in view["fault"]["report"]
     assert "in connect" in view["fault"]["report"]
     assert "hunter2" not in json.dumps(view)
     with started(settings={"dstreams.ui.port": urlsplit(failed.ssc.uiWebUrl).port}) as job:

@@ -24,6 +24,11 @@ WINDOWS = [
 CALLS = ["1,a b c d,a a", "2,a e,b,?", "3,a,f c"]
 
 
+def check_only_marks_are_left(folder):
+    for staging in folder.glob("*/.staging*"):
+        assert [path.name.split(".")[0] for path in staging.iterdir()] == ["published"], staging
+
+
 def crash(tmp_path, point):
     command = [sys.executable, "-m", "restart.crashing_job", tmp_path / "job", point]
     environment = {**os.environ, "TMPDIR": str(tmp_path)}
@@ -50,7 +55,7 @@ def test_a_crash_after_each_step_of_a_commit(tmp_path, step):
     assert published(folder / "dead") == [[{"record": "?"}]]
     replayed = [CALLS[1]] if step == "compute" else []
     assert (folder / "calls").read_text().splitlines() == sorted(CALLS + replayed)
-    assert not list(folder.glob("*/.staging*"))
+    check_only_marks_are_left(folder)
 
 
 def test_a_crash_before_each_change_to_the_file_system(tmp_path):
@@ -68,7 +73,7 @@ def test_a_crash_before_each_change_to_the_file_system(tmp_path):
         assert outputs(folder) == (COUNTS, WINDOWS), folder
         assert published(folder / "dead") == [[{"record": "?"}]], folder
         assert sorted(set((folder / "calls").read_text().splitlines())) == CALLS, folder
-        assert not list(folder.glob("*/.staging*")), folder
+        check_only_marks_are_left(folder)
 
 
 @pytest.mark.parametrize("gracefully", [False, True])

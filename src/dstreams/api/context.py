@@ -54,7 +54,7 @@ class StreamingContext(KafkaInputs, RedisInputs):
             raise TypeError("Give a SparkContext first: StreamingContext(SparkContext(), 1).")
         self._sc = sparkContext
         sparkContext.runtime.on_close.add(close_all)
-        self.graph = Graph(milliseconds(batchDuration, "The batch duration"))
+        self.graph = self._graph = Graph(milliseconds(batchDuration, "The batch duration"))
         self.clock = clock or SystemClock()
         self._checkpoint: str | None = None
         self._resumes: bool | None = None
@@ -328,7 +328,3 @@ class StreamingContext(KafkaInputs, RedisInputs):
     def as_rdd(self, records: RDD[T] | Iterable[T]) -> RDD[T]:
         """These records as an RDD, unless they are one."""
         return records if isinstance(records, RDD) else self._sc.parallelize(records)
-
-    @property
-    def _graph(self) -> Graph:
-        return self.graph

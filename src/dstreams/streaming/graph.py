@@ -1,4 +1,4 @@
-"""The graph of nodes. At each batch time, every node that an output needs makes its RDD."""
+"""The graph of streams. At each batch time, every node that an output needs makes its RDD."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
