@@ -67,7 +67,7 @@ def test_a_job_that_keeps_up_falls_behind_and_fails(page, tmp_path):
         counts = times.map(lambda time: (time, 1)).reduceByKey(add)
         job.watch(counts.updateStateByKey(running_sum))
         # A record is late only for a window that has closed.
-        job.watch(times.windowAggregate(windows.tumbling(10), n=agg.count()).rows(), len)
+        job.watch(times.windowAggregate(windows.tumbling(10), n=agg.count()), len)
         job.ssc.start()
         for name, text in (("a", "100\n"), ("b", f"5\n{MARKUP}\n"), ("c", "101\n")):
             arrive(name, text)
@@ -116,7 +116,8 @@ def check_healthy(page):
     assert page.texts("h1") == [MARKUP]
     assert page.texts("#input .reading strong") == ["4 B/s"]
     assert len(page.texts("#duration .column")) == 3
-    assert page.texts("#streams .state strong") == [
+    stateful = page.texts("#streams .state strong")
+    assert stateful == [
         "withWatermark",
         "updateStateByKey",
         "windowAggregate",

@@ -95,7 +95,7 @@ class Batches:
                 f"once with --conf {Settings.discard.name}=plan. State and sinks then stay exact, "
                 "but foreachRDD may see its last batch again with other input."
             )
-        saved = identify(self._nodes, run, discard)
+        self._graph.identities, saved = identify(self._nodes, run, discard)
         if manifest := run.manifest:
             unfinished = run.unfinished.time if run.unfinished else None
             processed, now = manifest.processed or manifest.time, self._now()

@@ -68,7 +68,6 @@ class StreamNode:
     # Set by nodes that carry data from one batch to the next.
     kind: str | None = None
     name: str | None = None
-    identity: Identity
     # The user's functions and settings, by which a restart tells it from its siblings.
     traits: Sequence[Any] = ()
     # Whether its stored data is wrong for one with other traits, unless a name says otherwise.
@@ -82,8 +81,17 @@ class StreamNode:
         # What is done to each RDD once it is made, such as caching it.
         self.afterwards: list[Callable[[Batch, RDD], object]] = []
         self.made: dict[int, Any] = {}
-        self.is_in_use = False
         graph.add(self)
+
+    @property
+    def identity(self) -> Identity:
+        """What the checkpoint knows a node with a `kind` by, once its query has opened."""
+        return self.graph.identities[self]
+
+    @property
+    def is_in_use(self) -> bool:
+        """Whether an output needs it. This is known once the graph has been started."""
+        return self in self.graph.needed
 
     def make(self, batch: Batch, *inputs: Any) -> Any:
         """Called in every batch, with what each parent made in it."""
@@ -155,6 +163,8 @@ class Graph:
         self.remember = 0
         self.is_fixed = False
         self.dead_letters: DeadLetters | None = None
+        self.needed: set[StreamNode] = set()
+        self.identities: dict[StreamNode, Identity] = {}
         # Parents are created before their children, so this order is topological.
         self._templates: list[StreamNode] = []
 
@@ -190,8 +200,7 @@ class Graph:
                 "No stream has an output. Call pprint(), foreachRDD() or saveTo() on one."
             )
         nodes = self.leading_to(parent for output in outputs for parent in output.parents)
-        for node in nodes:
-            node.is_in_use = True
+        self.needed = set(nodes)
         names = [node.name for node in nodes + outputs if node.name is not None]
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f"Two operators are named {repeated!r}. Give each its own name.")
@@ -200,3 +209,4 @@ class Graph:
     def clear(self) -> None:
         """Let go of the nodes, and with them of RDDs, files and state."""
         self._templates, self.dead_letters = [], None
+        self.needed, self.identities = set(), {}

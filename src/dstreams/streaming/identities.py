@@ -19,8 +19,8 @@ _POSITIONS = ("source.", "withWatermark")
 
 def identify(
     nodes: Sequence[StreamNode], run: Run, discard: Sequence[str]
-) -> dict[StreamNode, Saved]:
-    """Set `identity` on the nodes that have a kind. Return what is stored for those."""
+) -> tuple[dict[StreamNode, Identity], dict[StreamNode, Saved]]:
+    """The identity of each node that has a kind, and what is stored for those that it knows."""
     current = _identities(nodes)
     stored = run.manifest.entries if run.manifest else []
     entries = {e.identity.label: e for e in stored if e.identity.label not in discard}
@@ -35,7 +35,7 @@ def identify(
     )
     taken = run.used_keys | {i.label for i in current.values()}
     taken.update(entry.identity.label for entry in stored)
-    saved = {}
+    identities, saved = {}, {}
     for index, (node, identity) in enumerate(current.items()):
         if old := matches.get(index):
             entry = entries[old.label]
@@ -44,8 +44,8 @@ def identify(
         key = (old.key or old.label) if old else free_label(identity.kind, taken)
         taken.add(key)
         label = identity.label or (old.label if old else key)
-        node.identity = replace(identity, label=label, key=key)
-    return saved
+        identities[node] = replace(identity, label=label, key=key)
+    return identities, saved
 
 
 def _is_elsewhere(node: StreamNode, new: Identity, old: Identity) -> bool:
