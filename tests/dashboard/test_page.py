@@ -117,11 +117,7 @@ def check_healthy(page):
     assert page.texts("#input .reading strong") == ["4 B/s"]
     assert len(page.texts("#duration .column")) == 3
     stateful = page.texts("#streams .state strong")
-    assert stateful == [
-        "withWatermark",
-        "updateStateByKey",
-        "windowAggregate",
-    ]
+    assert stateful == ["withWatermark", "windowAggregate", "updateStateByKey"]
     assert MARKUP in page.texts("#streams .source .detail")[0]
     wait_until(lambda: page.texts("#lineage .edge.wide"))
     assert page.texts("#lineage .edge.narrow")
