@@ -15,7 +15,7 @@ from support.streams import Job
 
 from dstreams import StateSpec, StreamingContext, agg, windows
 from dstreams.errors import CheckpointError, TimestampError
-from dstreams.state.store import _Shelf
+from dstreams.state.store import TableCache
 
 TUMBLING = windows.tumbling(10)
 SHAPES = [TUMBLING, windows.sliding(10, 5), windows.session(5)]
@@ -105,8 +105,8 @@ OPERATORS = {
 
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_what_is_closed_leaves_nothing_behind(tmp_path, monkeypatch, operator):
-    tables, put = {}, _Shelf.put
-    monkeypatch.setattr(_Shelf, "put", lambda *a: (tables.update({a[1]: a[3]}), put(*a)))
+    tables, put = {}, TableCache.put
+    monkeypatch.setattr(TableCache, "put", lambda *a: (tables.update({a[1]: a[3]}), put(*a)))
     batches = [[(f"key-{n}-{i}", 4 * n + i % 7) for i in range(2000)] for n in range(4)]
     with life(tmp_path, partitions=1) as job:
         pairs = job.queue([*batches, [("filtered", 1000)]]).withWatermark(lambda pair: pair[1], 4)

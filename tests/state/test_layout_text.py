@@ -7,13 +7,21 @@ from hypothesis import strategies as st
 
 from dstreams import agg
 from dstreams.errors import CheckpointError
-from dstreams.inspection.layout_text import AggregationText
-from dstreams.inspection.layouts import Aggregation, sides_of_join
+from dstreams.inspection.converters import record_converter, results_converter
 from dstreams.operators.aggregates.aggregate import in_stored_order
 from dstreams.operators.aggregates.partials import Partials
+from dstreams.operators.format_1_layouts import parse, text_of
+from dstreams.operators.layouts import (
+    Layout,
+    StoredColumn,
+)
 
 MARKS = ["a", "), ", "(", ")", "sum(", "mean(", "=", " by ", "['", "']", ", as ", "integer", "\n"]
 names = st.lists(st.sampled_from(MARKS), min_size=1, max_size=4).map("".join)
+
+
+def results_of(text, parts):
+    return results_converter(parse("windowAggregate", text, len(parts)))(parts)
 
 
 @settings(max_examples=150)
@@ -27,13 +35,14 @@ def test_a_reading_is_right_or_refused(key, wanted):
     aggregates = {name: getattr(agg, kind)(column) for name, (kind, column) in wanted.items()}
     schema = pl.Schema(dict.fromkeys([key, *(c for _, c in wanted.values())], pl.Int64))
     partials = Partials(schema, [key], aggregates)
+    assert Layout.from_notes(partials.layout.to_notes()) == partials.layout
     try:
-        text = AggregationText(partials.layout)
-        found = text.aggregates(len(partials.parts))
+        layout = parse("runningAggregate", text_of(partials.layout))
     except CheckpointError as error:
         assert "more than one way" in str(error)  # noqa: PT017
         return
-    assert text.keys == (key,)
+    assert layout.keys == (StoredColumn(key, "integer"),)
+    found = layout.aggregates
     for stored, (name, aggregate) in zip(found, in_stored_order(aggregates), strict=True):
         assert stored.label in (str(aggregate), f"{name}={aggregate}")
         assert (stored.kind == "mean") == (aggregate.kind == "mean")
@@ -53,18 +62,41 @@ def test_a_reading_is_right_or_refused(key, wanted):
     ],
 )
 def test_awkward_aggregates(layout, parts, results):
-    assert Aggregation(layout).results(parts) == results
+    assert results_of(layout, parts) == results
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "width"),
+    [
+        ("runningAggregate", "count(), mean(x) by [], as integer, integer, float, integer", 0),
+        (
+            "windowAggregate",
+            "last(x) by ['k'], as date, string, integer, in update sessions with a gap of 5 ms",
+            0,
+        ),
+        (
+            "windowAggregate",
+            "fold() by ['key'], as rows, in final windows of 10 ms every 5 ms from -2",
+            1,
+        ),
+        ("dropDuplicates", "rows by ['key']", 0),
+        ("dropDuplicates", "['a as b', 'c'] as ['datetime us', 'string']", 0),
+        ("joinWithin", "rows by None, left join from -5 to 5 ms", 0),
+    ],
+)
+def test_a_text_that_is_read_is_written_the_same(kind, text, width):
+    assert text_of(parse(kind, text, width)) == text
 
 
 def test_many_aggregates_are_read_at_once():
     layout = ", ".join(f"sum(c{n:03})" for n in range(100)) + " by [], as rows"
-    assert list(Aggregation(layout).results(range(100)).values()) == list(range(100))
+    assert list(results_of(layout, range(100)).values()) == list(range(100))
 
 
 def test_awkward_columns_of_a_join():
     left = "[id as of] by [x as integer, price as listed, net as float]"
     right = "[a as string, b as string, id as of] by [x as integer]"
     layout = f"{left} and {right} by ['id as of] by [x'], inner join from -5 to 5 ms"
-    _, (of_left, of_right) = sides_of_join(layout)
+    of_left, of_right = (record_converter(parse("joinWithin", layout, 2, s), s) for s in (0, 1))
     assert of_left((1, 2.0)) == {"id as of] by [x": 1, "price as listed, net": 2.0}
     assert of_right(("s", 1)) == {"a as string, b": "s", "id as of] by [x": 1}

@@ -2,21 +2,26 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain
 from typing import Any
 
 from dstreams.checkpoint.manifest import Entry, PartEntry
-from dstreams.inspection.layouts import (
-    Aggregation,
+from dstreams.inspection.converters import (
     Convert,
-    key_of_duplicates,
-    sides_of_join,
+    key_converter,
+    layout_of,
+    record_converter,
+    results_converter,
 )
 from dstreams.inspection.standins import Loader
 from dstreams.inspection.tables import StoredTable
 from dstreams.operators.event_time.times import Mark
+from dstreams.operators.layouts import (
+    Layout,
+)
 from dstreams.state.timers import EVENT_CLOCK
 
 # Columns of equal length. The first two are "key" and "value".
@@ -43,7 +48,7 @@ class View:
     needs_times = False
 
     def __init__(self, entry: Entry, loader: Loader) -> None:
-        self._notes = entry.notes
+        self._kind, self._notes = entry.identity.kind, entry.notes
         self._loader = loader
 
     @property
@@ -94,20 +99,38 @@ def _timers(timers: Iterable[tuple[int, int, str | None]]) -> list[dict[str, Any
     ]
 
 
-class _Aggregated(View):
-    @functools.cached_property
-    def _layout(self) -> Aggregation:
-        return Aggregation(self._notes)
+class _WithLayout(View):
+    def __init__(self, entry: Entry, loader: Loader) -> None:
+        super().__init__(entry, loader)
+        read = functools.partial(layout_of, self._kind, self._notes)
+        # Each by the width of a stored value.
+        self._results = functools.cache(lambda width: results_converter(read(width)))
+        self._record = functools.cache(
+            lambda width, side: record_converter(read(width, side), side)
+        )
 
-    @property
+    @functools.cached_property
+    def _layout(self) -> Layout:
+        return layout_of(self._kind, self._notes)
+
+    @functools.cached_property
     def _key(self) -> Convert | None:
-        return self._layout.key
+        return key_converter(self._layout)
+
+
+class _Aggregated(_WithLayout):
+    @functools.cached_property
+    def _width(self) -> int:
+        """How many values a key or a window has. Rows keep all their parts in one."""
+        return sum(len(aggregate.parts) for aggregate in self._layout.aggregates) or 1
 
     def value(self, stored: Any) -> Any:
-        layout, parts = self._layout, self._loader.thaw(stored)
-        if layout.of_rows:
-            return layout.results(self._loader.thaw(parts))
-        return layout.results([parts] if layout.width == 1 else parts)
+        values = self._loader.thaw(stored)
+        return self._finished([values] if self._width == 1 else values)
+
+    def _finished(self, values: Sequence[Any]) -> Any:
+        parts = self._loader.thaw(values[0]) if self._layout.of_rows else values
+        return self._results(len(parts))(parts)
 
 
 class _EventWindows(_Aggregated):
@@ -120,40 +143,36 @@ class _EventWindows(_Aggregated):
         )
 
     def _spans(self, table: StoredTable) -> Iterator[tuple[Any, int, int, dict[str, Any]]]:
-        layout, thaw = self._layout, self._loader.thaw
-        if layout.pane:
+        window, thaw = self._layout.window, self._loader.thaw
+        if window and not window.gap:
+            pane = math.gcd(window.size, window.slide)
             for (key, start), stored in table.stored.items():
-                yield key, start, start + layout.pane, self.value(stored)
+                yield key, start, start + pane, self.value(stored)
             return
-        width = 2 + (1 if layout.of_rows else layout.width)
+        width = 2 + self._width
         for key, stored in table.stored.items():
             flat = thaw(stored)
             for start, end, *parts in (flat[at : at + width] for at in range(0, len(flat), width)):
-                yield key, start, end, layout.results(thaw(parts[0]) if layout.of_rows else parts)
+                yield key, start, end, self._finished(parts)
 
 
-class _Duplicates(View):
+class _Duplicates(_WithLayout):
     needs_times = True
-
-    @functools.cached_property
-    def _key(self) -> Convert | None:
-        return key_of_duplicates(self._notes)
 
     def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
         return _chunk((key, moment(table.stamps[key])) for key in table.stored)
 
 
-class _Join(View):
+class _Join(_WithLayout):
     repeats_keys = True
 
-    @functools.cached_property
-    def _key(self) -> Convert | None:
-        return sides_of_join(self._notes)[0]
+    def _shown(self, side: int, record: Any) -> Any:
+        return record if self._layout.of_rows else self._record(len(record), side)(record)
 
     def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
-        names, records = ("left", "right"), sides_of_join(self._notes)[1]
+        names = ("left", "right")
         return _chunk(
-            (key, {"side": names[side], "time": moment(time), "record": records[side](record)})
+            (key, {"side": names[side], "time": moment(time), "record": self._shown(side, record)})
             for (key, side, _), stored in table.stored.items()
             for time, _, record in self._loader.thaw(stored)
         )

@@ -89,11 +89,10 @@ def in_stored_order(aggregates: Mapping[str, Aggregate]) -> list[tuple[str, Aggr
     return sorted(aggregates.items(), key=lambda named: (str(named[1]), named[0]))
 
 
-def describe(aggregates: Mapping[str, Aggregate]) -> str:
-    in_order = in_stored_order(aggregates)
-    # Only their names tell apart two expressions of the same columns.
-    texts = [str(aggregate) for _, aggregate in in_order]
-    return ", ".join(f"{n}={a}" if texts.count(str(a)) > 1 else str(a) for n, a in in_order)
+def labels(aggregates: Mapping[str, Aggregate]) -> dict[str, str]:
+    """By name. Only their names tell apart two expressions of the same columns."""
+    texts = [str(aggregate) for aggregate in aggregates.values()]
+    return {n: f"{n}={a}" if texts.count(str(a)) > 1 else str(a) for n, a in aggregates.items()}
 
 
 def _instead_of(expression: pl.Expr) -> str:

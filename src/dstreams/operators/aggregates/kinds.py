@@ -70,6 +70,8 @@ class AggregateKind(ABC):
     name: str
     # Whether its values must be ones that can be added.
     adds = False
+    # Whether `finish` also takes the parts that frames store. If not, the first is the result.
+    combines_parts = False
     finish = staticmethod(unchanged)
 
     @abstractmethod
@@ -180,6 +182,7 @@ class _Sum(AggregateKind):
 
 class _Mean(AggregateKind):
     name, adds = "mean", True
+    combines_parts = True
 
     def plan(self, values: Values) -> Plan:
         return Plan([_sum_part(self.name, values), _count_part(values)], self._quotient)

@@ -5,7 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import polars as pl
 
 from dstreams.frames.values import check_keys, stacked, stored_type
-from dstreams.operators.aggregates.aggregate import TIME, Aggregate, describe, in_stored_order
+from dstreams.operators.aggregates.aggregate import TIME, Aggregate, in_stored_order, labels
+from dstreams.operators.layouts import (
+    Layout,
+    StoredAggregate,
+    StoredColumn,
+)
 
 _HELD_ROWS = 1 << 20
 
@@ -30,11 +35,12 @@ class Partials:
         self.merges: list[pl.Expr] = []
         self.parts: list[str] = []
         self._sums = [name for name, aggregate in aggregates.items() if aggregate.kind == "sum"]
-        results = {}
+        results, parts_of = {}, {}
         for name, aggregate in in_stored_order(aggregates):
             partials, finish = aggregate.plan(schema, is_timed)
             parts = [f"dstreams.p{len(self.parts) + i}" for i in range(len(partials))]
             self.parts += parts
+            parts_of[name] = parts
             for part, partial in zip(parts, partials, strict=True):
                 self.of_rows.append(partial.of_rows.alias(part))
                 self.merges.append(partial.merge(pl.col(part), pl.col(parts[-1])).alias(part))
@@ -42,8 +48,16 @@ class Partials:
         self._results = [results[name] for name in aggregates]
         rows = pl.LazyFrame(schema={**schema, TIME: pl.Int64})
         self.empty = rows.group_by(self.key_columns).agg(self.of_rows).collect()
-        stored = ", ".join(stored_type(dtype) for dtype in self.empty.dtypes)
-        self.layout = f"{describe(aggregates)} by {list(by)}, as {stored}"
+        types, label = {c.name: stored_type(c.dtype) for c in self.empty}, labels(aggregates)
+        stored = (
+            StoredAggregate(
+                label[name], aggregates[name].kind, tuple(map(types.__getitem__, parts))
+            )
+            for name, parts in parts_of.items()
+        )
+        self.layout = Layout(
+            False, tuple(StoredColumn(n, types[k]) for n, k in named), tuple(stored)
+        )
 
     def finish(self, totals: pl.DataFrame, *after_keys: pl.Expr) -> pl.DataFrame:
         frame = totals.select(*self._key_outputs, *after_keys, *self._results)

@@ -12,6 +12,9 @@ from typing import Any
 from dstreams.engine.hashing import Partitioner, deal
 from dstreams.errors import TimestampError
 from dstreams.operators.event_time.records import Arrivals, Match, first_position
+from dstreams.operators.layouts import (
+    StoredColumn,
+)
 from dstreams.pipeline.chunks import Pairs
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
@@ -96,6 +99,7 @@ class Key:
         self.names: list[Any] = ["key"] if callable(by) else list(by) if is_many else [by]
         if not all(isinstance(name, str) for name in self.names):
             raise TypeError(f"A key is the names of fields, or one function. It cannot be {by!r}.")
+        self.stored = tuple(map(StoredColumn, self.names))
         self.are_fields = not callable(by)
         if callable(by):
             self._get = by

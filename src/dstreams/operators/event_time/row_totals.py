@@ -14,7 +14,7 @@ import polars as pl
 
 from dstreams.engine.hashing import Partitioner, deal
 from dstreams.engine.memory import collector_paused
-from dstreams.operators.aggregates.aggregate import TIME, Aggregate, describe, in_stored_order
+from dstreams.operators.aggregates.aggregate import TIME, Aggregate, in_stored_order, labels
 from dstreams.operators.aggregates.kinds import Groups, unchanged
 from dstreams.operators.aggregates.rows import for_rows
 from dstreams.operators.event_time.records import Arrivals
@@ -22,6 +22,10 @@ from dstreams.operators.event_time.row_columns import RowColumns
 from dstreams.operators.event_time.row_records import Key, instants, positions_of
 from dstreams.operators.event_time.shapes import END, START, Shape
 from dstreams.operators.event_time.times import Mark
+from dstreams.operators.layouts import (
+    Layout,
+    StoredAggregate,
+)
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.rejects import Rejects
@@ -44,7 +48,9 @@ class RowTotals:
         self._columns = RowColumns(key, self._aggregates)
         stored = [name for name, _ in in_order]
         self._outputs = [(name, stored.index(name)) for name in aggregates]
-        self.layout = f"{describe(aggregates)} by {key.names}, as rows"
+        label = labels(aggregates)
+        described = tuple(StoredAggregate(label[name], one.kind) for name, one in in_order)
+        self.layout = Layout(True, key.stored, described)
         self._index_of_key: dict[Any, int] = {}
         # Frozen, since a pane is merged into many windows by functions that may change it.
         self._results: list[Any] = []

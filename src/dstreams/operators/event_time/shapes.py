@@ -7,6 +7,10 @@ from typing import TypeVar
 
 import polars as pl
 
+from dstreams.operators.layouts import (
+    StoredWindow,
+)
+
 START, END = "dstreams.start", "dstreams.end"
 _ROW, _KEY, _SESSION = "dstreams.row", "dstreams.key", "dstreams.session"
 
@@ -22,8 +26,11 @@ class Fixed:
     offset: int
 
     def __str__(self) -> str:
-        size, slide, offset = (n // 1000 for n in (self.size, self.slide, self.offset))
-        return f"windows of {size} ms every {slide} ms from {offset}"
+        return str(self.stored)
+
+    @property
+    def stored(self) -> StoredWindow:
+        return StoredWindow(self.size, self.slide, self.offset)
 
     @property
     def pane(self) -> int:
@@ -64,7 +71,11 @@ class Session:
     gap: int
 
     def __str__(self) -> str:
-        return f"sessions with a gap of {self.gap // 1000} ms"
+        return str(self.stored)
+
+    @property
+    def stored(self) -> StoredWindow:
+        return StoredWindow(gap=self.gap)
 
     @property
     def grain(self) -> int:

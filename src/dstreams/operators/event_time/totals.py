@@ -7,6 +7,9 @@ import polars as pl
 
 from dstreams.operators.event_time.records import Arrivals
 from dstreams.operators.event_time.times import Mark
+from dstreams.operators.layouts import (
+    Layout,
+)
 from dstreams.pipeline.flow import Flow
 
 # Whether a pane or a session has records in this batch.
@@ -28,7 +31,7 @@ class Totals(Protocol):
         """Aggregations of a group's parts, which `collect` completes."""
 
     @property
-    def layout(self) -> str: ...
+    def layout(self) -> Layout: ...
 
     def collect(self, groups: pl.LazyFrame) -> pl.DataFrame: ...
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from dstreams.engine.hashing import Partitioner
 from dstreams.operators.aggregates.aggregate import Aggregate, check_aggregates
 from dstreams.operators.event_time.lateness import Closing, Lateness
@@ -11,6 +13,7 @@ from dstreams.operators.event_time.sessions import SessionWindows
 from dstreams.operators.event_time.shapes import Fixed, Session, Shape
 from dstreams.operators.event_time.timing import by_first_item
 from dstreams.operators.event_time.totals import Totals
+from dstreams.operators.format_1_layouts import text_of
 from dstreams.operators.stateful import Stateful, Tables
 from dstreams.rdd.rdd import RDD
 from dstreams.state.store import Rule
@@ -53,7 +56,7 @@ class Windowing:
 
         def prepare(made: Any) -> tuple[Rule, list[RDD]]:
             totals, partials = scatter(made, partitioner)
-            layout = f"{totals.layout}, in {self._mode} {shape}"
+            layout = text_of(replace(totals.layout, window=shape.stored, mode=self._mode))
             if isinstance(shape, Fixed):
                 return PaneWindows(shape, totals, emits_updates, timing.mark, layout), [partials]
             return SessionWindows(shape, totals, emits_updates, timing.mark, layout), [partials]
