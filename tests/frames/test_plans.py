@@ -147,3 +147,16 @@ def test_a_chain_judged_row_wise_gives_the_same_rows_in_chunks(names):
 )
 def test_the_codes_of_a_categorical_need_one_process(dtype, expression, expected):
     assert is_row_wise(lambda f: f.select(expression), pl.Schema({"k": dtype})) == expected
+
+
+def test_polars_still_says_what_the_judgement_asks_of_an_expression():
+    def answers(expression):
+        meta = expression.meta
+        questions = meta.is_row_separable, meta.is_length_preserving, meta.is_scalar
+        return [ask(schema=BATCH.schema) for ask in questions]
+
+    assert answers(col("n") + 1) == [True, True, False]
+    assert answers(col("l").explode()) == [True, False, False]
+    assert answers(col("n").shift()) == [False, True, False]
+    assert answers(col("n").sum()) == [False, False, True]
+    assert answers(pl.lit(1)) == [True, False, True]

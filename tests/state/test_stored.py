@@ -10,7 +10,7 @@ import pytest
 from support.streams import add_to_state, running_sum
 
 from dstreams import SparkContext, StateSpec, StoredState, StreamingContext, agg, windows
-from dstreams.checkpoint import archives
+from dstreams.checkpoint.store import FolderStore
 from dstreams.errors import CheckpointError, DamagedDataError
 
 PARTITIONS = {"spark.default.parallelism": 3}
@@ -59,7 +59,7 @@ def test_files_that_go_before_they_are_copied_lead_to_the_newer_commit(stream_jo
     job = stream_job(totals)
     batch = [(f"{n:0200}", 1) for n in range(300)]
     job.feed(batch).step()
-    copy, attempts = archives._LocalArchive.copy, []
+    copy, attempts = FolderStore.copy, []
 
     def slow_copy(archive, run, wanted):
         if not attempts:
@@ -67,7 +67,7 @@ def test_files_that_go_before_they_are_copied_lead_to_the_newer_commit(stream_jo
         attempts.append(wanted)
         copy(archive, run, wanted)
 
-    monkeypatch.setattr(archives._LocalArchive, "copy", slow_copy)
+    monkeypatch.setattr(FolderStore, "copy", slow_copy)
     assert set(job.state().values()) == {6}
     assert len(attempts) == 2
 

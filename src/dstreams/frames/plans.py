@@ -1,26 +1,18 @@
-"""Whether a function on frames may run chunk by chunk, judged by Polars' own streaming plan.
+"""Whether a function on frames may run chunk by chunk.
 
-That plan gives each step that looks across rows (a sum, a shift, a window) a node of its own, so
-the nodes that remain, listed below, hold only what Polars itself runs on arbitrary pieces.
+The function is given a stand-in for the batch, whose methods ask Polars whether each expression
+is row separable. Any other method or function of Polars gives a plain frame, and so the answer no.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import polars as pl
 from polars.io.plugins import register_io_source
 
-_NODE = re.compile(r'^(\d+) \[label="((?:[^"\\]|\\.)*)"', re.MULTILINE)
-_EDGE = re.compile(r"^(\d+) -> (\d+);$", re.MULTILINE)
-_STREAM = "streaming-python-scan"
-_STREAM_NAME = "the batch of a frame stream"
-_ROW_WISE = re.compile(
-    r"(in-memory-source|select|with-columns|filter|cross-join|semi-join|anti-join)(\\n.*)?"
-    r"|map\\n(EXPLODE|UNNEST) .*"
-    r"|equi-join\\n.*\\nhow: (INNER|LEFT)(\\njoin-nulls)?"
-)
-# Polars calls this elementwise, but a seeded generator starts over in every chunk.
+_BATCH_NAME = "the batch of a frame stream"
+# Polars calls these separable, but a seeded generator starts over in every chunk.
 _RANDOM = re.compile(r"\.(sample|shuffle)\w*\(")
 # Each process numbers the values of a Categorical in the order that it meets them.
 _CODES = re.compile(r"\.(to_physical|cat\.physical|cat\.to)\(")
@@ -28,34 +20,6 @@ _CODES = re.compile(r"\.(to_physical|cat\.physical|cat\.to)\(")
 
 def is_row_wise(function: Callable[[pl.LazyFrame], pl.LazyFrame], schema: pl.Schema) -> bool:
     """True only if applying `function` to each chunk gives the rows it gives for the whole."""
-    plan = _streaming_plan(function, schema)
-    labels = dict(_NODE.findall(plan))
-    streams = [node for node, label in labels.items() if label == _STREAM]
-    others = [label for label in labels.values() if label != _STREAM]
-    if len(streams) != 1 or not all(
-        _ROW_WISE.fullmatch(x) and not _RANDOM.search(x) for x in others
-    ):
-        return False
-    if _CODES.search(plan) and _has_categorical(schema, plan):
-        return False
-    edges = _EDGE.findall(plan)
-    consumer = dict(edges)
-    left_input = {target: source for source, target in reversed(edges)}
-    node = streams[0]
-    while node in consumer and left_input[consumer[node]] == node:
-        node = consumer[node]
-    # Reaching the root shows that the stream is the left side of every join on the way.
-    return node not in consumer
-
-
-def _has_categorical(schema: pl.Schema, plan: str) -> bool:
-    """Whether one comes in, is made on the way, or may be in a static frame."""
-    is_joined = "in-memory-source" in plan
-    return is_joined or "Categorical" in f"{schema.dtypes()} {plan}"
-
-
-def _streaming_plan(function: Callable[[pl.LazyFrame], pl.LazyFrame], schema: pl.Schema) -> str:
-    """The plan in Graphviz's notation, or "" if the function does more than describe one."""
     was_read = False
 
     def read(*_: Any) -> Iterator[pl.DataFrame]:
@@ -63,21 +27,127 @@ def _streaming_plan(function: Callable[[pl.LazyFrame], pl.LazyFrame], schema: pl
         was_read = True
         yield pl.DataFrame(schema=schema)
 
-    # Not an empty frame, for which Polars knows the length and drops steps such as a sort.
-    stream = register_io_source(read, schema=schema, explain_name=_STREAM_NAME)
+    batch = register_io_source(read, schema=schema, explain_name=_BATCH_NAME)
     try:
-        result = function(stream)
-        # The graph does not tell this source from another that is written in Python.
-        if _STREAM_NAME not in result.explain(optimized=False):
-            return ""
-        plan = result.show_graph(
-            raw_output=True,
-            engine="streaming",
-            plan_stage="physical",
-            optimizations=pl.QueryOptFlags.none(),
-        )
+        result = function(_RowWise.of(batch))
+        result.collect_schema()
     except (Exception, pl.exceptions.PanicException):
         # If the function is at fault, it fails again on the batch, where the user sees it.
-        return ""
+        return False
     # A function that collects its input may have built what it saw into the plan.
-    return "" if was_read or plan is None else plan
+    return isinstance(result, _RowWise) and result.plain is not None and not was_read
+
+
+def _step(name: str, is_safe: Callable[..., bool] | None = None) -> Callable[..., Any]:
+    """A method that keeps a frame row-wise, if `is_safe` of its schema and arguments."""
+
+    def method(self: "_RowWise", /, *args: Any, **kwargs: Any) -> Any:
+        if self.plain is None:
+            return getattr(pl.LazyFrame, name)(self, *args, **kwargs)
+        # An iterator could be read only once.
+        args = tuple(list(one) if isinstance(one, Iterator) else one for one in args)
+        result = getattr(self.plain, name)(*args, **kwargs)
+        if is_safe is None or is_safe(self.plain.collect_schema(), *args, **kwargs):
+            return _RowWise.of(result)
+        return result
+
+    return method
+
+
+def _expressions(arguments: Iterable[Any]) -> Iterator[pl.Expr]:
+    for one in arguments:
+        if isinstance(one, pl.Expr):
+            yield one
+        elif isinstance(one, str):
+            yield pl.col(one)
+        elif isinstance(one, Iterable) and not isinstance(one, pl.Series | bytes):
+            yield from _expressions(one)
+        else:
+            yield pl.lit(one)
+
+
+def _is_separable(expression: pl.Expr, schema: pl.Schema) -> bool:
+    text = str(expression)
+    if _RANDOM.search(text) or (
+        _CODES.search(text) and "Categorical" in f"{schema.dtypes()} {text}"
+    ):
+        return False
+    return expression.meta.is_row_separable(schema=schema)
+
+
+def _one_for_each_row(schema: pl.Schema, /, *args: Any, **named: Any) -> bool:
+    return all(
+        _is_separable(one, schema)
+        and (one.meta.is_length_preserving(schema=schema) or one.meta.is_scalar(schema=schema))
+        for one in _expressions([*args, *named.values()])
+    )
+
+
+def _selects_rows(schema: pl.Schema, /, *args: Any, **named: Any) -> bool:
+    expressions = list(_expressions([*args, *named.values()]))
+    # Constants alone would give one row for each chunk.
+    varying = [one for one in expressions if not one.meta.is_scalar(schema=schema)]
+    if len(expressions) == len(varying) == 1 and not varying[0].meta.has_multiple_outputs():
+        # A single column may have any length.
+        return _is_separable(varying[0], schema)
+    has_rows = bool(pl.LazyFrame(schema=schema).select(varying).collect_schema())
+    return has_rows and _one_for_each_row(schema, expressions)
+
+
+def _filters_rows(schema: pl.Schema, /, *predicates: Any, **constraints: Any) -> bool:
+    equalities = [pl.col(name).eq(value) for name, value in constraints.items()]
+    # A list of booleans stands for the rows by position.
+    are_expressions = all(not one.meta.is_literal() for one in _expressions(predicates))
+    return are_expressions and _one_for_each_row(schema, *predicates, *equalities)
+
+
+def _fills_rows(
+    schema: pl.Schema, /, value: Any = None, strategy: Any = None, *_: Any, **__: Any
+) -> bool:
+    is_constant = not isinstance(value, pl.Expr | pl.Series)
+    return strategy in (None, "zero", "one") and (is_constant or _one_for_each_row(schema, value))
+
+
+def _looks_up(
+    schema: pl.Schema, /, other: pl.LazyFrame, on: Any = None, how: str = "inner", **options: Any
+) -> bool:
+    """Whether a join matches each row by itself with a frame that is the same for every chunk."""
+    keys = [key for key in (on, options.get("left_on")) if key is not None]
+    return (
+        how in ("inner", "left", "semi", "anti", "cross")
+        and options.get("validate", "m:m") == "m:m"
+        and options.get("maintain_order") in (None, "none", "left", "left_right")
+        and _BATCH_NAME not in other.explain(optimized=False)
+        and _one_for_each_row(schema, *keys)
+    )
+
+
+class _RowWise(pl.LazyFrame):
+    """A frame that has come from the batch by row-wise steps alone."""
+
+    # The same as an ordinary frame. None in those that Polars' other methods make.
+    plain: pl.LazyFrame | None = None
+
+    @classmethod
+    def of(cls, plain: pl.LazyFrame) -> "_RowWise":
+        frame = cls()
+        vars(frame).update(vars(plain), plain=plain)
+        return frame
+
+    select = _step("select", _selects_rows)
+    select_seq = _step("select_seq", _selects_rows)
+    with_columns = _step("with_columns", _one_for_each_row)
+    with_columns_seq = _step("with_columns_seq", _one_for_each_row)
+    filter = _step("filter", _filters_rows)
+    remove = _step("remove", _filters_rows)
+    fill_null = _step("fill_null", _fills_rows)
+    fill_nan = _step("fill_nan", _fills_rows)
+    join = _step("join", _looks_up)
+    cast = _step("cast")
+    clone = _step("clone")
+    drop = _step("drop")
+    drop_nans = _step("drop_nans")
+    drop_nulls = _step("drop_nulls")
+    explode = _step("explode")
+    rename = _step("rename")
+    unnest = _step("unnest")

@@ -7,6 +7,7 @@ import polars as pl
 
 from dstreams.engine.hashing import Partitioner
 from dstreams.frames.schema import item_type
+from dstreams.pipeline.chunks import Frame
 
 _QUERY_BYTES = 16 << 20
 _PLACE = "dstreams.place"
@@ -44,12 +45,12 @@ def key_columns(keys: Sequence[Any], schema: pl.Schema) -> pl.DataFrame:
 def addressed(frame: pl.DataFrame, keys: Sequence[str], partitioner: Partitioner) -> list[Any]:
     """The index of each partition that gets rows, with a chunk of them."""
     if partitioner.numPartitions == 1:
-        return [(0, [frame])]
+        return [(0, Frame(frame))]
     # Text and its UTF-8 have one hash, and Polars hands over the bytes with no decoding.
     hashable = python_keys(frame.select(keys).cast({pl.String: pl.Binary}))
     places = pl.Series(_PLACE, partitioner.place(hashable), pl.UInt32)
     parts = frame.with_columns(places).partition_by(_PLACE, as_dict=True)
-    return [(place, [part.drop(_PLACE)]) for (place,), part in parts.items()]
+    return [(place, Frame(part.drop(_PLACE))) for (place,), part in parts.items()]
 
 
 def coarser(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -29,4 +29,4 @@ def look_up(state: StoredState, text: str) -> Any:
         return value
     unusual = (pair for pair in state.items() if type(pair[0]) not in _TYPED_AS_THEY_ARE)
     values = [value for key, value in unusual if json_text(as_data(key)) in spellings]
-    return state._gather(values, ABSENT)
+    return state.gather(values, ABSENT)

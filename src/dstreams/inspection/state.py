@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from dstreams.checkpoint.archives import open_archive
+from dstreams.checkpoint.locations import open_store
 from dstreams.checkpoint.manifest import Entry, Range
 from dstreams.engine.hashing import portable_hash
 from dstreams.errors import CheckpointError
@@ -44,7 +44,7 @@ class StoredState:
     def __init__(
         self, checkpoint: str | os.PathLike[str], name: str | None = None, *, run: int | None = None
     ) -> None:
-        self._archive = open_archive(os.fspath(checkpoint))
+        self._archive = open_store(os.fspath(checkpoint))
         self._name, self._run = name, run
         self._loader = Loader()
         self._lock = threading.Lock()
@@ -74,7 +74,7 @@ class StoredState:
                 table.replay(version, copies.entries(lacking), self._loader)
                 self._tables[place] = table
                 return view.value(table.stored[key]) if key in table.stored else default
-        return self._gather([value for its_key, value in self.items() if its_key == key], default)
+        return self.gather([value for its_key, value in self.items() if its_key == key], default)
 
     def items(self) -> Iterator[tuple[Any, Any]]:
         """Every (key, state) of one commit, however long it takes to go through them."""
@@ -143,7 +143,7 @@ class StoredState:
                         table.replay(ranges, copies.entries(ranges), loader)
                         yield view.of_table(part, table)
 
-    def _gather(self, values: list[Any], default: Any) -> Any:
+    def gather(self, values: list[Any], default: Any) -> Any:
         """What `get` gives for a key that has these values."""
         if not values:
             return default

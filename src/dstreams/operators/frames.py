@@ -12,6 +12,7 @@ from dstreams.engine.operators import Apply
 from dstreams.engine.shuffle import ShuffleAddressed
 from dstreams.frames.plans import is_row_wise
 from dstreams.frames.schema import frame_from_rows
+from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.loops import Chunks
 from dstreams.rdd import primitives
@@ -104,20 +105,20 @@ def _concat(frames: list[pl.DataFrame], schema: pl.Schema) -> pl.DataFrame:
 
 def _from_rows(schema: pl.Schema, index: int, flow: Flow) -> Chunks:
     for rows in flow.portions(Portion(count=_ROWS_PER_FRAME)):
-        yield [frame_from_rows(list(rows), schema)]
+        yield Frame(frame_from_rows(list(rows), schema))
 
 
 def _run_query(query: Query, index: int, flow: Flow) -> Chunks:
-    return ([query(frame).collect()] for frame in flow.rows())
+    return (Frame(query(frame).collect()) for frame in flow.frames())
 
 
 def _as_one(schema: pl.Schema, index: int, flow: Flow) -> Chunks:
-    return [[_concat(list(flow.rows()), schema)]]
+    return [Frame(_concat(list(flow.frames()), schema))]
 
 
 def _head(count: int, schema: pl.Schema, flow: Flow) -> pl.DataFrame:
     heads = []
-    for frame in flow.rows():
+    for frame in flow.frames():
         heads.append(frame.head(count))
         count -= heads[-1].height
         if not count:
@@ -126,6 +127,6 @@ def _head(count: int, schema: pl.Schema, flow: Flow) -> pl.DataFrame:
 
 
 def _as_dicts(index: int, flow: Flow) -> Chunks:
-    for frame in flow.rows():
+    for frame in flow.frames():
         for part in frame.iter_slices(_DICTS_PER_CHUNK):
             yield part.to_dicts()

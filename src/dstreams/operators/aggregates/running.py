@@ -21,6 +21,7 @@ from dstreams.frames.values import (
 from dstreams.operators.aggregates.aggregate import Aggregate
 from dstreams.operators.aggregates.partials import Partials, collected, merged, merged_in_runs
 from dstreams.operators.format_1_layouts import text_of
+from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.state.table import Table
@@ -48,12 +49,12 @@ class RunningAggregate:
         flow: Flow,
     ) -> Chunks:
         """The map side. It yields a state partition's index with a chunk of partial results."""
-        summaries = (self._summarise(prepare(frame)) for frame in coarser(flow.rows()))
+        summaries = (self._summarise(prepare(frame)) for frame in coarser(flow.frames()))
         for frame in merged_in_runs(summaries, self._merge):
             yield addressed(frame, self._partials.keys, partitioner)
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
-        frames = list(inputs[0].rows())
+        frames = list(inputs[0].frames())
         if not frames:
             return
         partials = self._partials
@@ -70,7 +71,7 @@ class RunningAggregate:
             sums = stacked([earlier, parts]).group_by(_ROW).agg(partials.merges).sort(_ROW)
             totals = arrived.select(partials.keys).hstack(sums.drop(_ROW))
         table.change(task, keys, freeze_all(records_of([plain(totals[p]) for p in partials.parts])))
-        yield [partials.finish(totals)]
+        yield Frame(partials.finish(totals))
 
     def _summarise(self, rows: pl.LazyFrame) -> pl.DataFrame:
         return collected(rows.group_by(self._partials.key_columns).agg(self._partials.of_rows))

@@ -10,6 +10,7 @@ from dstreams.frames import values as frame_values
 from dstreams.operators.aggregates.aggregate import TIME
 from dstreams.operators.event_time.frame_times import TimeColumn
 from dstreams.operators.event_time.records import Arrivals, Match, first_position
+from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 
@@ -22,7 +23,7 @@ def timed_frames(
     prepare: Prepare, time: TimeColumn, earliest: int, flow: Flow
 ) -> Iterator[pl.DataFrame]:
     """The frames after their query, with the column `TIME`."""
-    for source in frame_values.coarser(flow.rows()):
+    for source in frame_values.coarser(flow.frames()):
         frame = prepare(source).with_columns(time.micros().alias(TIME)).collect()
         if not (frame[TIME] >= earliest).fill_null(False).all():
             raise time.changed()
@@ -33,8 +34,8 @@ def timed_frames(
 def without(index: int, flow: Flow, dropped: Flow) -> Chunks:
     """The rows of a partition but those at the positions in `dropped`."""
     positions, start = pl.Series(list(dropped.rows()), dtype=pl.Int64), first_position(index)
-    for frame in frame_values.coarser(flow.rows()):
-        yield [frame.filter(~_positions(start, frame).is_in(positions.implode()))]
+    for frame in frame_values.coarser(flow.frames()):
+        yield Frame(frame.filter(~_positions(start, frame).is_in(positions.implode())))
         start += frame.height
 
 
@@ -45,7 +46,7 @@ def _positions(start: int, frame: pl.DataFrame) -> pl.Series:
 class FrameRecords:
     def __init__(self, schema: pl.Schema, time: TimeColumn, keys: Sequence[str]) -> None:
         frame_values.check_keys(schema, keys)
-        self._schema, self._time, self._keys = schema, time, keys
+        self.schema, self._time, self.keys = schema, time, keys
         self.key_types = [frame_values.stored_type(schema[key]) for key in keys]
         columns = (f"{name} as {frame_values.stored_type(dtype)}" for name, dtype in schema.items())
         self.layout = f"[{', '.join(columns)}]"
@@ -55,13 +56,13 @@ class FrameRecords:
     ) -> Chunks:
         start = first_position(index)
         for frame in timed_frames(prepare, self._time, earliest, flow):
-            numbered = frame.select(*self._schema, TIME, _positions(start, frame))
-            yield frame_values.addressed(numbered, self._keys, partitioner)
+            numbered = frame.select(*self.schema, TIME, _positions(start, frame))
+            yield frame_values.addressed(numbered, self.keys, partitioner)
             start += frame.height
 
     def receive(self, flow: Flow) -> Iterator[Arrivals]:
-        for frame in flow.rows():
-            keys = frame_values.python_keys(frame.select(self._keys))
+        for frame in flow.frames():
+            keys = frame_values.python_keys(frame.select(self.keys))
             yield Arrivals(keys, frame[TIME].to_list(), frame[_POSITION].to_list(), frame)
 
     def evidence(self, arrivals: Arrivals, is_late: Sequence[bool]) -> Any:
@@ -71,13 +72,13 @@ class FrameRecords:
         columns = arrivals.records.drop(TIME, _POSITION)
         return list(zip(*map(frame_values.plain, columns), strict=True))
 
-    def joined(self, right: "FrameRecords", matches: Sequence[Match]) -> list[pl.DataFrame]:
-        nulls = (None,) * len(right._schema)
-        lefts = self._frame([match[2] for match in matches])
-        rights = right._frame([match[3] or nulls for match in matches]).drop(right._keys)
-        names = {name: f"{name}_right" for name in rights.columns if name in self._schema}
-        return [lefts.hstack(rights.rename(names))]
+    def joined(self, right: "FrameRecords", matches: Sequence[Match]) -> Frame:
+        nulls = (None,) * len(right.schema)
+        lefts = self.frame_of([match[2] for match in matches])
+        rights = right.frame_of([match[3] or nulls for match in matches]).drop(right.keys)
+        names = {name: f"{name}_right" for name in rights.columns if name in self.schema}
+        return Frame(lefts.hstack(rights.rename(names)))
 
-    def _frame(self, rows: list[tuple[Any, ...]]) -> pl.DataFrame:
-        columns = [[row[i] for row in rows] for i in range(len(self._schema))]
-        return frame_values.frame_of(columns, self._schema)
+    def frame_of(self, rows: list[tuple[Any, ...]]) -> pl.DataFrame:
+        columns = [[row[i] for row in rows] for i in range(len(self.schema))]
+        return frame_values.frame_of(columns, self.schema)

@@ -11,6 +11,7 @@ from dstreams.operators.event_time.frame_times import TimeColumn
 from dstreams.operators.event_time.sorting import TimeStats
 from dstreams.operators.event_time.times import unreadable
 from dstreams.operators.frames import Query
+from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.rejects import Rejects, handle_failure
 from dstreams.sites import Site
@@ -25,7 +26,7 @@ class FrameSorter:
     def sort(
         self, flow: Flow, watermark: int, writer: BlockWriter, rejects: Rejects | None
     ) -> Iterator[TimeStats]:
-        for source in coarser(flow.rows()):
+        for source in coarser(flow.frames()):
             frame = self.query(source).collect()
             times = self._times(frame)
             if rejects:
@@ -34,7 +35,7 @@ class FrameSorter:
                 self._reject(frame.filter(times.is_null()), rejects)
                 frame, times = frame.filter(times.is_not_null()), times.drop_nulls()
             if frame.height:
-                writer.add([frame])
+                writer.add(Frame(frame))
             is_behind = times < watermark
             if behind := int(is_behind.sum()):
                 times = times.filter(~is_behind)
@@ -45,7 +46,7 @@ class FrameSorter:
 
     def outline(self, step: int, bound: int, flow: Flow) -> list[int]:
         time, outline = pl.col("time"), []
-        for frame in flow.rows():
+        for frame in flow.frames():
             times = self._times(frame).to_frame("time").filter(time <= bound)
             steps = times.group_by(step=time // step).agg(first=time.min(), last=time.max())
             outline += [*steps["first"], *steps["last"]]

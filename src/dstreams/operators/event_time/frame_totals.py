@@ -1,6 +1,6 @@
 """The partial results of the windows of a frame stream."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -14,6 +14,7 @@ from dstreams.operators.event_time.frame_times import TimeColumn
 from dstreams.operators.event_time.records import Arrivals
 from dstreams.operators.event_time.shapes import END, START, Shape
 from dstreams.operators.event_time.times import Mark
+from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 
@@ -79,8 +80,8 @@ class FrameTotals:
         key_columns = frame_values.key_columns(keys, self._key_schema)
         return key_columns.hstack(frame_values.frame_of(parts, self._part_schema))
 
-    def results(self, windows: pl.DataFrame, mark: Mark) -> Iterable[Any]:
-        return [self._finish(windows)]
+    def results(self, windows: pl.DataFrame, mark: Mark) -> Frame:
+        return Frame(self._finish(windows))
 
     def _summaries(self, frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         shape, partials = self._shape, self._partials

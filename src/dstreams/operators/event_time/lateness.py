@@ -9,6 +9,7 @@ from dstreams.engine.operators import Apply
 from dstreams.operators.event_time.records import LeftOut
 from dstreams.operators.event_time.timing import Timing
 from dstreams.operators.stateful import Stateful, StateUpdate, Tables
+from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.rdd import primitives
@@ -38,13 +39,7 @@ class Lateness:
         graph = operator.graph
         if not set(self._readers).isdisjoint(graph.leading_to([operator])):
             raise ValueError("A stream cannot be joined with its own lateRecords().")
-        after = set(self._readers)
-        for template in graph._templates:
-            if not after.isdisjoint(template.parents):
-                after.add(template)
-        graph._templates.sort(
-            key=lambda template: (template.is_output, not template.is_output and template in after)
-        )
+        graph.run_last(self._readers)
 
     def add(self, batch: Batch, evidence: list[Any]) -> int:
         """Take in what one operator left out, and return how many records that is."""
@@ -132,7 +127,10 @@ class Closing(Stateful):
 
 def _only(reports: bool, index: int, flow: Flow) -> Chunks:
     for chunk in flow.chunks():
-        yield [record for record in chunk if isinstance(record, LeftOut) == reports]
+        if not isinstance(chunk, Frame):
+            yield [record for record in chunk if isinstance(record, LeftOut) == reports]
+        elif not reports:
+            yield chunk
 
 
 def _at(positions: frozenset[int], index: int, flow: Flow) -> Chunks:
