@@ -26,7 +26,7 @@ _DICTS_PER_CHUNK = 1024
 
 
 @dataclass(frozen=True)
-class Query:
+class FrameQuery:
     """Functions that Polars plans as one query for each chunk."""
 
     steps: tuple[tuple[FrameFunction, Site], ...] = ()
@@ -43,7 +43,7 @@ class Frames:
     source: RDD
     # Of the frames that come out of the query.
     schema: pl.Schema
-    query: Query = Query()
+    query: FrameQuery = FrameQuery()
 
     @classmethod
     def of_rows(cls, rows: RDD, schema: pl.Schema) -> "Frames":
@@ -58,13 +58,13 @@ class Frames:
         # A sort, a head or a window function must see the whole batch, in one task.
         gathered = self.rdd().repartition(1)
         whole = primitives.then(gathered, Apply(partial(_as_one, self.schema), site))
-        return Frames(whole, by_chunk.schema, Query(((function, site),)))
+        return Frames(whole, by_chunk.schema, FrameQuery(((function, site),)))
 
     def map_rows(self, function: FrameFunction) -> "Frames":
         """For a function that is known to be row-wise: it runs on each chunk, unchecked."""
         site = calling_site()
         schema = _checked(function, site, pl.LazyFrame(schema=self.schema)).collect_schema()
-        return Frames(self.source, schema, Query((*self.query.steps, (function, site))))
+        return Frames(self.source, schema, FrameQuery((*self.query.steps, (function, site))))
 
     def rdd(self) -> RDD:
         if not self.query.steps:
@@ -108,7 +108,7 @@ def _from_rows(schema: pl.Schema, index: int, flow: Flow) -> Chunks:
         yield Frame(frame_from_rows(list(rows), schema))
 
 
-def _run_query(query: Query, index: int, flow: Flow) -> Chunks:
+def _run_query(query: FrameQuery, index: int, flow: Flow) -> Chunks:
     return (Frame(query(frame).collect()) for frame in flow.frames())
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from dstreams.frames.plans import is_row_wise
-from dstreams.operators.aggregates.kinds import COUNT_OF_ROWS, KINDS, Plan, Values
+from dstreams.operators.aggregates.kinds import COUNT_OF_ROWS, KINDS, FramePlan, Values
 from dstreams.operators.aggregates.kinds import TIME as TIME
 
 # A column's name, an expression over one row of a frame, or a function of a record.
@@ -43,7 +43,7 @@ class Aggregate:
             names = self.column.meta.root_names()
         return f"{self.kind}({', '.join(names)})"
 
-    def plan(self, schema: pl.Schema, is_timed: bool) -> Plan:
+    def plan(self, schema: pl.Schema, is_timed: bool) -> FramePlan:
         if self.folding or not isinstance(self.column, str | pl.Expr | None):
             raise TypeError(
                 f"On frames, agg.{self.kind} cannot call a Python function. Use a column or a "

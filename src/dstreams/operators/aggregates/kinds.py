@@ -29,7 +29,7 @@ class Partial(NamedTuple):
     merge: Merge
 
 
-class Plan(NamedTuple):
+class FramePlan(NamedTuple):
     partials: list[Partial]
     finish: Callable[..., pl.Expr]
 
@@ -75,7 +75,7 @@ class AggregateKind(ABC):
     finish = staticmethod(unchanged)
 
     @abstractmethod
-    def plan(self, values: Values) -> Plan: ...
+    def plan(self, values: Values) -> FramePlan: ...
 
     @abstractmethod
     def of_groups(self, groups: Groups) -> Iterable[Any]:
@@ -152,16 +152,18 @@ def _sum_part(kind: str, values: Values) -> Partial:
     )
 
 
-def _by_own_method(method: str, values: Values) -> Plan:
-    return Plan([Partial(getattr(values.expression, method)(), partial(_by_method, method))], _only)
+def _by_own_method(method: str, values: Values) -> FramePlan:
+    return FramePlan(
+        [Partial(getattr(values.expression, method)(), partial(_by_method, method))], _only
+    )
 
 
 class _Count(AggregateKind):
     name = "count"
     merge = staticmethod(operator.add)
 
-    def plan(self, values: Values) -> Plan:
-        return Plan([_count_part(values)], _only)
+    def plan(self, values: Values) -> FramePlan:
+        return FramePlan([_count_part(values)], _only)
 
     def of_groups(self, groups: Groups) -> Iterable[Any]:
         if _are_numbers(groups.values):
@@ -173,8 +175,8 @@ class _Sum(AggregateKind):
     name, adds = "sum", True
     merge = staticmethod(_plus)
 
-    def plan(self, values: Values) -> Plan:
-        return Plan([_sum_part(self.name, values)], _only)
+    def plan(self, values: Values) -> FramePlan:
+        return FramePlan([_sum_part(self.name, values)], _only)
 
     def of_groups(self, groups: Groups) -> Iterable[Any]:
         return map(sum if _are_numbers(groups.values) else _total, groups.of(groups.values))
@@ -184,8 +186,8 @@ class _Mean(AggregateKind):
     name, adds = "mean", True
     combines_parts = True
 
-    def plan(self, values: Values) -> Plan:
-        return Plan([_sum_part(self.name, values), _count_part(values)], self._quotient)
+    def plan(self, values: Values) -> FramePlan:
+        return FramePlan([_sum_part(self.name, values), _count_part(values)], self._quotient)
 
     def _quotient(self, total: pl.Expr, count: pl.Expr) -> pl.Expr:
         return pl.when(count > 0).then(total.cast(pl.Float64) / count)
@@ -205,7 +207,7 @@ class _Extreme(AggregateKind):
     def __init__(self, pick: Callable[..., Any]) -> None:
         self.name, self._pick = pick.__name__, pick
 
-    def plan(self, values: Values) -> Plan:
+    def plan(self, values: Values) -> FramePlan:
         return _by_own_method(self.name, values)
 
     def of_groups(self, groups: Groups) -> Iterable[Any]:
@@ -228,11 +230,13 @@ class _ByTime(AggregateKind):
     @abstractmethod
     def pick(self, values: pl.Expr, times: pl.Expr) -> pl.Expr: ...
 
-    def plan(self, values: Values) -> Plan:
+    def plan(self, values: Values) -> FramePlan:
         if not values.is_timed:
             return _by_own_method(self.name, values)
         time, pick = pl.col(TIME), self.pick
-        return Plan([Partial(pick(one, time), pick) for one in (values.expression, time)], _only)
+        return FramePlan(
+            [Partial(pick(one, time), pick) for one in (values.expression, time)], _only
+        )
 
     @staticmethod
     def finish(result: Any) -> Any:
@@ -265,7 +269,7 @@ class _Last(_ByTime):
         return left if right[0] < left[0] else right
 
 
-COUNT_OF_ROWS = Plan([Partial(pl.len().cast(pl.Int64), _sum)], _only)
+COUNT_OF_ROWS = FramePlan([Partial(pl.len().cast(pl.Int64), _sum)], _only)
 KINDS = {
     kind.name: kind
     for kind in (_Count(), _Sum(), _Mean(), _Extreme(min), _Extreme(max), _First(), _Last())

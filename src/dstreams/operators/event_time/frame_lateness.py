@@ -8,12 +8,17 @@ from typing import Any
 
 import polars as pl
 
+from dstreams.engine.operators import Apply
 from dstreams.frames.values import stacked
 from dstreams.operators.aggregates.aggregate import TIME
 from dstreams.operators.event_time.frame_times import TimeColumn
 from dstreams.operators.event_time.lateness import Lateness
 from dstreams.operators.event_time.timing import Timing
 from dstreams.operators.frames import Frames
+from dstreams.pipeline.chunks import Frame
+from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.loops import Chunks
+from dstreams.rdd import primitives
 from dstreams.streaming.graph import StreamNode
 
 _ROW, _REPEAT = "dstreams.row", "dstreams.repeat"
@@ -44,7 +49,8 @@ class FrameLateness(Lateness):
 
     def _select(self, made: Frames, positions: set[int]) -> Frames:
         late = [self._behind(made)[sorted(positions)].drop(TIME)] if positions else []
-        return Frames(made.source.ctx.parallelize(late, 1), made.schema)
+        records = made.source.ctx.parallelize(late, 1)
+        return Frames(primitives.then(records, Apply(_as_chunks, self.origin.site)), made.schema)
 
     def _behind(self, made: Frames) -> pl.DataFrame:
         behind = partial(_before, self._time(made), self.timing.mark.before)
@@ -52,6 +58,10 @@ class FrameLateness(Lateness):
 
     def _time(self, made: Frames) -> TimeColumn:
         return TimeColumn.find(made.schema, self._column, self.timing.mark.unit)
+
+
+def _as_chunks(index: int, flow: Flow) -> Chunks:
+    return map(Frame, flow.rows())
 
 
 def _before(time: TimeColumn, watermark: int, frame: pl.DataFrame) -> pl.DataFrame:

@@ -72,12 +72,15 @@ class FrameRecords:
         columns = arrivals.records.drop(TIME, _POSITION)
         return list(zip(*map(frame_values.plain, columns), strict=True))
 
-    def joined(self, right: "FrameRecords", matches: Sequence[Match]) -> Frame:
+    def join_output(self, right: "FrameRecords", matches: Sequence[Match]) -> Frame:
         nulls = (None,) * len(right.schema)
         lefts = self.frame_of([match[2] for match in matches])
         rights = right.frame_of([match[3] or nulls for match in matches]).drop(right.keys)
         names = {name: f"{name}_right" for name in rights.columns if name in self.schema}
         return Frame(lefts.hstack(rights.rename(names)))
+
+    def joined(self, right: "FrameRecords", matches: Sequence[Match]) -> list[pl.DataFrame]:
+        return [self.join_output(right, matches).data]
 
     def frame_of(self, rows: list[tuple[Any, ...]]) -> pl.DataFrame:
         columns = [[row[i] for row in rows] for i in range(len(self.schema))]

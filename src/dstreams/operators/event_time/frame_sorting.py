@@ -10,7 +10,7 @@ from dstreams.frames.values import coarser
 from dstreams.operators.event_time.frame_times import TimeColumn
 from dstreams.operators.event_time.sorting import TimeStats
 from dstreams.operators.event_time.times import unreadable
-from dstreams.operators.frames import Query
+from dstreams.operators.frames import FrameQuery
 from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.rejects import Rejects, handle_failure
@@ -19,7 +19,7 @@ from dstreams.sites import Site
 
 @dataclass
 class FrameSorter:
-    query: Query
+    query: FrameQuery
     time: TimeColumn
     site: Site
 

@@ -56,5 +56,5 @@ def _joined(rule: JoinWithin, index: int, flow: Flow) -> Chunks:
         with collector_paused():
             if not (matches := [match for _, match in next(portions, ())]):
                 return
-            chunk = rule.left.joined(rule.right, matches)
+            chunk = rule.left.join_output(rule.right, matches)
         yield chunk

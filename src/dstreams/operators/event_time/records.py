@@ -48,5 +48,5 @@ class Records(Protocol):
     def values(self, arrivals: Arrivals) -> Sequence[Any]:
         """The records, as values that state can hold."""
 
-    def joined(self, right: Any, matches: Sequence[Match]) -> Iterable[Any]:
+    def join_output(self, right: Any, matches: Sequence[Match]) -> Iterable[Any]:
         """A chunk of a join's output. `right` is of the same class."""

@@ -180,5 +180,5 @@ class RowRecords:
     def values(self, arrivals: Arrivals) -> Sequence[Any]:
         return list(arrivals.records)
 
-    def joined(self, right: Any, matches: Sequence[Match]) -> Iterable[Any]:
+    def join_output(self, right: Any, matches: Sequence[Match]) -> Iterable[Any]:
         return Pairs([m[1] for m in matches], [(key, (a, b)) for key, _, a, b in matches])
