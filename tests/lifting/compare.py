@@ -16,7 +16,8 @@ from unittest import mock
 
 from dstreams.engine.grouping import CombineFully, CombinePartly
 from dstreams.lifting import policy
-from dstreams.lifting.backends.polars.batching import Batcher
+from dstreams.lifting.backends import history
+from dstreams.lifting.backends.polars.backend import PolarsBackend
 from dstreams.lifting.options import Lifting
 from dstreams.lifting.runs import LiftingRunner
 from dstreams.pipeline import loops, steps
@@ -119,8 +120,10 @@ def compare(seed, examples, per_pipeline=40, polars_share=0.3):
     with (
         mock.patch.object(loops, "rows", witness.watching(loops.rows)),
         mock.patch.object(loops, "combine", witness.watching(loops.combine)),
-        mock.patch.object(Batcher, "_combine", witness.watching_polars(Batcher._combine)),
-        mock.patch.object(policy, "_LONGEST_PAUSE", 0),
+        mock.patch.object(
+            PolarsBackend, "_combine", witness.watching_polars(PolarsBackend._combine)
+        ),
+        mock.patch.object(history, "_LONGEST_PAUSE", 0),
     ):
         for number in range(examples // per_pipeline):
             _compare_program(f"{seed}/{number}", seen, witness, per_pipeline, polars_share)
@@ -130,7 +133,7 @@ def compare(seed, examples, per_pipeline=40, polars_share=0.3):
 def _compare_program(seed, seen, witness, examples, polars_share):
     generated, rng = program(seed), random.Random(seed)
     pipeline = steps_of(generated)
-    refusal = policy.Plan(pipeline).translation.refusal
+    refusal = policy.LiftPlan(pipeline).translation.refusal
     assert refusal is None or "too many branches" in str(refusal), f"{refusal}\n{generated.source}"
     for _ in range(examples):
         shape = as_block if generated.input != "tuple" and rng.random() < 0.5 else list

@@ -7,7 +7,7 @@ from operator import add
 import pytest
 
 from dstreams import SparkConf, SparkContext
-from dstreams.lifting.backends.polars import batching
+from dstreams.lifting.backends.polars import backend
 from dstreams.lifting.backends.polars.vector import Vectorized
 
 LINES = [json.dumps({"n": n}) for n in range(20_000)]
@@ -53,8 +53,8 @@ def test_polars_is_not_tried_while_records_fall_back(inline, tmp_path, monkeypat
         except ValueError:
             return key, 0
 
-    monkeypatch.setattr(batching, "_LEAST_SECONDS", 0)
-    monkeypatch.setattr(batching, "_SECONDS_BEFORE_IMPORT", 0)
+    monkeypatch.setattr(backend, "_LEAST_SECONDS", 0)
+    monkeypatch.setattr(backend, "_SECONDS_BEFORE_IMPORT", 0)
     attempts = []
     monkeypatch.setattr(Vectorized, "totals", attempts.append)
     (tmp_path / "rows").write_text(("k,1\n" * 499 + "k,-\n") * 1000)
@@ -76,9 +76,9 @@ def test_a_wrong_setting_names_the_choices():
 
 def test_polars_and_the_loop_share_a_partition(inline, tmp_path, monkeypatch):
     """A number that is too big for Polars is in one batch. Keys keep their order."""
-    monkeypatch.setattr(batching, "_MOST_BYTES", 200_000)
-    monkeypatch.setattr(batching, "_LEAST_SECONDS", 0)
-    monkeypatch.setattr(batching, "_MOST_SLOWDOWN", float("inf"))
+    monkeypatch.setattr(backend, "_MOST_BYTES", 200_000)
+    monkeypatch.setattr(backend, "_LEAST_SECONDS", 0)
+    monkeypatch.setattr(backend, "_MOST_SLOWDOWN", float("inf"))
     rows = [(f"k{n * n % 9973}", 10**30 if n == 100_000 else n) for n in range(200_000)]
     (tmp_path / "rows").write_text("".join(f"{key},{n}\n" for key, n in rows))
     attempts, combine = Counter(), Vectorized.totals

@@ -13,10 +13,9 @@ from typing import Any
 from dstreams.engine.blocks import Block, BlockWriter, read_blocks
 from dstreams.engine.shuffle import scatter
 from dstreams.engine.task import Task
-from dstreams.pipeline.chunks import Pairs
+from dstreams.pipeline.chunks import Packed, Pairs
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks, Link
-from dstreams.pipeline.packed import Packed
 from dstreams.pipeline.steps import Combiner
 from dstreams.sites import Site
 

@@ -1,39 +1,15 @@
-"""The form that steps are translated to: a tree of decisions over pure expressions.
+"""What steps are translated to: a tree of decisions over pure expressions.
 
-| op | args | detail |
-|---|---|---|
-| `record`, `item`, `held` | | |
-| `const` | | the value |
-| `captured` | | its slot |
-| `tuple`, `list` | the elements | |
-| `dict` | the values | the keys |
-| `named` | a namedtuple's class, then its elements | the fields |
-| `operator` | one or two operands | the symbol |
-| `getitem` | container, index | |
-| `slice` | container, start, stop, step | |
-| `unpack` | the container | its length |
-| `part` | an `unpack` | the position |
-| `attribute` | the owner | the name |
-| `method` | the owner, then the arguments | a `Call` of a name |
-| `call` | the arguments | a `Call` of a function |
-| `given` | a part of the value that a combiner is given | its position |
-| `json` | the text | |
-| `concat` | pieces of text | |
-| `guard` | the value | a `Guard` |
-| `readable` | the owner of an attribute | the name |
-| `unchanged` | | a slot |
+A region is a field of type `Block`, as in `Branch`. `Block.blocks` finds them all.
 """
 
 import enum
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, dataclass_transform
 
-# The number of the node that stands for the record.
+# The number of the expression that stands for the record.
 RECORD = 1
-DISPLAYS = frozenset({"tuple", "list", "dict", "named"})
-VARIABLES = frozenset({"record", "item", "held"})
-GUARDS = frozenset({"guard", "readable", "unchanged"})
 
 
 class Unliftable(Exception):
@@ -43,39 +19,50 @@ class Unliftable(Exception):
     place: tuple[str, int] | None = None
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Node:
+@dataclass_transform(eq_default=False)
+class _Expr:
+    """Each subclass is a dataclass. Two expressions are equal only if they are one object."""
+
     # Unique along one path through the tree. A path has its own copies of the nodes above it.
-    number: int
-    op: str
-    args: tuple["Node", ...] = ()
-    detail: Any = None
+    number = 0
 
-    def is_like(self, other: "Node") -> bool:
-        """Whether two expressions are the same, even on different paths."""
-        pending, seen = [(self, other)], set()
-        while pending:
-            a, b = pair = pending.pop()
-            if pair not in seen:
-                seen.add(pair)
-                if (a.op, repr(a.detail), len(a.args)) != (b.op, repr(b.detail), len(b.args)):
-                    return False
-                pending += zip(a.args, b.args, strict=True)
-        return True
+    def __init_subclass__(cls) -> None:
+        dataclass(eq=False, repr=False)(cls)
 
-    def walk(self) -> Iterator["Node"]:
-        """This node and all that it is computed from."""
-        pending, seen = [self], {self}
-        while pending:
-            yield (node := pending.pop())
-            pending += (fresh := [arg for arg in dict.fromkeys(node.args) if arg not in seen])
-            seen.update(fresh)
+    def __post_init__(self) -> None:
+        args: list[Expr] = []
+        label: list[Any] = [type(self)]
+        for value in vars(self).values():
+            parts: Any = value if type(value) is tuple and value else (value,)
+            if isinstance(parts[0], _Expr):
+                args += parts
+            else:
+                label.append(value)
+        # The operands in the order of the fields, and all else that tells what is computed.
+        self.args, self.label = tuple(args), tuple(label)
 
 
-class Call(NamedTuple):
-    target: Any
-    # The names of the last arguments.
-    keywords: tuple[str, ...] = ()
+def are_alike(one: "Expr", other: "Expr") -> bool:
+    """Whether two expressions are the same, even on different paths."""
+    pending, seen = [(one, other)], set()
+    while pending:
+        a, b = pair = pending.pop()
+        if pair not in seen:
+            seen.add(pair)
+            if (repr(a.label), len(a.args)) != (repr(b.label), len(b.args)):
+                return False
+            pending += zip(a.args, b.args, strict=True)
+    return True
+
+
+def walk(*roots: "Expr") -> Iterator["Expr"]:
+    """The expressions and all that they are computed from, once each."""
+    pending, seen = list(roots), set()
+    while pending:
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            pending += node.args
+            yield node
 
 
 class Guard(enum.Enum):
@@ -84,6 +71,134 @@ class Guard(enum.Enum):
     IMMUTABLE = "left as it is by an operator such as +="
     SEARCHABLE = "a dict, a set or text, or else plain"
     TEXT = "a str"
+
+
+class Record(_Expr): ...
+
+
+class Item(_Expr):
+    """The variable of an `Each`."""
+
+
+class Held(_Expr):
+    """What the table has for a key, below a `Combine`."""
+
+
+class Const(_Expr):
+    value: Any
+
+
+class Captured(_Expr):
+    slot: int
+
+
+class Term(_Expr):
+    """The value that a combiner is given, or its part at `position`."""
+
+    value: "Expr"
+    position: int | None
+
+
+class MakeTuple(_Expr):
+    elements: tuple["Expr", ...]
+
+
+class MakeList(_Expr):
+    elements: tuple["Expr", ...]
+
+
+class MakeDict(_Expr):
+    keys: tuple[Any, ...]
+    elements: tuple["Expr", ...]
+
+
+class MakeNamedTuple(_Expr):
+    cls: Captured
+    fields: tuple[str, ...]
+    elements: tuple["Expr", ...]
+
+
+class UnaryOp(_Expr):
+    symbol: str
+    operand: "Expr"
+
+
+class BinaryOp(_Expr):
+    symbol: str
+    left: "Expr"
+    right: "Expr"
+
+
+class GetItem(_Expr):
+    owner: "Expr"
+    index: "Expr"
+
+
+class GetSlice(_Expr):
+    owner: "Expr"
+    # Start, stop and step.
+    bounds: tuple["Expr", ...]
+
+
+class GetAttribute(_Expr):
+    owner: "Expr"
+    name: str
+
+
+class Unpack(_Expr):
+    owner: "Expr"
+    count: int
+
+
+class Unpacked(_Expr):
+    whole: Unpack
+    position: int
+
+
+class Call(_Expr):
+    function: Any
+    arguments: tuple["Expr", ...]
+    # The names of the last arguments.
+    keywords: tuple[str, ...] = ()
+
+
+class MethodCall(_Expr):
+    owner: "Expr"
+    name: str
+    arguments: tuple["Expr", ...]
+    keywords: tuple[str, ...] = ()
+
+
+class LoadJson(_Expr):
+    text: "Expr"
+
+
+class Concat(_Expr):
+    pieces: tuple["Expr", ...]
+
+
+class CheckType(_Expr):
+    value: "Expr"
+    guard: Guard
+
+
+class CheckReadable(_Expr):
+    owner: "Expr"
+    name: str
+
+
+class CheckUnchanged(_Expr):
+    slot: int
+
+
+Variable = Record | Item | Held
+Display = MakeTuple | MakeList | MakeDict | MakeNamedTuple
+Check = CheckType | CheckReadable | CheckUnchanged
+# Each of these is one expression of Python over its operands.
+Computed = (
+    Display | UnaryOp | BinaryOp | GetItem | GetSlice | GetAttribute | Call | MethodCall | Concat
+)
+Expr = Variable | Const | Captured | Term | Computed | Unpack | Unpacked | LoadJson | Check
 
 
 class Enter(NamedTuple):
@@ -95,14 +210,14 @@ class Enter(NamedTuple):
 class Each(NamedTuple):
     """What follows is done for each item. `step` is the next one, and gets `key` with the item."""
 
-    items: Node
-    item: Node
-    key: Node | None
+    items: Expr
+    item: Expr
+    key: Expr | None
     step: int
 
 
 class Branch(NamedTuple):
-    condition: Node
+    condition: Expr
     yes: "Block"
     no: "Block"
 
@@ -110,8 +225,8 @@ class Branch(NamedTuple):
 class Combine(NamedTuple):
     """Goes on with `first` if the table lacks the key, and else with `later`, which has `held`."""
 
-    key: Node
-    held: Node
+    key: Expr
+    held: Expr
     first: "Block"
     later: "Block"
 
@@ -119,7 +234,7 @@ class Combine(NamedTuple):
 class Result(NamedTuple):
     """The record that comes out or, below a `Combine`, the value to store."""
 
-    value: Node
+    value: Expr
 
 
 class Stop(enum.Enum):
@@ -127,7 +242,7 @@ class Stop(enum.Enum):
     RAISE = "the function raises"
 
 
-Statement = Node | Enter | Each
+Statement = Expr | Enter | Each
 Ending = Branch | Combine | Result | Stop
 
 
@@ -139,17 +254,25 @@ class Block(NamedTuple):
 
     def blocks(self) -> Iterator["Block"]:
         yield self
-        if isinstance(self.ending, Branch | Combine):
-            for block in self.ending[-2:]:
-                yield from block.blocks()
+        for part in (*self.statements, self.ending):
+            if isinstance(part, tuple):
+                for region in part:
+                    if isinstance(region, Block):
+                        yield from region.blocks()
 
-    def roots(self) -> Iterator[Node]:
+    def roots(self) -> Iterator[Expr]:
         """The nodes whose values the tree itself uses."""
         for block in self.blocks():
             for part in (*block.statements, block.ending):
                 if isinstance(part, Each | Branch | Combine | Result):
-                    yield from (field for field in part if isinstance(field, Node))
+                    yield from (field for field in part if isinstance(field, Expr))
 
-    def evaluated(self) -> Iterator[Node]:
+    def combines(self) -> list[Combine]:
+        return [block.ending for block in self.blocks() if isinstance(block.ending, Combine)]
+
+    def own_nodes(self) -> list[Expr]:
+        return [node for node in self.statements if isinstance(node, Expr)]
+
+    def evaluated(self) -> Iterator[Expr]:
         for block in self.blocks():
-            yield from (node for node in block.statements if isinstance(node, Node))
+            yield from block.own_nodes()

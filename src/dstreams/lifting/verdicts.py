@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from dstreams.lifting.policy import Plan
+from dstreams.lifting.policy import LiftPlan
 from dstreams.lifting.runs import LiftingRunner
 from dstreams.pipeline.loops import Runner
 
@@ -12,7 +12,7 @@ from dstreams.pipeline.loops import Runner
 def verdicts(steps: Sequence[Any], runner: Runner) -> list[str]:
     if not isinstance(runner, LiftingRunner):
         return ["not lifted: dstreams.lift is false"] * len(steps)
-    plan, lifting = Plan(steps), runner.lifting
+    plan, lifting = LiftPlan(steps), runner.lifting
     count, refusal = plan.translation.steps, plan.translation.refusal
     if plan.suits_polars(lifting):
         said = ["lifted: Polars"] * count

@@ -1,8 +1,10 @@
-"""The kinds of chunk that are more than a list of records."""
+"""The kinds of chunk. Each can be iterated for its records."""
 
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from dstreams.storage.lines import TextBlock
 from dstreams.stored import stored
 
 if TYPE_CHECKING:
@@ -54,3 +56,26 @@ class Frame:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Frame, (self.data,)
+
+
+class Packed(ABC):
+    """Combined pairs in Polars' columns, one for each key. It knows how they were combined."""
+
+    @abstractmethod
+    def lists(self) -> tuple[list[Any], list[Any]]:
+        """The keys, and their values."""
+
+    @abstractmethod
+    def absorb(self, later: "Packed") -> bool:
+        """Combine later pairs with these, unless that would be inexact or take too much room."""
+
+    @abstractmethod
+    def divided(self, place: Callable[[Sequence[Any]], list[int]]) -> dict[int, "Packed"]:
+        """The pairs for each place that their keys are given."""
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        return zip(*self.lists(), strict=True)
+
+
+Rows = Iterable[Any]
+Chunk = Rows | Pairs | TextBlock | Frame | Packed

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-from dstreams.pipeline.chunks import Frame, Pairs
+from dstreams.pipeline.chunks import Frame, Packed, Pairs
 from dstreams.pipeline.loops import Chunks, Link
-from dstreams.pipeline.packed import Packed
 from dstreams.pipeline.steps import Combiner, PairWithOne, counted_once
 from dstreams.sites import Site
 

@@ -12,14 +12,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from dstreams.pipeline.packed import Packed
+from dstreams.pipeline.chunks import Chunk, Packed
 from dstreams.pipeline.rejects import Rejects, handle_failure
 from dstreams.pipeline.steps import Combiner, Step
 
-Chunks = Iterable[Iterable[Any]]
+Chunks = Iterable[Chunk]
 Lines = tuple[str, ...]
 # A chunk, the iterator over it, and the records to take from that now.
-Stretch = tuple[Iterable[Any], Iterator[Any], Iterator[Any]]
+Stretch = tuple[Chunk, Iterator[Any], Iterator[Any]]
 
 # Python allows 20 nested blocks in a function, and any step may open two.
 MAX_STEPS = 7

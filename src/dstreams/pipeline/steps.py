@@ -2,9 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 from dstreams.sites import Site
+
+
+class constant_property(cached_property[Any]):
+    """Reading it has no effect and always gives the same object, so a step may read it early."""
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ _CONVERSIONS = (None, str, repr, ascii)
 _NOT_ORDINARY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-class Instruction(NamedTuple):
+class _Decoded(NamedTuple):
     # One instruction of Python's may come to several operations.
     operations: list[tuple[str, Any]]
     line: int
@@ -37,7 +37,7 @@ def is_ordinary(code: CodeType) -> bool:
 
 
 @functools.lru_cache(maxsize=256)
-def instructions_of(code: CodeType) -> dict[int, Instruction]:
+def instructions_of(code: CodeType) -> dict[int, _Decoded]:
     """By their offsets."""
     listing = dis.Bytecode(code)
     # Those with `lasti` only clean up after another handler.
@@ -47,7 +47,7 @@ def instructions_of(code: CodeType) -> dict[int, Instruction]:
     for one, following in zip(raw, [*(later.offset for later in raw[1:]), -1], strict=True):
         around = ((h.target, h.depth) for h in handlers if h.start <= one.offset < h.end)
         line = (one.positions and one.positions.lineno) or code.co_firstlineno
-        found[one.offset] = Instruction(_operations(one, code), line, following, next(around, None))
+        found[one.offset] = _Decoded(_operations(one, code), line, following, next(around, None))
     return found
 
 

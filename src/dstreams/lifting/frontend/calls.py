@@ -8,8 +8,17 @@ from typing import Any
 
 from dstreams.lifting.frontend import captures
 from dstreams.lifting.frontend.captures import of_part
-from dstreams.lifting.frontend.trace import PathEnds, Trace, check_names
-from dstreams.lifting.ir import Call, Guard, Node, Stop, Unliftable
+from dstreams.lifting.frontend.trace import PathEnds, PathTrace, check_names
+from dstreams.lifting.ir import (
+    Call,
+    Captured,
+    Expr,
+    Guard,
+    LoadJson,
+    MakeNamedTuple,
+    Stop,
+    Unliftable,
+)
 from dstreams.lifting.plain import is_constant, namedtuple_fields
 from dstreams.lifting.vocabulary import (
     BINARY,
@@ -20,22 +29,22 @@ from dstreams.lifting.vocabulary import (
     is_original,
 )
 
-Named = dict[str, Node]
+Named = dict[str, Expr]
 # Runs the bytecode of a captured function.
-Interpret = Callable[[Node, Sequence[Node], Named], Node]
+Interpret = Callable[[Captured, Sequence[Expr], Named], Expr]
 
 _SYMBOLS = {(f, n): s for n, table in ((1, UNARY), (2, BINARY)) for s, f in table.items()}
 
 
 def call(
-    trace: Trace, interpret: Interpret, callee: Node, args: Sequence[Node], named: Named
-) -> Node:
-    if callee.op != "captured":
+    trace: PathTrace, interpret: Interpret, callee: Expr, args: Sequence[Expr], named: Named
+) -> Expr:
+    if not isinstance(callee, Captured):
         raise Unliftable("calls something that it has computed")
     function, name = trace.value_of(callee), trace.name_of(callee)
     kind = type(function)
 
-    def part(*key: Any) -> Node:
+    def part(*key: Any) -> Expr:
         return trace.capture(callee, of_part, key, name)
 
     if kind is types.MethodType:
@@ -48,10 +57,10 @@ def call(
     if kind in captures.GETTERS and len(args) == 1 and not named:
         return _getter(trace, function, args[0])
     if issubclass(kind, types.BuiltinFunctionType) and captures.is_bound(function):
-        return method(trace, part("__self__"), function.__name__, args, named)
+        return trace.method(part("__self__"), function.__name__, args, named)
     if kind is types.MethodDescriptorType and function.__objclass__ is str and args:
         trace.guard(args[0], Guard.TEXT)
-        return method(trace, args[0], function.__name__, args[1:], named)
+        return trace.method(args[0], function.__name__, args[1:], named)
     if is_original(function) and (known := _standard(trace, callee, args, named)):
         return known
     if isinstance(function, type) and (made := _instance(trace, callee, args, named)):
@@ -61,11 +70,9 @@ def call(
     raise Unliftable(f"calls `{name}`, which is not known to be pure")
 
 
-def method(trace: Trace, owner: Node, name: str, args: Sequence[Node], named: Named) -> Node:
-    return trace.method(owner, Call(name, tuple(named)), *args, *named.values())
-
-
-def _standard(trace: Trace, callee: Node, args: Sequence[Node], named: Named) -> Node | None:
+def _standard(
+    trace: PathTrace, callee: Captured, args: Sequence[Expr], named: Named
+) -> Expr | None:
     function = trace.value_of(callee)
     if not named:
         if symbol := _SYMBOLS.get((function, len(args))):
@@ -75,38 +82,39 @@ def _standard(trace: Trace, callee: Node, args: Sequence[Node], named: Named) ->
         if function is len and len(args) == 1:
             return trace.length(*args)
         if function is bool and len(args) == 1:
-            return trace.node("call", trace.container(*args), detail=Call(bool), plain=True)
+            return trace.add(Call(bool, (trace.container(*args),)), plain=True)
         if is_json_loads(function) and len(args) == 1:
             if not trace.assume(callee, decodes_as_usual):
                 raise Unliftable("calls `json.loads`, whose decoder has been changed")
-            return trace.evaluate("json", *args)
+            return trace.evaluate(LoadJson(*args))
     if function in FUNCTIONS:
-        arguments = map(trace.plain, (*args, *named.values()))
-        return trace.evaluate("call", *arguments, detail=Call(function, tuple(named)))
+        return trace.call(function, *args, *named.values(), keywords=tuple(named))
     if is_json_loads(function):
         raise Unliftable("gives options to `json.loads`")
     return None
 
 
-def _instance(trace: Trace, callee: Node, args: Sequence[Node], named: Named) -> Node | None:
+def _instance(
+    trace: PathTrace, callee: Captured, args: Sequence[Expr], named: Named
+) -> Expr | None:
     cls = trace.value_of(callee)
     if issubclass(cls, BaseException):
         raise PathEnds(Stop.RAISE)
     fields = namedtuple_fields(cls)
     if fields and len(args) <= len(fields) and set(named) == set(fields[len(args) :]):
         rest = (named[field] for field in fields[len(args) :])
-        return trace.node("named", callee, *args, *rest, detail=fields)
+        return trace.add(MakeNamedTuple(callee, fields, (*args, *rest)))
     return None
 
 
-def _getter(trace: Trace, getter: Any, owner: Node) -> Node:
+def _getter(trace: PathTrace, getter: Any, owner: Expr) -> Expr:
     build, settings = getter.__reduce__()
     if build not in captures.GETTERS or not is_constant(settings):
         raise Unliftable(f"is {getter!r}, whose arguments are not simple")
     if build is operator.methodcaller:
-        return method(trace, owner, settings[0], list(map(trace.const, settings[1:])), {})
+        return trace.method(owner, settings[0], list(map(trace.const, settings[1:])), {})
     if build is operator.itemgetter:
         found = [trace.getitem(owner, trace.const(key)) for key in settings]
     else:
         found = [functools.reduce(trace.attribute, path.split("."), owner) for path in settings]
-    return trace.node("tuple", *found) if found[1:] else found[0]
+    return trace.tuple_of(*found) if found[1:] else found[0]

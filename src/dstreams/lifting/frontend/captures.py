@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from dstreams.lifting.plain import class_attribute, has_usual_lookup
+from dstreams.pipeline.steps import constant_property
 
 GETTERS = (operator.itemgetter, operator.attrgetter, operator.methodcaller)
 
@@ -140,7 +141,8 @@ def of_attribute(owner: Any, name: str) -> Found:
         return _of_class(owner, None, name)
     if not has_usual_lookup(kind):
         return MISSING
-    if name in getattr(kind, "_constant_attributes", ()):
+    is_constant = type(class_attribute(kind, name)[1]) is constant_property
+    if is_constant or name in getattr(kind, "_constant_attributes", ()):
         return Found(getattr(owner, name))
     stored = vars(owner) if kind.__dictoffset__ else {}
     if name in stored and not hasattr(type(class_attribute(kind, name)[1]), "__set__"):

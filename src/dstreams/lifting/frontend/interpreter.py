@@ -7,8 +7,20 @@ from typing import Any, NamedTuple
 
 from dstreams.lifting.frontend import calls, captures
 from dstreams.lifting.frontend.bytecode import instructions_of, is_ordinary
-from dstreams.lifting.frontend.trace import PathEnds, Trace
-from dstreams.lifting.ir import Branch, Call, Node, Stop, Unliftable
+from dstreams.lifting.frontend.trace import PathEnds, PathTrace
+from dstreams.lifting.ir import (
+    Branch,
+    Captured,
+    Concat,
+    Const,
+    Expr,
+    MakeDict,
+    MakeList,
+    MakeTuple,
+    Record,
+    Stop,
+    Unliftable,
+)
 from dstreams.sites import PACKAGE_FOLDER
 
 _DEEPEST_CALL = 12
@@ -24,23 +36,23 @@ _WHAT_IT_DOES = {
 
 
 class _Method(NamedTuple):
-    owner: Node
+    owner: Expr
     name: str
 
 
 class _Slice(NamedTuple):
-    bounds: list[Node]
+    bounds: Sequence[Expr]
 
 
 def call(
-    trace: Trace, callee: Node, args: Sequence[Node], named: calls.Named, depth: int = 0
-) -> Node:
+    trace: PathTrace, callee: Expr, args: Sequence[Expr], named: calls.Named, depth: int = 0
+) -> Expr:
     return calls.call(trace, partial(_interpret, trace, depth), callee, args, named)
 
 
 def _interpret(
-    trace: Trace, depth: int, function: Node, args: Sequence[Node], named: calls.Named
-) -> Node:
+    trace: PathTrace, depth: int, function: Captured, args: Sequence[Expr], named: calls.Named
+) -> Expr:
     code = trace.value_of(function).__code__
     frame = _Frame(trace, function, depth)
     try:
@@ -66,17 +78,17 @@ def _is_in_library(file: str) -> bool:
 
 
 class _Frame:
-    def __init__(self, trace: Trace, function: Node, depth: int) -> None:
+    def __init__(self, trace: PathTrace, function: Captured, depth: int) -> None:
         self._trace = trace
         self._function = function
         self._depth = depth
         self._code = trace.value_of(function).__code__
-        self._variables: dict[str, Node] = {}
+        self._variables: dict[str, Expr] = {}
         self._stack: list[Any] = []
         self._keywords: tuple[str, ...] = ()
         self.line: int = self._code.co_firstlineno
 
-    def bind(self, args: Sequence[Node], named: calls.Named) -> None:
+    def bind(self, args: Sequence[Expr], named: calls.Named) -> None:
         code, function = self._code, self._trace.value_of(self._function)
         if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
             raise Unliftable("takes `*args` or `**kwargs`")
@@ -97,7 +109,7 @@ class _Frame:
                 raise Unliftable(f"is called without its argument `{name}`")
             self._variables[name] = self._trace.capture(self._function, captures.of_part, key, name)
 
-    def run(self) -> Node:
+    def run(self) -> Expr:
         instructions, offset = instructions_of(self._code), 0
         visited: set[int] = set()
         handlers: set[int] = set()
@@ -109,7 +121,7 @@ class _Frame:
                 handlers.add(handler[0])
                 if not self._trace.fork(None):
                     offset, is_in_handler = handler[0], True
-                    self._stack[handler[1] :] = [self._trace.node("record")]
+                    self._stack[handler[1] :] = [self._trace.add(Record())]
                     continue
             if offset in visited:
                 raise Unliftable(_LOOP)
@@ -150,12 +162,14 @@ class _Frame:
                 stack += reversed(trace.unpack(self._pop(), value))
             case "LOAD_METHOD":
                 owner = self._pop()
-                is_object = owner.op == "captured" and not trace.is_data(owner)
-                stack += trace.attribute(owner, value) if is_object else _Method(owner, value), None
+                if isinstance(owner, Captured) and not trace.is_data(owner):
+                    stack += trace.attribute(owner, value), None
+                else:
+                    stack += _Method(owner, value), None
             case "KW_NAMES":
                 self._keywords = value
             case "CALL_KW":
-                self._keywords = tuple(keyword.detail for keyword in self._pop().args)
+                self._keywords = tuple(keyword.value for keyword in stack.pop().args)
                 stack.append(self._call(value))
             case "BUILD_SLICE":
                 stack.append(_Slice(self._pop_many(value)))
@@ -164,11 +178,11 @@ class _Frame:
             case "PUSH_EXC_INFO":
                 stack.append(stack[-1])
             case "CHECK_EXC_MATCH":
-                stack[-1] = trace.node("record", plain=True)
+                stack[-1] = trace.add(Record(), plain=True)
             case _:
                 stack.append(self._compute(name, value))
 
-    def _compute(self, name: str, value: Any) -> Node:
+    def _compute(self, name: str, value: Any) -> Expr:
         trace = self._trace
         match name:
             case "LOAD_CONST":
@@ -196,35 +210,29 @@ class _Frame:
                 return trace.getitem(*self._pop_many(2))
             case "CALL":
                 return self._call(value)
-            case "BUILD_TUPLE" | "BUILD_LIST":
-                return trace.node(name.removeprefix("BUILD_").lower(), *self._pop_many(value))
-            case "LIST_EXTEND" if self._stack[-1].op == "tuple":
+            case "BUILD_TUPLE":
+                return trace.tuple_of(*self._pop_many(value))
+            case "BUILD_LIST":
+                return trace.add(MakeList(self._pop_many(value)))
+            case "LIST_EXTEND" if isinstance(self._stack[-1], MakeTuple):
                 start, more = self._pop_many(2)
-                return trace.node("list", *start.args, *more.args)
+                return trace.add(MakeList(start.args + more.args))
             case "BUILD_MAP":
                 parts = self._pop_many(2 * value)
                 return self._dict(parts[::2], parts[1::2])
             case "BUILD_CONST_KEY_MAP":
                 keys = self._pop()
-                return self._dict(
-                    keys.args or [*map(trace.const, keys.detail)], self._pop_many(value)
-                )
+                names = [*map(trace.const, keys.value)] if isinstance(keys, Const) else keys.args
+                return self._dict(names, self._pop_many(value))
             case "CONVERT":
-                shown = self._pop()
-                return (
-                    trace.evaluate("call", trace.plain(shown), detail=Call(value))
-                    if value
-                    else shown
-                )
+                return trace.call(value, self._pop()) if value else self._pop()
             case "FORMAT_WITH_SPEC":
-                return trace.evaluate(
-                    "call", *map(trace.plain, self._pop_many(2)), detail=Call(format)
-                )
+                return trace.call(format, *self._pop_many(2))
             case "BUILD_STRING":
-                return trace.evaluate("concat", *self._pop_many(value))
+                return trace.evaluate(Concat(self._pop_many(value)))
         raise Unliftable(_WHAT_IT_DOES.get(name, "uses syntax that is not lifted"))
 
-    def _call(self, count: int) -> Node:
+    def _call(self, count: int) -> Expr:
         args, keywords = self._pop_many(count), self._keywords
         split, self._keywords = count - len(keywords), ()
         named = dict(zip(keywords, args[split:], strict=True))
@@ -234,20 +242,21 @@ class _Frame:
             raise Unliftable(_LOOP)
         callee = first or second
         if isinstance(callee, _Method):
-            return calls.method(self._trace, callee.owner, callee.name, args[:split], named)
+            return self._trace.method(callee.owner, callee.name, args[:split], named)
         return call(self._trace, callee, args[:split], named, self._depth + 1)
 
-    def _dict(self, keys: Sequence[Node], values: Sequence[Node]) -> Node:
-        if any(key.op != "const" for key in keys):
+    def _dict(self, keys: Sequence[Expr], values: Sequence[Expr]) -> Expr:
+        constants = [key.value for key in keys if isinstance(key, Const)]
+        if len(constants) < len(keys):
             raise Unliftable("makes a dict whose keys are not constants")
-        items = dict(zip((key.detail for key in keys), values, strict=True))
-        return self._trace.node("dict", *items.values(), detail=tuple(items))
+        items = dict(zip(constants, values, strict=True))
+        return self._trace.add(MakeDict(tuple(items), tuple(items.values())))
 
-    def _pop(self) -> Node:
+    def _pop(self) -> Expr:
         node = self._stack.pop()
-        if not isinstance(node, Node):
+        if not isinstance(node, Expr):
             raise Unliftable("indexes with several slices")
         return node
 
-    def _pop_many(self, count: int) -> list[Node]:
-        return [self._pop() for _ in range(count)][::-1]
+    def _pop_many(self, count: int) -> tuple[Expr, ...]:
+        return tuple(self._pop() for _ in range(count))[::-1]

@@ -2,20 +2,38 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from keyword import iskeyword
-from typing import Any
+from typing import Any, TypeVar
 
 from dstreams.lifting.frontend import captures
 from dstreams.lifting.frontend.captures import Captures, Found, Lookup
 from dstreams.lifting.ir import (
-    DISPLAYS,
+    BinaryOp,
     Call,
+    Captured,
+    CheckReadable,
+    CheckType,
+    CheckUnchanged,
+    Const,
+    Display,
     Each,
     Ending,
+    Expr,
+    GetAttribute,
+    GetItem,
+    GetSlice,
     Guard,
-    Node,
+    MakeDict,
+    MakeList,
+    MakeNamedTuple,
+    MakeTuple,
+    MethodCall,
     Statement,
     Stop,
+    Term,
+    UnaryOp,
     Unliftable,
+    Unpack,
+    Unpacked,
 )
 from dstreams.lifting.plain import (
     CONTAINERS,
@@ -27,6 +45,8 @@ from dstreams.lifting.plain import (
 from dstreams.lifting.vocabulary import METHODS, REPEATABLE_METHODS, SPLITS
 
 _MOST_NODES = 1500
+
+E = TypeVar("E", bound=Expr)
 
 
 class PathEnds(Exception):
@@ -61,7 +81,7 @@ class Slots:
         return self._slot_of[lookup]
 
 
-class Trace:
+class PathTrace:
     def __init__(self, slots: Slots, decisions: Sequence[bool]) -> None:
         self.statements: list[Statement] = []
         # How many calls of Python functions this path does without.
@@ -71,21 +91,21 @@ class Trace:
         self._count = 0
         self._plain: set[int] = set()
         self._truths: dict[int, bool] = {}
-        self._shared: dict[Any, Node] = {}
+        self._shared: dict[Any, Expr] = {}
         # For a split that repeats an earlier one, that one. It will do for reading.
-        self._originals: dict[int, Node] = {}
+        self._originals: dict[int, Expr] = {}
 
-    def node(self, op: str, *args: Node, detail: Any = None, plain: bool = False) -> Node:
-        """A node that is evaluated only if something uses it."""
-        self._count += 1
+    def add(self, node: E, plain: bool = False) -> E:
+        """Number a node, which is evaluated only if something uses it."""
+        node.number = self._count = self._count + 1
         if self._count > _MOST_NODES:
             raise Unliftable("makes the stage too long")
         if plain:
             self._plain.add(self._count)
-        return Node(self._count, op, args, detail)
+        return node
 
-    def evaluate(self, op: str, *args: Node, detail: Any = None, plain: bool = True) -> Node:
-        self.statements.append(node := self.node(op, *args, detail=detail, plain=plain))
+    def evaluate(self, node: E, plain: bool = True) -> E:
+        self.statements.append(self.add(node, plain))
         return node
 
     def begin_loop(self, each: Each) -> None:
@@ -99,230 +119,233 @@ class Trace:
             raise Undecided(join)
         return decision
 
-    def const(self, value: Any) -> Node:
+    def const(self, value: Any) -> Expr:
         if type(value) is tuple and len(value) <= 16:
-            return self.node("tuple", *map(self.const, value))
-        return self.node("const", detail=value, plain=True)
+            return self.tuple_of(*map(self.const, value))
+        return self.add(Const(value), plain=True)
 
-    def capture(self, owner: Node | None, find: Any, key: Any, name: str) -> Node:
-        slot = self._slots.find(Lookup(owner.detail if owner else None, find, key), name)
+    def tuple_of(self, *elements: Expr) -> Expr:
+        return self.add(MakeTuple(elements))
+
+    def capture(self, owner: Captured | None, find: Any, key: Any, name: str) -> Expr:
+        slot = self._slots.find(Lookup(owner.slot if owner else None, find, key), name)
         found = self._slots.found[slot]
         if found is captures.MISSING:
             raise Unliftable(
                 f"uses `{name}`, which is not a variable or an attribute of the object itself"
             )
         if found.holder is not None and captures.may_change(find, found):
-            self._once("unchanged", detail=slot)
-        return self._shared.setdefault(slot, self.node("captured", detail=slot))
+            self._once(CheckUnchanged(slot))
+        return self._shared.setdefault(slot, self.add(Captured(slot)))
 
-    def value_of(self, captured: Node) -> Any:
-        return self._slots.found[captured.detail].value
+    def value_of(self, captured: Captured) -> Any:
+        return self._slots.found[captured.slot].value
 
-    def name_of(self, captured: Node) -> str:
-        return self._slots.names[int(captured.detail)]
+    def name_of(self, captured: Captured) -> str:
+        return self._slots.names[captured.slot]
 
-    def assume(self, captured: Node, observe: Callable[[Any], Any]) -> Any:
-        return self._slots.captures.assume(captured.detail, observe, self.value_of(captured))
+    def assume(self, captured: Captured, observe: Callable[[Any], Any]) -> Any:
+        return self._slots.captures.assume(captured.slot, observe, self.value_of(captured))
 
-    def is_plain(self, node: Node) -> bool:
-        if node.op == "captured":
+    def is_plain(self, node: Expr) -> bool:
+        if isinstance(node, Captured):
             return bool(self.assume(node, is_constant))
-        if node.op in ("tuple", "list", "dict"):
-            return all(map(self.is_plain, node.args))
+        if isinstance(node, MakeTuple | MakeList | MakeDict):
+            return all(map(self.is_plain, node.elements))
         return node.number in self._plain
 
-    def plain(self, node: Node) -> Node:
+    def plain(self, node: Expr) -> Expr:
         """The node, after making sure that it is plain."""
-        if node.op in ("tuple", "list", "dict"):
-            for element in node.args:
+        if isinstance(node, MakeTuple | MakeList | MakeDict):
+            for element in node.elements:
                 self.plain(element)
         elif not self.is_plain(node):
-            if node.op == "captured" and not self.assume(node, is_small_and_plain):
+            if isinstance(node, Captured) and not self.assume(node, is_small_and_plain):
                 raise self._foreign(node)
             self.guard(node, Guard.PLAIN)
         return node
 
-    def container(self, node: Node) -> Node:
+    def container(self, node: Expr) -> Expr:
         """The node, after making sure that its length, truth and items can be read."""
-        if node.op not in DISPLAYS and not self.is_plain(node):
-            if node.op != "captured":
+        if not isinstance(node, Display) and not self.is_plain(node):
+            if not isinstance(node, Captured):
                 self.guard(node, Guard.CONTAINER)
             elif type(self.value_of(node)) not in CONTAINERS:
                 raise self._foreign(node)
         return self._originals.get(node.number, node)
 
-    def guard(self, node: Node, guard: Guard) -> None:
-        self._once("guard", node, detail=guard)
+    def guard(self, node: Expr, guard: Guard) -> None:
+        self._once(CheckType(node, guard))
         if guard not in (Guard.CONTAINER, Guard.SEARCHABLE):
             self._plain.add(node.number)
 
-    def truth(self, node: Node, join: Callable[..., Ending]) -> bool:
+    def truth(self, node: Expr, join: Callable[..., Ending]) -> bool:
         """Whether the node is true on this path. `join` is given the condition and both ways."""
-        if node.op == "const":
-            return bool(node.detail)
-        if node.op in DISPLAYS:
-            return bool(node.args)
-        if node.op == "operator" and node.detail == "not":
-            return not self.truth(node.args[0], join)
-        if node.op == "call" and node.detail == Call(bool) and len(node.args) == 1:
-            return self.truth(node.args[0], join)
+        if isinstance(node, Display):
+            return bool(node.elements)
+        match node:
+            case Const(value):
+                return bool(value)
+            case UnaryOp("not", operand):
+                return not self.truth(operand, join)
+            case Call(function, [operand], []) if function is bool:
+                return self.truth(operand, join)
         if node.number not in self._truths:
             condition = self.container(node)
             self._truths[node.number] = self.fork(lambda yes, no: join(condition, yes, no))
         return self._truths[node.number]
 
-    def unary(self, symbol: str, operand: Node) -> Node:
+    def unary(self, symbol: str, operand: Expr) -> Expr:
         if symbol != "not":
-            return self.evaluate("operator", self.plain(operand), detail=symbol)
-        if operand.op == "const":
-            return self.const(not operand.detail)
-        return self.node("operator", self.container(operand), detail=symbol, plain=True)
+            return self.evaluate(UnaryOp(symbol, self.plain(operand)))
+        if isinstance(operand, Const):
+            return self.const(not operand.value)
+        return self.add(UnaryOp(symbol, self.container(operand)), plain=True)
 
-    def binary(self, symbol: str, left: Node, right: Node) -> Node:
+    def binary(self, symbol: str, left: Expr, right: Expr) -> Expr:
         if symbol == "is":
             return self._identity(left, right)
         if symbol == "in":
             return self._membership(self._pinned(left), right)
-        if symbol in ("==", "!=") and left.op in DISPLAYS and _is_const(right, None):
+        if symbol in ("==", "!=") and isinstance(left, Display) and _is_const(right, None):
             return self.const(symbol == "!=")
-        return self.evaluate("operator", self.plain(left), self.plain(right), detail=symbol)
+        return self.evaluate(BinaryOp(symbol, self.plain(left), self.plain(right)))
 
-    def in_place(self, symbol: str, left: Node, right: Node) -> Node:
-        if {left.op, right.op} & {"list", "dict"}:
+    def in_place(self, symbol: str, left: Expr, right: Expr) -> Expr:
+        if {type(left), type(right)} & {MakeList, MakeDict}:
             raise Unliftable(f"changes a value in place with `{symbol}=`")
-        if left.op != "const":
+        if not isinstance(left, Const):
             self.guard(left, Guard.IMMUTABLE)
         return self.binary(symbol, left, right)
 
-    def getitem(self, owner: Node, index: Node) -> Node:
+    def call(self, function: Any, *arguments: Expr, keywords: tuple[str, ...] = ()) -> Expr:
+        return self.evaluate(Call(function, tuple(map(self.plain, arguments)), keywords))
+
+    def getitem(self, owner: Expr, index: Expr) -> Expr:
         index = self._pinned(index)
-        if owner.op in DISPLAYS and index.op == "const":
+        if isinstance(owner, Display) and isinstance(index, Const):
             try:
-                chosen: Node = _elements(owner)[index.detail]
+                chosen: Expr = _contents(owner)[index.value]
             except (LookupError, TypeError):
                 raise PathEnds(Stop.RAISE) from None
             return chosen
         owner, index = self.container(owner), self.plain(index)
-        return self._once("getitem", owner, index, plain=self.is_plain(owner))
+        return self._once(GetItem(owner, index), self.is_plain(owner))
 
-    def slice(self, owner: Node, *bounds: Node) -> Node:
+    def slice(self, owner: Expr, *bounds: Expr) -> Expr:
         bounds = (*bounds, self.const(None))[:3]
-        is_known = all(b.op == "const" and type(b.detail) in (int, type(None)) for b in bounds)
-        if owner.op in ("tuple", "list") and is_known and bounds[2].detail != 0:
-            return self.node(owner.op, *owner.args[slice(*(bound.detail for bound in bounds))])
-        owner = self.container(owner)
-        return self.evaluate("slice", owner, *map(self.plain, bounds), plain=self.is_plain(owner))
-
-    def unpack(self, owner: Node, count: int) -> list[Node]:
-        if owner.op in DISPLAYS and owner.op != "dict":
-            if len(elements := _elements(owner)) != count:
-                raise PathEnds(Stop.RAISE)
-            return list(elements)
-        whole = self.evaluate("unpack", self.container(owner), detail=count)
-        return [
-            self.node("part", whole, detail=i, plain=self.is_plain(owner)) for i in range(count)
+        known = [
+            b.value for b in bounds if isinstance(b, Const) and type(b.value) in (int, type(None))
         ]
+        if isinstance(owner, MakeTuple | MakeList) and len(known) == 3 and known[2] != 0:
+            return self.add(type(owner)(owner.elements[slice(*known)]))
+        owner = self.container(owner)
+        return self.evaluate(GetSlice(owner, tuple(map(self.plain, bounds))), self.is_plain(owner))
 
-    def attribute(self, owner: Node, name: str) -> Node:
+    def unpack(self, owner: Expr, count: int) -> list[Expr]:
+        if isinstance(owner, MakeTuple | MakeList | MakeNamedTuple):
+            if len(owner.elements) != count:
+                raise PathEnds(Stop.RAISE)
+            return list(owner.elements)
+        whole = self.evaluate(Unpack(self.container(owner), count))
+        return [self.add(Unpacked(whole, i), self.is_plain(owner)) for i in range(count)]
+
+    def attribute(self, owner: Expr, name: str) -> Expr:
         check_names(name)
-        if owner.op == "named" and name in owner.detail:
-            return owner.args[1 + int(owner.detail.index(name))]
-        if owner.op == "captured" and not self.is_data(owner):
+        if isinstance(owner, MakeNamedTuple) and name in owner.fields:
+            return owner.elements[owner.fields.index(name)]
+        if isinstance(owner, Captured) and not self.is_data(owner):
             return self.capture(owner, captures.of_attribute, name, f"{self.name_of(owner)}.{name}")
         if not self.is_plain(owner):
-            self._once("readable", owner, detail=name)
+            self._once(CheckReadable(owner, name))
         # An attribute of plain data may be one of its methods.
-        return self.evaluate("attribute", owner, detail=name, plain=False)
+        return self.evaluate(GetAttribute(owner, name), plain=False)
 
-    def is_data(self, captured: Node) -> bool:
+    def is_data(self, captured: Captured) -> bool:
         value = self.value_of(captured)
         is_container = type(value) in CONTAINERS or type(value) in SEARCHABLE
         return not captures.is_code(value) and (is_container or self.is_plain(captured))
 
-    def given(self, value: Node, position: int | None = None) -> Node:
+    def term(self, value: Expr, position: int | None = None) -> Expr:
         """A combiner's value, with parts that cannot be taken for one another or for constants."""
-        if value.op == "tuple" and position is None:
-            return self.node("tuple", *map(self.given, value.args, range(len(value.args))))
-        if value.op in DISPLAYS:
+        if isinstance(value, MakeTuple) and position is None:
+            return self.tuple_of(*map(self.term, value.elements, range(len(value.elements))))
+        if isinstance(value, Display):
             return value
-        return self.node("given", value, detail=position, plain=self.is_plain(value))
+        return self.add(Term(value, position), self.is_plain(value))
 
-    def method(self, owner: Node, call: Call, *arguments: Node) -> Node:
-        name = call.target
+    def method(self, owner: Expr, name: str, args: Sequence[Expr], named: dict[str, Expr]) -> Expr:
         if name not in METHODS:
             raise Unliftable(f"calls `.{name}()`, which is not known to be pure")
-        if name == "get" and len(arguments) in (1, 2) and not call.keywords:
-            return self._get(owner, self._pinned(arguments[0]), *arguments[1:])
-        if name == "keys" and not (arguments or self.is_plain(owner)):
-            return self.evaluate("method", self._mapping(owner), detail=call, plain=False)
-        args = (self.plain(owner), *map(self.plain, arguments))
+        if name == "get" and len(args) in (1, 2) and not named:
+            return self._get(owner, self._pinned(args[0]), *args[1:])
+        if name == "keys" and not (args or named or self.is_plain(owner)):
+            return self.evaluate(MethodCall(self._mapping(owner), name, ()), plain=False)
+        arguments = map(self.plain, (*args, *named.values()))
+        call = MethodCall(self.plain(owner), name, tuple(arguments), tuple(named))
         if name in REPEATABLE_METHODS:
-            return self._once("method", *args, detail=call)
+            return self._once(call)
         if name not in SPLITS:
-            return self.evaluate("method", *args, detail=call)
+            return self.evaluate(call)
         # Each split makes a list of its own, which is only needed if it is passed on.
-        original = self._shared.get(_key("method", args, call))
+        original = self._shared.get(_key(call))
         if original is None:
-            return self._once("method", *args, detail=call)
-        repeat = self.node("method", *args, detail=call, plain=True)
-        self._originals[repeat.number] = original
-        return repeat
+            return self._once(call)
+        self._originals[self.add(call, plain=True).number] = original
+        return call
 
-    def length(self, owner: Node) -> Node:
-        if owner.op in DISPLAYS:
-            return self.const(len(_elements(owner)))
-        return self.evaluate("call", self.container(owner), detail=Call(len))
+    def length(self, owner: Expr) -> Expr:
+        if isinstance(owner, Display):
+            return self.const(len(owner.elements))
+        return self.evaluate(Call(len, (self.container(owner),)))
 
-    def _get(self, owner: Node, key: Node, *default: Node) -> Node:
-        if owner.op == "dict" and key.op == "const":
-            found: Node = _elements(owner).get(key.detail, *default) or self.const(None)
+    def _get(self, owner: Expr, key: Expr, *default: Expr) -> Expr:
+        if isinstance(owner, MakeDict) and isinstance(key, Const):
+            found: Expr = _contents(owner).get(key.value, *default) or self.const(None)
             return found
-        args = self._mapping(owner), self.plain(key), *default
-        is_plain = all(map(self.is_plain, args))
-        return self.evaluate("method", *args, detail=Call("get"), plain=is_plain)
+        call = MethodCall(self._mapping(owner), "get", (self.plain(key), *default))
+        return self.evaluate(call, all(map(self.is_plain, call.args)))
 
-    def _identity(self, left: Node, right: Node) -> Node:
+    def _identity(self, left: Expr, right: Expr) -> Expr:
         value, fixed = (right, left) if _is_const(left, None, True, False) else (left, right)
         if not _is_const(fixed, None, True, False):
             raise Unliftable("uses `is` on something other than None, True and False")
-        if value.op == "const" or value.op in DISPLAYS:
-            return self.const(value.op == "const" and value.detail is fixed.detail)
-        key = _key("is", (value, fixed), None)
-        return self._shared.setdefault(
-            key, self.node("operator", value, fixed, detail="is", plain=True)
-        )
+        if isinstance(value, Const | Display):
+            return self.const(isinstance(value, Const) and _is_const(fixed, value.value))
+        test = self.add(BinaryOp("is", value, fixed), plain=True)
+        return self._shared.setdefault(_key(test), test)
 
-    def _membership(self, item: Node, owner: Node) -> Node:
-        if owner.op == "dict" and item.op == "const":
-            return self.const(item.detail in owner.detail)
+    def _membership(self, item: Expr, owner: Expr) -> Expr:
+        if isinstance(owner, MakeDict) and isinstance(item, Const):
+            return self.const(item.value in owner.keys)
         # A sequence compares the item with each of its own. Only a captured one is checked once.
-        if owner.op in DISPLAYS:
+        if isinstance(owner, Display):
             self.plain(owner)
-        elif owner.op != "captured":
+        elif not isinstance(owner, Captured):
             if not self.is_plain(owner):
                 self.guard(owner, Guard.SEARCHABLE)
         elif type(self.value_of(owner)) not in SEARCHABLE and not self.assume(owner, is_plain):
             raise self._foreign(owner)
         searched = self._originals.get(owner.number, owner)
-        return self.evaluate("operator", self.plain(item), searched, detail="in")
+        return self.evaluate(BinaryOp("in", self.plain(item), searched))
 
-    def _mapping(self, owner: Node) -> Node:
+    def _mapping(self, owner: Expr) -> Expr:
         """Like `container`, for methods that do not fill a defaultdict."""
-        is_known = owner.op == "captured" and type(self.value_of(owner)) in SEARCHABLE
+        is_known = isinstance(owner, Captured) and type(self.value_of(owner)) in SEARCHABLE
         return owner if is_known else self.container(owner)
 
-    def _pinned(self, node: Node) -> Node:
+    def _pinned(self, node: Expr) -> Expr:
         """A short captured text as a constant, since it may name a field."""
-        is_text = node.op == "captured" and type(self.value_of(node)) is str
-        return self.const(self.assume(node, str)) if is_text else node
+        if isinstance(node, Captured) and type(self.value_of(node)) is str:
+            return self.const(self.assume(node, str))
+        return node
 
-    def _once(self, op: str, *args: Node, detail: Any = None, plain: bool = True) -> Node:
-        key = _key(op, args, detail)
-        if key not in self._shared:
-            self._shared[key] = self.evaluate(op, *args, detail=detail, plain=plain)
+    def _once(self, node: Expr, plain: bool = True) -> Expr:
+        if (key := _key(node)) not in self._shared:
+            self._shared[key] = self.evaluate(node, plain)
         return self._shared[key]
 
-    def _foreign(self, captured: Node) -> Unliftable:
+    def _foreign(self, captured: Captured) -> Unliftable:
         kind = type(self.value_of(captured)).__name__
         return Unliftable(
             f"computes with the {kind} `{self.name_of(captured)}` in a way that is not lifted"
@@ -336,15 +359,15 @@ def check_names(*names: str) -> None:
             raise Unliftable(f"uses the name {name!r}")
 
 
-def _key(op: str, args: Sequence[Node], detail: Any) -> Any:
-    return op, detail, *(repr(arg.detail) if arg.op == "const" else arg.number for arg in args)
+def _key(node: Expr) -> Any:
+    return node.label, *(repr(a.value) if isinstance(a, Const) else a.number for a in node.args)
 
 
-def _is_const(node: Node, *values: Any) -> bool:
-    return node.op == "const" and any(node.detail is value for value in values)
+def _is_const(node: Expr, *values: Any) -> bool:
+    return isinstance(node, Const) and any(node.value is value for value in values)
 
 
-def _elements(display: Node) -> Any:
-    if display.op == "dict":
-        return dict(zip(display.detail, display.args, strict=True))
-    return display.args[display.op == "named" :]
+def _contents(display: Display) -> Any:
+    if isinstance(display, MakeDict):
+        return dict(zip(display.keys, display.elements, strict=True))
+    return display.elements

@@ -7,14 +7,19 @@ from typing import Any, NamedTuple
 from dstreams.lifting.frontend import captures, interpreter
 from dstreams.lifting.frontend.bytecode import IS_KNOWN_PYTHON
 from dstreams.lifting.frontend.captures import Captures
-from dstreams.lifting.frontend.trace import PathEnds, Slots, Trace, Undecided
+from dstreams.lifting.frontend.trace import PathEnds, PathTrace, Slots, Undecided
 from dstreams.lifting.ir import (
     Block,
     Branch,
     Combine,
     Each,
     Enter,
-    Node,
+    Expr,
+    Held,
+    Item,
+    MakeList,
+    MakeTuple,
+    Record,
     Result,
     Stop,
     Unliftable,
@@ -68,7 +73,7 @@ class _Explorer:
 
     def explore(self, decisions: list[bool], known: int) -> Block:
         """The tree below these decisions, without the first `known` statements of its paths."""
-        trace = Trace(self._slots, decisions)
+        trace = PathTrace(self._slots, decisions)
         try:
             ending: Any = Result(self._run(trace))
             self.calls = max(self.calls, trace.calls)
@@ -87,20 +92,20 @@ class _Explorer:
             return Block(statements + yes.statements, yes.ending)
         return Block(statements, ending.join(yes, no))
 
-    def _run(self, trace: Trace) -> Node:
-        row = trace.node("record")
+    def _run(self, trace: PathTrace) -> Expr:
+        row: Expr = trace.add(Record())
         for self.step, step in enumerate(self._steps):  # noqa: B020
             trace.statements.append(Enter(self.step))
             row = self._apply(trace, step, row)
         return row
 
-    def _apply(self, trace: Trace, step: Any, row: Node) -> Node:
+    def _apply(self, trace: PathTrace, step: Any, row: Expr) -> Expr:
         call = partial(self._call, trace, step)
         match step:
             case kinds.Map():
                 return call("function", row)
             case kinds.KeyBy():
-                return trace.node("tuple", call("function", row), row)
+                return trace.tuple_of(call("function", row), row)
             case kinds.Filter():
                 if not trace.truth(call("function", row), Branch):
                     raise PathEnds(Stop.DROP)
@@ -109,7 +114,7 @@ class _Explorer:
                 return self._each(trace, call("function", row), None)
             case kinds.Combiner():
                 key, value = trace.unpack(row, 2)
-                value, held = trace.given(value), trace.node("held")
+                value, held = trace.term(value), trace.add(Held())
                 if not trace.fork(partial(Combine, key, held)):
                     return call("add", held, value)
                 return call("create", value) if step.create else value
@@ -117,21 +122,21 @@ class _Explorer:
         result = call("function", value)
         if isinstance(step, kinds.FlatMapValues):
             result = self._each(trace, result, key)
-        return trace.node("tuple", key, result)
+        return trace.tuple_of(key, result)
 
-    def _call(self, trace: Trace, step: Any, field: str, *args: Node) -> Node:
+    def _call(self, trace: PathTrace, step: Any, field: str, *args: Expr) -> Expr:
         function = getattr(step, field)
         name = (function if captures.is_code(function) else type(function)).__name__
         callee = trace.capture(None, captures.of_step, (self.step, field), name)
         return interpreter.call(trace, callee, args, {})
 
-    def _each(self, trace: Trace, items: Node, key: Node | None) -> Node:
-        if items.op in ("tuple", "list") and len(items.args) < 2:
+    def _each(self, trace: PathTrace, items: Expr, key: Expr | None) -> Expr:
+        if isinstance(items, MakeTuple | MakeList) and len(items.args) < 2:
             if not items.args:
                 raise PathEnds(Stop.DROP)
             return items.args[0]
         if any(isinstance(statement, Each) for statement in trace.statements):
             raise Unliftable("is a second flatMap in the stage")
-        item = trace.node("item", plain=trace.is_plain(items))
+        item = trace.add(Item(), plain=trace.is_plain(items))
         trace.begin_loop(Each(trace.container(items), item, key, self.step + 1))
         return item

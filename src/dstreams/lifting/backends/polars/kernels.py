@@ -19,7 +19,16 @@ from dstreams.lifting.backends.polars.columns import (
     series_of,
     type_of,
 )
-from dstreams.lifting.ir import Node
+from dstreams.lifting.ir import (
+    BinaryOp,
+    Call,
+    Concat,
+    Expr,
+    GetItem,
+    GetSlice,
+    MethodCall,
+    UnaryOp,
+)
 from dstreams.lifting.vocabulary import BINARY
 
 WHITESPACE = (
@@ -34,31 +43,31 @@ _MOST_DIGITS = 18
 _MOST_SPLITS = 64
 
 
-def compute(node: Node, args: Sequence[Column], length: int) -> Column | None:
+def compute(node: Expr, args: Sequence[Column], length: int) -> Column | None:
     """At least one argument differs between the records."""
     first, fixed = args[0], [arg.value for arg in args[1:] if isinstance(arg, Same)]
-    is_rest_fixed = len(fixed) == len(args) - 1
-    if node.op == "operator":
-        return (
-            _binary(node.detail, first, args[1], length) if args[1:] else _unary(node.detail, first)
-        )
-    if node.op == "concat":
-        return _joined(args, length)
-    if not is_rest_fixed or (node.op in ("call", "method") and node.detail.keywords):
+    match node:
+        case UnaryOp("not"):
+            is_true = truth(first)
+            return None if is_true is None else ~is_true
+        case BinaryOp(symbol):
+            return _binary(symbol, first, args[1], length)
+        case Concat():
+            return _joined(args, length)
+    if len(fixed) < len(args) - 1:
         return None
-    if isinstance(first, Pieces):
-        if node.op == "getitem" and type(fixed[0]) is int and abs(fixed[0]) < 1 << 31:
-            return first.piece(fixed[0])
-        return first.lengths() if node.op == "call" and node.detail.target is len else None
-    if not isinstance(first, pl.Series):
-        return None
-    if node.op == "call":
-        return _conversion(node.detail.target, first, fixed)
-    if type_of(first) is not str:
-        return None
-    if node.op == "method":
-        return _text_method(node.detail.target, first, fixed)
-    return _text_slice(first, *fixed) if node.op == "slice" else None
+    match node, first:
+        case GetItem(), Pieces() as pieces if type(fixed[0]) is int and abs(fixed[0]) < 1 << 31:
+            return pieces.piece(fixed[0])
+        case Call(function, keywords=[]), Pieces() as pieces if function is len:
+            return pieces.lengths()
+        case Call(function, keywords=[]), pl.Series() as values:
+            return _conversion(function, values, fixed)
+        case MethodCall(name=name, keywords=[]), pl.Series() as texts if type_of(texts) is str:
+            return _text_method(name, texts, fixed)
+        case GetSlice(), pl.Series() as texts if type_of(texts) is str:
+            return _text_slice(texts, *fixed)
+    return None
 
 
 def truth(column: Column) -> pl.Series | None:
@@ -67,11 +76,6 @@ def truth(column: Column) -> pl.Series | None:
     if not isinstance(column, pl.Series):
         return None
     return column if column.dtype == pl.Boolean else column != ("" if type_of(column) is str else 0)
-
-
-def _unary(symbol: str, operand: Column) -> Column | None:
-    is_true = truth(operand) if symbol == "not" else None
-    return None if is_true is None else ~is_true
 
 
 def _binary(symbol: str, left: Any, right: Any, length: int) -> Column | None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from dstreams.lifting.backends.polars.columns import INTEGER_LIMIT, Same, Unfit, magnitude
-from dstreams.pipeline.packed import Packed
+from dstreams.pipeline.chunks import Packed
 
 # More than this is left to a dict, which can be spilled.
 _MOST_BYTES = 32 << 20
@@ -30,7 +30,7 @@ _IN_ORDER: dict[str, Callable[[list[Any]], Any]] = {
 }
 
 
-class Layout(NamedTuple):
+class TotalsLayout(NamedTuple):
     # The name of a column, or a tuple of keys.
     key: Any
     # That of the fold of each part of the value. Its column is named by its position.
@@ -42,16 +42,16 @@ class Layout(NamedTuple):
         return list(_flattened(self.key))
 
 
-class Totals(Packed):
+class PackedTotals(Packed):
     """A part that is a float has a list of its terms, since their order matters."""
 
-    def __init__(self, layout: Layout, groups: pl.DataFrame) -> None:
-        self._layout = layout
+    def __init__(self, layout: TotalsLayout, groups: pl.DataFrame) -> None:
+        self.layout = layout
         # Several, until they are needed as one.
-        self._frames = [groups]
+        self.frames = [groups]
 
     @classmethod
-    def of_rows(cls, layout: Layout, rows: pl.DataFrame) -> "Totals":
+    def of_rows(cls, layout: TotalsLayout, rows: pl.DataFrame) -> "PackedTotals":
         # Equal floats may differ, as 0.0 and -0.0 do.
         if any(rows.schema[name] == pl.Float64 for name in layout.key_names):
             raise Unfit
@@ -60,36 +60,36 @@ class Totals(Packed):
     @property
     def is_final(self) -> bool:
         """Whether it has the values themselves, and no list of terms."""
-        return pl.List not in self._frames[0].dtypes
+        return pl.List not in self.frames[0].dtypes
 
     def lists(self) -> tuple[list[Any], list[Any]]:
-        groups, layout = self._groups(), self._layout
+        groups, layout = self._groups(), self.layout
         parts = [groups[str(place)].to_list() for place in range(len(layout.kinds))]
         return _keys(layout.key, groups), self._values(parts)
 
     def absorb(self, later: Packed) -> bool:
-        assert isinstance(later, Totals)
-        if (later._layout, later._frames[0].schema) != (self._layout, self._frames[0].schema):
+        assert isinstance(later, PackedTotals)
+        if (later.layout, later.frames[0].schema) != (self.layout, self.frames[0].schema):
             return False
-        if _size([*self._frames, *later._frames]) > _MOST_BYTES:
+        if _size([*self.frames, *later.frames]) > _MOST_BYTES:
             self._groups()
-        frames = [*self._frames, *later._frames]
-        sums = [str(place) for place, kind in enumerate(self._layout.kinds) if kind == "sum"]
+        frames = [*self.frames, *later.frames]
+        sums = [str(place) for place, kind in enumerate(self.layout.kinds) if kind == "sum"]
         bounds = (sum(magnitude(frame[name]) for frame in frames) for name in sums)
         if _size(frames) > _MOST_BYTES or max(bounds, default=0) >= INTEGER_LIMIT:
             return False
-        self._frames = frames
+        self.frames = frames
         return True
 
     def divided(self, place: Callable[[Sequence[Any]], list[int]]) -> dict[int, Packed]:
         groups = self._groups()
-        places = pl.Series("place", place(_keys(self._layout.key, groups)), pl.UInt32)
+        places = pl.Series("place", place(_keys(self.layout.key, groups)), pl.UInt32)
         parts = groups.with_columns(places).partition_by("place", include_key=False, as_dict=True)
-        return {key[0]: Totals(self._layout, part) for key, part in parts.items()}
+        return {key[0]: PackedTotals(self.layout, part) for key, part in parts.items()}
 
     def add_to(self, table: dict[Any, Any], starts: Sequence[Same | None]) -> None:
         """Raises before it has changed the table, if it does."""
-        groups, layout = self._groups(), self._layout
+        groups, layout = self._groups(), self.layout
         keys = _keys(layout.key, groups)
         helds = _held_parts(table, keys, len(layout.kinds), layout.is_tuple)
         parts = [
@@ -99,27 +99,27 @@ class Totals(Packed):
         table.update(zip(keys, self._values(parts), strict=True))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _read, (self._layout, self._groups().write_ipc_stream(None).getvalue())
+        return _read, (self.layout, self._groups().write_ipc_stream(None).getvalue())
 
     def _groups(self) -> pl.DataFrame:
-        if len(self._frames) > 1:
+        if len(self.frames) > 1:
             # `absorb` has made sure that no sum overflows.
-            self._frames = [_grouped(self._layout, pl.concat(self._frames), 0)]
-        return self._frames[0]
+            self.frames = [_grouped(self.layout, pl.concat(self.frames), 0)]
+        return self.frames[0]
 
     def _values(self, parts: list[list[Any]]) -> list[Any]:
-        return list(zip(*parts, strict=True)) if self._layout.is_tuple else parts[0]
+        return list(zip(*parts, strict=True)) if self.layout.is_tuple else parts[0]
 
 
-def _read(layout: Layout, data: bytes) -> Totals:
-    return Totals(layout, pl.read_ipc_stream(io.BytesIO(data)))
+def _read(layout: TotalsLayout, data: bytes) -> PackedTotals:
+    return PackedTotals(layout, pl.read_ipc_stream(io.BytesIO(data)))
 
 
 def _size(frames: list[pl.DataFrame]) -> float:
     return sum(frame.estimated_size() + 16 * frame.height * frame.width for frame in frames)
 
 
-def _grouped(layout: Layout, rows: pl.DataFrame, most_terms: int) -> pl.DataFrame:
+def _grouped(layout: TotalsLayout, rows: pl.DataFrame, most_terms: int) -> pl.DataFrame:
     summaries = [_summary(kind, rows[str(i)], most_terms) for i, kind in enumerate(layout.kinds)]
     grouping = rows.lazy().group_by(layout.key_names, maintain_order=True)
     return grouping.agg(summaries).collect(engine="streaming")

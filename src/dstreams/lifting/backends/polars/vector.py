@@ -1,4 +1,4 @@
-"""The Polars back end: takes many records down a tree at once, dividing them at each branch.
+"""Takes many records down a tree at once, dividing them at each branch.
 
 So an operation only ever sees the records that Python would give it.
 """
@@ -27,22 +27,35 @@ from dstreams.lifting.backends.polars.columns import (
     values_of,
 )
 from dstreams.lifting.backends.polars.folds import Folds
-from dstreams.lifting.backends.polars.totals import Layout, Totals
+from dstreams.lifting.backends.polars.totals import PackedTotals, TotalsLayout
 from dstreams.lifting.backends.python.expressions import function_of
 from dstreams.lifting.frontend import captures
 from dstreams.lifting.frontend.captures import Found
 from dstreams.lifting.frontend.translation import Translation
 from dstreams.lifting.ir import (
-    GUARDS,
     RECORD,
     Block,
     Branch,
+    Captured,
+    Check,
+    CheckType,
+    CheckUnchanged,
     Combine,
+    Computed,
+    Const,
     Each,
     Enter,
+    Expr,
+    GetItem,
     Guard,
-    Node,
+    LoadJson,
+    MakeTuple,
+    Record,
     Stop,
+    Term,
+    Unpack,
+    Unpacked,
+    Variable,
 )
 
 # Python's results for a batch are all held at once, so their size is watched as they come.
@@ -85,7 +98,7 @@ class _Rows:
 class _Arrival(NamedTuple):
     """The rows that reach the combiner by one path."""
 
-    layout: Layout
+    layout: TotalsLayout
     frame: pl.DataFrame
     starts: list[Same | None]
     rows: _Rows
@@ -95,12 +108,12 @@ class Vectorized:
     """One attempt at a batch of records. It raises unless it can do them all."""
 
     def __init__(
-        self, translation: Translation, folds: dict[Node, Folds], slots: Sequence[Found]
+        self, translation: Translation, folds: dict[Expr, Folds], slots: Sequence[Found]
     ) -> None:
         self._translation, self._folds, self._slots = translation, folds, slots
         self.seen: Counter[int] = Counter()
 
-    def totals(self, chunks: list[Any]) -> tuple[Totals, list[Same | None]] | None:
+    def totals(self, chunks: list[Any]) -> tuple[PackedTotals, list[Same | None]] | None:
         """The totals and what each part starts from, unless every record is filtered out."""
         records = column_of_chunks(chunks)
         rows = _Rows(len(records), None, None)
@@ -114,7 +127,7 @@ class Vectorized:
         if len(arrivals) > 1:
             frames = (a.frame.with_columns(position=a.rows.positions()) for a in arrivals)
             frame = functools.reduce(lambda a, b: a.merge_sorted(b, "position"), frames)
-        return Totals.of_rows(layout, frame), starts
+        return PackedTotals.of_rows(layout, frame), starts
 
     def _descend(self, block: Block, rows: _Rows) -> Iterator[_Arrival]:
         for statement in block.statements:
@@ -160,7 +173,7 @@ class Vectorized:
         inner.columns[each.item.number], inner.is_of_items = items, True
         return inner
 
-    def _arrival(self, key: Node, folds: Folds, rows: _Rows) -> _Arrival:
+    def _arrival(self, key: Expr, folds: Folds, rows: _Rows) -> _Arrival:
         # The two sides of the fork reuse one another's numbers.
         first, later = (_Rows(rows.length, rows, None) for _ in range(2))
         for checks, side in (folds.first_checks, first), (folds.later_checks, later):
@@ -173,68 +186,79 @@ class Vectorized:
                 raise Unfit
         starts = [part.start and self._value(part.start, first) for part in folds.parts]
         kinds = tuple(part.kind for part in folds.parts)
-        layout = Layout(self._key(key, rows, columns), kinds, folds.is_tuple)
+        layout = TotalsLayout(self._key(key, rows, columns), kinds, folds.is_tuple)
         fixed = [start if isinstance(start, Same) else None for start in starts]
         return _Arrival(layout, pl.DataFrame(columns), fixed, rows)
 
-    def _key(self, key: Node, rows: _Rows, columns: dict[str, pl.Series]) -> Any:
+    def _key(self, key: Expr, rows: _Rows, columns: dict[str, pl.Series]) -> Any:
         """Add the key's columns, and return their names in the shape of the key."""
-        if key.op == "tuple" and key.args:
+        if isinstance(key, MakeTuple) and key.args:
             return tuple(self._key(part, rows, columns) for part in key.args)
         name = f"key{len(columns)}"
         columns[name] = series_of(self._value(key, rows), rows.length)
         return name
 
-    def _value(self, node: Node, rows: _Rows) -> Column:
-        if node.op == "const":
-            return Same(node.detail)
-        if node.op == "captured":
-            return Same(self._slots[node.detail].value)
-        if node.op == "given":
-            return self._value(node.args[0], rows)
+    def _value(self, node: Expr, rows: _Rows) -> Column:
+        match node:
+            case Const(value):
+                return Same(value)
+            case Captured(slot):
+                return Same(self._slots[slot].value)
+            case Term(value):
+                return self._value(value, rows)
         column = rows.known(node.number)
         if column is None:
+            # Variables have their columns already, and a tree that reads JSON is not accepted.
+            assert not isinstance(node, Variable | LoadJson)
             args = [self._value(argument, rows) for argument in node.args]
             column = rows.columns[node.number] = self._compute(node, args, rows.length)
         return column
 
-    def _compute(self, node: Node, args: list[Column], length: int) -> Column:
-        if node.op in GUARDS:
-            if not self._holds(node, *args):
+    def _compute(
+        self, node: Check | Unpack | Unpacked | Computed, args: list[Column], length: int
+    ) -> Column:
+        if isinstance(node, Check):
+            if not self._holds(node, args):
                 raise Unfit
             return Same(None)
-        if node.op == "unpack":
-            return _unpacked(args[0], node.detail, length)
-        if node.op == "part":
-            node, args = _ITEM, [args[0], Same(node.detail)]
+        if isinstance(node, Unpack):
+            return _unpacked(args[0], node.count, length)
+        if isinstance(node, Unpacked):
+            node, args = _ITEM, [args[0], Same(node.position)]
         if all(isinstance(arg, Same) for arg in args):
             return Same(_function_of(node)(*(values_of(arg, 1)[0] for arg in args)))
         column = kernels.compute(node, args, length)
         return _in_python(_function_of(node), args, length) if column is None else column
 
-    def _holds(self, guard: Node, column: Column | None = None) -> bool:
-        if column is None:
-            lookup = self._translation.captures.lookups[guard.detail]
-            return captures.is_unchanged(lookup, self._slots[guard.detail])
-        if isinstance(column, Pieces):
-            return guard.detail in (Guard.PLAIN, Guard.CONTAINER, Guard.SEARCHABLE)
-        values = [*column] if isinstance(column, Same) else column
-        if isinstance(values, pl.Series):
-            return guard.op == "guard" and (guard.detail != Guard.TEXT or type_of(values) is str)
-        kinds = set(map(type, values))
-        if guard.op == "readable":
-            return all(plain.is_readable(kind, guard.detail) for kind in kinds)
-        if guard.detail is Guard.TEXT:
-            return kinds == {str}
-        if guard.detail is Guard.CONTAINER and all(map(plain.is_container_class, kinds)):
-            return True
-        if guard.detail is Guard.SEARCHABLE and kinds <= plain.SEARCHABLE:
-            return True
-        may_be_mutable = repeat(guard.detail is not Guard.IMMUTABLE)
-        return kinds <= plain.SCALARS or all(map(plain.is_small_and_plain, values, may_be_mutable))
+    def _holds(self, check: Check, args: list[Column]) -> bool:
+        if isinstance(check, CheckUnchanged):
+            lookup = self._translation.captures.lookups[check.slot]
+            return captures.is_unchanged(lookup, self._slots[check.slot])
+        values = [*args[0]] if isinstance(args[0], Same) else args[0]
+        if isinstance(check, CheckType):
+            return _passes(check.guard, values)
+        return isinstance(values, list) and all(
+            plain.is_readable(kind, check.name) for kind in set(map(type, values))
+        )
 
 
-_ITEM = Node(0, "getitem", (Node(0, "record"), Node(0, "const")))
+_ITEM = GetItem(Record(), Const(None))
+
+
+def _passes(guard: Guard, values: pl.Series | Pieces | list[Any]) -> bool:
+    if isinstance(values, Pieces):
+        return guard in (Guard.PLAIN, Guard.CONTAINER, Guard.SEARCHABLE)
+    if isinstance(values, pl.Series):
+        return guard is not Guard.TEXT or type_of(values) is str
+    kinds = set(map(type, values))
+    if guard is Guard.TEXT:
+        return kinds == {str}
+    if guard is Guard.CONTAINER and all(map(plain.is_container_class, kinds)):
+        return True
+    if guard is Guard.SEARCHABLE and kinds <= plain.SEARCHABLE:
+        return True
+    may_be_mutable = repeat(guard is not Guard.IMMUTABLE)
+    return kinds <= plain.SCALARS or all(map(plain.is_small_and_plain, values, may_be_mutable))
 
 
 def _unpacked(column: Column, count: int, length: int) -> Column:

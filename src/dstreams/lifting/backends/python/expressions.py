@@ -2,9 +2,23 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, assert_never
 
-from dstreams.lifting.ir import Node
+from dstreams.lifting.ir import (
+    BinaryOp,
+    Call,
+    Computed,
+    Concat,
+    GetAttribute,
+    GetItem,
+    GetSlice,
+    MakeDict,
+    MakeList,
+    MakeNamedTuple,
+    MakeTuple,
+    MethodCall,
+    UnaryOp,
+)
 
 
 class Constants:
@@ -20,36 +34,37 @@ class Constants:
         return name
 
 
-def source_of(node: Node, args: Sequence[str], constants: Constants) -> str:
+def source_of(node: Computed, args: Sequence[str], constants: Constants) -> str:
     """`args` are the variables that hold the node's arguments."""
-    match node.op:
-        case "tuple":
+    match node:
+        case MakeTuple():
             return _tuple(args)
-        case "list":
+        case MakeList():
             return f"[{', '.join(args)}]"
-        case "dict":
-            keys = map(constants.name, node.detail)
-            return "{" + ", ".join(map("{}: {}".format, keys, args)) + "}"
-        case "named":
+        case MakeDict(keys):
+            return "{" + ", ".join(map("{}: {}".format, map(constants.name, keys), args)) + "}"
+        case MakeNamedTuple():
             return f"{constants.name(tuple.__new__)}({args[0]}, {_tuple(args[1:])})"
-        case "operator":
-            return f" {node.detail} ".join(args if args[1:] else ["", *args]).strip()
-        case "getitem":
+        case UnaryOp(symbol):
+            return f"{symbol} {args[0]}"
+        case BinaryOp(symbol):
+            return f" {symbol} ".join(args)
+        case GetItem():
             return f"{args[0]}[{args[1]}]"
-        case "slice":
+        case GetSlice():
             return f"{args[0]}[{':'.join(args[1:])}]"
-        case "attribute":
-            return f"{args[0]}.{node.detail}"
-        case "method":
-            return f"{args[0]}.{node.detail.target}({_arguments(node, args[1:])})"
-        case "call":
-            return f"{constants.name(node.detail.target)}({_arguments(node, args)})"
-        case "concat":
+        case GetAttribute(name=name):
+            return f"{args[0]}.{name}"
+        case MethodCall(name=name):
+            return f"{args[0]}.{name}({_arguments(node.keywords, args[1:])})"
+        case Call(function):
+            return f"{constants.name(function)}({_arguments(node.keywords, args)})"
+        case Concat():
             return "f'" + "".join(map("{{{}}}".format, args)) + "'"
-    raise ValueError(f"A node of kind {node.op} is not an expression.")
+    assert_never(node)
 
 
-def function_of(node: Node) -> Callable[..., Any]:
+def function_of(node: Computed) -> Callable[..., Any]:
     """Computes the node's value from those of its arguments."""
     constants, args = Constants(), [f"a{index}" for index in range(len(node.args))]
     source = f"lambda {', '.join(args)}: {source_of(node, args, constants)}"
@@ -61,7 +76,6 @@ def _tuple(args: Sequence[str]) -> str:
     return f"({''.join(arg + ', ' for arg in args)})"
 
 
-def _arguments(call: Node, args: Sequence[str]) -> str:
-    keywords = call.detail.keywords
+def _arguments(keywords: Sequence[str], args: Sequence[str]) -> str:
     names = [""] * (len(args) - len(keywords)) + [f"{keyword}=" for keyword in keywords]
     return ", ".join(map(operator.add, names, args))

@@ -1,4 +1,4 @@
-"""The Python back end: writes a tree as one loop, with no call of the user's functions in it."""
+"""Writes a tree as one loop, with no call of the user's functions in it."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,18 +11,29 @@ from dstreams.lifting.backends.python.expressions import Constants, source_of
 from dstreams.lifting.frontend import captures
 from dstreams.lifting.frontend.translation import Translation
 from dstreams.lifting.ir import (
-    GUARDS,
-    VARIABLES,
     Block,
     Branch,
+    Captured,
+    Check,
+    CheckReadable,
+    CheckType,
     Combine,
+    Computed,
+    Const,
     Each,
     Ending,
     Enter,
+    Expr,
     Guard,
-    Node,
+    Held,
+    Item,
+    LoadJson,
+    Record,
     Result,
     Stop,
+    Term,
+    Unpack,
+    Unpacked,
 )
 
 # A generator like those of `loops`. When it gives up, the rest of that stretch falls back.
@@ -47,7 +58,7 @@ def loop(stretches, fall_back, slots, tally, table, is_full, give_up, {constants
  {opening}
  {reset}
  for chunk, remaining, stretch in stretches:
-  line_type = bytes if getattr(chunk, "gives_bytes", False) else str
+  line_type = bytes if type(chunk) is ByteLines else str
   for record in stretch:
    if debt: debt -= 1
    try:
@@ -71,11 +82,10 @@ def loop(stretches, fall_back, slots, tally, table, is_full, give_up, {constants
 
 def write_loop(translation: Translation, debt: int, is_counted: bool) -> Loop:
     """With `is_counted`, the loop tells `tally` how many records have reached each step."""
-    writer = _Writer(translation, is_counted)
+    writer = _LoopWriter(translation, is_counted)
     writer.block(translation.tree, [], ())
     writer.constants.values.update(check_debt=debt // 8, most_debt=_MOST_UNPAID_RECORDS * debt)
     counters = [f"seen{step}" for step in range(translation.steps)]
-    is_combining = any(isinstance(block.ending, Combine) for block in translation.tree.blocks())
     source = _LOOP.format(
         # As locals, which are quicker to read.
         constants=", ".join(f"{name}={name}" for name in writer.constants.values),
@@ -84,7 +94,7 @@ def write_loop(translation: Translation, debt: int, is_counted: bool) -> Loop:
         debt=debt,
         tally=f"tally({', '.join(counters)})" if is_counted else "",
         reset=" = ".join([*counters, "0"]) if is_counted else "",
-        pause="if is_full(): yield" if is_combining else "",
+        pause="if is_full(): yield" if translation.tree.combines() else "",
     )
     scope = dict(writer.constants.values)
     exec(compile(source, "<dstreams lifted loop>", "exec"), scope)
@@ -104,7 +114,7 @@ def _is_readable(name: str, known: set[type], value: Any) -> bool:
     return type(value) in known
 
 
-class _Writer:
+class _LoopWriter:
     def __init__(self, translation: Translation, is_counted: bool) -> None:
         self._lookups = translation.captures.lookups
         self._json = json_fields.JsonUses(translation.tree)
@@ -117,6 +127,7 @@ class _Writer:
             containers=plain.CONTAINERS,
             missing=json_fields.MISSING,
             Unsure=Exception,
+            ByteLines=json_fields.ByteLines,
         )
         self.opening: dict[str, None] = {}
         self.lines: list[str] = []
@@ -180,18 +191,19 @@ class _Writer:
     def _counting(self, steps: list[int]) -> list[str]:
         return [f"seen{step} += 1" for step in steps if self._is_counted]
 
-    def _name(self, node: Node) -> str:
+    def _name(self, node: Expr) -> str:
         """The variable that has the node's value, after writing the lines that compute it."""
-        if node.op in VARIABLES:
-            return node.op
-        if node.op == "const":
-            return self.constants.name(node.detail)
-        if node.op == "captured":
-            return self._slot(node.detail)
-        if node.op == "given":
-            return self._name(node.args[0])
-        if node.op == "part":
-            return f"{self._name(node.args[0])}_{node.detail}"
+        match node:
+            case Record() | Item() | Held():
+                return type(node).__name__.lower()
+            case Const(value):
+                return self.constants.name(value)
+            case Captured(slot):
+                return self._slot(slot)
+            case Term(value):
+                return self._name(value)
+            case Unpacked(whole, position):
+                return f"{self._name(whole)}_{position}"
         name = f"v{node.number}"
         if node.number not in self._evaluated:
             self._write(*self._evaluation(node, name, list(map(self._name, node.args))))
@@ -202,24 +214,27 @@ class _Writer:
         self.opening[f"c{slot}, holder{slot} = slots[{slot}]"] = None
         return f"c{slot}"
 
-    def _evaluation(self, node: Node, name: str, args: list[str]) -> list[str]:
-        if node.op in GUARDS:
+    def _evaluation(
+        self, node: Check | Unpack | LoadJson | Computed, name: str, args: list[str]
+    ) -> list[str]:
+        if isinstance(node, Check):
             return [f"if {self._failure(node, args)}: raise Unsure"]
-        if node.op == "unpack":
-            return [f"[{', '.join(f'{name}_{i}' for i in range(node.detail))}] = {args[0]}"]
-        return self._json.lines(node, name, args, self.constants) or [
-            f"{name} = {source_of(node, args, self.constants)}"
-        ]
+        if isinstance(node, Unpack):
+            return [f"[{', '.join(f'{name}_{i}' for i in range(node.count))}] = {args[0]}"]
+        if isinstance(node, LoadJson):
+            return [f"{name} = {self._json.decoding(node, args[0], self.constants)}"]
+        reading = self._json.reading(node, name, args, self.constants)
+        return reading or [f"{name} = {source_of(node, args, self.constants)}"]
 
-    def _failure(self, guard: Node, args: list[str]) -> str:
-        if guard.op == "guard":
-            return _GUARD_FAILS[guard.detail].format(*args)
-        if guard.op == "readable":
+    def _failure(self, check: Check, args: list[str]) -> str:
+        if isinstance(check, CheckType):
+            return _GUARD_FAILS[check.guard].format(*args)
+        if isinstance(check, CheckReadable):
             known = f"readable{len(self.lines)}"
             self.opening[f"{known} = set()"] = None
-            learn = self.constants.name(partial(_is_readable, guard.detail))
+            learn = self.constants.name(partial(_is_readable, check.name))
             return f"type({args[0]}) not in {known} and not {learn}({known}, {args[0]})"
-        slot, lookup = guard.detail, self._lookups[guard.detail]
+        slot, lookup = check.slot, self._lookups[check.slot]
         is_cell = lookup.find is captures.of_cell
         held = ".cell_contents" if is_cell else f"[{self.constants.name(lookup.key)}]"
         return f"{self._slot(slot)} is not holder{slot}{held}"

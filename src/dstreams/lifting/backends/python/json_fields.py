@@ -1,14 +1,27 @@
 """Decodes only the JSON fields that a tree reads, and accepts nothing that `json.loads` rejects."""
 
+import io
 import json
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from dstreams.lifting.backends.python.expressions import Constants
-from dstreams.lifting.ir import Block, Call, Node
+from dstreams.lifting.ir import (
+    BinaryOp,
+    Block,
+    Const,
+    Expr,
+    GetItem,
+    LoadJson,
+    MakeDict,
+    MethodCall,
+    Record,
+    walk,
+)
+from dstreams.storage.lines import TextBlock
 
 # A shorter text can neither nest too deeply for `json.loads`, nor have too long a number.
 _SHORT_TEXT = 640
@@ -18,11 +31,25 @@ _UNFIT_NAME = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
 _DIGITS = re.compile(r"\d{8}")
 
 
+class ByteLines(TextBlock):
+    """A block's lines as valid UTF-8 that ends in LF. They are four times as quick to make."""
+
+    def __init__(self, block: TextBlock) -> None:
+        self.data, self.origin, self._block = block.data, block.origin, block
+
+    def __iter__(self) -> Iterator[Any]:
+        data = self.data if self.data.isascii() else self.data.decode(errors="replace").encode()
+        return iter(io.BytesIO(data).readlines())
+
+    def __len__(self) -> int:
+        return len(self._block)
+
+
 @dataclass
-class Shape:
+class JsonShape:
     """How a JSON value is used."""
 
-    fields: dict[str, "Shape"] = field(default_factory=dict)
+    fields: dict[str, "JsonShape"] = field(default_factory=dict)
     # Whether anything is done with it other than reading a field.
     is_used_whole: bool = False
     # The class that stands in for its dict, unless it is decoded whole.
@@ -35,96 +62,103 @@ class Shape:
 class JsonUses:
     def __init__(self, tree: Block) -> None:
         # Paths may use one number for different documents, which then share a shape.
-        self._documents: dict[int, Shape] = {}
-        seen: set[Node] = set()
+        self._documents: dict[int, JsonShape] = {}
         for root in tree.roots():
             self._use_whole(root)
-        pending = [*tree.roots(), *tree.evaluated()]
-        while pending:
-            if (node := pending.pop()) not in seen:
-                seen.add(node)
-                pending += node.args
-                self._note(node)
+        for node in walk(*tree.roots(), *tree.evaluated()):
+            self._note(node)
         for shape in self._documents.values():
             _define_structs(shape)
 
-    def lines(self, node: Node, name: str, args: list[str], constants: Constants) -> list[str]:
-        """The lines that give a node's value to `name`, if it decodes or reads a struct."""
-        if node.op == "json":
-            short, other = map(constants.name, _decoders(self._documents[node.number]))
-            kind = "line_type" if node.args[0].op == "record" else "str"
-            is_short = f"type({args[0]}) is {kind} and len({args[0]}) <= {_SHORT_TEXT}"
-            return [f"{name} = {short}({args[0]}) if {is_short} else {other}({args[0]})"]
+    def decoding(self, node: LoadJson, text: str, constants: Constants) -> str:
+        short, other = map(constants.name, _decoders(self._documents[node.number]))
+        kind = "line_type" if isinstance(node.text, Record) else "str"
+        is_short = f"type({text}) is {kind} and len({text}) <= {_SHORT_TEXT}"
+        return f"{short}({text}) if {is_short} else {other}({text})"
+
+    def reading(self, node: Expr, name: str, args: list[str], constants: Constants) -> list[str]:
+        """The lines that give a node's value to `name`, if it reads a struct."""
         if (key := _field_sought_by(node)) is not None and (owner := self._struct(node.args[1])):
             return [f"{name} = {args[1]}.{owner.attribute(key)} is not missing"]
         if (key := _field_read_by(node)) is None or not (owner := self._struct(node.args[0])):
             return []
-        if node.op == "getitem":
+        if isinstance(node, GetItem):
             otherwise = "raise Unsure"
-        elif (inner := self._struct(node)) and args[2:] and node.args[2].op == "dict":
+        elif (inner := self._struct(node)) and args[2:] and isinstance(node.args[2], MakeDict):
             otherwise = f"{name} = {constants.name(inner.struct())}"
         else:
             otherwise = f"{name} = {args[2] if args[2:] else None}"
         return [f"{name} = {args[0]}.{owner.attribute(key)}", f"if {name} is missing: {otherwise}"]
 
-    def _shape(self, node: Node) -> Shape | None:
-        if node.op == "json":
-            return self._documents.setdefault(node.number, Shape())
+    def _shape(self, node: Expr) -> JsonShape | None:
+        if isinstance(node, LoadJson):
+            return self._documents.setdefault(node.number, JsonShape())
         name = _field_read_by(node)
         owner = None if name is None else self._shape(node.args[0])
-        return owner.fields.setdefault(name, Shape()) if owner and name is not None else None
+        return owner.fields.setdefault(name, JsonShape()) if owner and name is not None else None
 
-    def _struct(self, node: Node) -> Shape | None:
+    def _struct(self, node: Expr) -> JsonShape | None:
         """The shape, if the node's value is a struct."""
         shape = self._shape(node)
         return shape if shape and shape.struct else None
 
-    def _note(self, node: Node) -> None:
+    def _note(self, node: Expr) -> None:
         used = list(node.args)
-        if self._shape(node) and node.op != "json":
+        if self._shape(node) and not isinstance(node, LoadJson):
             del used[0]
             if used[1:] and not _is_empty_default(used[1]):
                 self._use_whole(node)
-        elif node.op == "operator" and node.detail == "is":
+        elif isinstance(node, BinaryOp) and node.symbol == "is":
             del used[0]
         elif (name := _field_sought_by(node)) is not None:
-            self._documents.setdefault(used.pop().number, Shape()).fields.setdefault(name, Shape())
+            self._documents.setdefault(used.pop().number, JsonShape()).fields.setdefault(
+                name, JsonShape()
+            )
         for argument in used:
             self._use_whole(argument)
 
-    def _use_whole(self, node: Node) -> None:
+    def _use_whole(self, node: Expr) -> None:
         if shape := self._shape(node):
             shape.is_used_whole = True
 
 
 def is_only_decoded(tree: Block) -> bool:
     """Whether the tree does nothing with a record but give it to `json.loads`."""
-    nodes = {node for root in (*tree.roots(), *tree.evaluated()) for node in root.walk()}
-    users = {node.op for node in nodes if any(arg.op == "record" for arg in node.args)}
-    return users == {"json"} and all(root.op != "record" for root in tree.roots())
+    nodes = walk(*tree.roots(), *tree.evaluated())
+    users = {type(node) for node in nodes if Record in map(type, node.args)}
+    return users == {LoadJson} and Record not in map(type, tree.roots())
 
 
-def _field_read_by(node: Node) -> str | None:
-    is_read = node.op == "getitem" or (node.op == "method" and node.detail == Call("get"))
-    return _field_name(node.args[1]) if is_read and len(node.args) in (2, 3) else None
+def _field_read_by(node: Expr) -> str | None:
+    match node:
+        case GetItem(_, key) | MethodCall(_, "get", [key] | [key, _], []):
+            return _field_name(key)
+    return None
 
 
-def _field_sought_by(node: Node) -> str | None:
+def _field_sought_by(node: Expr) -> str | None:
     """The name in `name in document`. Deeper down, that is as likely to search a text."""
-    is_search = node.op == "operator" and node.detail == "in" and node.args[1].op == "json"
-    return _field_name(node.args[0]) if is_search else None
+    match node:
+        case BinaryOp("in", key, LoadJson()):
+            return _field_name(key)
+    return None
 
 
-def _is_empty_default(node: Node) -> bool:
-    return (node.op == "dict" and not node.args) or (node.op == "const" and node.detail is None)
+def _is_empty_default(node: Expr) -> bool:
+    return (
+        node.value is None
+        if isinstance(node, Const)
+        else isinstance(node, MakeDict) and not node.keys
+    )
 
 
-def _field_name(node: Node) -> str | None:
-    is_name = node.op == "const" and type(node.detail) is str
-    return node.detail if is_name and not _UNFIT_NAME.search(node.detail) else None
+def _field_name(node: Expr) -> str | None:
+    if isinstance(node, Const) and type(node.value) is str and not _UNFIT_NAME.search(node.value):
+        return node.value
+    return None
 
 
-def _define_structs(shape: Shape) -> Any:
+def _define_structs(shape: JsonShape) -> Any:
     """Return the type to decode the value as."""
     import msgspec
 
@@ -139,7 +173,7 @@ def _define_structs(shape: Shape) -> Any:
     return shape.struct
 
 
-def _decoders(shape: Shape) -> tuple[Callable[[str], Any], Callable[[Any], Any]]:
+def _decoders(shape: JsonShape) -> tuple[Callable[[str], Any], Callable[[Any], Any]]:
     """One for a str of at most `_SHORT_TEXT` characters, and one for anything."""
     import msgspec
 

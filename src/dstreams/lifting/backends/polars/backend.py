@@ -6,15 +6,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from dstreams.lifting.frontend.captures import Found
-from dstreams.lifting.options import Lifting
+from dstreams.lifting.backends.history import LiftHistory
+from dstreams.lifting.backends.polars.folds import folds_of
+from dstreams.lifting.backends.task_run import TaskRun
+from dstreams.lifting.frontend.translation import Translation
+from dstreams.lifting.ir import (
+    Block,
+    Each,
+    LoadJson,
+    MethodCall,
+)
 from dstreams.pipeline.loops import Chunks
-from dstreams.pipeline.packed import Packed
 from dstreams.storage.lines import TextBlock
 
 if TYPE_CHECKING:
-    from dstreams.lifting.backends.polars.totals import Totals
-    from dstreams.lifting.policy import Plan
+    from dstreams.lifting.backends.polars.totals import PackedTotals
 
 # Each operation on Polars has a fixed cost, which this much time in the loop makes up for.
 _LEAST_SECONDS = 0.01
@@ -28,73 +34,82 @@ _MOST_BYTES = 8 << 20
 _SAMPLES = 8
 
 
-class Batcher:
-    def __init__(
-        self,
-        plan: "Plan",
-        slots: Sequence[Found],
-        tally: Callable[..., None],
-        table: dict[Any, Any],
-        packed: list[Packed] | None,
-    ) -> None:
-        """While the table is empty, totals go in `packed` instead, if that is given."""
-        self._plan, self._slots, self._tally = plan, slots, tally
-        self._table, self._packed = table, packed
+class PolarsBackend:
+    def __init__(self, translation: Translation, history: LiftHistory) -> None:
+        self._translation, self._history = translation, history
+        self._folds = {c.held: folds for c in translation.tree.combines() if (folds := folds_of(c))}
 
-    def leftovers(self, chunks: Chunks, lifting: Lifting) -> Iterator[Iterable[Any]]:
+    @staticmethod
+    def accepts(tree: Block) -> bool:
+        """A tree that ends in known folds, reads no JSON, and loops only over a split."""
+        combines = tree.combines()
+        sources = [
+            s.items for block in tree.blocks() for s in block.statements if isinstance(s, Each)
+        ]
+        return (
+            bool(combines)
+            and all(map(folds_of, combines))
+            and LoadJson not in map(type, tree.evaluated())
+            and all(isinstance(items, MethodCall) and items.name == "split" for items in sources)
+        )
+
+    def run(self, chunks: Chunks, run: TaskRun) -> Chunks:
         """Combine what Polars can. Yield the other chunks, which must be combined at once."""
-        plan, is_forced = self._plan, lifting.is_forced
-        most = min(_MOST_BYTES, lifting.memory_limit // _SHARE_OF_MEMORY)
+        is_forced = run.lifting.is_forced
+        most = min(_MOST_BYTES, run.lifting.memory_limit // _SHARE_OF_MEMORY)
         for batch, size in _batches(chunks, lambda: most if is_forced or self._is_ready() else 0):
-            if size and (is_forced or self._is_worth_trying(size)) and self._combine(batch, size):
+            is_tried = size and (is_forced or self._is_worth_trying(size))
+            if is_tried and self._combine(batch, size, run):
                 # The reader looks at the size of the table after each chunk.
                 yield ()
                 continue
-            self._unpack()
+            _unpack(run)
             start = time.process_time()
             yield from batch
             if size:
-                plan.note_loop(size, time.process_time() - start)
+                self._history.note_loop(size, time.process_time() - start)
 
     def _is_ready(self) -> bool:
-        spent = self._plan.seconds_since_fallback
+        spent = self._history.seconds_since_fallback
         return spent > (_LEAST_SECONDS if "polars" in sys.modules else _SECONDS_BEFORE_IMPORT)
 
     def _is_worth_trying(self, size: int) -> bool:
         is_long = self._is_ready() and self._seconds_in_loop(size) > _LEAST_SECONDS
-        return is_long and self._plan.vector_patience.takes_chance()
+        return is_long and self._history.vector_patience.takes_chance()
 
     def _seconds_in_loop(self, size: int) -> float:
-        return size * self._plan.loop_seconds / max(1, self._plan.loop_bytes)
+        return size * self._history.loop_seconds / max(1, self._history.loop_bytes)
 
-    def _combine(self, batch: list[Any], size: int) -> bool:
+    def _combine(self, batch: list[Any], size: int, run: TaskRun) -> bool:
         from dstreams.lifting.backends.polars.vector import Vectorized
 
-        plan, start = self._plan, time.process_time()
-        assert plan.folds
-        attempt = Vectorized(plan.translation, plan.folds, self._slots)
+        start = time.process_time()
+        attempt = Vectorized(self._translation, self._folds, run.slots)
         try:
             if outcome := attempt.totals(batch):
-                self._add(*outcome)
+                _add(run, *outcome)
         except Exception:
-            plan.vector_patience.note(False)
+            self._history.vector_patience.note(False)
             return False
-        self._tally(*(attempt.seen[step] for step in range(plan.translation.steps)))
+        run.tally(*(attempt.seen[step] for step in range(self._translation.steps)))
         seconds = time.process_time() - start
-        plan.vector_patience.note(seconds < _MOST_SLOWDOWN * self._seconds_in_loop(size))
+        self._history.vector_patience.note(seconds < _MOST_SLOWDOWN * self._seconds_in_loop(size))
         return True
 
-    def _add(self, totals: "Totals", starts: Sequence[Any]) -> None:
-        may_pack = self._packed is not None and not self._table and totals.is_final
-        if may_pack and self._packed == []:
-            self._packed.append(totals)
-        elif not (may_pack and self._packed and self._packed[0].absorb(totals)):
-            self._unpack()
-            totals.add_to(self._table, starts)
 
-    def _unpack(self) -> None:
-        if self._packed:
-            self._table.update(self._packed.pop())
+def _add(run: TaskRun, totals: "PackedTotals", starts: Sequence[Any]) -> None:
+    assert run.table is not None
+    may_pack = run.packed is not None and not run.table and totals.is_final
+    if may_pack and run.packed == []:
+        run.packed.append(totals)
+    elif not (may_pack and run.packed and run.packed[0].absorb(totals)):
+        _unpack(run)
+        totals.add_to(run.table, starts)
+
+
+def _unpack(run: TaskRun) -> None:
+    if run.packed and run.table is not None:
+        run.table.update(run.packed.pop())
 
 
 def _batches(chunks: Chunks, most: Callable[[], int]) -> Iterator[tuple[list[Any], int]]:

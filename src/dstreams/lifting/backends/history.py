@@ -1,0 +1,38 @@
+"""How well the back ends have done with a run of steps in this worker."""
+
+_LONGEST_PAUSE = 1024
+
+
+class Patience:
+    """After each failure in a row, twice as many chances are let pass."""
+
+    def __init__(self) -> None:
+        self._pause = self._left = 0
+
+    @property
+    def has_failed(self) -> bool:
+        return self._pause > 0
+
+    def takes_chance(self) -> bool:
+        self._left -= 1
+        return self._left < 0
+
+    def note(self, has_worked: bool) -> None:
+        self._pause = 0 if has_worked else min(2 * self._pause + 1, _LONGEST_PAUSE)
+        self._left = self._pause
+
+
+class LiftHistory:
+    def __init__(self) -> None:
+        self.loop_patience, self.vector_patience = Patience(), Patience()
+        # What the loop has done of the records that Polars might have.
+        self.loop_bytes, self.loop_seconds = 0, 0.0
+        # A record that falls back in the loop would spoil a whole batch on Polars.
+        self.seconds_since_fallback, self.has_fallen_back = 0.0, False
+
+    def note_loop(self, size: int, seconds: float) -> None:
+        self.loop_bytes += size
+        self.loop_seconds += seconds
+        is_clean = not (self.has_fallen_back or self.loop_patience.has_failed)
+        self.seconds_since_fallback = self.seconds_since_fallback + seconds if is_clean else 0.0
+        self.has_fallen_back = False

@@ -1,0 +1,37 @@
+"""What a task gives a back end to run."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dstreams.lifting.frontend.captures import Found
+from dstreams.lifting.options import Lifting
+from dstreams.pipeline import loops
+from dstreams.pipeline.chunks import Packed
+from dstreams.pipeline.loops import Chunks, Link, Stretch
+
+
+@dataclass
+class TaskRun:
+    """A run of steps in one task. With a `table`, the last link folds pairs into it."""
+
+    lifting: Lifting
+    links: Sequence[Link]
+    table: dict[Any, Any] | None = None
+    is_full: Callable[[], bool] | None = None
+    # While the table is empty, totals may go here instead.
+    packed: list[Packed] | None = None
+    # What this task's copies of the functions capture.
+    slots: Sequence[Found] = ()
+
+    def cut(self, chunks: Chunks) -> Iterator[Stretch]:
+        return loops.brief(chunks) if self.is_full else loops.whole(chunks)
+
+    def plain(self, stretches: Iterable[Stretch], start: int = 0) -> Iterator[Any]:
+        """The steps from `start` on, with the user's own functions."""
+        if self.table is None:
+            return loops.rows(stretches, self.links[start:])
+        return loops.combine(stretches, self.links[start:], self.table, self.is_full)
+
+    def tally(self, *counts: int) -> None:
+        loops.tally(self.links, *counts)
