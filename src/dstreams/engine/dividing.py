@@ -62,12 +62,12 @@ class _ReadStretch:
     end: int
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
-        return Flow(self._chunks())
+        return Flow(self._chunks(task))
 
-    def _chunks(self) -> Chunks:
+    def _chunks(self, task: Task) -> Chunks:
         """Only the chunks at the two ends are cut. A frame is one record, so it never is."""
         start, end = self.start, self.end
-        for chunk in read_blocks(self.blocks):
+        for chunk in read_blocks(self.blocks, task.other_nodes):
             assert isinstance(chunk, Sized)
             if start <= 0 and len(chunk) <= end:
                 yield chunk

@@ -115,4 +115,5 @@ def verdicts_on(driver: Driver, runs: list[tuple[Node, ...]]) -> list[list[str]]
     judge = _Judge([list(map(packed, run)) for run in runs])
     stage = Stage(Node(Given(lambda: [judge]), runs[0][0].site), Store())
     driver.complete([stage], {})
-    return [said for chunk in read_blocks(stage.values[0]) for said in chunk]
+    chunks = read_blocks(stage.values[0], driver.other_nodes)
+    return [said for chunk in chunks for said in chunk]

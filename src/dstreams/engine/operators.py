@@ -21,7 +21,7 @@ class ReadBlocks:
     blocks: Sequence[Block]
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
-        return Flow(read_blocks(self.blocks))
+        return Flow(read_blocks(self.blocks, task.other_nodes))
 
 
 @dataclass
@@ -32,7 +32,8 @@ class ReadShares:
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
         places = self.indexes.shared
-        return Flow(read_blocks([Share(path, start, end, index) for path, start, end in places]))
+        shares = [Share(path, start, end, index) for path, start, end in places]
+        return Flow(read_blocks(shares, task.other_nodes))
 
 
 @dataclass
@@ -41,7 +42,7 @@ class ReadCached:
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
         extents = tuple(block for block in self.blocks if isinstance(block, Extent))
-        chunks = read_blocks(self.blocks)
+        chunks = read_blocks(self.blocks, task.other_nodes)
         return Flow(task.warm.read(extents, chunks) if extents else chunks)
 
 

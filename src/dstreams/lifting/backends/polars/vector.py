@@ -224,7 +224,7 @@ class Vectorized:
         if isinstance(node, Unpack):
             return _unpacked(args[0], node.count, length)
         if isinstance(node, Unpacked):
-            node, args = _ITEM, [args[0], Same(node.position)]
+            return self._compute(_ITEM, [args[0], Same(node.position)], length)
         if all(isinstance(arg, Same) for arg in args):
             return Same(_function_of(node)(*(values_of(arg, 1)[0] for arg in args)))
         column = kernels.compute(node, args, length)
