@@ -110,6 +110,7 @@ class Settings:
     archives = Setting[Names]("spark.archives", _names, ())
     py_files = Setting[Names]("spark.submit.pyFiles", _names, ())
     output_must_be_new = Setting("spark.hadoop.validateOutputSpecs", _flag, True)
+    s3_uses_ssl = Setting("spark.hadoop.fs.s3a.connection.ssl.enabled", _flag, True)
 
     drain = Setting("dstreams.drain", _flag, False)
     drain_final = Setting("dstreams.drain.final", _flag, False)
