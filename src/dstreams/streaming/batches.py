@@ -42,7 +42,7 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 _NOTABLE_LEAD_MILLISECONDS = 60_000
-_COMMITTING = "the commit"
+_COMMITTING = Doing("the commit")
 _FOR_EVER = 1 << 60
 
 _log = logging.getLogger("dstreams")
@@ -265,7 +265,7 @@ class Batches:
         inputs, lagging = self.inputs.by_key(batch.plans), self.inputs.by_key(batch.lagging)
         facts = batch.is_draining, batch.is_final, batch.clock, batch.processing_time
         plan = Plan(batch.time, inputs, lagging, *facts, batch.may_expire, self.timetable.committed)
-        self._events.emit(Doing(_COMMITTING))
+        self._events.emit(_COMMITTING)
         self._step("plan", self._run.log_plan, plan, self.inputs.logs())
         # 2. Run the outputs, and then the stateful stages that none of them has read.
         result = self._step("compute", self._compute, batch)
@@ -274,7 +274,7 @@ class Batches:
         # 4. Publish what the sinks have staged.
         self._step("publish", self._publish)
         # 5. Acknowledge the input, and release what no later batch needs.
-        self._events.emit(Doing(_COMMITTING))
+        self._events.emit(_COMMITTING)
         self._step(
             "acknowledge", self.inputs.acknowledge, batch.time, batch.plans, self._graph.remember
         )
@@ -282,6 +282,8 @@ class Batches:
         return result.dead_letters
 
     def _step(self, step: Step, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        if not (self._events.has_step_handlers or ALL_STEPS.has_step_handlers):
+            return work(*arguments)
         self._mark(StepBegan(step))
         result = work(*arguments)
         self._mark(StepEnded(step))
@@ -293,7 +295,7 @@ class Batches:
 
     def _compute(self, batch: Batch) -> BatchResult:
         dead_letters = self._run_nodes(batch)
-        self._events.emit(Doing(_COMMITTING))
+        self._events.emit(_COMMITTING)
         return BatchResult(batch.time, batch.processing_time, self._save(), dead_letters)
 
     def _commit(self, result: BatchResult) -> None:
@@ -318,7 +320,7 @@ class Batches:
                         action(batch, made)
                     node.made[batch.time] = made
             if not all(stage.is_complete for stage in batch.due):
-                self._events.emit(Doing(_COMMITTING))
+                self._events.emit(_COMMITTING)
                 self._context.runtime.complete(batch.due)
         if not dead_letters:
             return []

@@ -97,9 +97,12 @@ class Events:
 
     def __init__(self) -> None:
         self._handlers: dict[type, tuple[Callable[[Any], object], ...]] = {}
+        # Only tests ask for steps, and making their events would slow small batches.
+        self.has_step_handlers = False
 
     def subscribe(self, kind: type[E], handler: Callable[[E], object]) -> None:
         self._handlers[kind] = (*self._handlers.get(kind, ()), handler)
+        self.has_step_handlers |= kind in (StepBegan, StepEnded)
 
     def unsubscribe(self, kind: type[E], handler: Callable[[E], object]) -> None:
         self._handlers[kind] = tuple(other for other in self._handlers[kind] if other != handler)
