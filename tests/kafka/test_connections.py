@@ -19,7 +19,7 @@ from support.scripts import run_script
 from support.streams import Job
 
 from dstreams import sinks
-from dstreams.connectors.kafka.clients import Cluster
+from dstreams.connectors.kafka.clients import KafkaService
 from dstreams.connectors.kafka.settings import client_config
 from dstreams.errors import ServiceError
 
@@ -73,7 +73,7 @@ def test_a_refused_login_stops_the_job(inline, kafka, topic, capfd, side, change
 
 def test_clients_are_pooled_by_which_callback_they_have():
     def key(config):
-        return Cluster(cloudpickle.loads(cloudpickle.dumps(config)))._key
+        return KafkaService(cloudpickle.loads(cloudpickle.dumps(config)))._key
 
     def login(user):
         return lambda _: user

@@ -103,8 +103,8 @@ def test_half_an_emoji_is_read(kafka, topic, frame_of):
 def test_a_column_keeps_its_nanoseconds():
     sink = sinks.Kafka("127.0.0.1:1", "unused", value="at")
     frame = pl.DataFrame({"at": [1, None]}).cast(pl.Datetime("ns", "UTC"))
-    [parcel] = sink.stage(sinks.Delivery("run", "sink", 1), iter([frame]))
-    values = [value for _, value in sink.unstage(parcel)]
+    [batch] = sink.stage(sinks.Delivery("run", "sink", 1), iter([frame]))
+    values = [value for _, value in sink.unstage(batch)]
     assert values == [b'"1970-01-01T00:00:00.000000001+00:00"', None]
 
 

@@ -53,7 +53,7 @@ def forget(kafka, topic):
     return delete
 
 
-def test_another_history_is_refused_even_in_lanes_that_were_never_used(driver, sent):
+def test_another_history_is_refused_even_in_writers_that_were_never_used(driver, sent):
     driver.deliver(1, "", "a", "1")
     driver.deliver(2, "a", "b", "2")
     for previous in ("a", "", "unknown"):
@@ -111,7 +111,7 @@ def test_batches_that_were_committed_and_never_claimed_are_sent_once(driver, sen
     assert sent() == "12"
 
 
-def test_a_lane_whose_mark_expired_while_it_was_idle_is_used_again(driver, sent, forget):
+def test_a_writer_whose_mark_expired_while_it_was_idle_is_used_again(driver, sent, forget):
     driver.deliver(1, "", "a", "1", "2")
     driver.deliver(2, "a", "b", "3", "")
     forget(1)
@@ -146,8 +146,8 @@ def test_empty_batches_keep_the_mark_from_expiring(driver, sent, forget, monkeyp
 
 
 def test_the_marks_of_format_1_are_honoured(kafka, topic, driver, sent):
-    lane = history.Head(driver.sink._config, topic, Delivery("run", "sink", 5))
-    with lane.consumer(1) as consumer:
+    writer = history.Head(driver.sink._config, topic, Delivery("run", "sink", 5))
+    with writer.consumer(1) as consumer:
         consumer.commit(offsets=[TopicPartition(topic, 0, 5, "1")], asynchronous=False)
     with pytest.raises(HistoryError, match="old copy"):
         driver.resume(driver.stage(4, None, "a", "x"))

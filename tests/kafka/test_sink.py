@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.streams import Job
 
 from dstreams import KafkaRecord, sinks
-from dstreams.connectors.kafka import writers as lanes
+from dstreams.connectors.kafka import writers
 from dstreams.connectors.kafka.payloads import as_list, encoded
 from dstreams.errors import HistoryError, OutageError, SchemaError, ServiceError
 from dstreams.sinks import Delivery
@@ -96,7 +96,7 @@ def test_keys_are_placed_as_by_the_java_client(inline, kafka):
     assert placed == dict(zip(keys, map(int, places), strict=True))
 
 
-def test_lanes_are_few_and_keep_their_producers(sc, kafka, topic):
+def test_writers_are_few_and_keep_their_producers(sc, kafka, topic):
     batches = [[f"{batch}.{n}" for n in range(40)] for batch in range(3)]
     save(sc, sinks.Kafka(kafka.address, topic), *batches, [], partitions=20)
     assert sorted(value.decode() for _, value in kafka.pairs(topic)) == sorted(chain(*batches))
@@ -121,17 +121,17 @@ def test_a_full_queue_holds_the_sink_back(inline, kafka, topic):
 def test_a_batch_in_several_transactions_goes_on_from_its_mark(
     inline, kafka, topic, monkeypatch, has_committed
 ):
-    commit, marks = lanes._Writer._commit, []
+    commit, marks = writers._Sender._commit, []
 
     def fail_once(writer, mark):
-        marks.append(mark.parcels)
+        marks.append(mark.batches)
         if has_committed or len(marks) != 2:
             commit(writer, mark)
         if len(marks) == 2:
             raise OutageError("The answer was lost.")
 
-    monkeypatch.setattr(lanes, "_TRANSACTION_SECONDS", 0)
-    monkeypatch.setattr(lanes._Writer, "_commit", fail_once)
+    monkeypatch.setattr(writers, "_TRANSACTION_SECONDS", 0)
+    monkeypatch.setattr(writers._Sender, "_commit", fail_once)
     save(inline, sinks.Kafka(kafka.address, topic), range(1000))
     assert marks == ([1, 2, 3] if has_committed else [1, 2, 2, 3])
     assert kafka.pairs(topic) == [(None, b"%d" % n) for n in range(1000)]
@@ -219,10 +219,10 @@ def test_small_messages_fit_a_topic_with_a_small_limit(sc, kafka):
     assert sorted(value for _, value in kafka.pairs(topic)) == sorted(chain(*batches))
 
 
-def test_a_parcel_that_is_too_much_for_one_transaction_goes_on_from_its_middle(
+def test_a_batch_that_is_too_much_for_one_transaction_goes_on_from_its_middle(
     inline, kafka, topic, monkeypatch
 ):
-    commit, marks = lanes._Writer._commit, []
+    commit, marks = writers._Sender._commit, []
 
     def lose_the_second_answer(writer, mark):
         commit(writer, mark)
@@ -230,8 +230,8 @@ def test_a_parcel_that_is_too_much_for_one_transaction_goes_on_from_its_middle(
         if len(marks) == 2:
             raise OutageError("The answer was lost.")
 
-    monkeypatch.setattr(lanes, "_FIRST_BYTES", 1000)
-    monkeypatch.setattr(lanes._Writer, "_commit", lose_the_second_answer)
+    monkeypatch.setattr(writers, "_FIRST_BYTES", 1000)
+    monkeypatch.setattr(writers._Sender, "_commit", lose_the_second_answer)
     values = [randbytes(400) for _ in range(30)]
     save(inline, sinks.Kafka(kafka.address, topic), values)
     assert marks[1].messages

@@ -242,6 +242,6 @@ def test_save_as_text_files_never_overwrites(inline, tmp_path):
 @pytest.mark.parametrize("lines", [['a,"b"', "", " c\t", "=é"], ["a", None]])
 def test_a_column_of_text_is_written_as_its_rows_would_be(lines):
     as_frame, as_rows = io.BytesIO(), io.BytesIO()
-    sinks.Files("unused").write_part(as_frame, iter([pl.DataFrame({"line": lines})]))
-    sinks.Files("unused").write_part(as_rows, iter(lines))
+    sinks.Files("unused").write_part(as_frame, iter([pl.DataFrame({"line": lines})]), True)
+    sinks.Files("unused").write_part(as_rows, iter(lines), False)
     assert as_frame.getvalue() == as_rows.getvalue()

@@ -69,7 +69,10 @@ def values_of(dtype):
 
 
 def read_back(folder, format, records, wanted, **options):
-    sinks.Files(folder, format, **options).write_part(file := io.BytesIO(), iter(records))
+    are_frames = any(isinstance(one, pl.DataFrame) for one in records)
+    sinks.Files(folder, format, **options).write_part(
+        file := io.BytesIO(), iter(records), are_frames
+    )
     (path := folder / "part-00000").write_bytes(file.getvalue())
     chunks = frame_format(format, wanted).read(Span(str(path), 0, file.tell()))
     return pl.concat(frame for chunk in chunks for frame in chunk)

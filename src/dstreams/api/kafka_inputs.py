@@ -4,23 +4,16 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from dstreams.api.dstream import DStream
-from dstreams.connectors.kafka.settings import Brokers, Config, client_config
-from dstreams.rdd.conf import flag_setting
-from dstreams.rdd.context import SparkContext
-from dstreams.streaming.backpressure import records_per_batch
-from dstreams.streaming.graph import Graph, Input
+from dstreams.connectors.kafka.settings import Brokers, Config
+from dstreams.streaming.graph import Input
 
 if TYPE_CHECKING:
     from dstreams.api.context import StreamingContext
     from dstreams.api.frame_stream import FrameStream
     from dstreams.connectors.kafka.beginning import Start
-    from dstreams.connectors.kafka.reading import Shape
 
 
 class KafkaInputs:
-    _sc: SparkContext
-    _graph: Graph
-
     def kafkaStream(
         self,
         brokers: Brokers,
@@ -39,12 +32,11 @@ class KafkaInputs:
 
         With a list of `fields`, each is a plain tuple of those, and with one name, its value.
         """
-        settings = client_config(brokers, config, "kafkaStream")
-        from dstreams.connectors.kafka.rows import Rows
+        from dstreams.connectors.kafka.inputs import kafka_records
 
-        shape = Rows(fields, keyDecoder, valueDecoder)
-        source = self._kafka_input(settings, topics, shape, start, group, skipLost, name)
-        return DStream(cast("StreamingContext", self), source)
+        decoders = keyDecoder, valueDecoder
+        source = kafka_records(brokers, topics, fields, decoders, start, group, skipLost, config)
+        return cast("StreamingContext", self).stream(source, name=name)
 
     def kafkaFrameStream(
         self,
@@ -66,29 +58,11 @@ class KafkaInputs:
         With "json", the columns are those of the schema, and then any `fields` of the message.
         With "text" or "binary", they are the fields, by default all.
         """
-        settings = client_config(brokers, config, "kafkaFrameStream")
         from dstreams.api.frame_stream import frames_of_input
-        from dstreams.connectors.kafka.frames import FrameRows
+        from dstreams.connectors.kafka.inputs import kafka_frames
 
-        shape = FrameRows(format, schema, fields, options)
-        source = self._kafka_input(settings, topics, shape, start, group, skipLost, name)
-        return frames_of_input(cast("StreamingContext", self), source, shape.schema)
-
-    def _kafka_input(
-        self,
-        settings: Config,
-        topics: str | Iterable[str],
-        shape: "Shape",
-        start: "Start",
-        group: str | None = None,
-        skips_lost: bool = False,
-        name: str | None = None,
-    ) -> Input:
-        from dstreams.connectors.kafka.source import KafkaSource
-
-        conf, interval = self._sc._conf, self._graph.interval
-        most = records_per_batch(conf, "spark.streaming.kafka.maxRatePerPartition", interval)
-        skips_lost = skips_lost or flag_setting(conf, "dstreams.kafka.skipLost")
-        settings = {**settings, "group.id": group} if group else settings
-        source = KafkaSource(settings, topics, shape, start, skips_lost, most)
-        return Input(self._graph, source, name)
+        source, columns = kafka_frames(
+            brokers, topics, format, schema, fields, options, start, group, skipLost, config
+        )
+        ssc = cast("StreamingContext", self)
+        return frames_of_input(ssc, Input(ssc.graph, source, name), columns)

@@ -1,13 +1,10 @@
 """The methods of StreamingContext that read Redis Streams."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from dstreams.api.dstream import DStream
-from dstreams.connectors.redis.reading import as_frame, as_records, check_columns
-from dstreams.connectors.redis.source import RedisStreams
-from dstreams.streaming.graph import Graph, Input
+from dstreams.streaming.graph import Input
 
 if TYPE_CHECKING:
     from dstreams.api.context import StreamingContext
@@ -15,8 +12,6 @@ if TYPE_CHECKING:
 
 
 class RedisInputs:
-    _graph: Graph
-
     def redisStream(
         self,
         url: str,
@@ -32,7 +27,9 @@ class RedisInputs:
         A first launch begins at the "earliest" or after the "latest" entry. Entries that are
         removed before they are read stop the job, unless `skipLost`.
         """
-        source = RedisStreams(url, streams, start, skipLost, partial(as_records, valueDecoder))
+        from dstreams.connectors.redis.source import redis_records
+
+        source = redis_records(url, streams, valueDecoder, start, skipLost)
         return cast("StreamingContext", self).stream(source, name=name)
 
     def redisFrameStream(
@@ -47,10 +44,8 @@ class RedisInputs:
     ) -> "FrameStream":
         """Like `redisStream`, as Polars frames. The schema names fields, `_id` or `_stream`."""
         from dstreams.api.frame_stream import frames_of_input
-        from dstreams.frames.schema import as_schema
+        from dstreams.connectors.redis.source import redis_frames
 
-        columns = as_schema(schema)
-        check_columns(columns)
-        source = RedisStreams(url, streams, start, skipLost, partial(as_frame, columns))
-        frames = Input(self._graph, source, name)
-        return frames_of_input(cast("StreamingContext", self), frames, columns)
+        source, columns = redis_frames(url, streams, schema, start, skipLost)
+        ssc = cast("StreamingContext", self)
+        return frames_of_input(ssc, Input(ssc.graph, source, name), columns)

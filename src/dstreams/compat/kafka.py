@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from dstreams.api.context import StreamingContext
 from dstreams.api.dstream import DStream
 from dstreams.compat.kafka_params import client_settings
+from dstreams.connectors.kafka.inputs import kafka_source
 from dstreams.connectors.kafka.ranges import KafkaRDD, OffsetRange, Range
 from dstreams.connectors.kafka.settings import checked_topic
 from dstreams.rdd.context import SparkContext
@@ -91,7 +92,7 @@ class KafkaUtils:
 
         start = OnlyThese(fromOffsets) if fromOffsets else settings["auto.offset.reset"]
         shape = _shape(keyDecoder, valueDecoder, messageHandler)
-        return DStream(ssc, ssc._kafka_input(settings, topics, shape, start))
+        return ssc.stream(kafka_source(settings, topics, shape, start))
 
     @staticmethod
     def createStream(
@@ -119,7 +120,7 @@ class KafkaUtils:
         own = [topic for _, _, topic in wanted - claims]
         claims |= wanted
         shape = _shape(keyDecoder, valueDecoder, None)
-        return DStream(ssc, ssc._kafka_input(settings, own, shape, None))
+        return ssc.stream(kafka_source(settings, own, shape, None))
 
     @staticmethod
     def createRDD(

@@ -6,9 +6,8 @@ from typing import Any
 
 from dstreams.connectors.kafka.settings import client_config
 from dstreams.rdd.context import SparkContext
+from dstreams.settings import Settings
 
-_CONF_PREFIX = "dstreams.kafka.config."
-_BROKERS_SETTING = "dstreams.kafka.brokers"
 # Those that librdkafka knows and that bear on reaching the cluster or on what is read. Java's
 # consumers pass over a name that they do not know, so scripts carry all kinds of others.
 _KEPT = re.compile(
@@ -25,16 +24,16 @@ def client_settings(context: SparkContext, params: Mapping[str, Any], user: str)
         raise TypeError(
             "kafkaParams must be a dict, such as {'metadata.broker.list': 'host:9092'}."
         )
-    conf = dict(context._conf.getAll())
+    settings = context.runtime.settings
     brokers = (
-        conf.get(_BROKERS_SETTING)
+        settings.kafka_brokers
         or params.get("metadata.broker.list")
         or params.get("bootstrap.servers")
     )
     if not brokers:
         raise ValueError(
-            f"{user} needs Kafka's brokers. Run the job with --conf {_BROKERS_SETTING}=HOST:PORT, "
-            "or put metadata.broker.list in kafkaParams."
+            f"{user} needs Kafka's brokers. Run the job with --conf "
+            f"{Settings.kafka_brokers.name}=HOST:PORT, or put metadata.broker.list in kafkaParams."
         )
     kept = {name: value for name, value in params.items() if _KEPT.fullmatch(name)}
     for name, _, value in _JAAS_OPTION.findall(kept.pop("sasl.jaas.config", "")):
@@ -42,5 +41,5 @@ def client_settings(context: SparkContext, params: Mapping[str, Any], user: str)
     if kept.get("ssl.endpoint.identification.algorithm") == "":
         kept["ssl.endpoint.identification.algorithm"] = "none"
     kept["auto.offset.reset"] = str(kept.get("auto.offset.reset", "largest")).lower()
-    kept |= {k.removeprefix(_CONF_PREFIX): v for k, v in conf.items() if k.startswith(_CONF_PREFIX)}
+    kept |= settings.family(Settings.KAFKA_CONFIG)
     return client_config(brokers, kept, "KafkaUtils")

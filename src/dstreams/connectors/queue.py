@@ -12,6 +12,7 @@ from dstreams.streaming.source import Amount, Source, SourceContext
 class QueueSource(Source):
     """Its position is an index, so a restart must give the same list, or a longer one."""
 
+    stored_kind = "QueueSource"
     is_simulated = True
 
     def __init__(self, rdds: Iterable[RDD], one_at_a_time: bool, default: RDD) -> None:

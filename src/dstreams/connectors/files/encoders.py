@@ -216,6 +216,13 @@ def _as_json(value: Any) -> Any:
     raise TypeError(f"JSON cannot hold a {type(value).__name__}. Map it to a dict or a string.")
 
 
+def without_surrogates(value: Any) -> Any:
+    """A value whose text has U+FFFD for each half of an emoji, which UTF-8 cannot spell."""
+    if isinstance(value, str) and not value.isascii():
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return value
+
+
 def with_names(row: Any, columns: Sequence[str] | None) -> Mapping[str, Any]:
     """A dict, namedtuple, tuple or single value, by column name."""
     if hasattr(row, "_asdict") or hasattr(row, "asDict"):

@@ -3,8 +3,8 @@
 import contextlib
 import os
 import secrets
-from collections.abc import Iterator
-from typing import Any, BinaryIO
+from collections.abc import Callable
+from typing import BinaryIO
 
 from dstreams.errors import DamagedDataError
 from dstreams.rdd.rdd import RDD
@@ -15,6 +15,7 @@ from dstreams.streaming.sink import Delivery, Sink
 class FolderSink(Sink):
     """Stages files beside their destination, so that publishing only has to rename them."""
 
+    staged_knows_destination = True
     extension = ""
     # Spark's layout has a file for every partition and a _SUCCESS, also in an empty batch.
     has_sparks_layout = False
@@ -22,10 +23,9 @@ class FolderSink(Sink):
     def destination(self, delivery: Delivery) -> str:
         raise NotImplementedError
 
-    def write_part(self, file: BinaryIO, records: Iterator[Any]) -> None:
-        raise NotImplementedError
-
-    def stage(self, delivery: Delivery, records: Iterator[Any]) -> list[tuple[int, str, str]]:
+    def stage_file(
+        self, delivery: Delivery, write: Callable[[BinaryIO], None]
+    ) -> list[tuple[int, str, str]]:
         if os.path.lexists(destination := self.destination(delivery)):
             self.check_history(delivery)
             raise FileExistsError(f"{destination} already exists. Move it, or save elsewhere.")
@@ -33,7 +33,7 @@ class FolderSink(Sink):
         path = os.path.join(staging, f"{delivery.time}-{secrets.token_hex(8)}")
         make_folder(staging)
         with open(path, "xb") as file:
-            self.write_part(file, records)
+            write(file)
             file.flush()
             if not (os.fstat(file.fileno()).st_size or self.has_sparks_layout):
                 return []

@@ -8,7 +8,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 
-from dstreams.connectors.files.identity import GONE
+from dstreams.connectors.files.rotation.identity import GONE
 from dstreams.storage.paths import expand, without_braces
 from dstreams.storage.urls import is_hidden
 

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any, BinaryIO, NamedTuple, cast
 
 from dstreams.connectors.files.format import Format
-from dstreams.connectors.files.identity import (
+from dstreams.connectors.files.rotation.identity import (
     GONE,
     copy_begins_with,
     fingerprint,

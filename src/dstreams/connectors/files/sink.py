@@ -1,20 +1,20 @@
 """Text, JSON lines, CSV and Parquet files."""
 
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, BinaryIO
 
-from dstreams.connectors.files import encoders as encodings
+from dstreams.connectors.files import encoders
 from dstreams.connectors.files.folders import FolderSink
+from dstreams.connectors.frame_sink import FrameSink
 from dstreams.storage.paths import local_path
 from dstreams.streaming.sink import Delivery
 
 _EXTENSIONS = {"text": ".txt", "json": ".jsonl", "csv": ".csv", "parquet": ".parquet"}
 
 
-class Files(FolderSink):
+class Files(FrameSink, FolderSink):
     """Writes each batch that has records to `path/batch-TIME-RUN/part-NNNNN.*`.
 
     `columns` names the values of tuples, or picks those of dicts. Rows need a `schema` for
@@ -22,7 +22,7 @@ class Files(FolderSink):
     is false.
     """
 
-    takes_frames = True
+    stored_kind = "Files"
 
     def __init__(
         self,
@@ -51,11 +51,13 @@ class Files(FolderSink):
         number = delivery.sink.rpartition("-")[2]
         return os.path.join(self._folder, f"batch-{delivery.time:013}-{delivery.run[:8]}-{number}")
 
-    def write_part(self, file: BinaryIO, records: Iterator[Any]) -> None:
+    def stage_as(self, delivery: Delivery, records: Iterator[Any], are_frames: bool) -> list[Any]:
+        return self.stage_file(delivery, lambda file: self.write_part(file, records, are_frames))
+
+    def write_part(self, file: BinaryIO, records: Iterator[Any], are_frames: bool) -> None:
         for first in islice(records, 1):
             records = chain([first], records)
-            polars = sys.modules.get("polars")
-            if polars and isinstance(first, polars.DataFrame):
+            if are_frames:
                 frames = (f[self._columns] if self._columns else f for f in records if f.height)
                 self._write_frames(file, frames)
             else:
@@ -63,24 +65,24 @@ class Files(FolderSink):
 
     def _write_rows(self, file: BinaryIO, rows: Iterator[Any]) -> None:
         if self._columns or (self._format == "csv" and not self._schema):
-            rows = (encodings.with_names(row, self._columns) for row in rows)
+            rows = (encoders.with_names(row, self._columns) for row in rows)
         if self._schema:
-            self._write_frames(file, encodings.as_typed_frames(rows, self._schema))
+            self._write_frames(file, encoders.as_typed_frames(rows, self._schema))
         elif self._format == "csv":
-            self._write_frames(file, encodings.as_text_frames(rows))
+            self._write_frames(file, encoders.as_text_frames(rows))
         elif self._format == "json":
-            encodings.write_json(file, rows)
+            encoders.write_json(file, rows)
         elif self._format == "text":
-            encodings.write_text(file, rows)
+            encoders.write_text(file, rows)
         else:
             raise ValueError("Parquet needs the types of the columns. Give the sink a schema.")
 
     def _write_frames(self, file: BinaryIO, frames: Iterator[Any]) -> None:
         if self._format == "csv":
-            encodings.write_csv(file, frames, self._escape_formulas)
+            encoders.write_csv(file, frames, self._escape_formulas)
         elif self._format == "parquet":
-            encodings.write_parquet(file, frames)
+            encoders.write_parquet(file, frames)
         else:
             is_json = self._format == "json"
             for frame in frames:
-                (encodings.write_json_frame if is_json else encodings.write_text_frame)(file, frame)
+                (encoders.write_json_frame if is_json else encoders.write_text_frame)(file, frame)

@@ -6,19 +6,10 @@ import os
 import zlib
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dstreams.connectors.balancing import even_share
-from dstreams.connectors.files.encodings import MisreadFiles
 from dstreams.connectors.files.format import FixedLength, Format, Lines
-from dstreams.connectors.files.identity import (
-    GONE,
-    fingerprint,
-    fingerprint_at,
-    is_named_as_rotation,
-    opened,
-    unrotated,
-)
 from dstreams.connectors.files.journal import (
     File,
     Journal,
@@ -27,10 +18,19 @@ from dstreams.connectors.files.journal import (
     stored_path,
 )
 from dstreams.connectors.files.listing import root_of
-from dstreams.connectors.files.moves import follow_move
+from dstreams.connectors.files.misread import MisreadFiles
 from dstreams.connectors.files.pieces import Piece, locate, read_share, unpacked_length
-from dstreams.connectors.files.starts import after_hole, after_late_line_end
-from dstreams.connectors.files.successors import is_at, is_open_as
+from dstreams.connectors.files.rotation.identity import (
+    GONE,
+    fingerprint,
+    fingerprint_at,
+    is_named_as_rotation,
+    opened,
+    unrotated,
+)
+from dstreams.connectors.files.rotation.moves import follow_move
+from dstreams.connectors.files.rotation.starts import after_hole, after_late_line_end
+from dstreams.connectors.files.rotation.successors import is_at, is_open_as
 from dstreams.connectors.files.table import FileTable
 from dstreams.connectors.line_counts import end_after_lines
 from dstreams.engine.operators import ReadEach
@@ -43,6 +43,9 @@ from dstreams.storage.paths import expand, folder_values
 from dstreams.storage.splitting import divide
 from dstreams.streaming.source import Amount, Source, SourceContext
 
+if TYPE_CHECKING:
+    from dstreams.connectors.feeds import Feed
+
 _log = logging.getLogger("dstreams")
 
 # Pieces, with their paths as they are stored.
@@ -54,6 +57,7 @@ _MOST_FINISHED_APART = 32
 
 
 class FileSource(Source):
+    stored_kind = "FileSource"
     keeps_position_if_changed = True
 
     def __init__(
@@ -75,6 +79,11 @@ class FileSource(Source):
         # Only under a watermark. The partitions are the files, named by their numbers.
         self._ahead: list[int] | None = None
         self._partitions: list[str | None] = []
+
+    def feed(self) -> "Feed":
+        from dstreams.connectors.files.feed import feed_of
+
+        return feed_of(self._format)
 
     def start(self, surroundings: SourceContext, position: Any) -> None:
         self.surroundings = surroundings

@@ -13,7 +13,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from dstreams.connectors.files.identity import (
+from dstreams.connectors.files.journal import File
+from dstreams.connectors.files.listing import FEW_FILES, Listing
+from dstreams.connectors.files.rotation.identity import (
     GONE,
     SAMPLE_BYTES,
     extended_checksum,
@@ -27,10 +29,8 @@ from dstreams.connectors.files.identity import (
     uncompressed_name,
     unrotated,
 )
-from dstreams.connectors.files.journal import File
-from dstreams.connectors.files.listing import FEW_FILES, Listing
-from dstreams.connectors.files.returns import Return, compare, may_be_half_copied
-from dstreams.connectors.files.successors import Successors, is_at
+from dstreams.connectors.files.rotation.returns import Return, compare, may_be_half_copied
+from dstreams.connectors.files.rotation.successors import Successors, is_at
 from dstreams.connectors.files.writers import Writers, has_writer
 from dstreams.storage.lines import is_compressed
 

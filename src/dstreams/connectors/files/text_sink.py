@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
 from dstreams.connectors.files.encoders import write_text
 from dstreams.connectors.files.folders import FolderSink
@@ -22,6 +22,7 @@ def text_files_sink(prefix: str, suffix: str | None) -> Sink:
 
 
 class TextFiles(FolderSink):
+    stored_kind = "TextFiles"
     has_sparks_layout = True
 
     def __init__(self, start: str, ending: str) -> None:
@@ -33,12 +34,14 @@ class TextFiles(FolderSink):
     def destination(self, delivery: Delivery) -> str:
         return f"{self._start}{delivery.time}{self._ending}"
 
-    def write_part(self, file: BinaryIO, records: Iterator[Any]) -> None:
-        write_text(file, records)
+    def stage(self, delivery: Delivery, records: Iterator[Any]) -> list[tuple[int, str, str]]:
+        return self.stage_file(delivery, lambda file: write_text(file, records))
 
 
 class RemoteTextFiles(Sink):
     """Object stores have no rename. There a batch is whole once it has its _SUCCESS."""
+
+    stored_kind = "RemoteTextFiles"
 
     def __init__(self, prefix: str, ending: str) -> None:
         self._prefix = prefix

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from dstreams.connectors.files.identity import opened
 from dstreams.connectors.files.journal import File
+from dstreams.connectors.files.rotation.identity import opened
 from dstreams.storage.compression import lacks_end
 
 # How long a file that no process is writing must stay as it is, to count as finished.

@@ -43,6 +43,8 @@ class HBase(OrderedSink):
     holds the sink's mark.
     """
 
+    stored_kind = "HBase"
+
     def __init__(
         self,
         host: str,
@@ -70,11 +72,15 @@ class HBase(OrderedSink):
         self._longest_cell = _LONGEST_FRAME - 1024 if transport == "framed" else None
         self.description = f"{table} in {self._gateway.name}"
 
-    def encode(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[Block]:
+    def encode(
+        self, delivery: Delivery, records: Iterator[Any], are_frames: bool
+    ) -> Iterator[Block]:
         # A drain's batch times run ahead of the clock. Cells from the future would hide whatever
         # another run or program writes until then.
         stamp = min(delivery.time, time.time_ns() // 1_000_000)
-        for keys, values in keys_and_values(records, self._key, self._columns, bare=False):
+        for keys, values in keys_and_values(
+            records, are_frames, self._key, self._columns, bare=False
+        ):
             if None in values:
                 raise unfit(None, "to delete cells, name them, as in (key, {'column': None})")
             for rows in self._calls(keys, spelled_fields(as_fields(values))):

@@ -82,7 +82,7 @@ def group_offsets(consumer: Any, places: list[TopicPartition]) -> list[TopicPart
     try:  # Briefly at first, to learn of a refusal soon.
         return ask_group(consumer, partial(consumer.committed, places, 1))
     except KafkaException as error:
-        if error.args[0].code() != KafkaError._TIMED_OUT:
+        if error.args[0].code() != KafkaError._TIMED_OUT:  # noqa: SLF001
             raise
     return ask_group(consumer, partial(consumer.committed, places, CALL_SECONDS))
 
@@ -111,14 +111,14 @@ class Faults:
         self._is_down, self._lost_at = False, -math.inf
 
     def __call__(self, error: KafkaError) -> None:
-        is_login = error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
+        is_login = error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)  # noqa: SLF001
         if is_login and not _BROKEN_OFF.search(error.str()):
             self._refusal = error.str()
-        elif error.code() == KafkaError._ALL_BROKERS_DOWN:
+        elif error.code() == KafkaError._ALL_BROKERS_DOWN:  # noqa: SLF001
             self._is_down = True
         else:
             self._cause = error.str()
-            if error.code() in (KafkaError._TRANSPORT, KafkaError._RESOLVE):
+            if error.code() in (KafkaError._TRANSPORT, KafkaError._RESOLVE):  # noqa: SLF001
                 self._lost_at = time.monotonic()
 
     def waiting(self, seconds: float = PATIENCE_SECONDS) -> Iterator[None]:
@@ -151,7 +151,7 @@ class Faults:
         return future.result()
 
 
-class Cluster(Service[C]):
+class KafkaService(Service[C]):
     """One kind of client of one cluster."""
 
     transient_codes = error_codes(_TRANSIENT_NAMES)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from dstreams.connectors.kafka.clients import CALL_SECONDS, POLL_SECONDS, Cluster, Faults
+from dstreams.connectors.kafka.clients import CALL_SECONDS, POLL_SECONDS, Faults, KafkaService
 from dstreams.connectors.kafka.ranges import (
     Range,
     describe_gap,
@@ -56,7 +56,7 @@ class _Link(NamedTuple):
         self.consumer.close()
 
 
-class Fetcher(Cluster[_Link]):
+class Fetcher(KafkaService[_Link]):
     """A process keeps one consumer, and points it at each range in turn."""
 
     def connect(self) -> _Link:
@@ -148,14 +148,14 @@ class _Reading:
 
     def _handle(self, event: Any) -> None:
         error = event.error()
-        if error.code() == KafkaError._PARTITION_EOF:
+        if error.code() == KafkaError._PARTITION_EOF:  # noqa: SLF001
             if event.offset() >= self._end:  # Compaction may have removed the last offsets.
                 self._next = self._end
             elif not self.is_done:
                 self._check_bounds()
         elif self.is_done or error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
             return
-        elif error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):
+        elif error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):  # noqa: SLF001
             self._check_bounds()
             if not self.is_done:
                 self._consumer.assign([self._place(self._next)])

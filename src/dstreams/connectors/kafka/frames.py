@@ -1,4 +1,4 @@
-"""Turns a list of messages into a list of one Polars frame."""
+"""Turns a list of messages into a Polars frame."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +13,7 @@ from dstreams.connectors.kafka.record import KafkaRecord
 from dstreams.connectors.kafka.rows import checked_fields, raw_column
 from dstreams.errors import SchemaError
 from dstreams.frames.schema import nest_items
+from dstreams.pipeline.chunks import Frame
 
 _DTYPES: dict[str, pl.DataType] = {
     "headers": pl.List(pl.Struct({"key": pl.String, "value": pl.Binary})),
@@ -49,14 +50,14 @@ class FrameRows:
         payload = pl.Binary() if format == "binary" else pl.String()
         self.schema = pl.Schema({**parsed, **{f: _DTYPES.get(f, payload) for f in self._fields}})
 
-    def __call__(self, messages: list[Message], where: Range) -> list[pl.DataFrame]:
+    def __call__(self, messages: list[Message], where: Range) -> Frame:
         columns = [self._column(name, messages, where) for name in self._fields]
         if self._json:
             values = list(raw_column("value", messages, where))
             if not all(values):  # A tombstone becomes a row of nulls.
                 values = [b"{}" if value is None else value for value in values]
             columns[:0] = self._json.frame_of(values).get_columns()
-        return [pl.DataFrame(columns)]
+        return Frame(pl.DataFrame(columns))
 
     def _column(self, name: str, messages: list[Message], where: Range) -> pl.Series:
         dtype = self.schema[name]

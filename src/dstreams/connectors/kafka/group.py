@@ -7,7 +7,7 @@ from typing import Any
 
 from confluent_kafka import Consumer, TopicPartition
 
-from dstreams.connectors.kafka.clients import Cluster, ask_group, group_offsets
+from dstreams.connectors.kafka.clients import KafkaService, ask_group, group_offsets
 from dstreams.connectors.kafka.offsets import Offsets, Place
 from dstreams.connectors.kafka.settings import Config
 from dstreams.errors import OutageError, ServiceError
@@ -23,7 +23,7 @@ _REST_SECONDS = 60
 _log = logging.getLogger("dstreams")
 
 
-class Group(Cluster[Any]):
+class Group(KafkaService[Any]):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._unsent: Offsets = {}

@@ -1,8 +1,8 @@
 """Admits a batch to its topic only if it repeats or follows the last one that was admitted.
 
-Before any lane sends, the driver claims the batch: it stores the batch's token as the mark of the
+Before any writer sends, the driver claims the batch: it stores the batch's token as the mark of the
 group `head`. It does so in a transaction, so of two copies of a job only one can follow a mark.
-The claim also sees to it that every lane has a mark, so one that is missing later has been lost.
+The claim also sees to it that every writer has a mark, so one that is missing later has been lost.
 
 A first batch follows no mark. So that a restart can tell "never claimed" from "mark lost", the
 group `first` says from before that batch's commit until its claim that nothing has been sent.
@@ -19,7 +19,7 @@ from confluent_kafka import TopicPartition
 from dstreams.connectors.kafka.clients import ask_group
 from dstreams.connectors.kafka.settings import Config
 from dstreams.connectors.kafka.transactions import Channel, Client, Stored, Transactor
-from dstreams.connectors.kafka.writers import MOST_LANES, Mark, refuse_later
+from dstreams.connectors.kafka.writers import MOST_WRITERS, WriterMark, refuse_later
 from dstreams.errors import HistoryError
 from dstreams.streaming.sink import Delivery
 
@@ -86,10 +86,10 @@ class Inspection(Channel[Client]):
 class _Claimer(Transactor):
     def __init__(self, head: Head) -> None:
         super().__init__(head)
-        self._marked_lanes, self._marked_at = 0, -math.inf
+        self._marked_writers, self._marked_at = 0, -math.inf
 
-    def claim(self, delivery: Delivery, lanes: int) -> bool:
-        """Return whether each lane is known to have had a mark since before this batch."""
+    def claim(self, delivery: Delivery, writers: int) -> bool:
+        """Return whether each writer is known to have had a mark since before this batch."""
         head = self.stored
         if head and head.text.removesuffix(_INHERITED) == delivery.token:
             return not head.text.endswith(_INHERITED)
@@ -97,10 +97,10 @@ class _Claimer(Transactor):
         is_inherited = delivery.previous is None and delivery.is_resumed
         others: dict[int | str, Stored] = {} if head else {_FIRST: _CLAIMED}
         now = time.monotonic()
-        is_due = lanes > self._marked_lanes or now > self._marked_at + RENEWAL_SECONDS
+        is_due = writers > self._marked_writers or now > self._marked_at + RENEWAL_SECONDS
         if is_due and not is_inherited:
-            others |= dict.fromkeys(range(lanes), Mark(delivery.time, 0).stored())
-            self._marked_lanes, self._marked_at = lanes, now
+            others |= dict.fromkeys(range(writers), WriterMark(delivery.time, 0).stored())
+            self._marked_writers, self._marked_at = writers, now
         text = delivery.token + _INHERITED if is_inherited else delivery.token
         self._begin()
         self._end(Stored(delivery.time, text), others)
@@ -118,7 +118,7 @@ def _check(client: Client, head: Stored | None, delivery: Delivery) -> None:
     if delivery.previous is None:
         # Only the times can tell. A batch that is new cannot have been marked either.
         latest = delivery.time if delivery.is_resumed else delivery.time - 1
-        for mark in [head] if head else map(client.mark_of, range(MOST_LANES)):
+        for mark in [head] if head else map(client.mark_of, range(MOST_WRITERS)):
             refuse_later(mark, latest, where)
     elif head:
         delivery.check_follows(head.text.removesuffix(_INHERITED), where)

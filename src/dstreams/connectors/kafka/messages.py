@@ -1,14 +1,13 @@
 """Turns records and frames into the keys and values of messages."""
 
 import io
-import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dstreams.connectors.files.encoders import with_names, write_json_frame
-from dstreams.connectors.kafka.payloads import Payloads, as_list, encoded, total_size, well_formed
+from dstreams.connectors.files.encoders import with_names, without_surrogates, write_json_frame
+from dstreams.connectors.kafka.payloads import Payloads, as_list, encoded, total_size
 from dstreams.connectors.kafka.record import KafkaRecord
 from dstreams.connectors.stores.tables import column_names, has_names
 from dstreams.errors import SchemaError
@@ -24,7 +23,7 @@ _FRAMING_BYTES = 36
 _HEADER_FRAMING_BYTES = 10
 
 
-class Parcel(NamedTuple):
+class MessageBatch(NamedTuple):
     """Some messages, as the checkpoint keeps them until they are published."""
 
     # By the machine's clock, in seconds since the epoch.
@@ -55,50 +54,51 @@ class Encoder:
         self._columns = list(column_names(columns, "columns")) or None
         self._room = most_bytes - _FRAMING_BYTES
 
-    def parcels(self, records: Iterator[Any]) -> Iterator[Parcel]:
+    def batches(self, records: Iterator[Any], are_frames: bool) -> Iterator[MessageBatch]:
         portion = Portion()
-        for count, parcel in self._unchecked(records, portion):
-            size = total_size(parcel.keys) + total_size(parcel.values)
-            if parcel.headers or size > self._room:
-                self._check_sizes(parcel)
+        for count, batch in self._unchecked(records, are_frames, portion):
+            size = total_size(batch.keys) + total_size(batch.values)
+            if batch.headers or size > self._room:
+                self._check_sizes(batch)
             portion.adjust(count, size + count)
-            yield parcel
+            yield batch
 
-    def _unchecked(self, records: Iterator[Any], portion: Portion) -> Iterator[tuple[int, Parcel]]:
-        for first in islice(records, 1):
-            records = chain([first], records)
-            polars = sys.modules.get("polars")
-            if polars and isinstance(first, polars.DataFrame):
-                for frame in records:
-                    while frame.height:
-                        part, frame = frame.head(portion.count), frame.slice(portion.count)
-                        yield part.height, self._of_frame(part)
-            else:
-                is_named = self._key or self._value or self._columns
-                while rows := list(islice(records, portion.count)):
-                    yield len(rows), self._of_named(rows) if is_named else _of_rows(rows)
+    def _unchecked(
+        self, records: Iterator[Any], are_frames: bool, portion: Portion
+    ) -> Iterator[tuple[int, MessageBatch]]:
+        if are_frames:
+            for frame in records:
+                while frame.height:
+                    part, frame = frame.head(portion.count), frame.slice(portion.count)
+                    yield part.height, self._of_frame(part)
+        else:
+            is_named = self._key or self._value or self._columns
+            while rows := list(islice(records, portion.count)):
+                yield len(rows), self._of_named(rows) if is_named else _of_rows(rows)
 
-    def _of_named(self, rows: list[Any]) -> Parcel:
+    def _of_named(self, rows: list[Any]) -> MessageBatch:
         named = [with_names(row, None if has_names(row) else self._columns) for row in rows]
         keys = _column(named, self._key) if self._key else [None] * len(rows)
         if self._value:
             values = _column(named, self._value)
         else:
             values = [with_names(row, self._columns) for row in named] if self._columns else named
-        return Parcel(time.time(), encoded(keys), encoded(values))
+        return MessageBatch(time.time(), encoded(keys), encoded(values))
 
-    def _of_frame(self, frame: "pl.DataFrame") -> Parcel:
+    def _of_frame(self, frame: "pl.DataFrame") -> MessageBatch:
         for name in filter(None, [self._key, self._value, *(self._columns or ())]):
             if name not in frame.columns:
                 raise _no_column(name, frame.columns)
         keys = _cells(frame[self._key]) if self._key else [None] * frame.height
         if self._value:
-            return Parcel(time.time(), encoded(keys), encoded(_cells(frame[self._value])))
-        return Parcel(time.time(), encoded(keys), _objects(frame[self._columns or frame.columns]))
+            return MessageBatch(time.time(), encoded(keys), encoded(_cells(frame[self._value])))
+        return MessageBatch(
+            time.time(), encoded(keys), _objects(frame[self._columns or frame.columns])
+        )
 
-    def _check_sizes(self, parcel: Parcel) -> None:
-        keys, values = as_list(parcel.keys), as_list(parcel.values)
-        headers = parcel.headers or [[]] * len(keys)
+    def _check_sizes(self, batch: MessageBatch) -> None:
+        keys, values = as_list(batch.keys), as_list(batch.values)
+        headers = batch.headers or [[]] * len(keys)
         for key, value, extra in zip(keys, values, headers, strict=True):
             size = len(key or b"") + len(value or b"")
             for name, text in extra:
@@ -126,16 +126,16 @@ def _objects(frame: "pl.DataFrame") -> Payloads:
     return buffer.getvalue()
 
 
-def _of_rows(rows: list[Any]) -> Parcel:
+def _of_rows(rows: list[Any]) -> MessageBatch:
     kinds = set(map(type, rows))
     if kinds == {tuple} and (pairs := _as_pairs(rows)):
-        return Parcel(time.time(), encoded(pairs[0]), encoded(pairs[1]))
+        return MessageBatch(time.time(), encoded(pairs[0]), encoded(pairs[1]))
     if not kinds & {tuple, KafkaRecord}:
-        return Parcel(time.time(), [None] * len(rows), encoded(rows))
+        return MessageBatch(time.time(), [None] * len(rows), encoded(rows))
     records = rows if kinds == {KafkaRecord} else list(map(_as_record, rows))
     keys, values, headers, times, *_ = map(list, zip(*records, strict=True))
     times, headers = list(map(_timestamp, times)), [_headers(h) if h else [] for h in headers]
-    return Parcel(time.time(), encoded(keys), encoded(values), times, headers)
+    return MessageBatch(time.time(), encoded(keys), encoded(values), times, headers)
 
 
 def _as_pairs(rows: list[Any]) -> tuple[list[Any], list[Any]] | None:
@@ -167,7 +167,7 @@ def _headers(headers: Any) -> Headers:
     if not all(isinstance(p, tuple | list) and len(p) == 2 and type(p[0]) is str for p in pairs):
         raise SchemaError(f"The headers {headers!r:.200} are not (name, value) pairs or a dict.")
     values = as_list(encoded([value for _, value in pairs]))
-    return list(zip([well_formed(name) for name, _ in pairs], values, strict=True))
+    return list(zip([without_surrogates(name) for name, _ in pairs], values, strict=True))
 
 
 def _column(rows: list[Mapping[str, Any]], name: str) -> list[Any]:

@@ -14,7 +14,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
-from dstreams.connectors.kafka.clients import NEW_TOPIC_SECONDS, POLL_SECONDS, Cluster, Faults
+from dstreams.connectors.kafka.clients import NEW_TOPIC_SECONDS, POLL_SECONDS, Faults, KafkaService
 from dstreams.errors import InputError
 
 # A topic and one of its partitions.
@@ -101,11 +101,11 @@ class Admin:
         return self._faults.result(future, self._client)
 
 
-class Directory(Cluster[Admin]):
+class Directory(KafkaService[Admin]):
     # A partition that has only just been added. A missing topic is found out before.
     transient_codes = Cluster.transient_codes | {
         KafkaError.UNKNOWN_TOPIC_OR_PART,
-        KafkaError._UNKNOWN_PARTITION,
+        KafkaError._UNKNOWN_PARTITION,  # noqa: SLF001
     }
 
     def connect(self) -> Admin:

@@ -8,11 +8,11 @@ import io
 from contextlib import suppress
 from typing import Any
 
-from dstreams.connectors.files.encoders import write_json
+from dstreams.connectors.files.encoders import without_surrogates, write_json
 
 # Each line ends in a line feed.
-Lines = bytes
-Payloads = Lines | list[bytes | None]
+JoinedLines = bytes
+Payloads = JoinedLines | list[bytes | None]
 
 _SENT_AS_THEY_ARE = (str, bytes, bytearray, memoryview, type(None))
 
@@ -22,12 +22,7 @@ def encoded(values: list[Any]) -> Payloads:
     try:
         return _encoded(values)
     except UnicodeEncodeError:
-        return _encoded([well_formed(v) if isinstance(v, str) else v for v in values])
-
-
-def well_formed(text: str) -> str:
-    """With U+FFFD for each lone surrogate, such as half an emoji, which UTF-8 cannot spell."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return _encoded(list(map(without_surrogates, values)))
 
 
 def _encoded(values: list[Any]) -> Payloads:
@@ -48,7 +43,7 @@ def _encoded(values: list[Any]) -> Payloads:
     return [_plain(v) if isinstance(v, _SENT_AS_THEY_ARE) else next(documents) for v in values]
 
 
-def as_json(values: list[Any]) -> Lines:
+def as_json(values: list[Any]) -> JoinedLines:
     buffer = io.BytesIO()
     write_json(buffer, iter(values))
     return buffer.getvalue()

@@ -1,4 +1,4 @@
-"""Publishes a staged batch: the driver claims it, and the workers send it through their lanes."""
+"""Publishes a staged batch: the driver claims it, and the workers send it through their writers."""
 
 import time
 from collections.abc import Iterator
@@ -10,9 +10,9 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException
 
 from dstreams.connectors.kafka.history import RENEWAL_SECONDS, Head
-from dstreams.connectors.kafka.messages import Parcel
+from dstreams.connectors.kafka.messages import MessageBatch
 from dstreams.connectors.kafka.settings import Config
-from dstreams.connectors.kafka.writers import MOST_LANES, Lane, refuse_later
+from dstreams.connectors.kafka.writers import MOST_WRITERS, TransactionalWriter, refuse_later
 from dstreams.engine.recipes import Coalesced
 from dstreams.errors import HistoryError, OutageError, ServiceError
 from dstreams.rdd import primitives
@@ -26,7 +26,7 @@ _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 
 class _Pinned(Coalesced):
     def home(self, index: int) -> int:
-        # In another worker, a lane would have to fence its own producer and start anew.
+        # In another worker, a writer would have to fence its own producer and start anew.
         return index
 
 
@@ -41,11 +41,11 @@ class Publisher:
         self._renewed_at: float | None = None
 
     def publish(self, delivery: Delivery, staged: RDD) -> None:
-        lanes = primitives.derive(staged, _Pinned(primitives.frozen(staged), MOST_LANES))
+        writers = primitives.derive(staged, _Pinned(primitives.frozen(staged), MOST_WRITERS))
         head, are_marked = Head(self._config, self._topic, delivery), False
         # Without a checkpoint there is no restart and no copy.
         if delivery.token and delivery.is_durable:
-            count = lanes.getNumPartitions()
+            count = writers.getNumPartitions()
             are_marked = head.call(lambda claimer: claimer.claim(delivery, count))
             self._renewed_at = time.monotonic()
         elif self._renewed_at and time.monotonic() > self._renewed_at + RENEWAL_SECONDS:
@@ -56,7 +56,7 @@ class Publisher:
             config = {**self._config, "batch.size": self._request_bytes}
             send = partial(_send, config, self._topic, self._retention, delivery, are_marked)
             try:
-                lanes.mapPartitionsWithIndex(send).collect()
+                writers.mapPartitionsWithIndex(send).collect()
                 return
             except _TooLargeError:
                 # Reading the topic's limit would need a right of its own, so it is found by trial.
@@ -74,19 +74,19 @@ def _send(
     index: int,
     staged: Iterator[tuple[Any, ...]],
 ) -> list[Any]:
-    parcels = map(Parcel._make, staged)
-    for first in islice(parcels, 1):
-        lane = Lane(config, topic, delivery, index)
-        with lane.connection() as writer:
-            if writer.stored is None and (was_marked or time.time() - first.staged_at > retention):
+    batches = map(MessageBatch._make, staged)
+    for first in islice(batches, 1):
+        writer = TransactionalWriter(config, topic, delivery, index)
+        with writer.connection() as sender:
+            if sender.stored is None and (was_marked or time.time() - first.staged_at > retention):
                 raise HistoryError(
-                    f"{lane.where} may have forgotten whether this batch was sent: the group "
-                    f"{lane.config['transactional.id']} has expired or was deleted. Look at the "
+                    f"{writer.where} may have forgotten whether this batch was sent: the group "
+                    f"{writer.config['transactional.id']} has expired or was deleted. Look at the "
                     "end of the topic to see whether it has this batch."
                 )
-            refuse_later(writer.stored, delivery.time, lane.where)
+            refuse_later(sender.stored, delivery.time, writer.where)
             try:
-                writer.send(delivery.time, chain([first], parcels))
+                sender.send(delivery.time, chain([first], batches))
             except KafkaException as error:
                 if error.args[0].code() in _TOO_LARGE:
                     raise _TooLargeError(

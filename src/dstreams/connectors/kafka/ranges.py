@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from dstreams.errors import InputError
 from dstreams.rdd.rdd import RDD
+from dstreams.settings import Settings
 
 _log = logging.getLogger("dstreams")
 
@@ -41,23 +42,23 @@ class OffsetRange:
 
 
 class KafkaRDD(RDD):
-    _ranges: list[Range] | None = None
+    ranges: list[Range] | None = None
 
     def offsetRanges(self) -> list[OffsetRange]:
         """What each partition of this RDD reads, in their order."""
-        if self._ranges is None:
+        if self.ranges is None:
             raise AttributeError(
                 "Only an RDD that comes straight from Kafka has offsetRanges. "
                 "Call it in a transform or foreachRDD before any other operator."
             )
-        return [OffsetRange(*one[:4]) for one in self._ranges]
+        return [OffsetRange(*one[:4]) for one in self.ranges]
 
 
 def report_loss(what: str, may_skip: bool) -> None:
     if not may_skip:
         raise InputError(
             f"{what} To go on from the earliest record that is left, give the stream "
-            "skipLost=True, or restart with --conf dstreams.kafka.skipLost=true."
+            f"skipLost=True, or restart with --conf {Settings.kafka_skips_lost.name}=true."
         )
     _log.warning("%s Reading goes on from the earliest record that is left.", what)
 

@@ -15,6 +15,7 @@ from dstreams.engine.lineage import Node
 from dstreams.engine.recipes import Given
 from dstreams.engine.task import Task
 from dstreams.errors import InputError
+from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.rejects import Rejects, Traced, handle_failure
 from dstreams.rdd.context import SparkContext
@@ -29,7 +30,7 @@ class Shape(Protocol):
     # How many it would rather wait for.
     least_messages: int
 
-    def __call__(self, messages: list[Message], where: Range) -> list[Any]: ...
+    def __call__(self, messages: list[Message], where: Range) -> list[Any] | Frame: ...
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Reader:
         blob = context.runtime.driver.packer.pack(self, site)
         operators = [_ReadRange(blob, one, site) for one in ranges]
         rdd = KafkaRDD(context, Node(Given(lambda: operators), site))
-        rdd._ranges = list(ranges)
+        rdd.ranges = list(ranges)
         return rdd
 
     def messages(self, wanted: Range) -> Iterator[list[Message]]:
@@ -94,7 +95,7 @@ class _ReadRange:
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
         return Flow(self._chunks(self.reader.shared, task.new_rejects(self.site)))
 
-    def _chunks(self, reader: Reader, rejects: Rejects | None) -> Iterator[list[Any]]:
+    def _chunks(self, reader: Reader, rejects: Rejects | None) -> Iterator[list[Any] | Frame]:
         for messages in reader.messages(self.wanted):
             if rejects:
                 rejects.seen += len(messages)
@@ -102,10 +103,10 @@ class _ReadRange:
 
     def _shaped(
         self, shape: Shape, messages: list[Message], rejects: Rejects | None
-    ) -> list[list[Any]]:
+    ) -> list[list[Any] | Frame]:
         """If the messages fail together, halve them until each bad one stands alone."""
         try:
-            chunk = Traced(shape(messages, self.wanted))
+            shaped = shape(messages, self.wanted)
         except Exception as error:
             if len(messages) == 1:
                 record = messages[0].key(), messages[0].value()
@@ -115,8 +116,9 @@ class _ReadRange:
                     error.add_note("To read bytes, give keyDecoder=bytes or valueDecoder=bytes.")
                 raise
         else:
-            if len(chunk) != len(messages):  # A frame.
-                return [list(chunk)]
+            if isinstance(shaped, Frame):
+                return [shaped]
+            chunk = Traced(shaped)
             chunk.origin = lambda index: _origin(messages[index])
             return [chunk]
         half = len(messages) // 2

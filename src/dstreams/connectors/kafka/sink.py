@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dstreams.connectors.kafka.messages import Encoder, Parcel
+from dstreams.connectors.frame_sink import FrameSink
+from dstreams.connectors.kafka.messages import Encoder, MessageBatch
 from dstreams.connectors.kafka.settings import Brokers, Config, checked_topic, client_config
 from dstreams.durations import Duration, milliseconds
 from dstreams.rdd.rdd import RDD
-from dstreams.streaming.sink import Delivery, Sink
+from dstreams.streaming.sink import Delivery
 
 if TYPE_CHECKING:
     from dstreams.connectors.kafka.publishing import Publisher
@@ -18,7 +19,7 @@ _QUEUE_BYTES = 64 << 20
 _MOST_MESSAGE_BYTES = 1_000_000
 
 
-class Kafka(Sink):
+class Kafka(FrameSink):
     """Sends each record as a message, exactly once for readers of committed messages.
 
     A pair is a key and a value, a `KafkaRecord` also has headers and a timestamp, and anything
@@ -26,7 +27,7 @@ class Kafka(Sink):
     Text is sent as UTF-8, bytes and None as they are, and anything else as JSON.
     """
 
-    takes_frames = True
+    stored_kind = "Kafka"
 
     def __init__(
         self,
@@ -50,19 +51,21 @@ class Kafka(Sink):
         self._retention = milliseconds(offsetsRetention, "offsetsRetention") / 1000
         self._publisher: Publisher | None = None
 
-    def stage(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[tuple[Any, ...]]:
+    def stage_as(
+        self, delivery: Delivery, records: Iterator[Any], are_frames: bool
+    ) -> Iterator[tuple[Any, ...]]:
         # Encoded now, so that a record that cannot be sent stops its batch before the commit.
         # As plain tuples, so that a checkpoint names no class.
-        parcel = None
-        for parcel in self._encoder.parcels(records):
-            yield tuple(parcel)
-        if parcel and delivery and delivery.is_durable and delivery.previous == "":
+        batch = None
+        for batch in self._encoder.batches(records, are_frames):
+            yield tuple(batch)
+        if batch and delivery and delivery.is_durable and delivery.previous == "":
             from dstreams.connectors.kafka.history import First
 
             First(self._config, self._topic, delivery).note_unsent()
 
     def unstage(self, staged: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
-        return Parcel(*staged).records()
+        return MessageBatch(*staged).records()
 
     def check_history(self, delivery: Delivery) -> None:
         from dstreams.connectors.kafka.history import Inspection

@@ -1,7 +1,7 @@
 """Plans the ranges of offsets that each batch reads."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dstreams.connectors.kafka.beginning import Beginning, Start
 from dstreams.connectors.kafka.fetching import Fetcher, is_newer
@@ -18,10 +18,15 @@ from dstreams.connectors.kafka.reading import Reader, Shape
 from dstreams.connectors.kafka.settings import Config, checked_topic
 from dstreams.connectors.kafka.sizes import Sizes, shares
 from dstreams.rdd.rdd import RDD
+from dstreams.streaming.backpressure import per_batch
 from dstreams.streaming.source import Amount, Source, SourceContext
+
+if TYPE_CHECKING:
+    from dstreams.connectors.feeds import Feed
 
 
 class KafkaSource(Source):
+    stored_kind = "KafkaSource"
     # Positions are kept by topic, so topics may be added and removed.
     keeps_position_if_changed = True
 
@@ -32,7 +37,6 @@ class KafkaSource(Source):
         shape: Shape,
         start: Start,
         skips_lost: bool,
-        most_per_partition: int | None,
     ) -> None:
         names = [topics] if isinstance(topics, str) else topics
         self._topics = sorted(set(map(checked_topic, names)))
@@ -44,8 +48,6 @@ class KafkaSource(Source):
         self._directory = Directory(config)
         self._reader = Reader(Fetcher(config), shape, skips_lost)
         self._sizes = Sizes(self._reader.fetcher)
-        self._skips_lost = skips_lost
-        self._most_per_partition = most_per_partition
         self._ids: dict[str, str] = {}
         self._next: Offsets = {}
         # The leader epoch in which each log was last seen to hold all before `_next`.
@@ -57,8 +59,16 @@ class KafkaSource(Source):
         self._left_over: Offsets = {}
         self._ahead: Sequence[str] = ()
 
+    def feed(self) -> "Feed":
+        from dstreams.connectors.kafka.feed import MessageFeed
+
+        return MessageFeed(self._reader, self._topics)
+
     def start(self, surroundings: SourceContext, position: Any) -> None:
         self._context = surroundings.context
+        settings = self._context.runtime.settings
+        self._reader.skips_lost = self._reader.skips_lost or settings.kafka_skips_lost
+        self._most_per_partition = per_batch(settings.kafka_max_rate, surroundings.interval)
         for topic, (id, offsets, *epochs) in (position or {}).items():
             self._ids[topic] = id
             self._next.update(((topic, partition), at) for partition, at in enumerate(offsets))
@@ -163,7 +173,7 @@ class KafkaSource(Source):
                 report_loss(
                     f"Topic {name} is not the one that the job was reading: it has been deleted "
                     "and created again, or this is another cluster.",
-                    self._skips_lost,
+                    self._reader.skips_lost,
                 )
                 others = {place: at for place, at in self._next.items() if place[0] != name}
                 self._next = others | admin.earliest(places)
@@ -181,7 +191,9 @@ class KafkaSource(Source):
         ahead = [place for place, end in latest.items() if end < self._next[place]]
         for place, end in admin.latest(ahead, with_open_transactions=True).items():
             if end < self._next[place]:
-                report_loss(describe_truncation(*place, self._next[place], end), self._skips_lost)
+                report_loss(
+                    describe_truncation(*place, self._next[place], end), self._reader.skips_lost
+                )
                 self._next |= admin.earliest([place])
         for place, (offset, epoch) in ends.items():
             if self._epochs.get(place, -1) not in (-1, epoch):
@@ -190,7 +202,9 @@ class KafkaSource(Source):
         behind = [place for place, end in latest.items() if end > self._next[place]]
         for place, earliest in admin.earliest(behind).items():
             if earliest > self._next[place]:
-                report_loss(describe_gap(*place, self._next[place], earliest), self._skips_lost)
+                report_loss(
+                    describe_gap(*place, self._next[place], earliest), self._reader.skips_lost
+                )
                 self._next[place] = earliest
         if self._last is not None:
             return {place: min(end, self._last.get(place, 0)) for place, end in latest.items()}
@@ -201,7 +215,7 @@ class KafkaSource(Source):
         low = admin.earliest([place])[place]
         last = self._reader.fetcher.last_before(*place, low, min(readable, self._next[place]))
         if last is not None and is_newer(last, self._epochs[place]):
-            report_loss(describe_replacement(*place, last.offset() or 0), self._skips_lost)
+            report_loss(describe_replacement(*place, last.offset() or 0), self._reader.skips_lost)
             self._next[place] = low
 
 

@@ -15,7 +15,7 @@ from dstreams.connectors.kafka.clients import (
     CALL_SECONDS,
     NEW_TOPIC_SECONDS,
     POLL_SECONDS,
-    Cluster,
+    KafkaService,
     error_codes,
     group_offsets,
     in_background,
@@ -40,7 +40,7 @@ class Stored(NamedTuple):
     text: str
 
 
-class Channel(Cluster[C]):
+class Channel(KafkaService[C]):
     """One of a sink's transactional ids, and the group of the same name."""
 
     # These end a producer or its transaction, and a new producer can go on from the mark.

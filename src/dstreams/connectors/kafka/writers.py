@@ -1,4 +1,4 @@
-"""Sends part of a batch through one of a few lanes, each with a transactional producer."""
+"""Sends part of a batch through one of a few writers, each with a transactional producer."""
 
 import time
 from collections import deque
@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
 
-from dstreams.connectors.kafka.messages import Parcel
+from dstreams.connectors.kafka.messages import MessageBatch
 from dstreams.connectors.kafka.payloads import as_list, total_size
 from dstreams.connectors.kafka.transactions import Channel, Stored, Transactor
 from dstreams.errors import HistoryError
 
-# Which partitions share a lane must not depend on the workers, whose number a restart may change.
-MOST_LANES = 8
+# Which partitions share a writer must not depend on the workers, whose number a restart may change.
+MOST_WRITERS = 8
 # Far below transaction.timeout.ms, so that a large batch gets through a slow link in parts.
 _TRANSACTION_SECONDS = 5.0
 # librdkafka's default.
@@ -28,19 +28,19 @@ _FLUSH_SECONDS = 0.002
 _ANY_PARTITION = -1
 
 
-class Mark(NamedTuple):
-    """The batch that a lane last wrote: how many whole parcels, and how much of the next."""
+class WriterMark(NamedTuple):
+    """How far a writer is in a batch: its whole `MessageBatch`es, and messages of the next."""
 
     time: int
-    parcels: int
+    batches: int
     messages: int = 0
 
     @classmethod
-    def of(cls, stored: Stored) -> "Mark":
+    def of(cls, stored: Stored) -> "WriterMark":
         return cls(stored.time, *map(int, (stored.text or "0").split("+")))
 
     def stored(self) -> Stored:
-        text = f"{self.parcels}+{self.messages}" if self.messages else str(self.parcels)
+        text = f"{self.batches}+{self.messages}" if self.messages else str(self.batches)
         return Stored(self.time, text)
 
 
@@ -52,31 +52,31 @@ def refuse_later(mark: Stored | None, latest: int, where: str) -> None:
         )
 
 
-class Lane(Channel["_Writer"]):
-    def connect(self) -> "_Writer":
-        return _Writer(self)
+class TransactionalWriter(Channel["_Sender"]):
+    def connect(self) -> "_Sender":
+        return _Sender(self)
 
 
-class _Writer(Transactor):
-    def __init__(self, lane: Lane) -> None:
-        super().__init__(lane)
-        timeout = int(lane.config.get("transaction.timeout.ms", _TIMEOUT_MILLISECONDS)) / 1000
+class _Sender(Transactor):
+    def __init__(self, writer: TransactionalWriter) -> None:
+        super().__init__(writer)
+        timeout = int(writer.config.get("transaction.timeout.ms", _TIMEOUT_MILLISECONDS)) / 1000
         self._seconds = min(_TRANSACTION_SECONDS, timeout / 4)
         self._allowed_bytes = _FIRST_BYTES
         self._began, self._bytes = 0.0, 0
 
-    def send(self, batch_time: int, parcels: Iterator[Parcel]) -> None:
+    def send(self, batch_time: int, batches: Iterator[MessageBatch]) -> None:
         """Send what the mark does not cover."""
-        reached = Mark(batch_time, 0)
+        reached = WriterMark(batch_time, 0)
         if self.stored:
-            reached = max(reached, Mark.of(self.stored))
-        for number, parcel in enumerate(parcels):
-            if number < reached.parcels:
+            reached = max(reached, WriterMark.of(self.stored))
+        for number, batch in enumerate(batches):
+            if number < reached.batches:
                 continue
-            columns = _columns(parcel)
+            columns = _columns(batch)
             count = len(columns[0])
-            mean_bytes = _size(parcel) // count + _MESSAGE_OVERHEAD_BYTES
-            while reached.parcels == number:
+            mean_bytes = _size(batch) // count + _MESSAGE_OVERHEAD_BYTES
+            while reached.batches == number:
                 if not self._is_in_transaction:
                     self._begin()
                     self._began, self._bytes = time.monotonic(), 0
@@ -84,7 +84,9 @@ class _Writer(Transactor):
                 end = min(count, start + (self._allowed_bytes - self._bytes) // mean_bytes + 1)
                 self._produce(columns if end - start == count else [c[start:end] for c in columns])
                 self._bytes += (end - start) * mean_bytes
-                reached = Mark(batch_time, *((number + 1, 0) if end == count else (number, end)))
+                reached = WriterMark(
+                    batch_time, *((number + 1, 0) if end == count else (number, end))
+                )
                 is_full = self._bytes >= self._allowed_bytes
                 if is_full or time.monotonic() - self._began > self._seconds:
                     self._commit(reached)
@@ -103,12 +105,12 @@ class _Writer(Transactor):
                 columns = [column[refused:] for column in columns]
                 self._wait_until_at_most(len(self._producer) * 3 // 4)
             except KafkaException as error:
-                if error.args[0].code() == KafkaError._STATE:
+                if error.args[0].code() == KafkaError._STATE:  # noqa: SLF001
                     # A delivery has failed. Any call about the transaction raises the cause.
                     self._producer.begin_transaction()
                 raise
 
-    def _commit(self, mark: Mark) -> None:
+    def _commit(self, mark: WriterMark) -> None:
         self._wait_until_at_most(0)
         took = time.monotonic() - self._began
         self._end(mark.stored())
@@ -125,17 +127,17 @@ class _Writer(Transactor):
                     break
 
 
-def _columns(parcel: Parcel) -> list[list[Any]]:
+def _columns(batch: MessageBatch) -> list[list[Any]]:
     """The arguments of `produce` after the topic."""
-    columns = [as_list(parcel.values), as_list(parcel.keys)]
-    if parcel.headers and parcel.timestamps:
-        nothing = [None] * len(parcel.headers)
+    columns = [as_list(batch.values), as_list(batch.keys)]
+    if batch.headers and batch.timestamps:
+        nothing = [None] * len(batch.headers)
         columns += [[_ANY_PARTITION] * len(nothing), nothing, nothing]
-        columns += [parcel.timestamps, parcel.headers]
+        columns += [batch.timestamps, batch.headers]
     return columns
 
 
-def _size(parcel: Parcel) -> int:
-    headers = (pair for pairs in filter(None, parcel.headers or ()) for pair in pairs)
+def _size(batch: MessageBatch) -> int:
+    headers = (pair for pairs in filter(None, batch.headers or ()) for pair in pairs)
     extra = sum(len(name) + len(value or b"") for name, value in headers)
-    return total_size(parcel.keys) + total_size(parcel.values) + extra
+    return total_size(batch.keys) + total_size(batch.values) + extra

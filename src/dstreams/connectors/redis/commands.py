@@ -91,10 +91,14 @@ def increments(keys: list[Text], values: list[Any]) -> list[Command]:
 
 
 def entries(
-    records: Iterator[Any], columns: tuple[str, ...], stream: str, max_length: int | None
+    records: Iterator[Any],
+    are_frames: bool,
+    columns: tuple[str, ...],
+    stream: str,
+    max_length: int | None,
 ) -> Iterator[list[Command]]:
     head = ("XADD", stream, *(("MAXLEN", "~", str(max_length)) if max_length else ()), "*")
-    for chunk in _fields_of_entries(records, columns):
+    for chunk in _fields_of_entries(records, are_frames, columns):
         yield [
             head + (one if 0 < len(one) <= 2 * MOST_FIELDS and None not in one else _present(one))
             for one in chunk
@@ -102,16 +106,14 @@ def entries(
 
 
 def _fields_of_entries(
-    records: Iterator[Any], columns: tuple[str, ...]
+    records: Iterator[Any], are_frames: bool, columns: tuple[str, ...]
 ) -> Iterator[Iterator[tuple[Any, ...]]]:
-    for first in islice(records, 1):
-        records = chain([first], records)
-        if not (columns or hasattr(first, "iter_slices")):
-            yield from (spelled_fields(as_fields(chunk)) for chunk in in_lists(records))
-            return
-        for table in as_tables(records, columns):
-            parts = ((repeat(n), as_texts(table.column(i))) for i, n in enumerate(table.names))
-            yield zip(*chain.from_iterable(parts), strict=False)
+    if not (columns or are_frames):
+        yield from (spelled_fields(as_fields(chunk)) for chunk in in_lists(records))
+        return
+    for table in as_tables(records, are_frames, columns):
+        parts = ((repeat(n), as_texts(table.column(i))) for i, n in enumerate(table.names))
+        yield zip(*chain.from_iterable(parts), strict=False)
 
 
 def _present(fields: tuple[Any, ...]) -> Command:

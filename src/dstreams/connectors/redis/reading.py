@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from dstreams.connectors.redis.client import RedisServer
 from dstreams.connectors.redis.cursors import Page, report_loss
 from dstreams.errors import InputError, SchemaError
+from dstreams.pipeline.chunks import Frame
 
 if TYPE_CHECKING:
     import polars as pl
 
 # As the client gives them: an id and the fields.
 Entries = list[tuple[bytes, dict[bytes, bytes]]]
-Convert = Callable[[str, Entries], list[Any]]
+Convert = Callable[[str, Entries], list[Any] | Frame]
 
 
 class RedisEntry(NamedTuple):
@@ -52,16 +53,19 @@ def as_records(decode: Callable[[bytes], Any], stream: str, entries: Entries) ->
     return records
 
 
-def check_columns(schema: "pl.Schema") -> None:
+def checked_schema(given: Any) -> "pl.Schema":
     import polars as pl
 
     from dstreams.connectors.files.formats.spellings import require_spellable
+    from dstreams.frames.schema import as_schema
 
+    schema = as_schema(given)
     spelled = {name: dtype for name, dtype in schema.items() if dtype != pl.Binary}
     require_spellable("Redis stream", pl.Schema(spelled), nested=False)
+    return schema
 
 
-def as_frame(schema: "pl.Schema", stream: str, entries: Entries) -> list["pl.DataFrame"]:
+def as_frame(schema: "pl.Schema", stream: str, entries: Entries) -> Frame:
     """Each column is the field of its name, but for `_id` and `_stream`."""
     import polars as pl
 
@@ -85,4 +89,4 @@ def as_frame(schema: "pl.Schema", stream: str, entries: Entries) -> list["pl.Dat
                 as_frame(schema, stream, entries[len(entries) // 2 :])
             why = error if isinstance(error, SchemaError) else f"{name!r} is not UTF-8."
             raise SchemaError(f"The entry {entries[0][0].decode()} of {stream!r}: {why}") from None
-    return [pl.DataFrame(columns)]
+    return Frame(pl.DataFrame(columns))

@@ -24,6 +24,8 @@ class Redis(OrderedSink):
     `ttl` seconds after its last write.
     """
 
+    stored_kind = "Redis"
+
     def __init__(
         self,
         url: str,
@@ -53,8 +55,10 @@ class Redis(OrderedSink):
         self._server = RedisServer(url, "sinks.Redis")
         self.description = f"{self._mode} {self._prefix!r} in {self._server.name}"
 
-    def encode(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[Script]:
-        for made in self._commands(records):
+    def encode(
+        self, delivery: Delivery, records: Iterator[Any], are_frames: bool
+    ) -> Iterator[Script]:
+        for made in self._commands(records, are_frames):
             yield from in_scripts(commands.with_expiry(made, self._ttl) if self._ttl else made)
 
     def check_history(self, delivery: Delivery) -> None:
@@ -68,9 +72,13 @@ class Redis(OrderedSink):
     def unstage(self, staged: Script) -> list[Command]:
         return commands_in(staged)
 
-    def _commands(self, records: Iterator[Any]) -> Iterator[list[Command]]:
+    def _commands(self, records: Iterator[Any], are_frames: bool) -> Iterator[list[Command]]:
         if self._mode == "stream":
-            return commands.entries(records, self._columns, self._prefix, self._max_length)
-        chunks = keys_and_values(records, self._key, self._columns, bare=self._mode != "hash")
+            return commands.entries(
+                records, are_frames, self._columns, self._prefix, self._max_length
+            )
+        chunks = keys_and_values(
+            records, are_frames, self._key, self._columns, bare=self._mode != "hash"
+        )
         make = _KEYED_MODES[self._mode]
         return (make(commands.prefixed(self._prefix, keys), values) for keys, values in chunks)

@@ -1,21 +1,51 @@
 """Redis Streams. The driver plans ranges of entry ids, and workers read them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import groupby, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dstreams.connectors.redis.client import RedisServer
 from dstreams.connectors.redis.cursors import Cursor, Page
-from dstreams.connectors.redis.reading import Convert, read_pages
+from dstreams.connectors.redis.reading import (
+    Convert,
+    as_frame,
+    as_records,
+    checked_schema,
+    read_pages,
+)
 from dstreams.rdd.rdd import RDD
 from dstreams.streaming.source import Amount, Source, SourceContext
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from dstreams.connectors.feeds import Feed
 
 _STARTS = ("earliest", "latest")
 
 
+def redis_records(
+    url: str,
+    streams: str | Iterable[str],
+    decode: Callable[[bytes], Any],
+    start: str,
+    skips_lost: bool,
+) -> Source:
+    return RedisStreams(url, streams, start, skips_lost, partial(as_records, decode))
+
+
+def redis_frames(
+    url: str, streams: str | Iterable[str], schema: Any, start: str, skips_lost: bool
+) -> tuple[Source, "pl.Schema"]:
+    columns = checked_schema(schema)
+    return RedisStreams(url, streams, start, skips_lost, partial(as_frame, columns)), columns
+
+
 class RedisStreams(Source):
     """A plan is the pages to read, and the position after them."""
+
+    stored_kind = "RedisStreams"
 
     def __init__(
         self, url: str, streams: str | Iterable[str], start: str, skips_lost: bool, convert: Convert
@@ -30,6 +60,11 @@ class RedisStreams(Source):
         # Only under a watermark.
         self._ahead: Sequence[str] | None = None
         self.description = f"{sorted(self._streams)} in {self._server.name}"
+
+    def feed(self) -> "Feed":
+        from dstreams.connectors.redis.feed import EntryFeed
+
+        return EntryFeed(self._convert, self._streams)
 
     def start(self, surroundings: SourceContext, position: Any) -> None:
         self._surroundings = surroundings

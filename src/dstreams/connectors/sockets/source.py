@@ -4,6 +4,7 @@ import contextlib
 import logging
 import socket
 import threading
+from typing import TYPE_CHECKING
 
 from dstreams.connectors.sockets.log import Piece, Position, SocketLog
 from dstreams.engine.operators import ReadEach
@@ -23,6 +24,9 @@ from dstreams.storage.lines import (
 from dstreams.storage.splitting import divide
 from dstreams.streaming.source import Amount, Source, SourceContext
 
+if TYPE_CHECKING:
+    from dstreams.connectors.feeds import Feed
+
 MAX_LINE_BYTES = 16 << 20
 # A drain ends when the server closes the connection, or is silent for this long.
 DRAIN_SILENCE_SECONDS = 1.0
@@ -36,6 +40,8 @@ _log = logging.getLogger("dstreams")
 
 
 class SocketSource(Source):
+    stored_kind = "SocketSource"
+    is_receiver = True
     keeps_position_if_changed = True
 
     def __init__(self, host: str, port: int) -> None:
@@ -47,6 +53,11 @@ class SocketSource(Source):
         self._stopping = threading.Event()
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._receive, name="dstreams-socket", daemon=True)
+
+    def feed(self) -> "Feed":
+        from dstreams.connectors.feeds import TextFeed
+
+        return TextFeed()
 
     def start(self, surroundings: SourceContext, position: Position | None) -> None:
         self._surroundings = surroundings

@@ -30,6 +30,8 @@ class Sql(OrderedSink):
     for a missing table to be created.
     """
 
+    stored_kind = "Sql"
+
     def __init__(
         self,
         url: str,
@@ -61,9 +63,9 @@ class Sql(OrderedSink):
         self._target = Target(path, mode, keys, types)
         self.description = f"{'.'.join(path)} in {self._database.name}"
 
-    def encode(self, delivery: Delivery, records: Iterator[Any]) -> Iterator[Any]:
+    def encode(self, delivery: Delivery, records: Iterator[Any], are_frames: bool) -> Iterator[Any]:
         target, names = self._target, self._columns
-        for table in as_tables(records, self._columns):
+        for table in as_tables(records, are_frames, self._columns):
             names = names or table.names
             table, types = typed_columns(_reordered(table, names))
             for index in table.indexes(target.key):

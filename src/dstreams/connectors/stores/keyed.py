@@ -13,7 +13,12 @@ Text = str | bytes
 
 
 def keys_and_values(
-    records: Iterator[Any], key: tuple[str, ...], columns: tuple[str, ...], *, bare: bool
+    records: Iterator[Any],
+    are_frames: bool,
+    key: tuple[str, ...],
+    columns: tuple[str, ...],
+    *,
+    bare: bool,
 ) -> Iterator[tuple[list[Text], list[Any]]]:
     """A few thousand keys at a time, with their values.
 
@@ -22,10 +27,10 @@ def keys_and_values(
     """
     for first in islice(records, 1):
         records = chain([first], records)
-        if not (key or columns or has_names(first)):
+        if not (are_frames or key or columns or has_names(first)):
             yield from map(_of_pairs, in_lists(records))
             return
-        for table in as_tables(records, columns):
+        for table in as_tables(records, are_frames, columns):
             key = key or table.names[:1]
             parts = [table.column(index) for index in table.indexes(key)]
             keys = _spelled(parts[0]) if len(parts) == 1 else _joined(parts)

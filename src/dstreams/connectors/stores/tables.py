@@ -1,9 +1,8 @@
 """Brings rows and frames to one shape, in which a whole column is checked with one call."""
 
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 from operator import iadd, itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -50,16 +49,13 @@ def column_names(names: str | Sequence[str] | None, option: str) -> tuple[str, .
     return listed
 
 
-def as_tables(records: Iterator[Any], columns: tuple[str, ...]) -> Iterator[Table]:
+def as_tables(
+    records: Iterator[Any], are_frames: bool, columns: tuple[str, ...]
+) -> Iterator[Table]:
     """`columns` names the values of tuples, or picks those of dicts and frames."""
-    polars = sys.modules.get("polars")
-    for first in islice(records, 1):
-        if polars and isinstance(first, polars.DataFrame):
-            for frame in chain([first], records):
-                yield from _of_frame(frame, columns)
-        else:
-            for rows in in_lists(chain([first], records)):
-                yield from _of_rows(rows, columns)
+    if are_frames:
+        return chain.from_iterable(_of_frame(frame, columns) for frame in records)
+    return chain.from_iterable(_of_rows(rows, columns) for rows in in_lists(records))
 
 
 def flattened(rows: Iterable[Iterable[Any]]) -> list[Any]:
@@ -69,7 +65,7 @@ def flattened(rows: Iterable[Iterable[Any]]) -> list[Any]:
 
 def has_names(record: Any) -> bool:
     return isinstance(record, Mapping) or any(
-        hasattr(type(record), method) for method in ("_asdict", "asDict", "iter_slices")
+        hasattr(type(record), method) for method in ("_asdict", "asDict")
     )
 
 

@@ -1,4 +1,4 @@
-"""File formats that are read as Polars frames. A chunk is a list of one frame, or bad rows."""
+"""File formats that are read as Polars frames. A chunk is a `Frame`, or bad rows."""
 
 import inspect
 from collections.abc import Callable, Iterator

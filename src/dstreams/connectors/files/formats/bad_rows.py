@@ -8,6 +8,7 @@ import polars as pl
 
 from dstreams.engine.task import Task
 from dstreams.errors import SchemaError
+from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.rejects import Rejects, handle_failure
 from dstreams.sites import Site
@@ -35,7 +36,7 @@ class BadRows:
         raise self.rows[0].located()
 
 
-Chunk = list[pl.DataFrame] | BadRows
+Chunk = Frame | BadRows
 
 
 class Misfits(dict[int, SchemaError]):
@@ -50,7 +51,7 @@ class Misfits(dict[int, SchemaError]):
         if self:
             yield BadRows([BadRow(record(i), self[i], origin(i)) for i in sorted(self)])
             frame = frame.filter(~pl.int_range(pl.len()).is_in(list(self)))
-        yield [frame]
+        yield Frame(frame)
 
 
 @dataclass

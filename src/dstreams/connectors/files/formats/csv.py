@@ -16,7 +16,7 @@ from dstreams.connectors.files.formats.columns import naming_file, report_lackin
 from dstreams.connectors.files.formats.csv_layout import (
     MAX_RECORD_BYTES,
     SEPARATORS,
-    Layout,
+    CsvLayout,
     find_header,
     headerless,
     no_header,
@@ -27,6 +27,7 @@ from dstreams.connectors.files.formats.json_values import JsonValues
 from dstreams.connectors.files.formats.spellings import Spellings
 from dstreams.errors import InputError, SchemaError
 from dstreams.frames.schema import OnMisfit, refuse
+from dstreams.pipeline.chunks import Frame
 from dstreams.storage.lines import Span, end_of_lines, is_compressed
 
 _BLOCK_BYTES = 2 << 20
@@ -116,7 +117,7 @@ class Csv:
         places = self._encoding.places(span)
         for offset, records in self._record_blocks(layout, span):
             if (frame := self._regular_frame(layout, records, keeps_empty)) is not None:
-                yield [frame]
+                yield Frame(frame)
             else:
                 yield from self._row_by_row(layout, records, keeps_empty, places.after(offset))
 
@@ -129,12 +130,12 @@ class Csv:
                 break
         return head
 
-    def _layout(self, head: bytes, optional: Collection[str]) -> Layout | None:
+    def _layout(self, head: bytes, optional: Collection[str]) -> CsvLayout | None:
         if self._header:
             return find_header(head, self.schema.names(), self._separators, optional)
         return headerless(head, self.schema.names(), self._separators[0], optional)
 
-    def _record_blocks(self, layout: Layout, span: Span) -> Iterator[tuple[int, bytes]]:
+    def _record_blocks(self, layout: CsvLayout, span: Span) -> Iterator[tuple[int, bytes]]:
         """Yield the records below the header in blocks of whole lines, each after its offset."""
         offset = skip = 0 if span.start else layout.header_bytes
         rest = b""
@@ -148,7 +149,7 @@ class Csv:
             yield offset, rest + b"\n"
 
     def _regular_frame(
-        self, layout: Layout, records: bytes, keeps_empty: bool
+        self, layout: CsvLayout, records: bytes, keeps_empty: bool
     ) -> pl.DataFrame | None:
         """None if the block is not regular, or if it has a bad row."""
         with contextlib.suppress(SchemaError, UnicodeDecodeError):
@@ -161,7 +162,7 @@ class Csv:
         return None
 
     def _split_regular(
-        self, layout: Layout, records: bytes, numbers: dict[int, pl.DataType], keeps_empty: bool
+        self, layout: CsvLayout, records: bytes, numbers: dict[int, pl.DataType], keeps_empty: bool
     ) -> dict[str, pl.Series] | None:
         """None if Python has to decide. `numbers` are types, by position in the schema."""
         # A header of our own also keeps Polars from taking the first bytes for a zlib signature.
@@ -187,7 +188,7 @@ class Csv:
         return {name: frame[wanted[i]] for i, name in enumerate(self.schema) if i in wanted}
 
     def _row_by_row(
-        self, layout: Layout, records: bytes, keeps_empty: bool, place: Callable[[int], str]
+        self, layout: CsvLayout, records: bytes, keeps_empty: bool, place: Callable[[int], str]
     ) -> Iterator[Chunk]:
         rows = list(layout.rows(records.decode(errors="surrogateescape"), keeps_empty))
         misfits = Misfits({index: row.error for index, row in enumerate(rows) if row.error})
@@ -259,7 +260,7 @@ def _is_number(text: str) -> bool:
     return True
 
 
-def _is_regular(layout: Layout, records: bytes) -> bool:
+def _is_regular(layout: CsvLayout, records: bytes) -> bool:
     """Whether every row has all its fields, and quotes only around whole ones."""
     if layout.spaced or layout.width > _MAX_CHECKED_WIDTH:
         return False
@@ -277,7 +278,7 @@ def _is_regular(layout: Layout, records: bytes) -> bool:
     return bool(pl.Series([records.decode()]).str.contains(regular).item())
 
 
-def _split(layout: Layout, rest: bytes, block: bytes, path: str) -> tuple[bytes, bytes]:
+def _split(layout: CsvLayout, rest: bytes, block: bytes, path: str) -> tuple[bytes, bytes]:
     """The whole records in what the last call left and a new block, and what is left now."""
     data = rest + block
     # Whole lines are left only by an open quote, and doubled quotes do not close it.

@@ -17,7 +17,7 @@ MAX_RECORD_BYTES = 16 << 20
 MAX_TITLE_ROWS = 20
 
 
-class Row(NamedTuple):
+class CsvRow(NamedTuple):
     # The index of its first line among those that were split.
     line: int
     text: str
@@ -27,7 +27,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     separator: str
     # Whether spaces follow each separator, as in a file that was typed.
     spaced: bool
@@ -38,7 +38,7 @@ class Layout:
     header_bytes: int
     names: tuple[str, ...] = ()
 
-    def rows(self, text: str, keeps_empty: bool) -> Iterator[Row]:
+    def rows(self, text: str, keeps_empty: bool) -> Iterator[CsvRow]:
         """Yield the rows, each with at least `width` cells. With an error they are all None."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
         lines = io.StringIO(text, newline="").readlines()
@@ -67,7 +67,7 @@ class Layout:
                 )
                 first += 1
 
-    def _row(self, line: int, text: str, cells: list[str], keeps_empty: bool) -> Row | None:
+    def _row(self, line: int, text: str, cells: list[str], keeps_empty: bool) -> CsvRow | None:
         cells = cells or [""]
         is_whole = len(cells) >= self.width
         if not (_has_content(cells) or (is_whole and (keeps_empty or '"' in text))):
@@ -79,11 +79,11 @@ class Layout:
                 f"has {len(cells)} fields, not {self.width}. Give every row a field for each "
                 f"column, and put quotes around values that contain {self.separator!r}.",
             )
-        return Row(line, text, self._with_nulls(text, cells) if "" in cells else cells)
+        return CsvRow(line, text, self._with_nulls(text, cells) if "" in cells else cells)
 
-    def _bad_row(self, line: int, text: str, fault: str) -> Row:
+    def _bad_row(self, line: int, text: str, fault: str) -> CsvRow:
         error = SchemaError(f"the row {text.rstrip()[:100]!r} {fault}")
-        return Row(line, text, [None] * self.width, error)
+        return CsvRow(line, text, [None] * self.width, error)
 
     def _with_nulls(self, text: str, cells: list[str]) -> list[str | None]:
         """The csv module does not say which fields had quotes, so find each one in the text."""
@@ -124,7 +124,7 @@ class Layout:
 
 def find_header(
     head: bytes, wanted: Sequence[str], separators: str, optional: Collection[str]
-) -> Layout | None:
+) -> CsvLayout | None:
     """Find the first row that names the most columns. None if there may be only titles so far."""
     text = head.decode(errors="surrogateescape")
     keys = {loose_name(name) for name in wanted}
@@ -153,17 +153,17 @@ def find_header(
             if name not in optional:
                 fix = "If the file is older than the column, put its other columns in the schema."
                 raise not_among(name, names, fix)
-    return Layout(separator, spaced, len(names), positions, header_bytes, tuple(names))
+    return CsvLayout(separator, spaced, len(names), positions, header_bytes, tuple(names))
 
 
 def headerless(
     head: bytes, wanted: Sequence[str], separator: str, optional: Collection[str]
-) -> Layout:
+) -> CsvLayout:
     """The schema's columns come first, and the first row shows how many follow."""
     first_row, _ = next(_leading_rows(head.decode(errors="replace"), separator), ([], 0))
     stored = [name for name in wanted if name not in optional or len(first_row) >= len(wanted)]
     positions = [stored.index(name) if name in stored else None for name in wanted]
-    return Layout(separator, False, max(len(stored), len(first_row)), positions, 0)
+    return CsvLayout(separator, False, max(len(stored), len(first_row)), positions, 0)
 
 
 def no_header(wanted: Sequence[str]) -> SchemaError:

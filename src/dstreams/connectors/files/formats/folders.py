@@ -9,6 +9,7 @@ import polars as pl
 from dstreams.connectors.files.formats.bad_rows import BadRows, Chunk
 from dstreams.connectors.files.formats.columns import find_columns, naming_file
 from dstreams.connectors.files.formats.spellings import Spellings
+from dstreams.pipeline.chunks import Frame
 from dstreams.storage.lines import Span
 
 Read = Callable[[Any, Span], Iterator[Chunk]]
@@ -39,6 +40,6 @@ def with_folder_columns(read: Read) -> Read:
             pl.nth(format.schema.names().index(v.name)).fill_null(pl.lit(v).first()) for v in values
         ]
         for chunk in read(format, span):
-            yield chunk if isinstance(chunk, BadRows) else [f.with_columns(fill) for f in chunk]
+            yield chunk if isinstance(chunk, BadRows) else Frame(chunk.data.with_columns(fill))
 
     return read_and_fill

@@ -27,6 +27,7 @@ from dstreams.connectors.files.formats.json_values import (
 from dstreams.connectors.files.formats.spellings import Spellings
 from dstreams.errors import SchemaError
 from dstreams.frames.schema import OnMisfit, refuse, scalar_columns, scalar_types, shorten
+from dstreams.pipeline.chunks import Frame
 from dstreams.storage.lines import Span, is_read_whole
 
 # Decoded objects are still in the processor's cache when a block this small is turned to columns.
@@ -70,12 +71,12 @@ class JsonLines:
                 if isinstance(chunk, BadRows):
                     yield chunk
                 else:
-                    frames += chunk
+                    frames.append(chunk.data)
             if (held := held + size) >= _CHUNK_BYTES:
-                yield [pl.concat(frames, rechunk=True)]
+                yield Frame(pl.concat(frames, rechunk=True))
                 frames, held = [], 0
         if frames:
-            yield [pl.concat(frames, rechunk=True)]
+            yield Frame(pl.concat(frames, rechunk=True))
 
     def frame_of(self, documents: list[bytes], on_misfit: OnMisfit = refuse) -> pl.DataFrame:
         """One row for each document, which may span lines."""
@@ -113,7 +114,7 @@ class JsonLines:
         # decode_lines ignores where the lines end, so the counts are compared.
         frame = self._quickly(lambda d: d.decode_lines(block), _count_lines(block), lambda: block)
         if frame is not None:
-            return iter([[frame]])
+            return iter([Frame(frame)])
         return self._of_rows(
             [row for row in enumerate(block.splitlines()) if row[1].strip()], place
         )

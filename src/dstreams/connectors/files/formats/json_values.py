@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from dstreams.connectors.files.encoders import without_surrogates
 from dstreams.connectors.files.formats.columns import loose_name
 from dstreams.connectors.files.formats.spellings import Spellings
 from dstreams.errors import SchemaError
@@ -23,7 +24,6 @@ from dstreams.frames.schema import (
     item_type,
     misfit,
     shorten,
-    without_surrogates,
 )
 
 # What the decoders raise for text that is not JSON, is nested too deep, or has an absurd number.

@@ -10,6 +10,7 @@ from dstreams.connectors.files.formats.bad_rows import Chunk
 from dstreams.connectors.files.formats.columns import naming_file, not_among
 from dstreams.connectors.files.formats.encoding import Encoding
 from dstreams.connectors.files.formats.folders import folder_values, with_folder_columns
+from dstreams.pipeline.chunks import Frame
 from dstreams.storage.lines import Span, with_lf_endings
 
 log = logging.getLogger("dstreams")
@@ -53,9 +54,9 @@ class Text:
                 _report_replaced(span.path, self._encoding.name)
                 lines = pl.read_lines(data.decode(errors="replace").encode(), name="value")
             frame = lines.slice(len(padding))
-            yield [
-                frame.match_to_schema(self.schema, missing_columns="insert") if others else frame
-            ]
+            if others:
+                frame = frame.match_to_schema(self.schema, missing_columns="insert")
+            yield Frame(frame)
 
 
 @lru_cache(maxsize=1024)

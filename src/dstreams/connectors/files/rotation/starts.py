@@ -3,8 +3,8 @@
 import contextlib
 import os
 
-from dstreams.connectors.files.identity import opened
 from dstreams.connectors.files.journal import File
+from dstreams.connectors.files.rotation.identity import opened
 from dstreams.errors import InputError
 from dstreams.storage.lines import is_compressed, open_decompressed
 

@@ -4,8 +4,8 @@ import contextlib
 import os
 from collections.abc import Iterable
 
-from dstreams.connectors.files.identity import GONE, fingerprint, generation, opened
 from dstreams.connectors.files.journal import File
+from dstreams.connectors.files.rotation.identity import GONE, fingerprint, generation, opened
 
 
 def follow_move(files: Iterable[File], old_root: str, new_root: str) -> None:

@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
-from dstreams.connectors.files.identity import (
+from dstreams.connectors.files.journal import File
+from dstreams.connectors.files.listing import Listing, is_data
+from dstreams.connectors.files.rotation.identity import (
     GONE,
     copy_begins_with,
     fingerprint,
@@ -19,8 +21,6 @@ from dstreams.connectors.files.identity import (
     uncompressed_name,
     unrotated,
 )
-from dstreams.connectors.files.journal import File
-from dstreams.connectors.files.listing import Listing, is_data
 from dstreams.storage.lines import is_compressed
 
 

@@ -2,8 +2,8 @@
 
 import enum
 
-from dstreams.connectors.files.identity import SAMPLE_BYTES, fingerprint_at, is_rewritten
 from dstreams.connectors.files.journal import File
+from dstreams.connectors.files.rotation.identity import SAMPLE_BYTES, fingerprint_at, is_rewritten
 from dstreams.errors import InputError
 
 

@@ -1,0 +1,1 @@
+"""Follows the content of files that are renamed, copied, truncated or compressed."""
