@@ -123,6 +123,12 @@ def test_classes_that_checkpoints_name_keep_their_modules_and_arguments(pickled,
         "files.sink.Files",
         "files.text_sink.TextFiles",
         "files.text_sink.RemoteTextFiles",
+        "kafka.source.KafkaSource",
+        "kafka.sink.Kafka",
+        "redis.source.RedisStreams",
+        "redis.sink.Redis",
+        "sql.sink.Sql",
+        "hbase.sink.HBase",
     ],
 )
 def test_connectors_keep_their_stored_kinds(path):

@@ -82,7 +82,7 @@ def group_offsets(consumer: Any, places: list[TopicPartition]) -> list[TopicPart
     try:  # Briefly at first, to learn of a refusal soon.
         return ask_group(consumer, partial(consumer.committed, places, 1))
     except KafkaException as error:
-        if error.args[0].code() != KafkaError._TIMED_OUT:  # noqa: SLF001
+        if error.args[0].code() != KafkaError._TIMED_OUT:
             raise
     return ask_group(consumer, partial(consumer.committed, places, CALL_SECONDS))
 
@@ -111,14 +111,14 @@ class Faults:
         self._is_down, self._lost_at = False, -math.inf
 
     def __call__(self, error: KafkaError) -> None:
-        is_login = error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)  # noqa: SLF001
+        is_login = error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
         if is_login and not _BROKEN_OFF.search(error.str()):
             self._refusal = error.str()
-        elif error.code() == KafkaError._ALL_BROKERS_DOWN:  # noqa: SLF001
+        elif error.code() == KafkaError._ALL_BROKERS_DOWN:
             self._is_down = True
         else:
             self._cause = error.str()
-            if error.code() in (KafkaError._TRANSPORT, KafkaError._RESOLVE):  # noqa: SLF001
+            if error.code() in (KafkaError._TRANSPORT, KafkaError._RESOLVE):
                 self._lost_at = time.monotonic()
 
     def waiting(self, seconds: float = PATIENCE_SECONDS) -> Iterator[None]:

@@ -148,14 +148,14 @@ class _Reading:
 
     def _handle(self, event: Any) -> None:
         error = event.error()
-        if error.code() == KafkaError._PARTITION_EOF:  # noqa: SLF001
+        if error.code() == KafkaError._PARTITION_EOF:
             if event.offset() >= self._end:  # Compaction may have removed the last offsets.
                 self._next = self._end
             elif not self.is_done:
                 self._check_bounds()
         elif self.is_done or error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
             return
-        elif error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):  # noqa: SLF001
+        elif error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):
             self._check_bounds()
             if not self.is_done:
                 self._consumer.assign([self._place(self._next)])

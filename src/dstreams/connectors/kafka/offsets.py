@@ -103,9 +103,9 @@ class Admin:
 
 class Directory(KafkaService[Admin]):
     # A partition that has only just been added. A missing topic is found out before.
-    transient_codes = Cluster.transient_codes | {
+    transient_codes = KafkaService.transient_codes | {
         KafkaError.UNKNOWN_TOPIC_OR_PART,
-        KafkaError._UNKNOWN_PARTITION,  # noqa: SLF001
+        KafkaError._UNKNOWN_PARTITION,
     }
 
     def connect(self) -> Admin:

@@ -44,7 +44,7 @@ class Channel(KafkaService[C]):
     """One of a sink's transactional ids, and the group of the same name."""
 
     # These end a producer or its transaction, and a new producer can go on from the mark.
-    transient_codes = Cluster.transient_codes | error_codes("""
+    transient_codes = KafkaService.transient_codes | error_codes("""
         _FATAL _FENCED _GAPLESS_GUARANTEE _INCONSISTENT _PURGE_INFLIGHT _PURGE_QUEUE _STATE
         CONCURRENT_TRANSACTIONS INVALID_PRODUCER_EPOCH INVALID_PRODUCER_ID_MAPPING
         INVALID_TXN_STATE OUT_OF_ORDER_SEQUENCE_NUMBER PRODUCER_FENCED

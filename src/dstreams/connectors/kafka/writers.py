@@ -105,7 +105,7 @@ class _Sender(Transactor):
                 columns = [column[refused:] for column in columns]
                 self._wait_until_at_most(len(self._producer) * 3 // 4)
             except KafkaException as error:
-                if error.args[0].code() == KafkaError._STATE:  # noqa: SLF001
+                if error.args[0].code() == KafkaError._STATE:
                     # A delivery has failed. Any call about the transaction raises the cause.
                     self._producer.begin_transaction()
                 raise
