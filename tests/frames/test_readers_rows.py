@@ -43,8 +43,8 @@ def read(tmp_path):
                 if isinstance(chunk, BadRows):
                     bad += [int(row.origin.split()[1]) for row in chunk.rows]
                 else:
-                    assert chunk[0].schema == form.schema
-                    rows += chunk[0].rows()
+                    assert chunk.data.schema == form.schema
+                    rows += chunk.data.rows()
         return rows, bad
 
     return read
