@@ -3,21 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from dstreams.lifting import ir
 from dstreams.lifting.backends.history import LiftHistory
 from dstreams.lifting.backends.polars.backend import PolarsBackend
 from dstreams.lifting.backends.python.backend import PythonBackend
 from dstreams.lifting.backends.task_run import TaskRun
 from dstreams.lifting.frontend.translation import translate
-from dstreams.lifting.ir import (
-    Block,
-    Branch,
-    CheckReadable,
-    CheckType,
-    Combine,
-    GetSlice,
-    LoadJson,
-    MethodCall,
-)
+from dstreams.lifting.ir import Block
 from dstreams.lifting.options import Lifting
 from dstreams.pipeline.loops import Chunks
 
@@ -32,7 +24,7 @@ class LiftPlan:
         self.translation = translation = translate(steps)
         tree = translation.tree
         kinds = set(map(type, tree.evaluated()))
-        self.reads_json = LoadJson in kinds
+        self.reads_json = ir.LoadJson in kinds
         # What inlining saves on a record that goes all the way.
         self.gain = (
             _CALL * translation.calls
@@ -42,7 +34,7 @@ class LiftPlan:
             - _HANDOVER * (translation.steps < len(steps))
         )
         # Other records take longer to turn into columns than to combine.
-        self._works_on_text = bool(kinds & {MethodCall, GetSlice})
+        self._works_on_text = bool(kinds & {ir.MethodCall, ir.GetSlice})
         self._history = history = LiftHistory()
         debt = 1 + min(100, _FALLBACK // max(1, self.gain))
         self._python = PythonBackend(translation, history, debt)
@@ -65,6 +57,6 @@ class LiftPlan:
 
 
 def _most_guards(block: Block) -> int:
-    own = sum(isinstance(s, CheckType | CheckReadable) for s in block.statements)
-    ways = block.ending[-2:] if isinstance(block.ending, Branch | Combine) else ()
+    own = sum(isinstance(s, ir.CheckType | ir.CheckReadable) for s in block.statements)
+    ways = block.ending[-2:] if isinstance(block.ending, ir.Branch | ir.Combine) else ()
     return own + max(map(_most_guards, ways), default=0)

@@ -72,7 +72,8 @@ def _operations(instruction: dis.Instruction, code: CodeType) -> list[tuple[str,
         case "COMPARE_OP":
             return [("BINARY", value)]
         case "IS_OP" | "CONTAINS_OP":
-            return [("BINARY", "is" if name == "IS_OP" else "in"), *[("UNARY", "not")][:number]]
+            test = "BINARY", "is" if name == "IS_OP" else "in"
+            return [test, ("UNARY", "not")] if number else [test]
         case "CALL_INTRINSIC_1" if instruction.argrepr == "INTRINSIC_UNARY_POSITIVE":
             return [("UNARY", "+")]
         case "BINARY_SLICE":

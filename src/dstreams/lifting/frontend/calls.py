@@ -6,19 +6,11 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from dstreams.lifting import ir
 from dstreams.lifting.frontend import captures
 from dstreams.lifting.frontend.captures import of_part
 from dstreams.lifting.frontend.trace import PathEnds, PathTrace, check_names
-from dstreams.lifting.ir import (
-    Call,
-    Captured,
-    Expr,
-    Guard,
-    LoadJson,
-    MakeNamedTuple,
-    Stop,
-    Unliftable,
-)
+from dstreams.lifting.ir import Expr, Guard, Stop, Unliftable
 from dstreams.lifting.plain import is_constant, namedtuple_fields
 from dstreams.lifting.vocabulary import (
     BINARY,
@@ -31,7 +23,7 @@ from dstreams.lifting.vocabulary import (
 
 Named = dict[str, Expr]
 # Runs the bytecode of a captured function.
-Interpret = Callable[[Captured, Sequence[Expr], Named], Expr]
+Interpret = Callable[[ir.Captured, Sequence[Expr], Named], Expr]
 
 _SYMBOLS = {(f, n): s for n, table in ((1, UNARY), (2, BINARY)) for s, f in table.items()}
 
@@ -39,7 +31,7 @@ _SYMBOLS = {(f, n): s for n, table in ((1, UNARY), (2, BINARY)) for s, f in tabl
 def call(
     trace: PathTrace, interpret: Interpret, callee: Expr, args: Sequence[Expr], named: Named
 ) -> Expr:
-    if not isinstance(callee, Captured):
+    if not isinstance(callee, ir.Captured):
         raise Unliftable("calls something that it has computed")
     function, name = trace.value_of(callee), trace.name_of(callee)
     kind = type(function)
@@ -71,7 +63,7 @@ def call(
 
 
 def _standard(
-    trace: PathTrace, callee: Captured, args: Sequence[Expr], named: Named
+    trace: PathTrace, callee: ir.Captured, args: Sequence[Expr], named: Named
 ) -> Expr | None:
     function = trace.value_of(callee)
     if not named:
@@ -82,11 +74,11 @@ def _standard(
         if function is len and len(args) == 1:
             return trace.length(*args)
         if function is bool and len(args) == 1:
-            return trace.add(Call(bool, (trace.container(*args),)), plain=True)
+            return trace.add(ir.Call(bool, (trace.container(*args),)), plain=True)
         if is_json_loads(function) and len(args) == 1:
             if not trace.assume(callee, decodes_as_usual):
                 raise Unliftable("calls `json.loads`, whose decoder has been changed")
-            return trace.evaluate(LoadJson(*args))
+            return trace.evaluate(ir.LoadJson(*args))
     if function in FUNCTIONS:
         return trace.call(function, *args, *named.values(), keywords=tuple(named))
     if is_json_loads(function):
@@ -95,7 +87,7 @@ def _standard(
 
 
 def _instance(
-    trace: PathTrace, callee: Captured, args: Sequence[Expr], named: Named
+    trace: PathTrace, callee: ir.Captured, args: Sequence[Expr], named: Named
 ) -> Expr | None:
     cls = trace.value_of(callee)
     if issubclass(cls, BaseException):
@@ -103,7 +95,7 @@ def _instance(
     fields = namedtuple_fields(cls)
     if fields and len(args) <= len(fields) and set(named) == set(fields[len(args) :]):
         rest = (named[field] for field in fields[len(args) :])
-        return trace.add(MakeNamedTuple(callee, fields, (*args, *rest)))
+        return trace.add(ir.MakeNamedTuple(callee, fields, (*args, *rest)))
     return None
 
 

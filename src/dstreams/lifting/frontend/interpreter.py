@@ -5,22 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from dstreams.lifting import ir
 from dstreams.lifting.frontend import calls, captures
 from dstreams.lifting.frontend.bytecode import instructions_of, is_ordinary
 from dstreams.lifting.frontend.trace import PathEnds, PathTrace
-from dstreams.lifting.ir import (
-    Branch,
-    Captured,
-    Concat,
-    Const,
-    Expr,
-    MakeDict,
-    MakeList,
-    MakeTuple,
-    Record,
-    Stop,
-    Unliftable,
-)
+from dstreams.lifting.ir import Expr, Stop, Unliftable
 from dstreams.sites import PACKAGE_FOLDER
 
 _DEEPEST_CALL = 12
@@ -51,7 +40,7 @@ def call(
 
 
 def _interpret(
-    trace: PathTrace, depth: int, function: Captured, args: Sequence[Expr], named: calls.Named
+    trace: PathTrace, depth: int, function: ir.Captured, args: Sequence[Expr], named: calls.Named
 ) -> Expr:
     code = trace.value_of(function).__code__
     frame = _Frame(trace, function, depth)
@@ -78,7 +67,7 @@ def _is_in_library(file: str) -> bool:
 
 
 class _Frame:
-    def __init__(self, trace: PathTrace, function: Captured, depth: int) -> None:
+    def __init__(self, trace: PathTrace, function: ir.Captured, depth: int) -> None:
         self._trace = trace
         self._function = function
         self._depth = depth
@@ -121,7 +110,7 @@ class _Frame:
                 handlers.add(handler[0])
                 if not self._trace.fork(None):
                     offset, is_in_handler = handler[0], True
-                    self._stack[handler[1] :] = [self._trace.add(Record())]
+                    self._stack[handler[1] :] = [self._trace.add(ir.Record())]
                     continue
             if offset in visited:
                 raise Unliftable(_LOOP)
@@ -136,7 +125,7 @@ class _Frame:
                     offset = value
                 elif name != "JUMP_IF":
                     self._execute(name, value)
-                elif self._trace.truth(self._pop(), Branch) == value[0]:
+                elif self._trace.truth(self._pop(), ir.Branch) == value[0]:
                     offset = value[1]
                     break
 
@@ -162,7 +151,7 @@ class _Frame:
                 stack += reversed(trace.unpack(self._pop(), value))
             case "LOAD_METHOD":
                 owner = self._pop()
-                if isinstance(owner, Captured) and not trace.is_data(owner):
+                if isinstance(owner, ir.Captured) and not trace.is_data(owner):
                     stack += trace.attribute(owner, value), None
                 else:
                     stack += _Method(owner, value), None
@@ -178,7 +167,7 @@ class _Frame:
             case "PUSH_EXC_INFO":
                 stack.append(stack[-1])
             case "CHECK_EXC_MATCH":
-                stack[-1] = trace.add(Record(), plain=True)
+                stack[-1] = trace.add(ir.Record(), plain=True)
             case _:
                 stack.append(self._compute(name, value))
 
@@ -213,23 +202,23 @@ class _Frame:
             case "BUILD_TUPLE":
                 return trace.tuple_of(*self._pop_many(value))
             case "BUILD_LIST":
-                return trace.add(MakeList(self._pop_many(value)))
-            case "LIST_EXTEND" if isinstance(self._stack[-1], MakeTuple):
+                return trace.add(ir.MakeList(self._pop_many(value)))
+            case "LIST_EXTEND" if isinstance(self._stack[-1], ir.MakeTuple):
                 start, more = self._pop_many(2)
-                return trace.add(MakeList(start.args + more.args))
+                return trace.add(ir.MakeList(start.args + more.args))
             case "BUILD_MAP":
                 parts = self._pop_many(2 * value)
                 return self._dict(parts[::2], parts[1::2])
             case "BUILD_CONST_KEY_MAP":
                 keys = self._pop()
-                names = [*map(trace.const, keys.value)] if isinstance(keys, Const) else keys.args
+                names = [*map(trace.const, keys.value)] if isinstance(keys, ir.Const) else keys.args
                 return self._dict(names, self._pop_many(value))
             case "CONVERT":
                 return trace.call(value, self._pop()) if value else self._pop()
             case "FORMAT_WITH_SPEC":
                 return trace.call(format, *self._pop_many(2))
             case "BUILD_STRING":
-                return trace.evaluate(Concat(self._pop_many(value)))
+                return trace.evaluate(ir.Concat(self._pop_many(value)))
         raise Unliftable(_WHAT_IT_DOES.get(name, "uses syntax that is not lifted"))
 
     def _call(self, count: int) -> Expr:
@@ -246,11 +235,11 @@ class _Frame:
         return call(self._trace, callee, args[:split], named, self._depth + 1)
 
     def _dict(self, keys: Sequence[Expr], values: Sequence[Expr]) -> Expr:
-        constants = [key.value for key in keys if isinstance(key, Const)]
+        constants = [key.value for key in keys if isinstance(key, ir.Const)]
         if len(constants) < len(keys):
             raise Unliftable("makes a dict whose keys are not constants")
         items = dict(zip(constants, values, strict=True))
-        return self._trace.add(MakeDict(tuple(items), tuple(items.values())))
+        return self._trace.add(ir.MakeDict(tuple(items), tuple(items.values())))
 
     def _pop(self) -> Expr:
         node = self._stack.pop()

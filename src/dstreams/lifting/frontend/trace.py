@@ -4,37 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from keyword import iskeyword
 from typing import Any, TypeVar
 
+from dstreams.lifting import ir
 from dstreams.lifting.frontend import captures
 from dstreams.lifting.frontend.captures import Captures, Found, Lookup
-from dstreams.lifting.ir import (
-    BinaryOp,
-    Call,
-    Captured,
-    CheckReadable,
-    CheckType,
-    CheckUnchanged,
-    Const,
-    Display,
-    Each,
-    Ending,
-    Expr,
-    GetAttribute,
-    GetItem,
-    GetSlice,
-    Guard,
-    MakeDict,
-    MakeList,
-    MakeNamedTuple,
-    MakeTuple,
-    MethodCall,
-    Statement,
-    Stop,
-    Term,
-    UnaryOp,
-    Unliftable,
-    Unpack,
-    Unpacked,
-)
+from dstreams.lifting.ir import Expr, Guard, Stop, Unliftable
 from dstreams.lifting.plain import (
     CONTAINERS,
     SEARCHABLE,
@@ -50,14 +23,14 @@ E = TypeVar("E", bound=Expr)
 
 
 class PathEnds(Exception):
-    def __init__(self, ending: Ending) -> None:
+    def __init__(self, ending: ir.Ending) -> None:
         self.ending = ending
 
 
 class Undecided(Exception):
     """The path forks. `join` makes an ending of the two ways, or is None if one is a handler."""
 
-    def __init__(self, join: Callable[..., Ending] | None) -> None:
+    def __init__(self, join: Callable[..., ir.Ending] | None) -> None:
         self.join = join
 
 
@@ -83,7 +56,7 @@ class Slots:
 
 class PathTrace:
     def __init__(self, slots: Slots, decisions: Sequence[bool]) -> None:
-        self.statements: list[Statement] = []
+        self.statements: list[ir.Statement] = []
         # How many calls of Python functions this path does without.
         self.calls = 0
         self._slots = slots
@@ -108,12 +81,12 @@ class PathTrace:
         self.statements.append(self.add(node, plain))
         return node
 
-    def begin_loop(self, each: Each) -> None:
+    def begin_loop(self, each: ir.Each) -> None:
         self.statements.append(each)
         # Later steps run between the items, and may change what has been read so far.
         self._shared.clear()
 
-    def fork(self, join: Callable[..., Ending] | None) -> bool:
+    def fork(self, join: Callable[..., ir.Ending] | None) -> bool:
         decision = next(self._decisions, None)
         if decision is None:
             raise Undecided(join)
@@ -122,12 +95,12 @@ class PathTrace:
     def const(self, value: Any) -> Expr:
         if type(value) is tuple and len(value) <= 16:
             return self.tuple_of(*map(self.const, value))
-        return self.add(Const(value), plain=True)
+        return self.add(ir.Const(value), plain=True)
 
     def tuple_of(self, *elements: Expr) -> Expr:
-        return self.add(MakeTuple(elements))
+        return self.add(ir.MakeTuple(elements))
 
-    def capture(self, owner: Captured | None, find: Any, key: Any, name: str) -> Expr:
+    def capture(self, owner: ir.Captured | None, find: Any, key: Any, name: str) -> Expr:
         slot = self._slots.find(Lookup(owner.slot if owner else None, find, key), name)
         found = self._slots.found[slot]
         if found is captures.MISSING:
@@ -135,60 +108,60 @@ class PathTrace:
                 f"uses `{name}`, which is not a variable or an attribute of the object itself"
             )
         if found.holder is not None and captures.may_change(find, found):
-            self._once(CheckUnchanged(slot))
-        return self._shared.setdefault(slot, self.add(Captured(slot)))
+            self._once(ir.CheckUnchanged(slot))
+        return self._shared.setdefault(slot, self.add(ir.Captured(slot)))
 
-    def value_of(self, captured: Captured) -> Any:
+    def value_of(self, captured: ir.Captured) -> Any:
         return self._slots.found[captured.slot].value
 
-    def name_of(self, captured: Captured) -> str:
+    def name_of(self, captured: ir.Captured) -> str:
         return self._slots.names[captured.slot]
 
-    def assume(self, captured: Captured, observe: Callable[[Any], Any]) -> Any:
+    def assume(self, captured: ir.Captured, observe: Callable[[Any], Any]) -> Any:
         return self._slots.captures.assume(captured.slot, observe, self.value_of(captured))
 
     def is_plain(self, node: Expr) -> bool:
-        if isinstance(node, Captured):
+        if isinstance(node, ir.Captured):
             return bool(self.assume(node, is_constant))
-        if isinstance(node, MakeTuple | MakeList | MakeDict):
+        if isinstance(node, ir.MakeTuple | ir.MakeList | ir.MakeDict):
             return all(map(self.is_plain, node.elements))
         return node.number in self._plain
 
     def plain(self, node: Expr) -> Expr:
         """The node, after making sure that it is plain."""
-        if isinstance(node, MakeTuple | MakeList | MakeDict):
+        if isinstance(node, ir.MakeTuple | ir.MakeList | ir.MakeDict):
             for element in node.elements:
                 self.plain(element)
         elif not self.is_plain(node):
-            if isinstance(node, Captured) and not self.assume(node, is_small_and_plain):
+            if isinstance(node, ir.Captured) and not self.assume(node, is_small_and_plain):
                 raise self._foreign(node)
             self.guard(node, Guard.PLAIN)
         return node
 
     def container(self, node: Expr) -> Expr:
         """The node, after making sure that its length, truth and items can be read."""
-        if not isinstance(node, Display) and not self.is_plain(node):
-            if not isinstance(node, Captured):
+        if not isinstance(node, ir.Display) and not self.is_plain(node):
+            if not isinstance(node, ir.Captured):
                 self.guard(node, Guard.CONTAINER)
             elif type(self.value_of(node)) not in CONTAINERS:
                 raise self._foreign(node)
         return self._originals.get(node.number, node)
 
     def guard(self, node: Expr, guard: Guard) -> None:
-        self._once(CheckType(node, guard))
+        self._once(ir.CheckType(node, guard))
         if guard not in (Guard.CONTAINER, Guard.SEARCHABLE):
             self._plain.add(node.number)
 
-    def truth(self, node: Expr, join: Callable[..., Ending]) -> bool:
+    def truth(self, node: Expr, join: Callable[..., ir.Ending]) -> bool:
         """Whether the node is true on this path. `join` is given the condition and both ways."""
-        if isinstance(node, Display):
+        if isinstance(node, ir.Display):
             return bool(node.elements)
         match node:
-            case Const(value):
+            case ir.Const(value):
                 return bool(value)
-            case UnaryOp("not", operand):
+            case ir.UnaryOp("not", operand):
                 return not self.truth(operand, join)
-            case Call(function, [operand], []) if function is bool:
+            case ir.Call(function, [operand], []) if function is bool:
                 return self.truth(operand, join)
         if node.number not in self._truths:
             condition = self.container(node)
@@ -197,82 +170,86 @@ class PathTrace:
 
     def unary(self, symbol: str, operand: Expr) -> Expr:
         if symbol != "not":
-            return self.evaluate(UnaryOp(symbol, self.plain(operand)))
-        if isinstance(operand, Const):
+            return self.evaluate(ir.UnaryOp(symbol, self.plain(operand)))
+        if isinstance(operand, ir.Const):
             return self.const(not operand.value)
-        return self.add(UnaryOp(symbol, self.container(operand)), plain=True)
+        return self.add(ir.UnaryOp(symbol, self.container(operand)), plain=True)
 
     def binary(self, symbol: str, left: Expr, right: Expr) -> Expr:
         if symbol == "is":
             return self._identity(left, right)
         if symbol == "in":
             return self._membership(self._pinned(left), right)
-        if symbol in ("==", "!=") and isinstance(left, Display) and _is_const(right, None):
+        if symbol in ("==", "!=") and isinstance(left, ir.Display) and _is_const(right, None):
             return self.const(symbol == "!=")
-        return self.evaluate(BinaryOp(symbol, self.plain(left), self.plain(right)))
+        return self.evaluate(ir.BinaryOp(symbol, self.plain(left), self.plain(right)))
 
     def in_place(self, symbol: str, left: Expr, right: Expr) -> Expr:
-        if {type(left), type(right)} & {MakeList, MakeDict}:
+        if {type(left), type(right)} & {ir.MakeList, ir.MakeDict}:
             raise Unliftable(f"changes a value in place with `{symbol}=`")
-        if not isinstance(left, Const):
+        if not isinstance(left, ir.Const):
             self.guard(left, Guard.IMMUTABLE)
         return self.binary(symbol, left, right)
 
     def call(self, function: Any, *arguments: Expr, keywords: tuple[str, ...] = ()) -> Expr:
-        return self.evaluate(Call(function, tuple(map(self.plain, arguments)), keywords))
+        return self.evaluate(ir.Call(function, tuple(map(self.plain, arguments)), keywords))
 
     def getitem(self, owner: Expr, index: Expr) -> Expr:
         index = self._pinned(index)
-        if isinstance(owner, Display) and isinstance(index, Const):
+        if isinstance(owner, ir.Display) and isinstance(index, ir.Const):
             try:
                 chosen: Expr = _contents(owner)[index.value]
             except (LookupError, TypeError):
                 raise PathEnds(Stop.RAISE) from None
             return chosen
         owner, index = self.container(owner), self.plain(index)
-        return self._once(GetItem(owner, index), self.is_plain(owner))
+        return self._once(ir.GetItem(owner, index), self.is_plain(owner))
 
     def slice(self, owner: Expr, *bounds: Expr) -> Expr:
         bounds = (*bounds, self.const(None))[:3]
         known = [
-            b.value for b in bounds if isinstance(b, Const) and type(b.value) in (int, type(None))
+            b.value
+            for b in bounds
+            if isinstance(b, ir.Const) and type(b.value) in (int, type(None))
         ]
-        if isinstance(owner, MakeTuple | MakeList) and len(known) == 3 and known[2] != 0:
+        if isinstance(owner, ir.MakeTuple | ir.MakeList) and len(known) == 3 and known[2] != 0:
             return self.add(type(owner)(owner.elements[slice(*known)]))
         owner = self.container(owner)
-        return self.evaluate(GetSlice(owner, tuple(map(self.plain, bounds))), self.is_plain(owner))
+        return self.evaluate(
+            ir.GetSlice(owner, tuple(map(self.plain, bounds))), self.is_plain(owner)
+        )
 
     def unpack(self, owner: Expr, count: int) -> list[Expr]:
-        if isinstance(owner, MakeTuple | MakeList | MakeNamedTuple):
+        if isinstance(owner, ir.MakeTuple | ir.MakeList | ir.MakeNamedTuple):
             if len(owner.elements) != count:
                 raise PathEnds(Stop.RAISE)
             return list(owner.elements)
-        whole = self.evaluate(Unpack(self.container(owner), count))
-        return [self.add(Unpacked(whole, i), self.is_plain(owner)) for i in range(count)]
+        whole = self.evaluate(ir.Unpack(self.container(owner), count))
+        return [self.add(ir.Unpacked(whole, i), self.is_plain(owner)) for i in range(count)]
 
     def attribute(self, owner: Expr, name: str) -> Expr:
         check_names(name)
-        if isinstance(owner, MakeNamedTuple) and name in owner.fields:
+        if isinstance(owner, ir.MakeNamedTuple) and name in owner.fields:
             return owner.elements[owner.fields.index(name)]
-        if isinstance(owner, Captured) and not self.is_data(owner):
+        if isinstance(owner, ir.Captured) and not self.is_data(owner):
             return self.capture(owner, captures.of_attribute, name, f"{self.name_of(owner)}.{name}")
         if not self.is_plain(owner):
-            self._once(CheckReadable(owner, name))
+            self._once(ir.CheckReadable(owner, name))
         # An attribute of plain data may be one of its methods.
-        return self.evaluate(GetAttribute(owner, name), plain=False)
+        return self.evaluate(ir.GetAttribute(owner, name), plain=False)
 
-    def is_data(self, captured: Captured) -> bool:
+    def is_data(self, captured: ir.Captured) -> bool:
         value = self.value_of(captured)
         is_container = type(value) in CONTAINERS or type(value) in SEARCHABLE
         return not captures.is_code(value) and (is_container or self.is_plain(captured))
 
     def term(self, value: Expr, position: int | None = None) -> Expr:
         """A combiner's value, with parts that cannot be taken for one another or for constants."""
-        if isinstance(value, MakeTuple) and position is None:
+        if isinstance(value, ir.MakeTuple) and position is None:
             return self.tuple_of(*map(self.term, value.elements, range(len(value.elements))))
-        if isinstance(value, Display):
+        if isinstance(value, ir.Display):
             return value
-        return self.add(Term(value, position), self.is_plain(value))
+        return self.add(ir.Term(value, position), self.is_plain(value))
 
     def method(self, owner: Expr, name: str, args: Sequence[Expr], named: dict[str, Expr]) -> Expr:
         if name not in METHODS:
@@ -280,9 +257,9 @@ class PathTrace:
         if name == "get" and len(args) in (1, 2) and not named:
             return self._get(owner, self._pinned(args[0]), *args[1:])
         if name == "keys" and not (args or named or self.is_plain(owner)):
-            return self.evaluate(MethodCall(self._mapping(owner), name, ()), plain=False)
+            return self.evaluate(ir.MethodCall(self._mapping(owner), name, ()), plain=False)
         arguments = map(self.plain, (*args, *named.values()))
-        call = MethodCall(self.plain(owner), name, tuple(arguments), tuple(named))
+        call = ir.MethodCall(self.plain(owner), name, tuple(arguments), tuple(named))
         if name in REPEATABLE_METHODS:
             return self._once(call)
         if name not in SPLITS:
@@ -295,48 +272,48 @@ class PathTrace:
         return call
 
     def length(self, owner: Expr) -> Expr:
-        if isinstance(owner, Display):
+        if isinstance(owner, ir.Display):
             return self.const(len(owner.elements))
-        return self.evaluate(Call(len, (self.container(owner),)))
+        return self.evaluate(ir.Call(len, (self.container(owner),)))
 
     def _get(self, owner: Expr, key: Expr, *default: Expr) -> Expr:
-        if isinstance(owner, MakeDict) and isinstance(key, Const):
+        if isinstance(owner, ir.MakeDict) and isinstance(key, ir.Const):
             found: Expr = _contents(owner).get(key.value, *default) or self.const(None)
             return found
-        call = MethodCall(self._mapping(owner), "get", (self.plain(key), *default))
+        call = ir.MethodCall(self._mapping(owner), "get", (self.plain(key), *default))
         return self.evaluate(call, all(map(self.is_plain, call.args)))
 
     def _identity(self, left: Expr, right: Expr) -> Expr:
         value, fixed = (right, left) if _is_const(left, None, True, False) else (left, right)
         if not _is_const(fixed, None, True, False):
             raise Unliftable("uses `is` on something other than None, True and False")
-        if isinstance(value, Const | Display):
-            return self.const(isinstance(value, Const) and _is_const(fixed, value.value))
-        test = self.add(BinaryOp("is", value, fixed), plain=True)
+        if isinstance(value, ir.Const | ir.Display):
+            return self.const(isinstance(value, ir.Const) and _is_const(fixed, value.value))
+        test = self.add(ir.BinaryOp("is", value, fixed), plain=True)
         return self._shared.setdefault(_key(test), test)
 
     def _membership(self, item: Expr, owner: Expr) -> Expr:
-        if isinstance(owner, MakeDict) and isinstance(item, Const):
+        if isinstance(owner, ir.MakeDict) and isinstance(item, ir.Const):
             return self.const(item.value in owner.keys)
         # A sequence compares the item with each of its own. Only a captured one is checked once.
-        if isinstance(owner, Display):
+        if isinstance(owner, ir.Display):
             self.plain(owner)
-        elif not isinstance(owner, Captured):
+        elif not isinstance(owner, ir.Captured):
             if not self.is_plain(owner):
                 self.guard(owner, Guard.SEARCHABLE)
         elif type(self.value_of(owner)) not in SEARCHABLE and not self.assume(owner, is_plain):
             raise self._foreign(owner)
         searched = self._originals.get(owner.number, owner)
-        return self.evaluate(BinaryOp("in", self.plain(item), searched))
+        return self.evaluate(ir.BinaryOp("in", self.plain(item), searched))
 
     def _mapping(self, owner: Expr) -> Expr:
         """Like `container`, for methods that do not fill a defaultdict."""
-        is_known = isinstance(owner, Captured) and type(self.value_of(owner)) in SEARCHABLE
+        is_known = isinstance(owner, ir.Captured) and type(self.value_of(owner)) in SEARCHABLE
         return owner if is_known else self.container(owner)
 
     def _pinned(self, node: Expr) -> Expr:
         """A short captured text as a constant, since it may name a field."""
-        if isinstance(node, Captured) and type(self.value_of(node)) is str:
+        if isinstance(node, ir.Captured) and type(self.value_of(node)) is str:
             return self.const(self.assume(node, str))
         return node
 
@@ -345,7 +322,7 @@ class PathTrace:
             self._shared[key] = self.evaluate(node, plain)
         return self._shared[key]
 
-    def _foreign(self, captured: Captured) -> Unliftable:
+    def _foreign(self, captured: ir.Captured) -> Unliftable:
         kind = type(self.value_of(captured)).__name__
         return Unliftable(
             f"computes with the {kind} `{self.name_of(captured)}` in a way that is not lifted"
@@ -360,14 +337,14 @@ def check_names(*names: str) -> None:
 
 
 def _key(node: Expr) -> Any:
-    return node.label, *(repr(a.value) if isinstance(a, Const) else a.number for a in node.args)
+    return node.label, *(repr(a.value) if isinstance(a, ir.Const) else a.number for a in node.args)
 
 
 def _is_const(node: Expr, *values: Any) -> bool:
-    return isinstance(node, Const) and any(node.value is value for value in values)
+    return isinstance(node, ir.Const) and any(node.value is value for value in values)
 
 
-def _contents(display: Display) -> Any:
-    if isinstance(display, MakeDict):
+def _contents(display: ir.Display) -> Any:
+    if isinstance(display, ir.MakeDict):
         return dict(zip(display.keys, display.elements, strict=True))
     return display.elements

@@ -4,26 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from dstreams.lifting import ir
 from dstreams.lifting.frontend import captures, interpreter
 from dstreams.lifting.frontend.bytecode import IS_KNOWN_PYTHON
 from dstreams.lifting.frontend.captures import Captures
 from dstreams.lifting.frontend.trace import PathEnds, PathTrace, Slots, Undecided
-from dstreams.lifting.ir import (
-    Block,
-    Branch,
-    Combine,
-    Each,
-    Enter,
-    Expr,
-    Held,
-    Item,
-    MakeList,
-    MakeTuple,
-    Record,
-    Result,
-    Stop,
-    Unliftable,
-)
+from dstreams.lifting.ir import Block, Expr, Stop, Unliftable
 from dstreams.pipeline import steps as kinds
 
 _MOST_FORKS = 200
@@ -75,7 +61,7 @@ class _Explorer:
         """The tree below these decisions, without the first `known` statements of its paths."""
         trace = PathTrace(self._slots, decisions)
         try:
-            ending: Any = Result(self._run(trace))
+            ending: Any = ir.Result(self._run(trace))
             self.calls = max(self.calls, trace.calls)
         except PathEnds as end:
             ending = end.ending
@@ -93,9 +79,9 @@ class _Explorer:
         return Block(statements, ending.join(yes, no))
 
     def _run(self, trace: PathTrace) -> Expr:
-        row: Expr = trace.add(Record())
+        row: Expr = trace.add(ir.Record())
         for self.step, step in enumerate(self._steps):  # noqa: B020
-            trace.statements.append(Enter(self.step))
+            trace.statements.append(ir.Enter(self.step))
             row = self._apply(trace, step, row)
         return row
 
@@ -107,15 +93,15 @@ class _Explorer:
             case kinds.KeyBy():
                 return trace.tuple_of(call("function", row), row)
             case kinds.Filter():
-                if not trace.truth(call("function", row), Branch):
+                if not trace.truth(call("function", row), ir.Branch):
                     raise PathEnds(Stop.DROP)
                 return row
             case kinds.FlatMap():
                 return self._each(trace, call("function", row), None)
             case kinds.Combiner():
                 key, value = trace.unpack(row, 2)
-                value, held = trace.term(value), trace.add(Held())
-                if not trace.fork(partial(Combine, key, held)):
+                value, held = trace.term(value), trace.add(ir.Held())
+                if not trace.fork(partial(ir.Combine, key, held)):
                     return call("add", held, value)
                 return call("create", value) if step.create else value
         key, value = (trace.getitem(row, trace.const(index)) for index in (0, 1))
@@ -131,12 +117,12 @@ class _Explorer:
         return interpreter.call(trace, callee, args, {})
 
     def _each(self, trace: PathTrace, items: Expr, key: Expr | None) -> Expr:
-        if isinstance(items, MakeTuple | MakeList) and len(items.args) < 2:
+        if isinstance(items, ir.MakeTuple | ir.MakeList) and len(items.args) < 2:
             if not items.args:
                 raise PathEnds(Stop.DROP)
             return items.args[0]
-        if any(isinstance(statement, Each) for statement in trace.statements):
+        if any(isinstance(statement, ir.Each) for statement in trace.statements):
             raise Unliftable("is a second flatMap in the stage")
-        item = trace.add(Item(), plain=trace.is_plain(items))
-        trace.begin_loop(Each(trace.container(items), item, key, self.step + 1))
+        item = trace.add(ir.Item(), plain=trace.is_plain(items))
+        trace.begin_loop(ir.Each(trace.container(items), item, key, self.step + 1))
         return item

@@ -6,16 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from dstreams.lifting import ir
 from dstreams.lifting.backends.history import LiftHistory
 from dstreams.lifting.backends.polars.folds import folds_of
 from dstreams.lifting.backends.task_run import TaskRun
 from dstreams.lifting.frontend.translation import Translation
-from dstreams.lifting.ir import (
-    Block,
-    Each,
-    LoadJson,
-    MethodCall,
-)
+from dstreams.lifting.ir import Block
 from dstreams.pipeline.loops import Chunks
 from dstreams.storage.lines import TextBlock
 
@@ -44,13 +40,13 @@ class PolarsBackend:
         """A tree that ends in known folds, reads no JSON, and loops only over a split."""
         combines = tree.combines()
         sources = [
-            s.items for block in tree.blocks() for s in block.statements if isinstance(s, Each)
+            s.items for block in tree.blocks() for s in block.statements if isinstance(s, ir.Each)
         ]
         return (
             bool(combines)
             and all(map(folds_of, combines))
-            and LoadJson not in map(type, tree.evaluated())
-            and all(isinstance(items, MethodCall) and items.name == "split" for items in sources)
+            and ir.LoadJson not in map(type, tree.evaluated())
+            and all(isinstance(items, ir.MethodCall) and items.name == "split" for items in sources)
         )
 
     def run(self, chunks: Chunks, run: TaskRun) -> Chunks:

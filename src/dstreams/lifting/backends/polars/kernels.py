@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from dstreams.lifting import ir
 from dstreams.lifting.backends.polars.columns import (
     INTEGER_LIMIT,
     Column,
@@ -19,16 +20,7 @@ from dstreams.lifting.backends.polars.columns import (
     series_of,
     type_of,
 )
-from dstreams.lifting.ir import (
-    BinaryOp,
-    Call,
-    Concat,
-    Expr,
-    GetItem,
-    GetSlice,
-    MethodCall,
-    UnaryOp,
-)
+from dstreams.lifting.ir import Expr
 from dstreams.lifting.vocabulary import BINARY
 
 WHITESPACE = (
@@ -47,25 +39,25 @@ def compute(node: Expr, args: Sequence[Column], length: int) -> Column | None:
     """At least one argument differs between the records."""
     first, fixed = args[0], [arg.value for arg in args[1:] if isinstance(arg, Same)]
     match node:
-        case UnaryOp("not"):
+        case ir.UnaryOp("not"):
             is_true = truth(first)
             return None if is_true is None else ~is_true
-        case BinaryOp(symbol):
+        case ir.BinaryOp(symbol):
             return _binary(symbol, first, args[1], length)
-        case Concat():
+        case ir.Concat():
             return _joined(args, length)
     if len(fixed) < len(args) - 1:
         return None
     match node, first:
-        case GetItem(), Pieces() as pieces if type(fixed[0]) is int and abs(fixed[0]) < 1 << 31:
+        case ir.GetItem(), Pieces() as pieces if type(fixed[0]) is int and abs(fixed[0]) < 1 << 31:
             return pieces.piece(fixed[0])
-        case Call(function, keywords=[]), Pieces() as pieces if function is len:
+        case ir.Call(function, keywords=[]), Pieces() as pieces if function is len:
             return pieces.lengths()
-        case Call(function, keywords=[]), pl.Series() as values:
+        case ir.Call(function, keywords=[]), pl.Series() as values:
             return _conversion(function, values, fixed)
-        case MethodCall(name=name, keywords=[]), pl.Series() as texts if type_of(texts) is str:
+        case ir.MethodCall(name=name, keywords=[]), pl.Series() as texts if type_of(texts) is str:
             return _text_method(name, texts, fixed)
-        case GetSlice(), pl.Series() as texts if type_of(texts) is str:
+        case ir.GetSlice(), pl.Series() as texts if type_of(texts) is str:
             return _text_slice(texts, *fixed)
     return None
 

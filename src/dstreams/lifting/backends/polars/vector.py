@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from dstreams.lifting import plain
+from dstreams.lifting import ir, plain
 from dstreams.lifting.backends.polars import kernels
 from dstreams.lifting.backends.polars.columns import (
     Column,
@@ -32,31 +32,7 @@ from dstreams.lifting.backends.python.expressions import function_of
 from dstreams.lifting.frontend import captures
 from dstreams.lifting.frontend.captures import Found
 from dstreams.lifting.frontend.translation import Translation
-from dstreams.lifting.ir import (
-    RECORD,
-    Block,
-    Branch,
-    Captured,
-    Check,
-    CheckType,
-    CheckUnchanged,
-    Combine,
-    Computed,
-    Const,
-    Each,
-    Enter,
-    Expr,
-    GetItem,
-    Guard,
-    LoadJson,
-    MakeTuple,
-    Record,
-    Stop,
-    Term,
-    Unpack,
-    Unpacked,
-    Variable,
-)
+from dstreams.lifting.ir import Block, Expr, Guard, Stop
 
 # Python's results for a batch are all held at once, so their size is watched as they come.
 _MOST_RESULT_BYTES = 64 << 20
@@ -117,7 +93,7 @@ class Vectorized:
         """The totals and what each part starts from, unless every record is filtered out."""
         records = column_of_chunks(chunks)
         rows = _Rows(len(records), None, None)
-        rows.columns[RECORD] = records
+        rows.columns[ir.RECORD] = records
         arrivals = list(self._descend(self._translation.tree, rows))
         if not arrivals:
             return None
@@ -131,23 +107,23 @@ class Vectorized:
 
     def _descend(self, block: Block, rows: _Rows) -> Iterator[_Arrival]:
         for statement in block.statements:
-            if isinstance(statement, Enter):
+            if isinstance(statement, ir.Enter):
                 self.seen[statement.step] += rows.length
-            elif isinstance(statement, Each):
+            elif isinstance(statement, ir.Each):
                 rows = self._items(statement, rows)
                 if not rows.length:
                     return
             else:
                 self._value(statement, rows)
         match block.ending:
-            case Branch(condition, yes, no):
+            case ir.Branch(condition, yes, no):
                 is_true = self._truth(self._value(condition, rows), rows.length)
                 count = int(is_true.sum())
                 for way, mask, length in (yes, is_true, count), (no, ~is_true, rows.length - count):
                     if length:
                         find = mask.clone if length < rows.length else None
                         yield from self._descend(way, _Rows(length, rows, find))
-            case Combine(key, held):
+            case ir.Combine(key, held):
                 yield self._arrival(key, self._folds[held], rows)
             case ending if ending is not Stop.DROP:
                 raise Unfit
@@ -158,7 +134,7 @@ class Vectorized:
         is_true = kernels.truth(column)
         return pl.Series(list(map(bool, values_of(column, length)))) if is_true is None else is_true
 
-    def _items(self, each: Each, rows: _Rows) -> _Rows:
+    def _items(self, each: ir.Each, rows: _Rows) -> _Rows:
         source = self._value(each.items, rows)
         # The pieces of a text take room in proportion to it. Other items may take any amount.
         if not isinstance(source, Pieces):
@@ -192,7 +168,7 @@ class Vectorized:
 
     def _key(self, key: Expr, rows: _Rows, columns: dict[str, pl.Series]) -> Any:
         """Add the key's columns, and return their names in the shape of the key."""
-        if isinstance(key, MakeTuple) and key.args:
+        if isinstance(key, ir.MakeTuple) and key.args:
             return tuple(self._key(part, rows, columns) for part in key.args)
         name = f"key{len(columns)}"
         columns[name] = series_of(self._value(key, rows), rows.length)
@@ -200,49 +176,52 @@ class Vectorized:
 
     def _value(self, node: Expr, rows: _Rows) -> Column:
         match node:
-            case Const(value):
+            case ir.Const(value):
                 return Same(value)
-            case Captured(slot):
+            case ir.Captured(slot):
                 return Same(self._slots[slot].value)
-            case Term(value):
+            case ir.Term(value):
                 return self._value(value, rows)
         column = rows.known(node.number)
         if column is None:
             # Variables have their columns already, and a tree that reads JSON is not accepted.
-            assert not isinstance(node, Variable | LoadJson)
+            assert not isinstance(node, ir.Variable | ir.LoadJson)
             args = [self._value(argument, rows) for argument in node.args]
             column = rows.columns[node.number] = self._compute(node, args, rows.length)
         return column
 
     def _compute(
-        self, node: Check | Unpack | Unpacked | Computed, args: list[Column], length: int
+        self,
+        node: ir.Check | ir.Unpack | ir.Unpacked | ir.Computed,
+        args: list[Column],
+        length: int,
     ) -> Column:
-        if isinstance(node, Check):
+        if isinstance(node, ir.Check):
             if not self._holds(node, args):
                 raise Unfit
             return Same(None)
-        if isinstance(node, Unpack):
+        if isinstance(node, ir.Unpack):
             return _unpacked(args[0], node.count, length)
-        if isinstance(node, Unpacked):
+        if isinstance(node, ir.Unpacked):
             return self._compute(_ITEM, [args[0], Same(node.position)], length)
         if all(isinstance(arg, Same) for arg in args):
             return Same(_function_of(node)(*(values_of(arg, 1)[0] for arg in args)))
         column = kernels.compute(node, args, length)
         return _in_python(_function_of(node), args, length) if column is None else column
 
-    def _holds(self, check: Check, args: list[Column]) -> bool:
-        if isinstance(check, CheckUnchanged):
+    def _holds(self, check: ir.Check, args: list[Column]) -> bool:
+        if isinstance(check, ir.CheckUnchanged):
             lookup = self._translation.captures.lookups[check.slot]
             return captures.is_unchanged(lookup, self._slots[check.slot])
         values = [*args[0]] if isinstance(args[0], Same) else args[0]
-        if isinstance(check, CheckType):
+        if isinstance(check, ir.CheckType):
             return _passes(check.guard, values)
         return isinstance(values, list) and all(
             plain.is_readable(kind, check.name) for kind in set(map(type, values))
         )
 
 
-_ITEM = GetItem(Record(), Const(None))
+_ITEM = ir.GetItem(ir.Record(), ir.Const(None))
 
 
 def _passes(guard: Guard, values: pl.Series | Pieces | list[Any]) -> bool:

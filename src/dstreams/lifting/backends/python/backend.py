@@ -9,9 +9,7 @@ from dstreams.lifting.backends.python.inline import write_loop
 from dstreams.lifting.backends.python.json_fields import ByteLines, is_only_decoded
 from dstreams.lifting.backends.task_run import TaskRun
 from dstreams.lifting.frontend.translation import Translation
-from dstreams.lifting.ir import (
-    Block,
-)
+from dstreams.lifting.ir import Block
 from dstreams.pipeline import loops
 from dstreams.pipeline.loops import Chunks, Stretch
 from dstreams.storage.lines import TextBlock

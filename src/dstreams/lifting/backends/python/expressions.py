@@ -4,21 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, assert_never
 
-from dstreams.lifting.ir import (
-    BinaryOp,
-    Call,
-    Computed,
-    Concat,
-    GetAttribute,
-    GetItem,
-    GetSlice,
-    MakeDict,
-    MakeList,
-    MakeNamedTuple,
-    MakeTuple,
-    MethodCall,
-    UnaryOp,
-)
+from dstreams.lifting import ir
 
 
 class Constants:
@@ -34,37 +20,37 @@ class Constants:
         return name
 
 
-def source_of(node: Computed, args: Sequence[str], constants: Constants) -> str:
+def source_of(node: ir.Computed, args: Sequence[str], constants: Constants) -> str:
     """`args` are the variables that hold the node's arguments."""
     match node:
-        case MakeTuple():
+        case ir.MakeTuple():
             return _tuple(args)
-        case MakeList():
+        case ir.MakeList():
             return f"[{', '.join(args)}]"
-        case MakeDict(keys):
+        case ir.MakeDict(keys):
             return "{" + ", ".join(map("{}: {}".format, map(constants.name, keys), args)) + "}"
-        case MakeNamedTuple():
+        case ir.MakeNamedTuple():
             return f"{constants.name(tuple.__new__)}({args[0]}, {_tuple(args[1:])})"
-        case UnaryOp(symbol):
+        case ir.UnaryOp(symbol):
             return f"{symbol} {args[0]}"
-        case BinaryOp(symbol):
+        case ir.BinaryOp(symbol):
             return f" {symbol} ".join(args)
-        case GetItem():
+        case ir.GetItem():
             return f"{args[0]}[{args[1]}]"
-        case GetSlice():
+        case ir.GetSlice():
             return f"{args[0]}[{':'.join(args[1:])}]"
-        case GetAttribute(name=name):
+        case ir.GetAttribute(name=name):
             return f"{args[0]}.{name}"
-        case MethodCall(name=name):
+        case ir.MethodCall(name=name):
             return f"{args[0]}.{name}({_arguments(node.keywords, args[1:])})"
-        case Call(function):
+        case ir.Call(function):
             return f"{constants.name(function)}({_arguments(node.keywords, args)})"
-        case Concat():
+        case ir.Concat():
             return "f'" + "".join(map("{{{}}}".format, args)) + "'"
     assert_never(node)
 
 
-def function_of(node: Computed) -> Callable[..., Any]:
+def function_of(node: ir.Computed) -> Callable[..., Any]:
     """Computes the node's value from those of its arguments."""
     constants, args = Constants(), [f"a{index}" for index in range(len(node.args))]
     source = f"lambda {', '.join(args)}: {source_of(node, args, constants)}"

@@ -5,36 +5,12 @@ from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
-from dstreams.lifting import plain
+from dstreams.lifting import ir, plain
 from dstreams.lifting.backends.python import json_fields
 from dstreams.lifting.backends.python.expressions import Constants, source_of
 from dstreams.lifting.frontend import captures
 from dstreams.lifting.frontend.translation import Translation
-from dstreams.lifting.ir import (
-    Block,
-    Branch,
-    Captured,
-    Check,
-    CheckReadable,
-    CheckType,
-    Combine,
-    Computed,
-    Const,
-    Each,
-    Ending,
-    Enter,
-    Expr,
-    Guard,
-    Held,
-    Item,
-    LoadJson,
-    Record,
-    Result,
-    Stop,
-    Term,
-    Unpack,
-    Unpacked,
-)
+from dstreams.lifting.ir import Block, Expr, Guard, Stop
 
 # A generator like those of `loops`. When it gives up, the rest of that stretch falls back.
 Loop = Callable[..., Iterator[Any]]
@@ -139,9 +115,9 @@ class _LoopWriter:
         """`entered` are the steps yet to count the record, and `storing` the lines for a result."""
         indent, evaluated, entered = self._indent, set(self._evaluated), list(entered)
         for statement in block.statements:
-            if isinstance(statement, Enter):
+            if isinstance(statement, ir.Enter):
                 entered.append(statement.step)
-            elif isinstance(statement, Each):
+            elif isinstance(statement, ir.Each):
                 self._open_loop(statement, entered)
                 entered = []
             else:
@@ -155,24 +131,24 @@ class _LoopWriter:
     def _write(self, *lines: str) -> None:
         self.lines += (" " * self._indent + line for line in lines)
 
-    def _open_loop(self, each: Each, entered: list[int]) -> None:
+    def _open_loop(self, each: ir.Each, entered: list[int]) -> None:
         keys = f"({self._name(each.key)},)" if each.key else "()"
         items = self._name(each.items)
         self._write(f"item_keys = {keys}", f"item_step = {each.step}", f"items = iter({items})")
         self._write(*self._counting(entered), "for item in items:")
         self._indent += 1
 
-    def _ending(self, ending: Ending, entered: list[int], storing: tuple[str, ...]) -> None:
+    def _ending(self, ending: ir.Ending, entered: list[int], storing: tuple[str, ...]) -> None:
         match ending:
-            case Branch(condition, yes, no):
+            case ir.Branch(condition, yes, no):
                 self._nested(f"if {self._name(condition)}:", yes, entered, storing)
                 self.block(no, entered, storing)
-            case Combine(key, _, first, later):
+            case ir.Combine(key, _, first, later):
                 store = f"table[{self._name(key)}] = {{}}"
                 self._write(f"held = get({self._name(key)}, missing)")
                 self._nested("if held is not missing:", later, entered, (store,))
                 self.block(first, entered, (store, "if not len(table) & 255 and is_full(): yield"))
-            case Result(value):
+            case ir.Result(value):
                 lines = [line.format(self._name(value)) for line in storing or ["yield {}"]]
                 self._write(*self._counting(entered), *lines, "continue")
             case Stop.DROP:
@@ -194,15 +170,15 @@ class _LoopWriter:
     def _name(self, node: Expr) -> str:
         """The variable that has the node's value, after writing the lines that compute it."""
         match node:
-            case Record() | Item() | Held():
+            case ir.Record() | ir.Item() | ir.Held():
                 return type(node).__name__.lower()
-            case Const(value):
+            case ir.Const(value):
                 return self.constants.name(value)
-            case Captured(slot):
+            case ir.Captured(slot):
                 return self._slot(slot)
-            case Term(value):
+            case ir.Term(value):
                 return self._name(value)
-            case Unpacked(whole, position):
+            case ir.Unpacked(whole, position):
                 return f"{self._name(whole)}_{position}"
         name = f"v{node.number}"
         if node.number not in self._evaluated:
@@ -215,21 +191,21 @@ class _LoopWriter:
         return f"c{slot}"
 
     def _evaluation(
-        self, node: Check | Unpack | LoadJson | Computed, name: str, args: list[str]
+        self, node: ir.Check | ir.Unpack | ir.LoadJson | ir.Computed, name: str, args: list[str]
     ) -> list[str]:
-        if isinstance(node, Check):
+        if isinstance(node, ir.Check):
             return [f"if {self._failure(node, args)}: raise Unsure"]
-        if isinstance(node, Unpack):
+        if isinstance(node, ir.Unpack):
             return [f"[{', '.join(f'{name}_{i}' for i in range(node.count))}] = {args[0]}"]
-        if isinstance(node, LoadJson):
+        if isinstance(node, ir.LoadJson):
             return [f"{name} = {self._json.decoding(node, args[0], self.constants)}"]
         reading = self._json.reading(node, name, args, self.constants)
         return reading or [f"{name} = {source_of(node, args, self.constants)}"]
 
-    def _failure(self, check: Check, args: list[str]) -> str:
-        if isinstance(check, CheckType):
+    def _failure(self, check: ir.Check, args: list[str]) -> str:
+        if isinstance(check, ir.CheckType):
             return _GUARD_FAILS[check.guard].format(*args)
-        if isinstance(check, CheckReadable):
+        if isinstance(check, ir.CheckReadable):
             known = f"readable{len(self.lines)}"
             self.opening[f"{known} = set()"] = None
             learn = self.constants.name(partial(_is_readable, check.name))

@@ -8,19 +8,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from dstreams.lifting import ir
 from dstreams.lifting.backends.python.expressions import Constants
-from dstreams.lifting.ir import (
-    BinaryOp,
-    Block,
-    Const,
-    Expr,
-    GetItem,
-    LoadJson,
-    MakeDict,
-    MethodCall,
-    Record,
-    walk,
-)
+from dstreams.lifting.ir import Block, Expr
 from dstreams.storage.lines import TextBlock
 
 # A shorter text can neither nest too deeply for `json.loads`, nor have too long a number.
@@ -65,14 +55,14 @@ class JsonUses:
         self._documents: dict[int, JsonShape] = {}
         for root in tree.roots():
             self._use_whole(root)
-        for node in walk(*tree.roots(), *tree.evaluated()):
+        for node in ir.walk(*tree.roots(), *tree.evaluated()):
             self._note(node)
         for shape in self._documents.values():
             _define_structs(shape)
 
-    def decoding(self, node: LoadJson, text: str, constants: Constants) -> str:
+    def decoding(self, node: ir.LoadJson, text: str, constants: Constants) -> str:
         short, other = map(constants.name, _decoders(self._documents[node.number]))
-        kind = "line_type" if isinstance(node.text, Record) else "str"
+        kind = "line_type" if isinstance(node.text, ir.Record) else "str"
         is_short = f"type({text}) is {kind} and len({text}) <= {_SHORT_TEXT}"
         return f"{short}({text}) if {is_short} else {other}({text})"
 
@@ -82,16 +72,16 @@ class JsonUses:
             return [f"{name} = {args[1]}.{owner.attribute(key)} is not missing"]
         if (key := _field_read_by(node)) is None or not (owner := self._struct(node.args[0])):
             return []
-        if isinstance(node, GetItem):
+        if isinstance(node, ir.GetItem):
             otherwise = "raise Unsure"
-        elif (inner := self._struct(node)) and args[2:] and isinstance(node.args[2], MakeDict):
+        elif (inner := self._struct(node)) and args[2:] and isinstance(node.args[2], ir.MakeDict):
             otherwise = f"{name} = {constants.name(inner.struct())}"
         else:
             otherwise = f"{name} = {args[2] if args[2:] else None}"
         return [f"{name} = {args[0]}.{owner.attribute(key)}", f"if {name} is missing: {otherwise}"]
 
     def _shape(self, node: Expr) -> JsonShape | None:
-        if isinstance(node, LoadJson):
+        if isinstance(node, ir.LoadJson):
             return self._documents.setdefault(node.number, JsonShape())
         name = _field_read_by(node)
         owner = None if name is None else self._shape(node.args[0])
@@ -104,11 +94,11 @@ class JsonUses:
 
     def _note(self, node: Expr) -> None:
         used = list(node.args)
-        if self._shape(node) and not isinstance(node, LoadJson):
+        if self._shape(node) and not isinstance(node, ir.LoadJson):
             del used[0]
             if used[1:] and not _is_empty_default(used[1]):
                 self._use_whole(node)
-        elif isinstance(node, BinaryOp) and node.symbol == "is":
+        elif isinstance(node, ir.BinaryOp) and node.symbol == "is":
             del used[0]
         elif (name := _field_sought_by(node)) is not None:
             self._documents.setdefault(used.pop().number, JsonShape()).fields.setdefault(
@@ -124,14 +114,14 @@ class JsonUses:
 
 def is_only_decoded(tree: Block) -> bool:
     """Whether the tree does nothing with a record but give it to `json.loads`."""
-    nodes = walk(*tree.roots(), *tree.evaluated())
-    users = {type(node) for node in nodes if Record in map(type, node.args)}
-    return users == {LoadJson} and Record not in map(type, tree.roots())
+    nodes = ir.walk(*tree.roots(), *tree.evaluated())
+    users = {type(node) for node in nodes if ir.Record in map(type, node.args)}
+    return users == {ir.LoadJson} and ir.Record not in map(type, tree.roots())
 
 
 def _field_read_by(node: Expr) -> str | None:
     match node:
-        case GetItem(_, key) | MethodCall(_, "get", [key] | [key, _], []):
+        case ir.GetItem(_, key) | ir.MethodCall(_, "get", [key] | [key, _], []):
             return _field_name(key)
     return None
 
@@ -139,7 +129,7 @@ def _field_read_by(node: Expr) -> str | None:
 def _field_sought_by(node: Expr) -> str | None:
     """The name in `name in document`. Deeper down, that is as likely to search a text."""
     match node:
-        case BinaryOp("in", key, LoadJson()):
+        case ir.BinaryOp("in", key, ir.LoadJson()):
             return _field_name(key)
     return None
 
@@ -147,13 +137,17 @@ def _field_sought_by(node: Expr) -> str | None:
 def _is_empty_default(node: Expr) -> bool:
     return (
         node.value is None
-        if isinstance(node, Const)
-        else isinstance(node, MakeDict) and not node.keys
+        if isinstance(node, ir.Const)
+        else isinstance(node, ir.MakeDict) and not node.keys
     )
 
 
 def _field_name(node: Expr) -> str | None:
-    if isinstance(node, Const) and type(node.value) is str and not _UNFIT_NAME.search(node.value):
+    if (
+        isinstance(node, ir.Const)
+        and type(node.value) is str
+        and not _UNFIT_NAME.search(node.value)
+    ):
         return node.value
     return None
 
