@@ -15,8 +15,8 @@ from support.streams import Job
 
 from dstreams import StreamingContext, agg, sinks, windows
 from dstreams.errors import TimestampError
-from dstreams.operators.event_time.progress import Progress
 from dstreams.operators.event_time.times import NEVER
+from dstreams.operators.event_time.watermarks.progress import Progress
 
 TOKYO = ZoneInfo("Asia/Tokyo")
 NOON = datetime(2024, 5, 1, 12)

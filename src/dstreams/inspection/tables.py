@@ -1,20 +1,18 @@
 """One partition of a stored table, rebuilt from its log."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from dstreams.checkpoint.manifest import Range
 from dstreams.inspection.standins import Loader
-from dstreams.state.log import Changes
-from dstreams.state.timers import Timer
+from dstreams.state.log import Changes, Place
+from dstreams.state.table import Table
 
 
-class StoredTable:
+class StoredTable(Table):
+    """It begins empty, and is only read, so it writes no log of its own."""
+
     def __init__(self, with_times: bool = True) -> None:
-        # Values here are frozen: see dstreams.state.values.
-        self.stored: dict[Any, Any] = {}
-        self.stamps: dict[Any, int] = {}
-        self.timers: dict[Any, tuple[Timer, ...]] = {}
+        super().__init__((), Place("", durable=False), is_resident=False)
         self._with_times = with_times
         self._version: list[Range] = []
 
@@ -32,21 +30,5 @@ class StoredTable:
         """`entries` are those of `lacking(version)`."""
         for entry in entries:
             changes = Changes(*loader.loads(entry))
-            self.stored.update(zip(changes.keys, changes.values, strict=True))
-            for key in changes.removed:
-                self.stored.pop(key, None)
-            if self._with_times:
-                self._note_times(changes)
+            self._apply(changes if self._with_times else changes._replace(stamps=None, timers=()))
         self._version = list(version)
-
-    def _note_times(self, changes: Changes) -> None:
-        if changes.stamps:
-            self.stamps.update(zip(changes.keys, changes.stamps, strict=True))
-        elif changes.keys:
-            self.stamps.clear()
-        for key in changes.removed:
-            self.stamps.pop(key, None)
-        for key, timers in changes.timers:
-            self.timers[key] = timers
-            if not timers:
-                del self.timers[key]

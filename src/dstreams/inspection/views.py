@@ -80,15 +80,15 @@ class View:
 class _Mapped(View):
     def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
         chunk = super()._contents(part, table)
-        if table.timers:
+        if table.timers.of_key:
             # A key may have a timer and no value.
-            bare = [key for key in table.timers if key not in table.stored]
+            bare = [key for key in table.timers.of_key if key not in table.stored]
             chunk = {"key": [*chunk["key"], *bare], "value": [*chunk["value"], *[None] * len(bare)]}
-        if table.stamps:
-            stamps = map(table.stamps.get, chunk["key"])
+        if table.expiry.stamps:
+            stamps = map(table.expiry.stamps.get, chunk["key"])
             chunk["last_record"] = [None if s is None else moment(1000 * s) for s in stamps]
-        if table.timers:
-            chunk["timers"] = [_timers(table.timers.get(key, ())) for key in chunk["key"]]
+        if table.timers.of_key:
+            chunk["timers"] = [_timers(table.timers.of_key.get(key, ())) for key in chunk["key"]]
         return chunk
 
 
@@ -160,7 +160,7 @@ class _Duplicates(_WithLayout):
     needs_times = True
 
     def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
-        return _chunk((key, moment(table.stamps[key])) for key in table.stored)
+        return _chunk((key, moment(table.expiry.stamps[key])) for key in table.stored)
 
 
 class _Join(_WithLayout):

@@ -48,6 +48,7 @@ class StoredJoin(msgspec.Struct, frozen=True):
     sides: tuple[tuple[StoredColumn, ...], ...] = ()
 
     def __str__(self) -> str:
+        """Also part of an operator's identity, so it must not change."""
         how = "left" if self.keeps_unmatched else "inner"
         return f"{how} join from {self.least // 1000} to {self.most // 1000} ms"
 

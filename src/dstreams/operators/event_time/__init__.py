@@ -1,1 +1,1 @@
-"""Event time on the driver: watermarks, and the streams that have one."""
+"""Event time: watermarks, and the operators whose state they close."""

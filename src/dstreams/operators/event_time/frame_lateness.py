@@ -13,7 +13,7 @@ from dstreams.frames.values import stacked
 from dstreams.operators.aggregates.aggregate import TIME
 from dstreams.operators.event_time.frame_times import TimeColumn
 from dstreams.operators.event_time.lateness import Lateness
-from dstreams.operators.event_time.timing import Timing
+from dstreams.operators.event_time.timing import StreamWatermark
 from dstreams.operators.frames import Frames
 from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
@@ -25,7 +25,7 @@ _ROW, _REPEAT = "dstreams.row", "dstreams.repeat"
 
 
 class FrameLateness(Lateness):
-    def __init__(self, origin: StreamNode, timing: Timing, column: str) -> None:
+    def __init__(self, origin: StreamNode, timing: StreamWatermark, column: str) -> None:
         super().__init__(origin, timing)
         self._column = column
 

@@ -10,6 +10,9 @@ from dstreams.frames import values as frame_values
 from dstreams.operators.aggregates.aggregate import TIME
 from dstreams.operators.event_time.frame_times import TimeColumn
 from dstreams.operators.event_time.records import Arrivals, Match, first_position
+from dstreams.operators.layouts import (
+    StoredColumn,
+)
 from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
@@ -47,9 +50,11 @@ class FrameRecords:
     def __init__(self, schema: pl.Schema, time: TimeColumn, keys: Sequence[str]) -> None:
         frame_values.check_keys(schema, keys)
         self.schema, self._time, self.keys = schema, time, keys
-        self.key_types = [frame_values.stored_type(schema[key]) for key in keys]
-        columns = (f"{name} as {frame_values.stored_type(dtype)}" for name, dtype in schema.items())
-        self.layout = f"[{', '.join(columns)}]"
+        types = {name: frame_values.stored_type(dtype) for name, dtype in schema.items()}
+        self.key_types = [types[key] for key in keys]
+        self.stored_keys = tuple(map(StoredColumn, keys, self.key_types))
+        self.columns = tuple(map(StoredColumn, types, types.values()))
+        self.layout = f"[{', '.join(map(str, self.columns))}]"
 
     def scatter(
         self, earliest: int, prepare: Prepare, partitioner: Partitioner, index: int, flow: Flow

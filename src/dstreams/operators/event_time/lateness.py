@@ -7,7 +7,7 @@ from typing import Any
 
 from dstreams.engine.operators import Apply
 from dstreams.operators.event_time.records import LeftOut
-from dstreams.operators.event_time.timing import Timing
+from dstreams.operators.event_time.timing import StreamWatermark
 from dstreams.operators.stateful import Stateful, StateUpdate, Tables
 from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
@@ -23,7 +23,7 @@ _log = logging.getLogger("dstreams")
 class Lateness:
     """The late records of an origin, which is the output of `withWatermark` or of a join."""
 
-    def __init__(self, origin: StreamNode, timing: Timing) -> None:
+    def __init__(self, origin: StreamNode, timing: StreamWatermark) -> None:
         self.origin, self.timing = origin, timing
         self._readers: list[StreamNode] = []
         self._batch_time: int | None = None
@@ -115,7 +115,7 @@ class Closing(Stateful):
             return advanced.emitted()
         return primitives.then(advanced.emitted(), Apply(partial(_only, False), self.site))
 
-    def _warn(self, count: int, timing: Timing) -> None:
+    def _warn(self, count: int, timing: StreamWatermark) -> None:
         _log.warning(
             "%s left out %s behind its watermark of %s (%s in all). Allow a longer delay, or "
             "read them from lateRecords().",

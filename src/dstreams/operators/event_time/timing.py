@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 from dstreams.durations import Duration
 from dstreams.engine.hashing import Partitioner, portable_hash
 from dstreams.operators.event_time.times import NEVER, Mark, Time, microseconds
-from dstreams.operators.event_time.watermark import Watermark
+from dstreams.operators.event_time.watermarks.node import Watermark
+from dstreams.operators.layouts import (
+    StoredJoin,
+)
 
 
-class Timing(NamedTuple):
+class StreamWatermark(NamedTuple):
     """A stream's watermark is the earliest of these, less `lag`. Only a join has several."""
 
     watermarks: tuple[Watermark, ...]
@@ -34,10 +37,10 @@ class Timing(NamedTuple):
             watermark.reaches.append(reach)
 
 
-class Timed:
+class EventTimeMethods:
     """The methods that do not depend on the kind of record."""
 
-    _timing: Timing
+    _timing: StreamWatermark
 
     def watermark(self) -> Time | None:
         """As the latest batch left it, or None if there is none yet."""
@@ -56,8 +59,7 @@ class JoinBound(NamedTuple):
     keeps_unmatched: bool
 
     def __str__(self) -> str:
-        how = "left" if self.keeps_unmatched else "inner"
-        return f"{how} join from {self.least // 1000} to {self.most // 1000} ms"
+        return str(StoredJoin(*self))
 
     @classmethod
     def of(cls, within: Duration | Sequence[Duration], how: str) -> "JoinBound":
@@ -71,7 +73,9 @@ class JoinBound(NamedTuple):
             raise ValueError(f"within is {within}. Give a duration, or a pair (least, most).")
         return cls(ends[0], ends[1], how == "left")
 
-    def link(self, left: Timing, right: Timing) -> tuple[Timing, Timing]:
+    def link(
+        self, left: StreamWatermark, right: StreamWatermark
+    ) -> tuple[StreamWatermark, StreamWatermark]:
         """The timing of the join's input, and that of its output, which has the left times."""
         for one, other in ((left, right), (right, left)):
             one.add_reach(
@@ -79,7 +83,7 @@ class JoinBound(NamedTuple):
             )
             for watermark in one.watermarks:
                 watermark.peers += other.watermarks
-        both = Timing((*left.watermarks, *right.watermarks), max(left.lag, right.lag))
+        both = StreamWatermark((*left.watermarks, *right.watermarks), max(left.lag, right.lag))
         return both, both._replace(lag=both.lag + max(0, self.most))
 
 
@@ -90,3 +94,8 @@ def by_first_item(partitioner: Partitioner) -> Partitioner:
 
 def _hash_of_first(key: tuple[Any, ...]) -> int:
     return portable_hash(key[0])
+
+
+# Former names.
+Timing = StreamWatermark
+Timed = EventTimeMethods

@@ -5,8 +5,8 @@ The clock cannot: in a backlog, a time may be far ahead of its neighbours and st
 
 from collections.abc import Iterable
 
-from dstreams.operators.event_time.sorting import TimeStats
 from dstreams.operators.event_time.times import NEVER
+from dstreams.operators.event_time.watermarks.splitting import TimeStats
 
 # Less than any mistake of time zone.
 _LEAST_GAP = 600_000_000

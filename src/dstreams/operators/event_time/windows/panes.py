@@ -13,9 +13,9 @@ from dstreams.engine.memory import collector_paused
 from dstreams.engine.task import Task
 from dstreams.frames.values import columns_of, records_of
 from dstreams.operators.event_time.records import LeftOut
-from dstreams.operators.event_time.shapes import END, START, Fixed
 from dstreams.operators.event_time.times import Mark
-from dstreams.operators.event_time.totals import CHANGED, Totals, received, with_arrivals
+from dstreams.operators.event_time.windows.shapes import END, START, Fixed
+from dstreams.operators.event_time.windows.totals import CHANGED, Totals, received, with_arrivals
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.state.log import Changes

@@ -1,0 +1,1 @@
+"""How a watermark follows the times in each batch."""

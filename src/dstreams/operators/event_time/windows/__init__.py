@@ -1,0 +1,1 @@
+"""`windowAggregate`: fixed windows and sessions, over rows and frames."""

@@ -1,0 +1,97 @@
+"""The partial results of the windows of a frame stream."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from dstreams.engine.hashing import Partitioner
+from dstreams.frames import values as frame_values
+from dstreams.operators.aggregates.aggregate import TIME, Aggregate
+from dstreams.operators.aggregates.partials import Partials, collected, merged_in_runs
+from dstreams.operators.event_time.frame_records import timed_frames
+from dstreams.operators.event_time.frame_times import TimeColumn
+from dstreams.operators.event_time.records import Arrivals
+from dstreams.operators.event_time.times import Mark
+from dstreams.operators.event_time.windows.shapes import END, START, Shape
+from dstreams.pipeline.chunks import Frame
+from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.loops import Chunks
+
+
+class FrameTotals:
+    def __init__(
+        self,
+        schema: pl.Schema,
+        time: TimeColumn,
+        shape: Shape,
+        by: Sequence[str],
+        aggregates: Mapping[str, Aggregate],
+    ) -> None:
+        self._partials = partials = Partials(schema, by, aggregates, is_timed=True)
+        self._time, self._shape = time, shape
+        self.keys, self.merges, self.layout = partials.keys, partials.merges, partials.layout
+        self.width = len(partials.parts)
+        self._key_schema = partials.empty.select(partials.keys).schema
+        self._part_schema = partials.empty.select(partials.parts).schema
+        bounds = (pl.lit(0, pl.Int64).alias(name) for name in (START, END))
+        self.output_schema = self._finish(partials.empty.with_columns(bounds)).schema
+
+    def scatter(
+        self,
+        mark: Mark,
+        prepare: Callable[[pl.DataFrame], pl.LazyFrame],
+        partitioner: Partitioner,
+        index: int,
+        flow: Flow,
+    ) -> Chunks:
+        """The map side. It yields a state partition's index with a chunk of partial results."""
+        doubtful: list[pl.DataFrame] = []
+
+        def frames() -> Iterator[pl.DataFrame]:
+            for frame in timed_frames(prepare, self._time, mark.earliest, flow):
+                if mark.has_behind:
+                    doubtful.append(frame.filter(pl.col(TIME) < self._shape.open_from(mark.before)))
+                yield frame
+
+        for frame in merged_in_runs(self._summaries(frames()), self._merge):
+            yield frame_values.addressed(frame, self.keys, partitioner)
+        for frame in filter(len, doubtful):
+            keyed = frame.with_columns(self._partials.key_columns)
+            for reader, (rows,) in frame_values.addressed(keyed, self.keys, partitioner):
+                yield [(reader, [Arrivals(self.python_keys(rows), rows[TIME].to_list(), (), rows)])]
+
+    def collect(self, groups: pl.LazyFrame) -> pl.DataFrame:
+        return collected(groups)
+
+    def receive(self, summaries: Sequence[Any]) -> list[pl.DataFrame]:
+        return list(summaries)
+
+    def evidence(self, arrivals: Arrivals, is_late: Sequence[bool]) -> Any:
+        return arrivals.records.filter(is_late)
+
+    def python_keys(self, frame: pl.DataFrame) -> Sequence[Any]:
+        return frame_values.python_keys(frame.select(self.keys))
+
+    def parts(self, frame: pl.DataFrame) -> list[Sequence[Any]]:
+        return [frame_values.plain(frame[part]) for part in self._partials.parts]
+
+    def frame(self, keys: Sequence[Any], parts: Sequence[Sequence[Any]]) -> pl.DataFrame:
+        key_columns = frame_values.key_columns(keys, self._key_schema)
+        return key_columns.hstack(frame_values.frame_of(parts, self._part_schema))
+
+    def results(self, windows: pl.DataFrame, mark: Mark) -> Frame:
+        return Frame(self._finish(windows))
+
+    def _summaries(self, frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        shape, partials = self._shape, self._partials
+        for frame in frames:
+            spans = frame.lazy().with_columns(*partials.key_columns, *shape.spans(pl.col(TIME)))
+            yield collected(shape.group(spans, self.keys, *partials.of_rows))
+
+    def _merge(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return collected(self._shape.group(frame.lazy(), self.keys, *self.merges))
+
+    def _finish(self, windows: pl.DataFrame) -> pl.DataFrame:
+        start, end = (self._time.written(pl.col(n), self._shape.grain) for n in (START, END))
+        return self._partials.finish(windows, start.alias("window_start"), end.alias("window_end"))

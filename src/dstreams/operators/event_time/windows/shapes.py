@@ -1,0 +1,111 @@
+"""The kinds of window, and which records each one groups."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import polars as pl
+
+from dstreams.operators.layouts import (
+    StoredWindow,
+)
+
+START, END = "dstreams.start", "dstreams.end"
+_ROW, _KEY, _SESSION = "dstreams.row", "dstreams.key", "dstreams.session"
+
+Times = TypeVar("Times", int, pl.Expr)
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """Windows of one size. They are made of panes, the longest stretches that none of them cuts."""
+
+    size: int
+    slide: int
+    offset: int
+
+    def __str__(self) -> str:
+        return str(self.stored)
+
+    @property
+    def stored(self) -> StoredWindow:
+        return StoredWindow(self.size, self.slide, self.offset)
+
+    @property
+    def pane(self) -> int:
+        return math.gcd(self.size, self.slide)
+
+    @property
+    def grain(self) -> int:
+        return math.gcd(self.pane, self.offset)
+
+    def first_end(self, time: Times) -> Times:
+        """Of the windows that end after `time`."""
+        return time - (time - (self.offset + self.size)) % self.slide + self.slide
+
+    def last_end(self, time: Times) -> Times:
+        """Of the windows that hold `time`."""
+        return time - (time - self.offset) % self.slide + self.size
+
+    def open_from(self, watermark: int) -> int:
+        """The start of the first window that is open. Any earlier record is late."""
+        return self.first_end(watermark) - self.size
+
+    def closed_at(self, time: int) -> int:
+        """The watermark at which every window that holds `time` has closed."""
+        return self.last_end(time)
+
+    def spans(self, time: pl.Expr) -> list[pl.Expr]:
+        return [(time - (time - self.offset) % self.pane).alias(START)]
+
+    def group(self, spans: pl.LazyFrame, keys: Sequence[str], *reduce: pl.Expr) -> pl.LazyFrame:
+        """One row for each pane of each key."""
+        return spans.group_by(*keys, START).agg(reduce)
+
+
+@dataclass(frozen=True)
+class Session:
+    """A key's records up to `gap` apart. It ends `gap` after the last of them."""
+
+    gap: int
+
+    def __str__(self) -> str:
+        return str(self.stored)
+
+    @property
+    def stored(self) -> StoredWindow:
+        return StoredWindow(gap=self.gap)
+
+    @property
+    def grain(self) -> int:
+        return self.gap
+
+    def open_from(self, watermark: int) -> int:
+        """An earlier record is late, unless it joins a session that is open."""
+        return watermark - self.gap
+
+    def closed_at(self, time: int) -> int:
+        """The watermark at which a record is late if it would share a session with `time`."""
+        return time + 2 * self.gap + 1
+
+    def spans(self, time: pl.Expr) -> list[pl.Expr]:
+        return [time.alias(START), (time + self.gap).alias(END)]
+
+    def group(self, spans: pl.LazyFrame, keys: Sequence[str], *reduce: pl.Expr) -> pl.LazyFrame:
+        """One row for each run of a key's spans that overlap or touch. Rows keep their order."""
+        frame = spans.collect()
+        numbered = frame.with_row_index(_ROW).select(
+            _ROW, START, END, pl.col(_ROW).first().over(keys).alias(_KEY)
+        )
+        by_start = numbered.sort(_KEY, START)
+        # With a key's starts and ends sorted apart, a start after the end before it follows a gap.
+        ends = numbered.select(_KEY, END).sort(_KEY, END)[END]
+        is_new = (by_start[_KEY] != by_start[_KEY].shift()) | (by_start[START] > ends.shift())
+        sessions = numbered[_ROW].clone().scatter(by_start[_ROW], is_new.fill_null(True).cum_sum())
+        bounds = pl.col(keys).first(), pl.col(START).min(), pl.col(END).max()
+        labelled = frame.with_columns(sessions.alias(_SESSION)).lazy()
+        return labelled.group_by(_SESSION).agg(*bounds, *reduce).drop(_SESSION)
+
+
+Shape = Fixed | Session
