@@ -213,3 +213,16 @@ def test_what_needs_a_jvm_says_what_to_use(inline):
 
 def test_storage_levels_print_as_in_pyspark():
     assert repr(StorageLevel.DISK_ONLY) == "StorageLevel(True, False, False, False, 1)"
+
+
+def test_a_misspelt_setting_is_refused_with_the_nearest_name():
+    with pytest.raises(ValueError, match=r"dstreams\.drian is not .* mean dstreams\.drain\?"):
+        SparkContext("inline", conf=SparkConf().set("dstreams.drian", "true"))
+    assert SparkContext.active() is None
+
+
+def test_a_misspelt_setting_is_refused_on_the_command_line(launch):
+    source = "from pyspark import SparkContext; SparkContext('inline'); print('ran')"
+    program = launch(source, "--conf", "dstreams.ui.prot=4040")
+    assert (program.finish(), program.out) == (1, "")
+    assert "Did you mean dstreams.ui.port?" in program.err

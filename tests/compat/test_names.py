@@ -81,3 +81,34 @@ def test_helpers(output_of):
         print(rddToFileName("out", "txt", datetime.fromtimestamp(1.0019, UTC)))
     """
     assert output_of(source) == ["{'size': 2} (4, 3)", "out-1001.txt"]
+
+
+def test_any_name_of_an_unsupported_package_imports_and_refuses(output_of):
+    source = """
+        from pyspark.ml.feature.deeper import Tokenizer
+        from pyspark.sql.functions import unheard_of
+        from pyspark.sql.streaming import StreamingQuery
+
+        for name in (Tokenizer, unheard_of, StreamingQuery):
+            try:
+                name()
+            except NotImplementedError as error:
+                print(error)
+    """
+    learning, function, streaming = output_of(source)
+    assert learning.startswith("pyspark.ml.feature.deeper.Tokenizer is part of Spark's machine")
+    assert "does not have pyspark.sql.functions.unheard_of" in function
+    assert "Structured Streaming" in streaming
+
+
+def test_a_plain_program_loads_sql_only_for_to_df(output_of):
+    source = """
+        import sys
+        from dstreams import SparkContext
+
+        with SparkContext("inline") as sc:
+            counts = sc.parallelize("aba").map(lambda word: (word, 1)).reduceByKey(int.__add__)
+            print(counts.count(), "dstreams.sql" in sys.modules)
+            print(counts.toDF(["word", "n"]).columns)
+    """
+    assert output_of(source, how="python") == ["2 False", "['word', 'n']"]

@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from dstreams.sql.functions import deferred
+from dstreams.compat.functions import deferred
 
 pa = pytest.importorskip("pyarrow")
 pytest.importorskip("sqlframe")

@@ -64,12 +64,14 @@ _ALL_SERIALIZERS = (
     | _refused("PairDeserializer CartesianDeserializer FlattenedValuesSerializer UTF8Deserializer")
     | _refused("ChunkedStream SpecialLengths pack_long read_int write_int write_with_length")
 )
+_SQL_ERRORS = _from(
+    "dstreams.sql.errors", "AnalysisException ParseException QueryExecutionException"
+)
 _ERRORS = {
     "PySparkException": "dstreams.errors:DStreamsError",
     "PySparkPicklingError": "dstreams.errors:ClosureError",
     "IllegalArgumentException": "builtins:ValueError",
-    **_from("dstreams.sql.errors", "AnalysisException ParseException"),
-    **_from("dstreams.sql.errors", "QueryExecutionException"),
+    **_SQL_ERRORS,
     **{
         f"PySpark{kind}Error": f"builtins:{kind}Error"
         for kind in (
@@ -144,6 +146,34 @@ _TOP = (
     | _from("dstreams.compat.util", "keyword_only since")
 )
 
+_ROW = _from("dstreams.sql.row", "Row")
+_SQL = {
+    "catalog": _from("dstreams.sql.catalog", "Catalog"),
+    "column": _from("dstreams.compat.dataframes", "Column"),
+    "context": _from("dstreams.sql.context", "HiveContext SQLContext"),
+    "dataframe": _from("dstreams.compat.dataframes", "DataFrame DataFrameNaFunctions"),
+    "group": _from("dstreams.compat.dataframes", "GroupedData"),
+    "readwriter": _from("dstreams.compat.dataframes", "DataFrameReader DataFrameWriter"),
+    "session": _from("dstreams.sql.session", "SparkSession"),
+    "window": _from("dstreams.compat.dataframes", "Window WindowSpec"),
+}
+_TYPES = _from(
+    "dstreams.sql.types",
+    "ArrayType BinaryType BooleanType ByteType DataType DateType DayTimeIntervalType DecimalType "
+    "DoubleType FloatType IntegerType LongType MapType NullType NumericType ShortType StringType "
+    "StructField StructType TimestampNTZType TimestampType",
+)
+
+# These have the names in the `__all__` of another module, which is imported with them.
+WHOLE_MODULES = {
+    "pyspark.shell": "dstreams.compat.shell",
+    "pyspark.sql.functions": "dstreams.compat.functions",
+}
+# In these any other name imports too, and raises an error when it is used.
+OPEN_MODULES = ("pyspark.sql.functions", "pyspark.sql.types")
+# The same goes for these, and for any module below them.
+OPEN_PACKAGES = ("pyspark.ml", "pyspark.mllib", "pyspark.sql.avro", "pyspark.sql.streaming")
+
 MODULES: dict[str, dict[str, str]] = {
     "pyspark": _TOP | _from("pyspark.sql", "Row SQLContext HiveContext"),
     "pyspark.core": {},
@@ -164,6 +194,13 @@ MODULES: dict[str, dict[str, str]] = {
     **{f"pyspark.resource.{name}": _RESOURCES for name in ("information", "profile", "requests")},
     "pyspark.resultiterable": _RESULTS,
     "pyspark.serializers": _ALL_SERIALIZERS,
+    "pyspark.sql": {name: place for names in _SQL.values() for name, place in names.items()}
+    | _from("dstreams.sql.catalog", "UDFRegistration")
+    | _ROW,
+    **{f"pyspark.sql.{name}": names for name, names in _SQL.items()},
+    "pyspark.sql.conf": _from("dstreams.sql.session", "RuntimeConfig"),
+    "pyspark.sql.types": _TYPES | _ROW,
+    "pyspark.sql.utils": _SQL_ERRORS,
     "pyspark.statcounter": _COUNTER,
     "pyspark.storagelevel": _LEVEL,
     "pyspark.taskcontext": _TASKS | _SOCKETS | _RESOURCES | _ALL_SERIALIZERS | _RUNTIME_ERROR,

@@ -1,9 +1,11 @@
 """Names that can be imported, and that say what to use instead when they are used."""
 
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any
 
-from dstreams.rdd.jvm_only import PROFILING, unsupported
-from dstreams.sql.standins import stand_in
+from dstreams.compat.standins import refusing_class
+from dstreams.rdd.jvm_only import PROFILING, RESOURCES, unsupported
+from dstreams.sql.errors import no_structured_streaming, not_in_dstreams
 
 _CONNECTOR = "Read with that system's Python client, in a subclass of dstreams.Source."
 _PLUMBING = "It is part of PySpark's own machinery. Use the methods of RDD and DStream."
@@ -26,7 +28,7 @@ _ADVICE = {
             "TaskResourceRequest",
             "TaskResourceRequests",
         ],
-        "Choose the number of workers with local[N].",
+        RESOURCES,
     ),
     **dict.fromkeys(["QueryContext", "QueryContextType"], "Read the error's message."),
     "BarrierTaskInfo": "Use two steps, with an action between them.",
@@ -34,10 +36,29 @@ _ADVICE = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    def refuse() -> NoReturn:
-        raise unsupported(name, _ADVICE.get(name, _PLUMBING))
+def _no_machine_learning(name: str) -> NotImplementedError:
+    return NotImplementedError(
+        f"{name} is part of Spark's machine learning library, which needs a JVM. Use a Python "
+        "library instead, such as scikit-learn or River: train on rdd.collect() in foreachRDD, "
+        "and predict in mapPartitions with a broadcast model."
+    )
 
+
+_ERRORS = {
+    "pyspark.ml": _no_machine_learning,
+    "pyspark.mllib": _no_machine_learning,
+    "pyspark.sql.streaming": no_structured_streaming,
+}
+
+
+def unknown_name(area: str, module: str, name: str) -> Any:
+    """Stands for any name of a module in one of `names.OPEN_PACKAGES` or `OPEN_MODULES`."""
+    error = _ERRORS.get(area, not_in_dstreams)
+    return refusing_class(module, name, partial(error, f"{module}.{name}"))
+
+
+def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(name)
-    return globals().setdefault(name, stand_in(__name__, name, refuse))
+    error = partial(unsupported, name, _ADVICE.get(name, _PLUMBING))
+    return globals().setdefault(name, refusing_class(__name__, name, error))

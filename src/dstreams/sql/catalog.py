@@ -36,7 +36,7 @@ class Catalog:
 
     def cacheTable(self, tableName: str, storageLevel: object = None) -> None:
         """Views are always in memory."""
-        self._view(tableName)
+        self.view(tableName)
 
     uncacheTable = cacheTable
 
@@ -47,7 +47,10 @@ class Catalog:
             raise AnalysisException(f"The view {name!r} exists. Use createOrReplaceTempView.")
         self._views[_key(name)] = frame
 
-    def _view(self, name: str) -> Any:
+    def drop_views(self) -> None:
+        self._views.clear()
+
+    def view(self, name: str) -> Any:
         if (frame := self._views.get(_key(name))) is None:
             raise AnalysisException(f"There is no view {name!r}. There are {sorted(self._views)}.")
         return frame

@@ -20,3 +20,9 @@ def no_structured_streaming(name: str) -> NotImplementedError:
         f"{name} is part of Structured Streaming, which dstreams does not have. For a stream of "
         "tables, use ssc.frameStream(path, format=..., schema=...) on a StreamingContext."
     )
+
+
+def not_in_dstreams(name: str) -> NotImplementedError:
+    return NotImplementedError(
+        f"dstreams does not have {name}. Do that step in Python, on df.rdd or df.toPandas()."
+    )

@@ -140,7 +140,7 @@ class SparkSession:
         return load("queries").run_sql(self, sqlQuery, args, kwargs)
 
     def table(self, tableName: str) -> Any:
-        return self.catalog._view(tableName)
+        return self.catalog.view(tableName)
 
     @property
     def read(self) -> Any:
@@ -157,7 +157,7 @@ class SparkSession:
     def stop(self) -> None:
         """Stop the SparkContext too."""
         self.sparkContext.stop()
-        self.catalog._views.clear()
+        self.catalog.drop_views()
 
     def __enter__(self) -> Self:
         return self

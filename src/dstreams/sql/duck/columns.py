@@ -15,8 +15,8 @@ from dstreams.sql.duck.labels import LABEL, label
 from dstreams.sql.duck.planner import planner
 from dstreams.sql.duck.plans import identifier
 from dstreams.sql.duck.schemas import type_text
+from dstreams.sql.errors import not_in_dstreams
 from dstreams.sql.extra import load
-from dstreams.sql.standins import not_in_dstreams
 from dstreams.sql.types import DataType
 
 __all__ = ["Column", "Window", "WindowSpec"]

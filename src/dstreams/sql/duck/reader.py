@@ -10,9 +10,9 @@ from dstreams.rdd.rdd import RDD
 from dstreams.sql import types as t
 from dstreams.sql.duck.arrays import to_table
 from dstreams.sql.duck.dataframe import DataFrame
+from dstreams.sql.errors import not_in_dstreams
 from dstreams.sql.json_rows import CORRUPT, fitted, object_type, parse_objects
 from dstreams.sql.session import SparkSession
-from dstreams.sql.standins import not_in_dstreams
 
 _MODES = ("PERMISSIVE", "DROPMALFORMED", "FAILFAST")
 _OPTIONS = ("mode", "multiline", "samplingratio", "inferschema", "header")

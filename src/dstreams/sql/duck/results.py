@@ -11,11 +11,10 @@ from dstreams.sql.display import schema_text, table_text
 from dstreams.sql.duck import plans
 from dstreams.sql.duck.arrays import to_pandas, to_rows
 from dstreams.sql.duck.schemas import spark_type
-from dstreams.sql.errors import no_structured_streaming
+from dstreams.sql.errors import no_structured_streaming, not_in_dstreams
 from dstreams.sql.json_rows import row_to_json
 from dstreams.sql.row import Row
 from dstreams.sql.session import SparkSession
-from dstreams.sql.standins import not_in_dstreams
 from dstreams.sql.types import StructField, StructType
 
 

@@ -80,7 +80,7 @@ weekofyear when width_bucket window window_time xpath xpath_boolean xpath_double
 xpath_int xpath_long xpath_number xpath_short xpath_string xxhash64 year years zeroifnull zip_with
 countDistinct sumDistinct
 """
-NAMES = sorted(set(_NAMES.split()))
+__all__ = sorted(set(_NAMES.split()))
 
 
 def deferred(name: str) -> Callable[..., Any]:
@@ -90,3 +90,9 @@ def deferred(name: str) -> Callable[..., Any]:
     call.__name__ = call.__qualname__ = name
     call.__module__ = "pyspark.sql.functions"
     return call
+
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    if name not in __all__:
+        raise AttributeError(name)
+    return deferred(name)

@@ -1,3 +1,0 @@
-from . import Catalog
-
-__all__ = ["Catalog"]

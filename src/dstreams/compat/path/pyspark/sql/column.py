@@ -1,3 +1,0 @@
-from . import Column
-
-__all__ = ["Column"]

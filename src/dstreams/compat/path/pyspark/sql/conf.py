@@ -1,3 +1,0 @@
-from dstreams.sql.session import RuntimeConfig
-
-__all__ = ["RuntimeConfig"]

@@ -1,3 +1,0 @@
-from dstreams.sql.context import HiveContext, SQLContext
-
-__all__ = ["HiveContext", "SQLContext"]

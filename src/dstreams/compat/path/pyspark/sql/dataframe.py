@@ -1,3 +1,0 @@
-from . import DataFrame, DataFrameNaFunctions
-
-__all__ = ["DataFrame", "DataFrameNaFunctions"]

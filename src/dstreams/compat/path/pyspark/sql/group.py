@@ -1,3 +1,0 @@
-from . import GroupedData
-
-__all__ = ["GroupedData"]

@@ -1,3 +1,0 @@
-from . import DataFrameReader, DataFrameWriter
-
-__all__ = ["DataFrameReader", "DataFrameWriter"]

@@ -1,3 +1,0 @@
-from dstreams.sql.session import SparkSession
-
-__all__ = ["SparkSession"]

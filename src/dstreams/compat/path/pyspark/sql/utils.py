@@ -1,3 +1,0 @@
-from dstreams.sql.errors import AnalysisException, ParseException, QueryExecutionException
-
-__all__ = ["AnalysisException", "ParseException", "QueryExecutionException"]

@@ -1,3 +1,0 @@
-from . import Window, WindowSpec
-
-__all__ = ["Window", "WindowSpec"]

@@ -1,0 +1,10 @@
+import subprocess
+import sys
+from pathlib import Path
+
+
+def test_mypy_follows_the_type_of_a_record():
+    job = Path(__file__).with_name("typed_rdds.py")
+    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", job]
+    checked = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert checked.returncode == 0, checked.stdout + checked.stderr
