@@ -14,7 +14,13 @@ assert_type(lengths.reduceByKey(add).collectAsMap(), dict[str, int])
 assert_type(words.keyBy(len).groupByKey(), RDD[tuple[int, ResultIterable[str]]])
 assert_type(words.groupBy(len), RDD[tuple[int, ResultIterable[str]]])
 assert_type(words.distinct().sortBy(len).take(2), list[str])
-halves = lengths.combineByKey(lambda n: n / 2, lambda total, n: total + n, lambda a, b: a + b)
+
+
+def plus(a: float, b: float) -> float:
+    return a + b
+
+
+halves = lengths.combineByKey(lambda n: n / 2, plus, plus)
 assert_type(halves, RDD[tuple[str, float]])
 assert_type(lengths.join(halves), RDD[tuple[str, tuple[int, float]]])
 assert_type(lengths.leftOuterJoin(halves).values(), RDD[tuple[int, float | None]])
@@ -34,3 +40,5 @@ def bare(rdd: RDD) -> None:
 counts = sc.textFile("in").flatMap(lambda x: x.split(" ")).map(lambda x: (x, 1)).reduceByKey(add)
 for word, count in counts.sortBy(lambda pair: -pair[1]).collect():
     print(word.upper(), count + 1)
+print(words.map(lambda x: (x, 1)).reduceByKey(lambda a, b: a + b).first()[1] + 1)
+print(words.map(lambda x: (x, 1)).foldByKey(0, add).first()[1] + 1)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from dstreams.cli import state
+from dstreams.settings import Settings
 
 app = typer.Typer(
     help="Spark Streaming's model in Python, with no JVM.",
@@ -22,7 +23,7 @@ Arguments = Annotated[list[str] | None, typer.Argument(help="Passed on to the sc
 Master = Annotated[
     str | None, typer.Option(help="local[N], local[*], ray or inline. Overrides the script's.")
 ]
-Settings = Annotated[
+Conf = Annotated[
     list[str] | None, typer.Option(metavar="KEY=VALUE", help="A setting. May be repeated.")
 ]
 
@@ -41,7 +42,7 @@ def run(
     ui: Annotated[
         bool, typer.Option("--ui", help="Serve a dashboard, at port 4040 or the next free one.")
     ] = False,
-    conf: Settings = None,
+    conf: Conf = None,
 ) -> None:
     """Run a script, with `pyspark` imports resolving to dstreams."""
     _run(script, args, master, conf, drain=drain, resume=resume, ui=ui)
@@ -49,13 +50,13 @@ def run(
 
 @app.command(context_settings=_SCRIPT_COMMAND)
 def explain(
-    script: Script, args: Arguments = None, master: Master = None, conf: Settings = None
+    script: Script, args: Arguments = None, master: Master = None, conf: Conf = None
 ) -> None:
     """Show a script's stages and which steps are lifted. It runs until it would start a stream."""
     _run(script, args, master, conf, explain=True)
 
 
-def _run(script: Path, args: Arguments, master: Master, conf: Settings, **flags: bool) -> None:
+def _run(script: Path, args: Arguments, master: Master, conf: Conf, **flags: bool) -> None:
     from dstreams.cli.script import run_script
     from dstreams.rdd import conf as settings
 
@@ -64,10 +65,12 @@ def _run(script: Path, args: Arguments, master: Master, conf: Settings, **flags:
         if not (key and equals):
             raise typer.BadParameter(f"{setting!r} is not KEY=VALUE.", param_hint="--conf")
         settings.defaults[key] = value
-    settings.defaults.setdefault("spark.app.name", script.name)
+    settings.defaults.setdefault(Settings.app_name.name, script.name)
     if master:
-        settings.overrides["spark.master"] = master
-    settings.overrides.update((f"dstreams.{flag}", "true") for flag in flags if flags[flag])
+        settings.overrides[Settings.master.name] = master
+    settings.overrides.update(
+        (getattr(Settings, flag).name, "true") for flag in flags if flags[flag]
+    )
     raise typer.Exit(run_script(script, args or [], flags.get("ui", False)))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dstreams import RDD, SparkConf, SparkContext, State, StateSpec, StreamingContext
 from dstreams.cli.web_logs import BLOCKED, write_logs
+from dstreams.settings import Settings
 
 _IDLE_SECONDS = 3
 _WINDOW_SECONDS = 10
@@ -61,7 +62,7 @@ def define_job(ssc: StreamingContext, logs: Path) -> None:
 def run_demo(seconds: float | None, has_dashboard: bool) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     stopping = threading.Event()
-    conf = SparkConf().setAppName("Web logs demo").set("dstreams.ui", has_dashboard)
+    conf = SparkConf().setAppName("Web logs demo").set(Settings.ui.name, has_dashboard)
     with (
         tempfile.TemporaryDirectory(prefix="dstreams-demo-") as folder,
         SparkContext(conf=conf) as sc,

@@ -6,7 +6,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from dstreams.checkpoint.archives import Archive, Vanished, open_archive
+from dstreams.checkpoint.locations import open_store
+from dstreams.checkpoint.store import CheckpointStore, Vanished
 from dstreams.engine.memory import collector_paused
 from dstreams.errors import DStreamsError
 from dstreams.inspection import pruning
@@ -29,12 +30,14 @@ EXPORTERS = {".parquet": export_parquet, ".json": export_json, ".jsonl": export_
 
 
 def print_listing(checkpoint: str, number: int | None, counts_entries: bool) -> None:
-    with contextlib.closing(open_archive(checkpoint)) as archive:
-        commit = last_commit(archive, number)
-        runs = runs_in(archive)
-        described = [_describe(archive, pruning.inventory(archive, r), r != runs[-1]) for r in runs]
+    with contextlib.closing(open_store(checkpoint)) as store:
+        commit = last_commit(store, number)
+        runs = runs_in(store)
+        described = [_describe(store, pruning.inventory(store, r), r != runs[-1]) for r in runs]
     _print_table([["RUN", "LAST COMMIT", "SIZE", ""], *described])
-    rows = [["NAME", "KIND", "SIZE", *["ENTRIES"] * counts_entries, "DEFINED BY"]]
+    rows = [["NAME", "KIND", "SIZE", "DEFINED BY"]]
+    if counts_entries:
+        rows[0].insert(-1, "ENTRIES")
     for entry in states_in(commit):
         identity = entry.identity
         stored = sum(end - start for _, start, end in ranges_of(parts_of(entry)))
@@ -66,32 +69,32 @@ def write_export(checkpoint: str, name: str, run: int | None, path: Path | None)
 
 
 def prune_runs(checkpoint: str, keep: int, is_confirmed: Callable[[], bool]) -> None:
-    with contextlib.closing(open_archive(checkpoint)) as archive:
-        if not (old := pruning.superseded(archive, keep)):
+    with contextlib.closing(open_store(checkpoint)) as store:
+        if not (old := pruning.superseded(store, keep)):
             print("There is no earlier run to remove.")
             return
-        print(f"To be removed from {archive.location}:")
-        _print_table([_describe(archive, one, is_earlier=True) for one in old])
+        print(f"To be removed from {store.location}:")
+        _print_table([_describe(store, one, is_earlier=True) for one in old])
         for path in (f"{one.run}/{path}" for one in old for path in one.foreign):
             print(f"Stays, since dstreams did not make it: {path!r}")
         if not is_confirmed():
             print("Nothing was removed.")
             return
         # The question may have been open for long.
-        still_old = {one.run for one in pruning.superseded(archive)}
+        still_old = {one.run for one in pruning.superseded(store)}
         removed = [one for one in old if one.run in still_old]
         for one in removed:
-            pruning.remove(archive, one)
+            pruning.remove(store, one)
         print(f"Removed {len(removed)} of the runs, {size(sum(one.size for one in removed))}.")
 
 
-def _describe(archive: Archive, inventory: pruning.Inventory, is_earlier: bool) -> list[str]:
+def _describe(store: CheckpointStore, inventory: pruning.Inventory, is_earlier: bool) -> list[str]:
     time, remark = "none", ""
     try:
-        if manifest := manifest_of(archive, inventory.run):
+        if manifest := manifest_of(store, inventory.run):
             time = f"{batch_moment(manifest.time):%Y-%m-%d %H:%M:%S} UTC"
             # The latest run publishes its own, or will when it resumes.
-            if is_earlier and may_be_unpublished(archive, inventory.run, manifest):
+            if is_earlier and may_be_unpublished(store, inventory.run, manifest):
                 remark = "its last output may be unpublished"
     except (DStreamsError, Vanished):
         time = "unreadable"

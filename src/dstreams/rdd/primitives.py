@@ -85,7 +85,7 @@ def frozen(rdd: AnyRDD) -> Node:
 def collect(rdd: AnyRDD, indexes: Sequence[int] | None = None) -> list[Any]:
     with contextlib.suppress(BlocksMissing, KeyError):
         if (cache := rdd.node.cache) is not None and cache.is_complete:
-            return _records(cache, range(cache.count) if indexes is None else indexes)
+            return _records(rdd, cache, range(cache.count) if indexes is None else indexes)
     stage = Stage(frozen(rdd), Store(), indexes and list(dict.fromkeys(indexes)))
     for _ in range(_READS_OF_A_RESULT):
         try:
@@ -94,7 +94,7 @@ def collect(rdd: AnyRDD, indexes: Sequence[int] | None = None) -> list[Any]:
             keep_users_frames(error)
             raise
         try:
-            return _records(stage, indexes or stage.indexes)
+            return _records(rdd, stage, indexes or stage.indexes)
         except BlocksMissing as missing:  # As when a node is lost just after its task.
             stage.lose(lost := missing.paths)
     raise DamagedDataError(f"{min(lost)} was removed before it was read. Run the action again.")
@@ -120,10 +120,11 @@ def partition_count(rdd: AnyRDD, requested: int | None, *others: AnyRDD) -> int:
     return rdd.ctx.runtime.settings.parallelism or inherited or 1
 
 
-def _records(outputs: Outputs, indexes: Sequence[int]) -> list[Any]:
+def _records(rdd: AnyRDD, outputs: Outputs, indexes: Sequence[int]) -> list[Any]:
     records: list[Any] = []
+    blocks = [block for index in indexes for block in outputs.values[index]]
     with collector_paused():
-        for chunk in read_blocks([block for index in indexes for block in outputs.values[index]]):
+        for chunk in read_blocks(blocks, rdd.ctx.runtime.driver.other_nodes):
             records += chunk
     return records
 

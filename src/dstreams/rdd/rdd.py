@@ -292,12 +292,13 @@ class RDD(Generic[T_co]):
         count = primitives.partition_count(self, numPartitions)
         return primitives.partitioned(self, Partitioner(count, partitionFunc))
 
+    # The result has a type of its own, since pyright gives the 1 in `(word, 1)` a literal type.
     def reduceByKey(
         self: "RDD[tuple[K, V]]",
-        func: Callable[[V, V], V],
+        func: Callable[[V, V], U],
         numPartitions: int | None = None,
         partitionFunc: KeyHash = portable_hash,
-    ) -> "RDD[tuple[K, V]]":
+    ) -> "RDD[tuple[K, V | U]]":
         """Merge the values of each key with an associative function."""
         return pairs.combine(self, None, func, func, numPartitions, partitionFunc)
 
@@ -327,12 +328,14 @@ class RDD(Generic[T_co]):
 
     def foldByKey(
         self: "RDD[tuple[K, V]]",
-        zeroValue: V,
-        func: Callable[[V, V], V],
+        zeroValue: U,
+        func: Callable[[U, V], U],
         numPartitions: int | None = None,
         partitionFunc: KeyHash = portable_hash,
-    ) -> "RDD[tuple[K, V]]":
-        return self.aggregateByKey(zeroValue, func, func, numPartitions, partitionFunc)
+    ) -> "RDD[tuple[K, U]]":
+        return self.aggregateByKey(
+            zeroValue, func, cast(pairs.Binary, func), numPartitions, partitionFunc
+        )
 
     def groupByKey(
         self: "RDD[tuple[K, V]]",
@@ -496,7 +499,7 @@ class RDD(Generic[T_co]):
     def collectAsMap(self: "RDD[tuple[K, V]]") -> dict[K, V]:
         return actions.collect_as_map(self)
 
-    def reduceByKeyLocally(self: "RDD[tuple[K, V]]", func: Callable[[V, V], V]) -> dict[K, V]:
+    def reduceByKeyLocally(self: "RDD[tuple[K, V]]", func: Callable[[V, V], U]) -> dict[K, V | U]:
         """Like `reduceByKey`, with the result as a dict on the driver."""
         return actions.reduce_by_key(self, func)
 

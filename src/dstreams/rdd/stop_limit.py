@@ -10,7 +10,9 @@ import threading
 from collections.abc import Callable
 from typing import NoReturn
 
-SETTING = "dstreams.stop.timeout"
+from dstreams.settings import Settings
+
+SETTING = Settings.stop_timeout.name
 _LOOKS = 20
 # Tidying up may hang for the same reason as the batch, such as a pipe that nobody reads.
 _SECONDS_TO_TIDY = 5.0

@@ -2,13 +2,15 @@
 
 import re
 
+from dstreams.settings import Settings
+
 # Any other option is about the JVM or a cluster manager, and is passed over.
 _SETTINGS = {
-    "--master": "spark.master",
-    "--name": "spark.app.name",
-    "--files": "spark.files",
-    "--archives": "spark.archives",
-    "--py-files": "spark.submit.pyFiles",
+    "--master": Settings.master.name,
+    "--name": Settings.app_name.name,
+    "--files": Settings.files.name,
+    "--archives": Settings.archives.name,
+    "--py-files": Settings.py_files.name,
 }
 _PROPERTY = re.compile(r"^[ \t]*([^\s#!=:]+)[ \t]*[=:]?[ \t]*(.*?)\s*$", re.MULTILINE)
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 from dstreams.rdd.conf import SparkConf
 from dstreams.rdd.context import SparkContext
+from dstreams.settings import Settings
 from dstreams.sql.catalog import Catalog, UDFRegistration
 from dstreams.sql.errors import no_structured_streaming
 from dstreams.sql.extra import load
@@ -59,10 +60,10 @@ class Builder:
         return self
 
     def appName(self, name: str) -> Self:
-        return self.config("spark.app.name", name)
+        return self.config(Settings.app_name.name, name)
 
     def master(self, master: str) -> Self:
-        return self.config("spark.master", master)
+        return self.config(Settings.master.name, master)
 
     def enableHiveSupport(self) -> Self:
         return self
