@@ -11,6 +11,9 @@ from pathlib import Path
 from dstreams import RDD, SparkConf, SparkContext, State, StateSpec, StreamingContext
 from dstreams.cli.web_logs import BLOCKED, write_logs
 from dstreams.settings import Settings
+from dstreams.sites import count_as_program
+
+count_as_program(__file__)
 
 _IDLE_SECONDS = 3
 _WINDOW_SECONDS = 10

@@ -1,22 +1,19 @@
 """Read-only values that each worker receives once."""
 
-import functools
 from typing import Any, Generic
 
 from dstreams.engine.closures import Blob
+from dstreams.pipeline.steps import constant_property
 from dstreams.rdd.typevars import T
 
 
 class Broadcast(Generic[T]):
     """Made by `SparkContext.broadcast`. The workers' copies go when the driver drops it."""
 
-    # Tells lifting that reading this has no effect, and always gives the same object.
-    _constant_attributes = ("value",)
-
     def __init__(self, blob: Blob) -> None:
         self._blob: Blob | None = blob
 
-    @functools.cached_property
+    @constant_property
     def value(self) -> T:
         value: T = self._live_blob().shared
         return value

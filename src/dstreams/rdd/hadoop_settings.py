@@ -4,7 +4,8 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from dstreams.rdd.conf import SparkConf, flag_setting
+from dstreams.rdd.conf import SparkConf
+from dstreams.settings import Settings
 
 _S3 = "spark.hadoop.fs.s3a."
 _S3FS_OPTIONS = {
@@ -31,7 +32,7 @@ def s3_options(conf: SparkConf) -> dict[str, str]:
             )
     options = {name: text for key, name in _S3FS_OPTIONS.items() if (text := conf.get(_S3 + key))}
     if (endpoint := options.get("endpoint_url")) and "://" not in endpoint:
-        scheme = "https" if flag_setting(conf, f"{_S3}connection.ssl.enabled", True) else "http"
+        scheme = "https" if Settings(conf.values).s3_uses_ssl else "http"
         options["endpoint_url"] = f"{scheme}://{endpoint}"
     return options
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast, overload
 
 from dstreams.engine.explanation import explain
 from dstreams.engine.hashing import Partitioner, portable_hash
@@ -292,13 +292,27 @@ class RDD(Generic[T_co]):
         count = primitives.partition_count(self, numPartitions)
         return primitives.partitioned(self, Partitioner(count, partitionFunc))
 
-    # The result has a type of its own, since pyright gives the 1 in `(word, 1)` a literal type.
+    @overload
+    def reduceByKey(
+        self: "RDD[tuple[K, V]]",
+        func: Callable[[V, V], V],
+        numPartitions: int | None = None,
+        partitionFunc: KeyHash = portable_hash,
+    ) -> "RDD[tuple[K, V]]": ...
+    # For pyright, which gives the 1 in `(word, 1)` a literal type that a sum does not have.
+    @overload
     def reduceByKey(
         self: "RDD[tuple[K, V]]",
         func: Callable[[V, V], U],
         numPartitions: int | None = None,
         partitionFunc: KeyHash = portable_hash,
-    ) -> "RDD[tuple[K, V | U]]":
+    ) -> "RDD[tuple[K, V | U]]": ...
+    def reduceByKey(
+        self,
+        func: pairs.Binary,
+        numPartitions: int | None = None,
+        partitionFunc: KeyHash = portable_hash,
+    ) -> "RDD[Any]":
         """Merge the values of each key with an associative function."""
         return pairs.combine(self, None, func, func, numPartitions, partitionFunc)
 
