@@ -28,6 +28,7 @@ assert_type(lengths.mapValues(str).keys().first(), str)
 assert_type(lengths.values().reduce(lambda a, b: a + b), int)
 assert_type(sc.range(3).zipWithIndex().countByKey(), dict[int, int])
 assert_type(sc.broadcast({"a": 1}), Broadcast[dict[str, int]])
+assert_type(halves.reduceByKey(add).values(), RDD[float])
 assert_type(sc.accumulator(0.5), Accumulator[float])
 
 

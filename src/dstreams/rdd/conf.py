@@ -70,10 +70,3 @@ class SparkConf:
 
     def toDebugString(self) -> str:
         return "\n".join(f"{key}={value}" for key, value in sorted(self.values.items()))
-
-
-def flag_setting(conf: SparkConf, key: str, default: bool = False) -> bool:
-    text = (conf.get(key) or str(default)).strip().lower()
-    if text not in ("true", "false"):
-        raise ValueError(f"{key} is {text!r}. Set it to true or false.")
-    return text == "true"

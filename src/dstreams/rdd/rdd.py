@@ -293,7 +293,7 @@ class RDD(Generic[T_co]):
         return primitives.partitioned(self, Partitioner(count, partitionFunc))
 
     @overload
-    def reduceByKey(
+    def reduceByKey(  # type: ignore[overload-overlap]
         self: "RDD[tuple[K, V]]",
         func: Callable[[V, V], V],
         numPartitions: int | None = None,
@@ -302,11 +302,11 @@ class RDD(Generic[T_co]):
     # For pyright, which gives the 1 in `(word, 1)` a literal type that a sum does not have.
     @overload
     def reduceByKey(
-        self: "RDD[tuple[K, V]]",
-        func: Callable[[V, V], U],
+        self: "RDD[tuple[K, int]]",
+        func: Callable[[int, int], int],
         numPartitions: int | None = None,
         partitionFunc: KeyHash = portable_hash,
-    ) -> "RDD[tuple[K, V | U]]": ...
+    ) -> "RDD[tuple[K, int]]": ...
     def reduceByKey(
         self,
         func: pairs.Binary,
