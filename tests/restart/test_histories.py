@@ -91,6 +91,26 @@ def test_no_sink_takes_a_batch_of_a_history_that_another_refuses(tmp_path):
     assert published(tmp_path / "out" / "quiet") == [[1]]
 
 
+@each_saver
+def test_an_older_copy_is_refused_also_after_the_folder_has_moved(tmp_path, save):
+    run(tmp_path / "here", save, 0)
+    shutil.copytree(tmp_path / "here" / "ckpt", tmp_path / "here" / "backup")
+    run(tmp_path / "here", save, 1)
+    moved = (tmp_path / "here").rename(tmp_path / "there")
+    with pytest.raises(HistoryError):
+        run(moved, save, 10, "backup")
+    run(moved, save, 2)
+    assert published(moved / "out") == [[1], [2], [3]]
+
+
+def test_a_sink_goes_on_in_a_new_database(tmp_path):
+    for at, file in enumerate(["old", "new", "new"]):
+        sink = sinks.Sql(f"sqlite:///{tmp_path}/{file}", "t", columns=["n"])
+        run(tmp_path, lambda stream, _, sink=sink: stream.map(lambda n: (n,)).saveTo(sink), at)
+    with closing(sqlite3.connect(tmp_path / "new")) as db:
+        assert db.execute("SELECT n FROM t").fetchall() == [(2,), (3,)]
+
+
 def test_a_sink_that_is_taken_out_and_put_back_starts_a_new_chain(tmp_path):
     run(tmp_path, SAVERS["Files"], 0)
     run(tmp_path, lambda stream, folder: stream.foreachRDD(lambda rdd: None), 1)

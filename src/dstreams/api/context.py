@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from dstreams.api.callbacks import with_optional_time
 from dstreams.api.dstream import DStream
-from dstreams.api.kafka_inputs import KafkaInputs
-from dstreams.api.redis_inputs import RedisInputs
 from dstreams.connectors.files.format import FixedLength, Lines
 from dstreams.connectors.files.source import FileSource
+from dstreams.connectors.kafka.settings import Brokers, Config
 from dstreams.connectors.queue import QueueSource
 from dstreams.connectors.service import close_all
 from dstreams.connectors.sockets.source import SocketSource
@@ -35,12 +34,13 @@ from dstreams.streaming.source import Source
 
 if TYPE_CHECKING:
     from dstreams.api.frame_stream import FrameStream
+    from dstreams.connectors.kafka.beginning import Start
 
 T = TypeVar("T")
 Path = str | os.PathLike[str]
 
 
-class StreamingContext(KafkaInputs, RedisInputs):
+class StreamingContext:
     """Define streams and their outputs, then `start` or `drain` them. One runs at a time."""
 
     _active: ClassVar["StreamingContext | None"] = None
@@ -54,14 +54,14 @@ class StreamingContext(KafkaInputs, RedisInputs):
             raise TypeError("Give a SparkContext first: StreamingContext(SparkContext(), 1).")
         self._sc = sparkContext
         sparkContext.runtime.on_close.add(close_all)
-        self.graph = self._graph = Graph(milliseconds(batchDuration, "The batch duration"))
+        self.graph = Graph(milliseconds(batchDuration, "The batch duration"))
         self.clock = clock or SystemClock()
         self._checkpoint: str | None = None
         self._resumes: bool | None = None
         self._listeners: list[StreamingListener] = []
         self._query: Query | None = None
         self._ui_url: str | None = None
-        self._is_stopped = False
+        self._is_stopped = self._has_dead_letters = False
         self._stops_context = False
         sparkContext.runtime.remark_at_exit = self._remark_at_exit
 
@@ -113,18 +113,18 @@ class StreamingContext(KafkaInputs, RedisInputs):
         self._checkpoint = location if "://" in location else local_path(location)
         if resume is not None:
             self._resumes = self._resumes or resume
-        self._sc.runtime.checkpoint_folder = (
-            self._sc.runtime.checkpoint_folder or self._sc.runtime.scratch
-        )
+        runtime = self._sc.runtime
+        runtime.checkpoint_folder = runtime.checkpoint_folder or runtime.scratch
 
     def deadLetters(self, sink: Sink, maxShare: float = 0.1) -> None:
         """Send the records that a function fails on to a sink, instead of stopping the job.
 
         It still stops if one operator fails on over 100 records of a batch, and over this share.
         """
-        if self.graph.dead_letters:
+        if self._has_dead_letters:
             raise ValueError("The job has a dead-letter sink already. Call deadLetters() once.")
-        self.graph.dead_letters = DeadLetters(self.graph, sink, maxShare)
+        DeadLetters(self.graph, sink, maxShare)
+        self._has_dead_letters = True
 
     def addStreamingListener(self, streamingListener: StreamingListener) -> None:
         self._listeners.append(streamingListener)
@@ -195,13 +195,99 @@ class StreamingContext(KafkaInputs, RedisInputs):
         **options: Any,
     ) -> "FrameStream":
         """The rows of json (lines), csv, parquet or text files, as Polars frames."""
-        from dstreams.api.frame_stream import frames_of_input
-        from dstreams.connectors.files.formats import frame_format
-        from dstreams.connectors.files.frame_input import FrameFiles
+        from dstreams.connectors.files.frame_source import file_frames
 
-        reader = frame_format(format, schema, **options)
-        source = FileSource(local_path(directory), reader, newFilesOnly, maxFilesPerBatch)
-        return frames_of_input(self, FrameFiles(self.graph, source, name), reader.schema)
+        source, columns = file_frames(
+            directory, format, schema, options, newFilesOnly, maxFilesPerBatch
+        )
+        return self._frames(source, columns, name)
+
+    def kafkaStream(
+        self,
+        brokers: Brokers,
+        topics: str | Iterable[str],
+        *,
+        fields: str | Sequence[str] | None = None,
+        keyDecoder: Callable[[bytes], Any] = bytes.decode,
+        valueDecoder: Callable[[bytes], Any] = bytes.decode,
+        start: "Start" = None,
+        group: str | None = None,
+        skipLost: bool = False,
+        config: Config | None = None,
+        name: str | None = None,
+    ) -> DStream[Any]:
+        """The committed messages of some topics, each as a `KafkaRecord`.
+
+        With a list of `fields`, each is a plain tuple of those, and with one name, its value.
+        """
+        from dstreams.connectors.kafka.inputs import kafka_records
+
+        decoders = keyDecoder, valueDecoder
+        source = kafka_records(brokers, topics, fields, decoders, start, group, skipLost, config)
+        return self.stream(source, name=name)
+
+    def kafkaFrameStream(
+        self,
+        brokers: Brokers,
+        topics: str | Iterable[str],
+        format: str = "json",
+        schema: Any = None,
+        *,
+        fields: Sequence[str] | None = None,
+        start: "Start" = None,
+        group: str | None = None,
+        skipLost: bool = False,
+        config: Config | None = None,
+        name: str | None = None,
+        **options: Any,
+    ) -> "FrameStream":
+        """Like `kafkaStream`, as Polars frames.
+
+        With "json", the columns are those of the schema, and then any `fields` of the message.
+        With "text" or "binary", they are the fields, by default all.
+        """
+        from dstreams.connectors.kafka.inputs import kafka_frames
+
+        source, columns = kafka_frames(
+            brokers, topics, format, schema, fields, options, start, group, skipLost, config
+        )
+        return self._frames(source, columns, name)
+
+    def redisStream(
+        self,
+        url: str,
+        streams: str | Iterable[str],
+        *,
+        valueDecoder: Callable[[bytes], Any] = bytes.decode,
+        start: str = "earliest",
+        skipLost: bool = False,
+        name: str | None = None,
+    ) -> DStream:
+        """The entries of some streams, each with its `stream`, `id` and `fields`.
+
+        A first launch begins at the "earliest" or after the "latest" entry. Entries that are
+        removed before they are read stop the job, unless `skipLost`.
+        """
+        from dstreams.connectors.redis.source import redis_records
+
+        source = redis_records(url, streams, valueDecoder, start, skipLost)
+        return self.stream(source, name=name)
+
+    def redisFrameStream(
+        self,
+        url: str,
+        streams: str | Iterable[str],
+        schema: Any,
+        *,
+        start: str = "earliest",
+        skipLost: bool = False,
+        name: str | None = None,
+    ) -> "FrameStream":
+        """Like `redisStream`, as Polars frames. The schema names fields, `_id` or `_stream`."""
+        from dstreams.connectors.redis.source import redis_frames
+
+        source, columns = redis_frames(url, streams, schema, start, skipLost)
+        return self._frames(source, columns, name)
 
     def union(self, *dstreams: DStream[T]) -> DStream[T]:
         return self.transform(dstreams, self._sc.union)
@@ -253,6 +339,12 @@ class StreamingContext(KafkaInputs, RedisInputs):
             self._query.stop(stopGraceFully)
         if stopSparkContext and (self._query is None or self._query.ended.is_set()):
             self._sc.stop()
+
+    def _frames(self, source: Source, schema: Any, name: str | None) -> "FrameStream":
+        # Only a job with frames loads Polars.
+        from dstreams.api.frame_stream import frames_of_input
+
+        return frames_of_input(self, Input(self.graph, source, name), schema)
 
     def _exit_if_explaining(self) -> None:
         """Under `dstreams explain`, print the plan and end the program, which may wait for ever."""

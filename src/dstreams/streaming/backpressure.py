@@ -1,6 +1,5 @@
 """Backpressure: sizes batches so that, under a backlog, each takes about one interval."""
 
-from dstreams.rdd.conf import SparkConf
 from dstreams.settings import Settings
 from dstreams.streaming.source import Amount
 
@@ -58,13 +57,3 @@ class Backpressure:
 def per_batch(rate: float | None, interval: int) -> int | None:
     """A limit in records a second, as one in records a batch."""
     return None if rate is None else max(1, int(rate * interval / 1000))
-
-
-def records_per_batch(conf: SparkConf, key: str, interval: int) -> int | None:
-    """From a setting in records a second. As in Spark, 0 or less means no limit."""
-    text = conf.get(key) or "0"
-    try:
-        records = float(text) * interval / 1000
-        return max(1, int(records)) if records > 0 else None
-    except (ValueError, OverflowError):
-        raise ValueError(f"{key} is {text!r}. Set it to a number of records a second.") from None

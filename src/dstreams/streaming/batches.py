@@ -16,6 +16,7 @@ from dstreams.settings import Settings
 from dstreams.sites import on_behalf_of
 from dstreams.streaming.backpressure import Backpressure
 from dstreams.streaming.cluster import nodes_prepared
+from dstreams.streaming.dead_letters import DeadLetters
 from dstreams.streaming.events import (
     ALL_STEPS,
     Committed,
@@ -75,7 +76,8 @@ class Batches:
         self._events = events
         self._nodes = graph.in_use()
         self._sinks = [t for t in self._nodes if isinstance(t, SinkOutput)]
-        self._pace = Backpressure(
+        self._dead_letters = next((s for s in self._sinks if isinstance(s, DeadLetters)), None)
+        self._backpressure = Backpressure(
             context.runtime.settings, graph.interval, context.defaultParallelism
         )
         self._is_draining = False
@@ -114,7 +116,6 @@ class Batches:
         self.inputs.start(
             SourceContext(context, run.folder, run.durable, is_draining, interval, self._now), saved
         )
-        self._fork_sinks()
         self._check_histories()
         self._divert_to_dead_letters()
         self._step("publish", self._publish)
@@ -122,21 +123,21 @@ class Batches:
         run.remove_strays()
         self._events.emit(Opened(self._nodes, run.manifest.time if run.manifest else None))
 
-    def _fork_sinks(self) -> None:
-        tokens = self._context.runtime.settings.fork
-        if [sink for sink in self._sinks if sink.fork(tokens)]:
-            self._rewrite_manifest()
-
     def _check_histories(self) -> None:
         """All first, or one sink could take a batch of a history that the next refuses."""
-        diverted = self._context.runtime.settings.dead_letter
+        settings, has_changed = self._context.runtime.settings, False
         for sink in self._sinks if self._run.manifest else ():
-            if sink.identity.label not in diverted:
-                on_behalf_of(sink.site, sink.check_history, self._run, self.timetable.next)
+            if sink.fork(settings.fork):
+                has_changed = True
+            elif sink.identity.label not in settings.dead_letter:
+                time = self.timetable.next
+                has_changed |= on_behalf_of(sink.site, sink.check_history, self._run, time)
+        if has_changed:
+            self._rewrite_manifest()
 
     def _divert_to_dead_letters(self) -> None:
         labels = self._context.runtime.settings.dead_letter
-        dead_letters, committed = self._graph.dead_letters, self.timetable.committed
+        dead_letters, committed = self._dead_letters, self.timetable.committed
         if sinks := [
             s for s in self._sinks if s.identity.label in labels and s is not dead_letters
         ]:
@@ -169,7 +170,7 @@ class Batches:
     def plan(self) -> Plans:
         self._events.emit(Planning())
         if not self.timetable.is_catching_up:
-            plans = self.inputs.plan(self._pace.limit)
+            plans = self.inputs.plan(self._backpressure.limit)
             self.inputs.review_backlog(self._now())
             return plans
         return self.inputs.replay(self._replayed.inputs if self._replayed else {})
@@ -182,7 +183,7 @@ class Batches:
         now = self._now()
         lateness = max(0, now - timetable.due_at)
         delay = 0 if self._is_draining or timetable.is_catching_up else lateness
-        planned = Planned(batch.time, now, lateness, delay, amounts, self._pace.limit)
+        planned = Planned(batch.time, now, lateness, delay, amounts, self._backpressure.limit)
         self._events.emit(planned)
         start = time.perf_counter()
         try:
@@ -191,7 +192,7 @@ class Batches:
             _explain(error, batch, is_committed=timetable.committed == batch.time)
             raise
         busiest = max((amount.bytes for amount in amounts.values()), default=0)
-        self._pace.observe(busiest, time.perf_counter() - start)
+        self._backpressure.observe(busiest, time.perf_counter() - start)
         self._events.emit(Committed(planned, dead_letters))
 
     def run_until_dry(self, is_stopping: Callable[[], bool], is_final: bool = False) -> None:
@@ -215,7 +216,7 @@ class Batches:
                 if not (later := [time for time in firings if time >= timetable.next]):
                     return
                 timetable.skip_to(min(later))
-            awaits_timeouts = awaits_timeouts and self.inputs.has_backlog
+            awaits_timeouts &= self.inputs.has_backlog
             self.run(plans, is_closing)
 
     def _next_batch(self, plans: Plans, is_final: bool) -> Batch:
@@ -305,7 +306,7 @@ class Batches:
 
     def _run_nodes(self, batch: Batch) -> list[dict[str, Any]]:
         """Return the batch's dead letters."""
-        dead_letters = self._graph.dead_letters
+        dead_letters = self._dead_letters
         with collecting_rejects(is_on=dead_letters is not None) as rejects:
             outputs = 0
             for node in self._nodes:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dstreams.checkpoint.manifest import Identity
 from dstreams.checkpoint.parts import Part, Saved
@@ -14,9 +14,6 @@ from dstreams.rdd.context import SparkContext
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import calling_site
 from dstreams.streaming.source import Source
-
-if TYPE_CHECKING:
-    from dstreams.streaming.dead_letters import DeadLetters
 
 
 def datetime_of(time: int) -> datetime:
@@ -162,15 +159,14 @@ class Graph:
         self.interval = interval
         self.remember = 0
         self.is_fixed = False
-        self.dead_letters: DeadLetters | None = None
         self.needed: set[StreamNode] = set()
         self.identities: dict[StreamNode, Identity] = {}
         # Parents are created before their children, so this order is topological.
-        self._templates: list[StreamNode] = []
+        self._nodes: list[StreamNode] = []
 
     def add(self, node: StreamNode) -> None:
         self.check_open(f"{node.site.operator}()")
-        self._templates.append(node)
+        self._nodes.append(node)
 
     def check_open(self, change: str) -> None:
         if self.is_fixed:
@@ -179,22 +175,22 @@ class Graph:
     def leading_to(self, ends: Iterable[StreamNode]) -> list[StreamNode]:
         """These nodes and what they need, each after its parents."""
         needed = set(ends)
-        for node in reversed(self._templates):
+        for node in reversed(self._nodes):
             if node in needed:
                 needed.update(node.parents)
-        return [node for node in self._templates if node in needed]
+        return [node for node in self._nodes if node in needed]
 
     def run_last(self, nodes: Iterable[StreamNode]) -> None:
         """Move these nodes, and all that depend on them, after the others but before outputs."""
         last = set(nodes)
-        for node in self._templates:
+        for node in self._nodes:
             if not last.isdisjoint(node.parents):
                 last.add(node)
-        self._templates.sort(key=lambda node: (node.is_output, not node.is_output and node in last))
+        self._nodes.sort(key=lambda node: (node.is_output, not node.is_output and node in last))
 
     def in_use(self) -> list[StreamNode]:
         """The outputs and what they need, each after its parents, and the outputs last."""
-        outputs = [node for node in self._templates if node.is_output]
+        outputs = [node for node in self._nodes if node.is_output]
         if not any(output.parents for output in outputs):
             raise ValueError(
                 "No stream has an output. Call pprint(), foreachRDD() or saveTo() on one."
@@ -208,5 +204,4 @@ class Graph:
 
     def clear(self) -> None:
         """Let go of the nodes, and with them of RDDs, files and state."""
-        self._templates, self.dead_letters = [], None
-        self.needed, self.identities = set(), {}
+        self._nodes, self.needed, self.identities = [], set(), {}

@@ -26,7 +26,9 @@ def identify(
     entries = {e.identity.label: e for e in stored if e.identity.label not in discard}
     matches = match(list(current.values()), [entry.identity for entry in entries.values()])
     for index, node in enumerate(current):
-        if index in matches and _is_elsewhere(node, current[node], matches[index]):
+        old = matches.get(index)
+        # A sink with nothing staged keeps its chain, since its store may only have moved.
+        if old and _is_elsewhere(node, current[node], old) and _matters(entries[old.label], run):
             del matches[index]
     claimed = {identity.label for identity in matches.values()}
     refuse_unclaimed(

@@ -7,13 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from dstreams.checkpoint.parts import Saved
-from dstreams.connectors.sockets.source import SocketSource
 from dstreams.storage.entries import Extent
-from dstreams.streaming.events import (
-    Events,
-    ReceiverChange,
-    ReceiverChanged,
-)
+from dstreams.streaming.events import Events, ReceiverChange, ReceiverChanged
 from dstreams.streaming.graph import Input, StreamNode
 from dstreams.streaming.source import Amount, Source, SourceContext
 
@@ -86,9 +81,9 @@ class Inputs:
         self._behind = {source for source in self._behind if self._is_behind(source, now)}
 
     def _is_behind(self, source: Source, now: int) -> bool:
-        if (lagging := source.lagging()) is not None:
-            return bool(lagging)
-        return source not in self._dry and now < self._behind_until
+        lagging = source.lagging()
+        has_more = now < self._behind_until if lagging is None else bool(lagging)
+        return has_more and source not in self._dry
 
     def by_key(self, values: Mapping[Source, Any]) -> dict[str, Any]:
         return {t.identity.key: values[t.source] for t in self._nodes if t.source in values}
@@ -116,7 +111,6 @@ class Inputs:
             self._announce("Stopped", source)
 
     def _announce(self, change: ReceiverChange, source: Source, error: str = "") -> None:
-        # Only a socket is a receiver in Spark's sense.
-        if isinstance(source, SocketSource):
+        if source.is_receiver:
             stream = self._started.index(source)
             self._events.emit(ReceiverChanged(change, stream, source.description, error))

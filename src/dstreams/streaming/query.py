@@ -14,9 +14,7 @@ from dstreams.rdd.context import SparkContext
 from dstreams.rdd.runtime import Runtime
 from dstreams.rdd.signals import note_own_handler, signals_held
 from dstreams.streaming.batches import Batches
-from dstreams.streaming.events import (
-    Events,
-)
+from dstreams.streaming.events import Events
 from dstreams.streaming.graph import Graph
 
 _log = logging.getLogger("dstreams")

@@ -11,7 +11,6 @@ import msgspec
 from dstreams.checkpoint.digests import digest
 from dstreams.checkpoint.parts import Part, Saved
 from dstreams.checkpoint.run import Run
-from dstreams.connectors.files.folders import FolderSink
 from dstreams.engine.lineage import Node, Stage
 from dstreams.engine.outages import retry_outages
 from dstreams.engine.recipes import Stored
@@ -27,7 +26,7 @@ from dstreams.streaming.sink import Delivery, Sink
 class _Chain(msgspec.Struct):
     """What the checkpoint keeps of a sink's deliveries, beside the staged output."""
 
-    # The sink's description. A sink that now writes elsewhere starts a new chain there.
+    # The sink's description.
     store: str
     # What the store knows this sink by.
     name: str
@@ -54,8 +53,7 @@ class SinkOutput(StreamNode):
         self.name = name
         self.description = f"{sink.stored_kind} {sink.description}".strip()
         self.traits = (sink.description,)
-        # A folder sink's staged files know their own destination.
-        self.is_tied_to_traits = not isinstance(sink, FolderSink)
+        self.is_tied_to_traits = not sink.staged_knows_destination
         self.folder = sink.folder
         # Whether it comes from `saveAsTextFiles`, and not from a name that PySpark lacks.
         self.is_sparks = self.site.operator == "saveAsTextFiles"
@@ -89,7 +87,25 @@ class SinkOutput(StreamNode):
         if any(stage.values.values()):
             chain.previous, chain.latest = chain.latest, delivery.token
 
-    def check_history(self, run: Run, time: int) -> None:
+    def check_history(self, run: Run, time: int) -> bool:
+        """Raise HistoryError if the store has seen another. Return whether the store is new."""
+        chain, store = self._chain, self.sink.description
+        try:
+            self._check_mark(run, time)
+        except HistoryError:
+            # Another description may be the same store, moved, or one that has no mark yet.
+            if chain.store == store:
+                raise
+            latest = chain.latest if self._has_records else ""
+            self._chain, self._is_resumed = _Chain(store, chain.name, "", latest), False
+            with contextlib.suppress(HistoryError):
+                self._check_mark(run, time)
+                return True
+            raise
+        chain.store = store
+        return False
+
+    def _check_mark(self, run: Run, time: int) -> None:
         if self._has_records:
             delivery = self._staged_delivery(run)
         else:
@@ -130,13 +146,11 @@ class SinkOutput(StreamNode):
     def restore(self, saved: Saved, context: SparkContext) -> None:
         for part in saved.parts:
             self._staged, self._is_resumed = (part, part.as_stage(self.site)), True
-        store = self.sink.description
-        chain = msgspec.convert(saved.notes, _Chain | None)
-        if chain is None or chain.store != store:
-            # Format 1 has no chain, and another store's says nothing of this one.
-            name, token = (chain.name, chain.latest) if chain else (self.identity.key, _new_token())
-            chain = _Chain(store, name, None, token if self._has_records else None)
-        self._chain = chain
+        if saved.notes is None:  # Format 1 has no chain.
+            latest = _new_token() if self._has_records else None
+            self._chain = _Chain(self.sink.description, self.identity.key, None, latest)
+        else:
+            self._chain = msgspec.convert(saved.notes, _Chain)
 
     @property
     def _has_records(self) -> bool:
