@@ -141,8 +141,7 @@ def of_attribute(owner: Any, name: str) -> Found:
         return _of_class(owner, None, name)
     if not has_usual_lookup(kind):
         return MISSING
-    is_constant = type(class_attribute(kind, name)[1]) is constant_property
-    if is_constant or name in getattr(kind, "_constant_attributes", ()):
+    if type(class_attribute(kind, name)[1]) is constant_property:
         return Found(getattr(owner, name))
     stored = vars(owner) if kind.__dictoffset__ else {}
     if name in stored and not hasattr(type(class_attribute(kind, name)[1]), "__set__"):
