@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from dstreams.connectors.files.pieces import Piece
+from dstreams.connectors.files.pieces import FilePiece
 from dstreams.rdd.accumulators import Accumulator, AccumulatorParam, new_accumulator
 from dstreams.storage.lines import Span, TextBlock
 
-Reader = Callable[[tuple[Piece, Span]], Iterator[Iterable[Any]]]
+Reader = Callable[[tuple[FilePiece, Span]], Iterator[Iterable[Any]]]
 
 _MOST_NAMES = 10_000
 
@@ -47,7 +47,7 @@ class MisreadFiles:
 
 
 def _read_and_check(
-    read: Reader, found: Accumulator, share: tuple[Piece, Span]
+    read: Reader, found: Accumulator, share: tuple[FilePiece, Span]
 ) -> Iterator[Iterable[Any]]:
     is_valid = True
     for chunk in read(share):

@@ -25,7 +25,7 @@ _BLOCK_BYTES = 1 << 20
 _ATTEMPTS = 10
 
 
-class Piece(NamedTuple):
+class FilePiece(NamedTuple):
     path: str
     inode: int
     # In a compressed file, `start` counts decompressed bytes, and `end` is its stored size.
@@ -39,7 +39,7 @@ class Piece(NamedTuple):
         return Span(self.path, 0 if is_compressed(self.path) else self.start, self.end)
 
 
-def locate(piece: Piece) -> str | None:
+def locate(piece: FilePiece) -> str | None:
     """Where the piece's bytes are now: in its file under any name, or in a copy of that."""
     for path in _candidates(piece):
         if copy_begins_with(path, piece.path, piece.end, piece.fingerprint):
@@ -47,7 +47,7 @@ def locate(piece: Piece) -> str | None:
     return None
 
 
-def _candidates(piece: Piece) -> Iterator[str]:
+def _candidates(piece: FilePiece) -> Iterator[str]:
     with contextlib.suppress(*GONE):
         if os.stat(piece.path).st_ino == piece.inode:
             yield piece.path
@@ -60,7 +60,7 @@ def _candidates(piece: Piece) -> Iterator[str]:
             yield from sorted(e.path for e in entries if is_named_as_rotation(e.path, name))
 
 
-def read_share(format: Format, share: tuple[Piece, Span]) -> Iterator[Iterable[Any]]:
+def read_share(format: Format, share: tuple[FilePiece, Span]) -> Iterator[Iterable[Any]]:
     """Read a span of a piece. If the file moves or is truncated meanwhile, go on in its copy."""
     piece, span = share
     delivered = 0
@@ -85,7 +85,7 @@ class _Moved(Exception):
     """The path no longer leads to the planned bytes."""
 
 
-def _read_at(format: Format, piece: Piece, span: Span, path: str) -> Iterator[Iterable[Any]]:
+def _read_at(format: Format, piece: FilePiece, span: Span, path: str) -> Iterator[Iterable[Any]]:
     with contextlib.ExitStack() as stack:
         try:
             descriptor = stack.enter_context(opened(path))

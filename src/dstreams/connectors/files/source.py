@@ -19,7 +19,7 @@ from dstreams.connectors.files.journal import (
 )
 from dstreams.connectors.files.listing import root_of
 from dstreams.connectors.files.misread import MisreadFiles
-from dstreams.connectors.files.pieces import Piece, locate, read_share, unpacked_length
+from dstreams.connectors.files.pieces import FilePiece, locate, read_share, unpacked_length
 from dstreams.connectors.files.rotation.identity import (
     GONE,
     fingerprint,
@@ -217,7 +217,7 @@ class FileSource(Source):
         self._misread.report()
         self._is_stopped = True
 
-    def _by_partition(self, pieces: list[Piece]) -> dict[str | None, list[Span]]:
+    def _by_partition(self, pieces: list[FilePiece]) -> dict[str | None, list[Span]]:
         """Under None are the files that need not be told apart."""
         table = self._table
         spans: dict[str | None, list[Span]] = {}
@@ -251,9 +251,9 @@ class FileSource(Source):
             advice,
         )
 
-    def _take(self, limit: Amount) -> tuple[list[Piece], bool]:
+    def _take(self, limit: Amount) -> tuple[list[FilePiece], bool]:
         """The next pieces, and whether a file was not as the last poll had left it."""
-        pieces: list[Piece] = []
+        pieces: list[FilePiece] = []
         has_moved = False
         room, lines_left = None if self._max_files else limit.bytes, limit.records
         for file, share in self._turns(limit):
@@ -292,7 +292,7 @@ class FileSource(Source):
 
     def _next_piece(
         self, file: File, room: int | None, most_lines: int | None
-    ) -> tuple[Piece | None, int]:
+    ) -> tuple[FilePiece | None, int]:
         """Move past the file's share of the batch. Also return its lines, if they are limited."""
         table, path, size, lines = self._table, file.path, file.size, 0
         is_draining = self._drained_sizes is not None
@@ -327,7 +327,7 @@ class FileSource(Source):
             return None, 0
         table.advance(file, start if is_compressed(path) else end, end, mark)
         file.is_unended = is_unended
-        piece = Piece(path, file.inode, start, end, mark)
+        piece = FilePiece(path, file.inode, start, end, mark)
         return (piece if piece.span.start < end else None), lines
 
     def _is_finished(self, file: File, size: int) -> bool:
@@ -353,7 +353,7 @@ class FileSource(Source):
             limit = min(size, start + 2 * max(1, limit - start))
         return end, limit
 
-    def _retake(self, piece: Piece) -> bool:
+    def _retake(self, piece: FilePiece) -> bool:
         """Move past a piece of the interrupted batch, unless its bytes are no longer there."""
         table = self._table
         if (path := locate(piece)) is None:
@@ -387,9 +387,9 @@ def _lesser(one: int | None, other: int | None) -> int | None:
     return min((limit for limit in (one, other) if limit is not None), default=None)
 
 
-def _stored(pieces: Sequence[Piece]) -> Plan | None:
+def _stored(pieces: Sequence[FilePiece]) -> Plan | None:
     return [(stored_path(piece.path), *piece[1:]) for piece in pieces] or None
 
 
-def _restored(plan: Plan) -> list[Piece]:
-    return [Piece(restored_path(path), *numbers) for path, *numbers in plan]
+def _restored(plan: Plan) -> list[FilePiece]:
+    return [FilePiece(restored_path(path), *numbers) for path, *numbers in plan]

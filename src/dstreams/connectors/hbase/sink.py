@@ -10,7 +10,7 @@ from typing import Any
 from dstreams.connectors.service import Service
 from dstreams.connectors.stores.cells import unfit
 from dstreams.connectors.stores.keyed import as_bytes, as_fields, keys_and_values, spelled_fields
-from dstreams.connectors.stores.marks import Mark
+from dstreams.connectors.stores.marks import StoreMark
 from dstreams.connectors.stores.ordered import OrderedSink
 from dstreams.connectors.stores.tables import column_names
 from dstreams.errors import SchemaError, ServiceError
@@ -203,12 +203,12 @@ def _mark_row(delivery: Delivery) -> bytes:
     return f"{delivery.run}:{delivery.sink}".encode()
 
 
-def _parsed(stored: bytes | None) -> tuple[Mark, int]:
+def _parsed(stored: bytes | None) -> tuple[StoreMark, int]:
     """The mark, and the timestamp of its batch's cells."""
     if stored is None:
-        return Mark(), 0
+        return StoreMark(), 0
     token, batch, stamp = stored.decode().split()
-    return Mark(token, int(batch)), int(stamp)
+    return StoreMark(token, int(batch)), int(stamp)
 
 
 def _send(batch: Any, blocks: Iterator[Rows]) -> None:

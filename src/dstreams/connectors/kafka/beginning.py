@@ -5,7 +5,7 @@ import operator
 from collections.abc import Collection, Mapping
 from datetime import datetime
 
-from dstreams.connectors.kafka.group import Group
+from dstreams.connectors.kafka.group import ConsumerGroup
 from dstreams.connectors.kafka.offsets import Admin, Offsets, Place
 
 Start = str | datetime | Mapping[Place, int] | None
@@ -24,7 +24,7 @@ class OnlyThese(dict[Place, int]):
 
 
 class Beginning:
-    def __init__(self, start: Start, group: Group | None, otherwise: str) -> None:
+    def __init__(self, start: Start, group: ConsumerGroup | None, otherwise: str) -> None:
         """With no `start`, begin at the group's offsets. `otherwise` is for the rest."""
         self._group = group if start is None else None
         self._time = start if isinstance(start, datetime) else None

@@ -23,7 +23,7 @@ _REST_SECONDS = 60
 _log = logging.getLogger("dstreams")
 
 
-class Group(KafkaService[Any]):
+class ConsumerGroup(KafkaService[Any]):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._unsent: Offsets = {}

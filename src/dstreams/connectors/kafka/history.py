@@ -18,7 +18,7 @@ from confluent_kafka import TopicPartition
 
 from dstreams.connectors.kafka.clients import ask_group
 from dstreams.connectors.kafka.settings import Config
-from dstreams.connectors.kafka.transactions import Channel, Client, Stored, Transactor
+from dstreams.connectors.kafka.transactions import Channel, Client, GroupOffset, Transactor
 from dstreams.connectors.kafka.writers import MOST_WRITERS, WriterMark, refuse_later
 from dstreams.errors import HistoryError
 from dstreams.streaming.sink import Delivery
@@ -27,7 +27,7 @@ from dstreams.streaming.sink import Delivery
 RENEWAL_SECONDS = 30.0
 
 _HEAD, _FIRST = "head", "first"
-_UNSENT, _CLAIMED = Stored(0, "unsent"), Stored(0, "claimed")
+_UNSENT, _CLAIMED = GroupOffset(0, "unsent"), GroupOffset(0, "claimed")
 # Follows the token of a batch that an earlier release may have begun to send without a claim.
 _INHERITED = " inherited"
 
@@ -95,7 +95,7 @@ class _Claimer(Transactor):
             return not head.text.endswith(_INHERITED)
         _check(self, head, delivery)
         is_inherited = delivery.previous is None and delivery.is_resumed
-        others: dict[int | str, Stored] = {} if head else {_FIRST: _CLAIMED}
+        others: dict[int | str, GroupOffset] = {} if head else {_FIRST: _CLAIMED}
         now = time.monotonic()
         is_due = writers > self._marked_writers or now > self._marked_at + RENEWAL_SECONDS
         if is_due and not is_inherited:
@@ -103,7 +103,7 @@ class _Claimer(Transactor):
             self._marked_writers, self._marked_at = writers, now
         text = delivery.token + _INHERITED if is_inherited else delivery.token
         self._begin()
-        self._end(Stored(delivery.time, text), others)
+        self._end(GroupOffset(delivery.time, text), others)
         return not is_inherited
 
     def renew(self) -> None:
@@ -113,7 +113,7 @@ class _Claimer(Transactor):
             self._end(self.stored)
 
 
-def _check(client: Client, head: Stored | None, delivery: Delivery) -> None:
+def _check(client: Client, head: GroupOffset | None, delivery: Delivery) -> None:
     where = client.channel.where
     if delivery.previous is None:
         # Only the times can tell. A batch that is new cannot have been marked either.

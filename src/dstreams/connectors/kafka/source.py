@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from dstreams.connectors.kafka.beginning import Beginning, Start
 from dstreams.connectors.kafka.fetching import Fetcher, is_newer
-from dstreams.connectors.kafka.group import Group
+from dstreams.connectors.kafka.group import ConsumerGroup
 from dstreams.connectors.kafka.offsets import Admin, Directory, Offsets, Place
 from dstreams.connectors.kafka.ranges import (
     Range,
@@ -43,7 +43,7 @@ class KafkaSource(Source):
         if not self._topics:
             raise ValueError("The list of topics is empty. Name at least one.")
         self.description = ",".join(self._topics)
-        self._group = Group(config) if config.get("group.id") else None
+        self._group = ConsumerGroup(config) if config.get("group.id") else None
         self._beginning = Beginning(start, self._group, config.get("auto.offset.reset", "earliest"))
         self._directory = Directory(config)
         self._reader = Reader(Fetcher(config), shape, skips_lost)

@@ -33,7 +33,7 @@ _DEFAULTS = {
 }
 
 
-class Stored(NamedTuple):
+class GroupOffset(NamedTuple):
     """A mark as a group holds it: the offset is a batch time."""
 
     time: int
@@ -63,9 +63,9 @@ class Channel(KafkaService[C]):
         fixed = {"group.id": f"{self._stem}-{suffix}", "isolation.level": level}
         return closing(self.client(Consumer, {}, {**fixed, "enable.auto.commit": False})[0])
 
-    def mark_of(self, consumer: Any) -> Stored | None:
+    def mark_of(self, consumer: Any) -> GroupOffset | None:
         [found] = group_offsets(consumer, [TopicPartition(self.topic, 0)])
-        return Stored(found.offset, found.metadata or "") if found.offset >= 0 else None
+        return GroupOffset(found.offset, found.metadata or "") if found.offset >= 0 else None
 
 
 class Client:
@@ -97,7 +97,7 @@ class Client:
             raise KafkaException(listing.error)
         return list(listing.partitions)
 
-    def mark_of(self, suffix: int | str) -> Stored | None:
+    def mark_of(self, suffix: int | str) -> GroupOffset | None:
         """The last that was committed. It does not wait for a transaction that is still open."""
         with self.channel.consumer(suffix, "read_uncommitted") as consumer:
             return self.channel.mark_of(consumer)
@@ -134,7 +134,7 @@ class Transactor(Client):
         self._producer.begin_transaction()
         self._is_in_transaction = True
 
-    def _end(self, mark: Stored, others: Mapping[int | str, Stored] = {}) -> None:
+    def _end(self, mark: GroupOffset, others: Mapping[int | str, GroupOffset] = {}) -> None:
         """Commit the transaction, with this channel's mark and any for the sink's other groups."""
         channel, producer = self.channel, self._producer
         for suffix in others.keys() - self._groups.keys():

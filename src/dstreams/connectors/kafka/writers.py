@@ -11,7 +11,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from dstreams.connectors.kafka.messages import MessageBatch
 from dstreams.connectors.kafka.payloads import as_list, total_size
-from dstreams.connectors.kafka.transactions import Channel, Stored, Transactor
+from dstreams.connectors.kafka.transactions import Channel, GroupOffset, Transactor
 from dstreams.errors import HistoryError
 
 # Which partitions share a writer must not depend on the workers, whose number a restart may change.
@@ -36,15 +36,15 @@ class WriterMark(NamedTuple):
     messages: int = 0
 
     @classmethod
-    def of(cls, stored: Stored) -> "WriterMark":
+    def of(cls, stored: GroupOffset) -> "WriterMark":
         return cls(stored.time, *map(int, (stored.text or "0").split("+")))
 
-    def stored(self) -> Stored:
+    def stored(self) -> GroupOffset:
         text = f"{self.batches}+{self.messages}" if self.messages else str(self.batches)
-        return Stored(self.time, text)
+        return GroupOffset(self.time, text)
 
 
-def refuse_later(mark: Stored | None, latest: int, where: str) -> None:
+def refuse_later(mark: GroupOffset | None, latest: int, where: str) -> None:
     if mark and mark.time > latest:
         raise HistoryError(
             f"{where} has had a later batch of this run, so the checkpoint is an old copy, or a "

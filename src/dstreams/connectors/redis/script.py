@@ -12,7 +12,7 @@ import msgspec
 
 from dstreams.connectors.redis.client import is_transient_reply
 from dstreams.connectors.redis.commands import Command, keys_of
-from dstreams.connectors.stores.marks import Mark
+from dstreams.connectors.stores.marks import StoreMark
 from dstreams.connectors.stores.tables import flattened
 from dstreams.errors import HistoryError, ServiceError
 from dstreams.streaming.sink import Delivery
@@ -115,12 +115,12 @@ def commands_in(script: Script) -> list[Command]:
     return _COMMANDS.decode(script[0])
 
 
-def read_mark(client: "redis.Redis", delivery: Delivery) -> Mark:
+def read_mark(client: "redis.Redis", delivery: Delivery) -> StoreMark:
     from redis.utils import str_if_bytes
 
     stored: Any = client.hmget(_progress_key(delivery), ["token", "batch", "whole"])
     token, batch, whole = map(str_if_bytes, stored)
-    return Mark(token, int(batch or 0), is_whole=whole != "0")
+    return StoreMark(token, int(batch or 0), is_whole=whole != "0")
 
 
 def run_once(
@@ -140,7 +140,7 @@ def run_once(
         reply = _evaluate(client, *call, delivery.previous or "", is_last, 0)
         # The script moves the mark by itself only in the usual case. Any other is judged here.
         while reply and reply[0] == b"mark":
-            mark = Mark(reply[1].decode() or None, reply[2], is_whole=reply[3] == b"1")
+            mark = StoreMark(reply[1].decode() or None, reply[2], is_whole=reply[3] == b"1")
             if before:
                 raise HistoryError(
                     f"{where} no longer has the mark of the batch that it is taking."

@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from dstreams.connectors.stores.cells import NESTED, in_utc, plain, unfit
-from dstreams.connectors.stores.tables import Table
+from dstreams.connectors.stores.tables import RowBlock
 
 # For each column, the types of its values. None stands for a null.
 Types = list[set[str | None]]
@@ -37,7 +37,7 @@ def declared_types(schema: Any) -> dict[str, str]:
     return {name: _declared(name, kind) for name, kind in schema.items()}
 
 
-def typed_columns(table: Table) -> tuple[Table, Types]:
+def typed_columns(table: RowBlock) -> tuple[RowBlock, Types]:
     """The table with values of built-in types only and instants in UTC, and those types."""
     types: Types = []
     for index, name in enumerate(table.names):

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from dstreams.connectors.service import Service
 from dstreams.connectors.sql.column_types import Types, common_type
-from dstreams.connectors.stores.marks import Mark
-from dstreams.connectors.stores.tables import Table
+from dstreams.connectors.stores.marks import StoreMark
+from dstreams.connectors.stores.tables import RowBlock
 from dstreams.errors import ServiceError
 from dstreams.streaming.sink import Delivery
 
@@ -42,7 +42,7 @@ class Database(Service[C]):
     # Where its file is, if it is one.
     folder: str | None = None
 
-    def encode(self, table: Table, types: Types) -> Any:
+    def encode(self, table: RowBlock, types: Types) -> Any:
         """Before the commit: refuse what it would not store faithfully, and prepare the rest."""
         raise NotImplementedError
 
@@ -53,7 +53,7 @@ class Database(Service[C]):
     def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
         raise NotImplementedError
 
-    def mark(self, target: Target, delivery: Delivery) -> Mark:
+    def mark(self, target: Target, delivery: Delivery) -> StoreMark:
         """Read the mark of the delivery's sink, and create nothing."""
         raise NotImplementedError
 

@@ -11,8 +11,8 @@ from dstreams.connectors.sql.column_types import Types
 from dstreams.connectors.sql.database import Block, Database, Target, quoted
 from dstreams.connectors.sql.postgres_table import PostgresTable
 from dstreams.connectors.stores.cells import INT64
-from dstreams.connectors.stores.marks import Mark
-from dstreams.connectors.stores.tables import Table
+from dstreams.connectors.stores.marks import StoreMark
+from dstreams.connectors.stores.tables import RowBlock
 from dstreams.errors import SchemaError
 from dstreams.redaction import checked_url, passwords_in_url, public_url
 from dstreams.streaming.sink import Delivery
@@ -116,7 +116,7 @@ class Postgres(Database["Connection"]):
             )
         return _TYPES[kind]
 
-    def encode(self, table: Table, types: Types) -> bytes | list[Any]:
+    def encode(self, table: RowBlock, types: Types) -> bytes | list[Any]:
         return postgres_values.encode(table, types)
 
     def decode(self, payload: bytes | list[Any]) -> list[Any]:
@@ -126,11 +126,15 @@ class Postgres(Database["Connection"]):
         with self._transaction(target) as db:
             _create(db, self.creation(target, map(self._widened, blocks)))
 
-    def mark(self, target: Target, delivery: Delivery) -> Mark:
+    def mark(self, target: Target, delivery: Delivery) -> StoreMark:
         marks = quoted(*target.path[:-1], progress.TABLE)
         with self._transaction(target) as db:
             [(has_marks,)] = db.execute("SELECT to_regclass($1)", [marks]).fetchall()
-            return progress.Progress(db, marks, "$", delivery).mark() if has_marks else Mark()
+            return (
+                progress.ProgressTable(db, marks, "$", delivery).mark()
+                if has_marks
+                else StoreMark()
+            )
 
     def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
         table, marks = quoted(*target.path), quoted(*target.path[:-1], progress.TABLE)
@@ -145,7 +149,7 @@ class Postgres(Database["Connection"]):
                 raise self.absence(target)
             if not has_marks:
                 _create(db, f"CREATE TABLE IF NOT EXISTS {marks} {progress.COLUMNS}")
-            done = progress.Progress(db, marks, "$", delivery)
+            done = progress.ProgressTable(db, marks, "$", delivery)
             done.advance(writers, self.name)
             if len(writers) > 1:
                 # So the other writers need not wait. The commit of the rows makes it durable.
@@ -156,7 +160,7 @@ class Postgres(Database["Connection"]):
     def _widened(self, block: Block) -> Block:
         """Only a new table needs to know which integers are too large for a bigint."""
         names, types, payload = block
-        table, widened = Table(names, self.decode(payload)), []
+        table, widened = RowBlock(names, self.decode(payload)), []
         for index, found in enumerate(types):
             is_wide = "integer" in found and any(
                 type(value) is int and value not in INT64 for value in table.column(index)

@@ -16,7 +16,7 @@ from dstreams.connectors.sql.database import (
     on_conflict,
     quoted,
 )
-from dstreams.connectors.stores.tables import Table
+from dstreams.connectors.stores.tables import RowBlock
 from dstreams.errors import ServiceError
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ class PostgresTable:
                 continue
             with db.cursor().copy(statement) as copy:
                 for cells in run:
-                    for row in values.spelled(Table(names, cells), types).rows():
+                    for row in values.spelled(RowBlock(names, cells), types).rows():
                         copy.write_row(row)
         if in_utc:
             db.execute("SELECT set_config('TimeZone', $1, true)", [self._zone])

@@ -23,7 +23,7 @@ from dstreams.connectors.stores.cells import (
     plain,
     unfit,
 )
-from dstreams.connectors.stores.tables import Table, flattened
+from dstreams.connectors.stores.tables import RowBlock, flattened
 
 # Without its brackets, a JSON array of scalars is a line of CSV in this dialect, as long as it
 # escapes only quotes and backslashes. msgspec writes those several times faster than psycopg.
@@ -40,7 +40,7 @@ _SCALE = re.compile(r"numeric\(\d+,(-?\d+)\)")
 _PADDED = re.compile(r"\s*(\+|-?0\d)")
 
 
-def encode(table: Table, types: Types) -> bytes | list[Any]:
+def encode(table: RowBlock, types: Types) -> bytes | list[Any]:
     """JSON lines where they can pass for CSV, and otherwise the cells."""
     if lines := _as_lines(table, types):
         return lines
@@ -60,7 +60,7 @@ def decode(payload: bytes | list[Any]) -> list[Any]:
     return flattened(msgspec.json.Decoder().decode_lines(payload))
 
 
-def spelled(table: Table, columns: list[str]) -> Table:
+def spelled(table: RowBlock, columns: list[str]) -> RowBlock:
     """The cells for psycopg, spelled as in JSON lines. `columns` are the types in the database."""
     cells = list(table.cells)
     for index, column in enumerate(columns):
@@ -79,7 +79,7 @@ def check_kept(block: Block, columns: list[str]) -> None:
     table = None
     for index, (found, column) in enumerate(zip(types, columns, strict=True)):
         if is_kept := _test_for(found - {None}, column, payload):
-            table = table or Table(names, decode(payload))
+            table = table or RowBlock(names, decode(payload))
             for value in table.column(index):
                 if value is not None and not is_kept(value):
                     raise changed_by_column(value, names[index], column)
@@ -159,7 +159,7 @@ def _as_array(value: Any, of_json: bool) -> Any:
     return [_as_array(item, of_json) for item in value]
 
 
-def _as_lines(table: Table, types: Types) -> bytes | None:
+def _as_lines(table: RowBlock, types: Types) -> bytes | None:
     if any(found & _NOT_IN_JSON for found in types):
         return None
     try:

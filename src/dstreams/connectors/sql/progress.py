@@ -7,7 +7,7 @@ the marked batch. One more row is the mark: it has part -1, and a digest of the 
 import hashlib
 from typing import Any
 
-from dstreams.connectors.stores.marks import Mark
+from dstreams.connectors.stores.marks import StoreMark
 from dstreams.streaming.sink import Delivery
 
 TABLE = "dstreams_progress"
@@ -18,7 +18,7 @@ _MARK_PART = -1
 _OWED = -1
 
 
-class Progress:
+class ProgressTable:
     """The rows of one delivery's sink, within a transaction."""
 
     def __init__(self, db: Any, table: str, sigil: str, delivery: Delivery) -> None:
@@ -26,7 +26,7 @@ class Progress:
         self._db, self._table, self._delivery = db, table, delivery
         self._name = f"{sigil}1, {sigil}2"
 
-    def mark(self) -> Mark:
+    def mark(self) -> StoreMark:
         return self._mark_in(self._batches())
 
     def advance(self, writers: tuple[int, ...], where: str) -> None:
@@ -57,13 +57,13 @@ class Progress:
         query = f"SELECT part, batch FROM {self._table} WHERE (run, sink) = ({self._name})"
         return dict(self._run(query).fetchall())
 
-    def _mark_in(self, batches: dict[int, int]) -> Mark:
+    def _mark_in(self, batches: dict[int, int]) -> StoreMark:
         tokens = (self._delivery.previous, self._delivery.token)
         known = {_digest(token): token for token in tokens if token}
         digest = batches.get(_MARK_PART)
         times = [time for part, time in batches.items() if part != _MARK_PART]
         token = None if digest is None else known.get(digest, str(digest))
-        return Mark(token, max(times, default=0), is_whole=_OWED not in times)
+        return StoreMark(token, max(times, default=0), is_whole=_OWED not in times)
 
     def _upsert(self, values: str) -> str:
         return (

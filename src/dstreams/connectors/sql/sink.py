@@ -12,7 +12,7 @@ from dstreams.connectors.sql.postgres import Postgres
 from dstreams.connectors.sql.sqlite import Sqlite
 from dstreams.connectors.stores.cells import unfit
 from dstreams.connectors.stores.ordered import OrderedSink
-from dstreams.connectors.stores.tables import Table, as_tables, column_names, flattened
+from dstreams.connectors.stores.tables import RowBlock, as_tables, column_names, flattened
 from dstreams.errors import SchemaError
 from dstreams.extras import require
 from dstreams.rdd.rdd import RDD
@@ -103,9 +103,9 @@ class Sql(OrderedSink):
 
     def unstage(self, staged: Any) -> Iterator[dict[str, Any]]:
         names, _, payload = staged
-        return Table(names, self._database.decode(payload)).dicts()
+        return RowBlock(names, self._database.decode(payload)).dicts()
 
-    def _check_amounts(self, table: Table, types: list[set[str | None]]) -> None:
+    def _check_amounts(self, table: RowBlock, types: list[set[str | None]]) -> None:
         for name, found in zip(table.names, types, strict=True):
             if name not in self._target.key and (odd := found - {None, *self._database.addable}):
                 raise SchemaError(
@@ -130,7 +130,7 @@ def _database_at(url: str) -> Database[Any]:
     )
 
 
-def _reordered(table: Table, names: tuple[str, ...]) -> Table:
+def _reordered(table: RowBlock, names: tuple[str, ...]) -> RowBlock:
     if table.names == names:
         return table
     if odd := set(table.names).symmetric_difference(names):
@@ -139,10 +139,10 @@ def _reordered(table: Table, names: tuple[str, ...]) -> Table:
             "null, or give the sink columns=[...]."
         )
     rows = map(itemgetter(*table.indexes(names)), table.rows())
-    return Table(names, flattened(rows))
+    return RowBlock(names, flattened(rows))
 
 
-def _last_of_each_key(table: Table, key: Sequence[str]) -> Table:
+def _last_of_each_key(table: RowBlock, key: Sequence[str]) -> RowBlock:
     """Only saves the database work: `mapWithState` gives a record for each value of a key."""
     parts = [table.column(index) for index in table.indexes(key)]
     keys = parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))

@@ -14,8 +14,8 @@ from dstreams.connectors.sql.column_types import Types
 from dstreams.connectors.sql.database import Block, Database, Target
 from dstreams.connectors.sql.sqlite_table import SqliteTable
 from dstreams.connectors.stores.cells import INT64, as_texts, check_unicode, unfit
-from dstreams.connectors.stores.marks import Mark
-from dstreams.connectors.stores.tables import Table
+from dstreams.connectors.stores.marks import StoreMark
+from dstreams.connectors.stores.tables import RowBlock
 from dstreams.storage.durable import sync
 from dstreams.storage.paths import local_path
 from dstreams.streaming.sink import Delivery
@@ -68,7 +68,7 @@ class Sqlite(Database["Connection"]):
         # A column with no type keeps each value as it is given.
         return _TYPES.get(kind, "TEXT") if kind else ""
 
-    def encode(self, table: Table, types: Types) -> bytes:
+    def encode(self, table: RowBlock, types: Types) -> bytes:
         for index, (name, found) in enumerate(zip(table.names, types, strict=True)):
             values = table.column(index)
             if not found <= {None, "text", *_TYPES}:
@@ -90,20 +90,20 @@ class Sqlite(Database["Connection"]):
         with self._transaction(target) as db:
             db.execute(self.creation(target, blocks))
 
-    def mark(self, target: Target, delivery: Delivery) -> Mark:
+    def mark(self, target: Target, delivery: Delivery) -> StoreMark:
         if not os.path.exists(self._path):
-            return Mark()
+            return StoreMark()
         with self._transaction(target) as db:
             if not db.execute("SELECT 1 FROM pragma_table_info(?)", [progress.TABLE]).fetchall():
-                return Mark()
-            return progress.Progress(db, progress.TABLE, "?", delivery).mark()
+                return StoreMark()
+            return progress.ProgressTable(db, progress.TABLE, "?", delivery).mark()
 
     def write(self, target: Target, delivery: Delivery, blocks: Iterator[Block]) -> None:
         with self._transaction(target) as db:
             if not (table := SqliteTable(db, target)).columns:
                 raise self.absence(target)
             db.execute(f"CREATE TABLE IF NOT EXISTS {progress.TABLE} {progress.COLUMNS}")
-            done = progress.Progress(db, progress.TABLE, "?", delivery)
+            done = progress.ProgressTable(db, progress.TABLE, "?", delivery)
             done.advance((), self.name)
             if done.claim():
                 table.insert(blocks)

@@ -19,7 +19,7 @@ from dstreams.connectors.sql.database import (
     on_conflict,
     quoted,
 )
-from dstreams.connectors.stores.tables import Table
+from dstreams.connectors.stores.tables import RowBlock
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -73,7 +73,7 @@ class SqliteTable:
         target = self._target
         folded = target._replace(key=tuple(name.translate(_FOLDED) for name in target.key))
         for names, types, payload in blocks:
-            table = Table(names, msgspec.msgpack.decode(payload))
+            table = RowBlock(names, msgspec.msgpack.decode(payload))
             known = [name.translate(_FOLDED) for name in names]
             for index, found in enumerate(types):
                 if column := self.columns.get(known[index]):
@@ -91,7 +91,7 @@ class SqliteTable:
             f"VALUES {values} {on_conflict(self._target, names, _ADDITION)}"
         )
 
-    def _insert_many(self, table: Table) -> None:
+    def _insert_many(self, table: RowBlock) -> None:
         """The rows of one statement take effect in order, so a key may come several times."""
         names, cells, _ = table
         for rows in (max(1, _MOST_VARIABLES // len(names)), 1):
@@ -102,7 +102,7 @@ class SqliteTable:
             )
             cells = cells[len(ends) * size :]
 
-    def _update_or_insert(self, table: Table) -> None:
+    def _update_or_insert(self, table: RowBlock) -> None:
         """ON CONFLICT would check each row as a new one, and fire the triggers of an insert."""
         names, target, execute = table.names, self._target, self._db.execute
         given = {name: f"?{number}" for number, name in enumerate(names, 1)}
@@ -121,7 +121,7 @@ class SqliteTable:
             ):
                 execute(insert, row)
 
-    def _check_kept(self, table: Table, index: int, found: set[Any], declared: str) -> None:
+    def _check_kept(self, table: RowBlock, index: int, found: set[Any], declared: str) -> None:
         """Refuse a value that the column's affinity would turn into another."""
         if self._is_strict and declared.upper() == "ANY":
             return

@@ -6,7 +6,7 @@ from dstreams.errors import HistoryError
 from dstreams.streaming.sink import Delivery
 
 
-class Mark(NamedTuple):
+class StoreMark(NamedTuple):
     # None if it has taken no batch, or only from a checkpoint of format 1.
     token: str | None = None
     time: int = 0

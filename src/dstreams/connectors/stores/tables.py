@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _FRAME_ROWS = 4096
 
 
-class Table(NamedTuple):
+class RowBlock(NamedTuple):
     """A few thousand records that have the same columns."""
 
     names: tuple[str, ...]
@@ -51,7 +51,7 @@ def column_names(names: str | Sequence[str] | None, option: str) -> tuple[str, .
 
 def as_tables(
     records: Iterator[Any], are_frames: bool, columns: tuple[str, ...]
-) -> Iterator[Table]:
+) -> Iterator[RowBlock]:
     """`columns` names the values of tuples, or picks those of dicts and frames."""
     if are_frames:
         return chain.from_iterable(_of_frame(frame, columns) for frame in records)
@@ -69,7 +69,7 @@ def has_names(record: Any) -> bool:
     )
 
 
-def _of_frame(frame: "pl.DataFrame", columns: tuple[str, ...]) -> Iterator[Table]:
+def _of_frame(frame: "pl.DataFrame", columns: tuple[str, ...]) -> Iterator[RowBlock]:
     if absent := [name for name in columns if name not in frame.columns]:
         raise SchemaError(f"The frame has no column {absent[0]!r}, only {frame.columns}.")
     for part in (frame[list(columns)] if columns else frame).iter_slices(_FRAME_ROWS):
@@ -78,13 +78,13 @@ def _of_frame(frame: "pl.DataFrame", columns: tuple[str, ...]) -> Iterator[Table
             is_zoned = getattr(column.dtype, "time_zone", None)
             values = column.dt.convert_time_zone("UTC") if is_zoned else column
             cells[index :: part.width] = values.to_list()
-        yield Table(tuple(part.columns), cells, part.schema)
+        yield RowBlock(tuple(part.columns), cells, part.schema)
 
 
-def _of_rows(rows: list[Any], columns: tuple[str, ...]) -> Iterator[Table]:
+def _of_rows(rows: list[Any], columns: tuple[str, ...]) -> Iterator[RowBlock]:
     kinds = set(map(type, rows))
     if columns and kinds <= {tuple, list} and set(map(len, rows)) == {len(columns)}:
-        yield Table(columns, flattened(rows))
+        yield RowBlock(columns, flattened(rows))
         return
     if kinds != {dict}:
         rows = [with_names(row, None if has_names(row) else columns or None) for row in rows]
@@ -98,7 +98,7 @@ def _of_rows(rows: list[Any], columns: tuple[str, ...]) -> Iterator[Table]:
             yield _of_dicts(run, names)
 
 
-def _of_dicts(rows: list[Any], names: tuple[str, ...]) -> Table:
+def _of_dicts(rows: list[Any], names: tuple[str, ...]) -> RowBlock:
     cells = [None] * (len(rows) * len(names))
     for index, name in enumerate(names):
         try:
@@ -108,4 +108,4 @@ def _of_dicts(rows: list[Any], names: tuple[str, ...]) -> Table:
             raise SchemaError(
                 f"{culprit!r:.200} has no {name!r}. Give it one, which may be None."
             ) from None
-    return Table(names, cells)
+    return RowBlock(names, cells)
