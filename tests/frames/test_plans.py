@@ -41,6 +41,9 @@ ROW_WISE = {
     "horizontal": lambda f: f.with_columns(h=pl.max_horizontal("n", 2)),
     "map_elements": lambda f: f.with_columns(col("n").map_elements(int.bit_length, pl.Int64)),
     "odd column name": lambda f: f.with_columns(col("n").alias(TRICKY)),
+    "pipe": lambda f: f.lazy().pipe(lambda g: g.filter(n=3)),
+    "selectors": lambda f: f.select(pl.exclude("t"), m=pl.nth(0) + 1),
+    "fill with a constant": lambda f: f.fill_null(0),
     "inner join": lambda f: f.join(STATIC, on="n"),
     "left join": lambda f: f.join(STATIC.filter(col("z") > 10), on="n", how="left"),
     "join on nulls": lambda f: f.join(STATIC, on="n", nulls_equal=True),
@@ -81,6 +84,15 @@ WHOLE_BATCH = {
     "map_batches": lambda f: f.with_columns(col("n").map_batches(lambda s: s.sort(), pl.Int64)),
     "frame map_batches": lambda f: f.map_batches(lambda d: d.head(1), streamable=True),
     "self join": lambda f: f.join(f.select("n"), on="n"),
+    "join with a random frame": lambda f: f.join(STATIC.select(col("n").sample(2)), on="n"),
+    "join with a computed frame": lambda f: f.join(STATIC.unique("n"), on="n"),
+    "join with another source": lambda f: f.join(
+        pl.defer(STATIC.collect, schema=STATIC.collect_schema()), on="n"
+    ),
+    "mask by position": lambda f: f.filter([True, False] * 4),
+    "sum in a generator": lambda f: f.with_columns(col(name).sum() for name in ["n"]),
+    "row-wise after a sort": lambda f: f.sort("n").lazy().select("n"),
+    "fill with the mean": lambda f: f.select("n").fill_null(col("n").mean()),
     "full join": lambda f: f.join(STATIC, on="n", how="full"),
     "right join": lambda f: f.join(STATIC, on="n", how="right"),
     "full join with an odd key": lambda f: f.join(

@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 from polars.io.plugins import register_io_source
 
-_BATCH_NAME = "the batch of a frame stream"
+_SIMPLE_NODES = {"DataFrameScan", "Filter", "HStack", "Select", "SimpleProjection"}
 # Polars calls these separable, but a seeded generator starts over in every chunk.
 _RANDOM = re.compile(r"\.(sample|shuffle)\w*\(")
 # Each process numbers the values of a Categorical in the order that it meets them.
@@ -27,7 +27,7 @@ def is_row_wise(function: Callable[[pl.LazyFrame], pl.LazyFrame], schema: pl.Sch
         was_read = True
         yield pl.DataFrame(schema=schema)
 
-    batch = register_io_source(read, schema=schema, explain_name=_BATCH_NAME)
+    batch = register_io_source(read, schema=schema)
     try:
         result = function(_RowWise.of(batch))
         result.collect_schema()
@@ -117,9 +117,24 @@ def _looks_up(
         how in ("inner", "left", "semi", "anti", "cross")
         and options.get("validate", "m:m") == "m:m"
         and options.get("maintain_order") in (None, "none", "left", "left_right")
-        and _BATCH_NAME not in other.explain(optimized=False)
+        and _is_static(other)
         and _one_for_each_row(schema, *keys)
     )
+
+
+def _is_static(frame: pl.LazyFrame) -> bool:
+    """Whether it is in memory, and so cheap and the same each time that a chunk computes it."""
+    text = frame.explain(optimized=False)
+    if _RANDOM.search(text) or _CODES.search(text):
+        return False
+    visitor = frame._ldf.visit()
+    pending = [visitor.get_node()]
+    while pending:
+        visitor.set_node(pending.pop())
+        if type(visitor.view_current_node()).__name__ not in _SIMPLE_NODES:
+            return False
+        pending += visitor.get_inputs()
+    return True
 
 
 class _RowWise(pl.LazyFrame):
