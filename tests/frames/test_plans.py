@@ -90,6 +90,7 @@ WHOLE_BATCH = {
         pl.defer(STATIC.collect, schema=STATIC.collect_schema()), on="n"
     ),
     "mask by position": lambda f: f.filter([True, False] * 4),
+    "constant beside no column": lambda f: f.select(col(pl.Float32), pl.lit(1)),
     "sum in a generator": lambda f: f.with_columns(col(name).sum() for name in ["n"]),
     "row-wise after a sort": lambda f: f.sort("n").lazy().select("n"),
     "fill with the mean": lambda f: f.select("n").fill_null(col("n").mean()),

@@ -90,8 +90,7 @@ def _selects_rows(schema: pl.Schema, /, *args: Any, **named: Any) -> bool:
     if len(expressions) == len(varying) == 1 and not varying[0].meta.has_multiple_outputs():
         # A single column may have any length.
         return _is_separable(varying[0], schema)
-    has_rows = bool(pl.LazyFrame(schema=schema).select(varying).collect_schema())
-    return has_rows and _one_for_each_row(schema, expressions)
+    return bool(varying) and _one_for_each_row(schema, expressions)
 
 
 def _filters_rows(schema: pl.Schema, /, *predicates: Any, **constraints: Any) -> bool:
