@@ -3,8 +3,8 @@
 import math
 
 from dstreams.durations import Duration
-from dstreams.operators.event_time.shapes import Fixed, Session
 from dstreams.operators.event_time.times import microseconds
+from dstreams.operators.event_time.windows.shapes import Fixed, Session
 
 __all__ = ["session", "sliding", "tumbling"]
 

@@ -15,7 +15,7 @@ from dstreams.durations import Duration, milliseconds
 from dstreams.engine.hashing import Partitioner, portable_hash
 from dstreams.operators.event_time.row_records import time_field
 from dstreams.operators.event_time.times import Mark
-from dstreams.operators.event_time.watermark import MAX_AHEAD, MAX_JUMP, policy
+from dstreams.operators.event_time.watermarks.node import MAX_AHEAD, MAX_JUMP, policy
 from dstreams.operators.keyed.mapping import NO_WATERMARK, MapWithState
 from dstreams.operators.keyed.spec import StateSpec
 from dstreams.operators.keyed.timed_mapping import TimedMapWithState

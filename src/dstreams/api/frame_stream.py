@@ -13,7 +13,7 @@ from dstreams.engine.hashing import Partitioner
 from dstreams.frames.schema import as_schema
 from dstreams.operators.aggregates.aggregate import Aggregate, check_aggregates
 from dstreams.operators.aggregates.running import RunningAggregate
-from dstreams.operators.event_time.watermark import MAX_AHEAD, MAX_JUMP, policy
+from dstreams.operators.event_time.watermarks.node import MAX_AHEAD, MAX_JUMP, policy
 from dstreams.operators.frames import FrameFunction, Frames
 from dstreams.operators.stateful import Stateful, Tables
 from dstreams.rdd.primitives import checked_function

@@ -15,7 +15,6 @@ from dstreams.operators.event_time.duplicates import DropDuplicates
 from dstreams.operators.event_time.input_order import in_left_order, stored, without_dropped
 from dstreams.operators.event_time.joins import JoinWithin
 from dstreams.operators.event_time.lateness import Closing, Lateness, RowLateness
-from dstreams.operators.event_time.progress import Policy
 from dstreams.operators.event_time.row_records import (
     By,
     Key,
@@ -25,10 +24,17 @@ from dstreams.operators.event_time.row_records import (
     whole,
     without,
 )
-from dstreams.operators.event_time.sorting import RowSorter, Sorter
-from dstreams.operators.event_time.timing import JoinBound, Timed, Timing, by_first_item
-from dstreams.operators.event_time.watermark import Watermark
+from dstreams.operators.event_time.timing import (
+    EventTimeMethods,
+    JoinBound,
+    StreamWatermark,
+    by_first_item,
+)
+from dstreams.operators.event_time.watermarks.node import Watermark
+from dstreams.operators.event_time.watermarks.progress import Policy
+from dstreams.operators.event_time.watermarks.splitting import LateSplitter, RowSplitter
 from dstreams.operators.keyed.spec import StateSpec
+from dstreams.operators.layouts import Layout, StoredJoin
 from dstreams.operators.stateful import Tables
 from dstreams.pipeline.chunks import Pairs
 from dstreams.pipeline.flow import Flow
@@ -45,10 +51,10 @@ from dstreams.streaming.graph import Derived, StreamNode
 if TYPE_CHECKING:
     from dstreams.api.context import StreamingContext
     from dstreams.operators.aggregates.aggregate import Aggregate
-    from dstreams.operators.event_time.shapes import Shape
+    from dstreams.operators.event_time.windows.shapes import Shape
 
 
-class TimedDStream(Timed, DStream[T_co]):
+class TimedDStream(EventTimeMethods, DStream[T_co]):
     """Each record keeps its event time through the methods below, and loses it in any other."""
 
     def __init__(self, ssc: "StreamingContext", timed: StreamNode, lateness: Lateness) -> None:
@@ -97,11 +103,11 @@ class TimedDStream(Timed, DStream[T_co]):
 
         `by` names fields of the records, or is a function whose result is named "key".
         """
-        from dstreams.operators.event_time.row_totals import RowTotals
-        from dstreams.operators.event_time.windowing import Windowing
+        from dstreams.operators.event_time.windows.row_totals import RowTotals
+        from dstreams.operators.event_time.windows.spec import WindowSpec
 
         key = Key(by)
-        windowing = Windowing(window, key.names, mode, name, aggregates)
+        windowing = WindowSpec(window, key.names, mode, name, aggregates)
         totals = RowTotals(window, key, windowing.aggregates)
 
         def scatter(rdd: RDD, partitioner: Partitioner) -> tuple[RowTotals, RDD]:
@@ -127,7 +133,10 @@ class TimedDStream(Timed, DStream[T_co]):
         partitioner = Partitioner(self._partitions(None))
 
         def prepare(rdd: RDD) -> tuple[Rule, list[RDD]]:
-            records, layout = RowRecords(calling_site(), needs_values=False), f"rows by {key.names}"
+            records, layout = (
+                RowRecords(calling_site(), needs_values=False),
+                Layout(True, key.stored),
+            )
             rule = DropDuplicates(records, timing.delay, timing.mark, layout)
             keyed = stored(_keyed(key, rdd))
             state.finish = partial(without_dropped, keyed, without)
@@ -159,7 +168,7 @@ class TimedDStream(Timed, DStream[T_co]):
 
         def prepare(*sides: RDD) -> tuple[Rule, list[RDD]]:
             records = RowRecords(calling_site(), needs_values=True)
-            layout = f"rows by {key and key.names}, {bound}"
+            layout = Layout(True, key.stored if key else None, join=StoredJoin(*bound))
             rule = JoinWithin(records, records, *bound, timing.mark, layout)
             state.finish = lambda emitted: _traced(
                 result_timing, in_left_order(rule, sides[0], emitted)
@@ -187,18 +196,18 @@ class TimedDStream(Timed, DStream[T_co]):
 def with_watermark(
     stream: DStream, time_of: Callable[[Any], Any], unit: str, policy: Policy, name: str | None
 ) -> TimedDStream:
-    sorter = RowSorter(time_of, unit, calling_site())
+    sorter = RowSplitter(time_of, unit, calling_site())
 
-    def prepare(rdd: RDD) -> tuple[RDD, Sorter]:
+    def prepare(rdd: RDD) -> tuple[RDD, LateSplitter]:
         return rdd.keyBy(sorter.timed), sorter
 
     watermark = Watermark(stream.node, prepare, time_of, unit, policy, name)
-    timing = Timing((watermark,))
+    timing = StreamWatermark((watermark,))
     timed = Derived([watermark], lambda _, batch: _traced(timing, batch.records()))
     return TimedDStream(stream.context(), timed, RowLateness(timed, timing))
 
 
-def _traced(timing: Timing, timed: RDD) -> RDD:
+def _traced(timing: StreamWatermark, timed: RDD) -> RDD:
     mark = timing.mark
     if not mark.has_behind:
         return timed

@@ -14,19 +14,25 @@ from dstreams.operators.aggregates.aggregate import Aggregate
 from dstreams.operators.event_time.duplicates import DropDuplicates
 from dstreams.operators.event_time.frame_lateness import FrameLateness
 from dstreams.operators.event_time.frame_records import FrameRecords, without
-from dstreams.operators.event_time.frame_sorting import FrameSorter
 from dstreams.operators.event_time.frame_times import TimeColumn
-from dstreams.operators.event_time.frame_totals import FrameTotals
 from dstreams.operators.event_time.input_order import in_left_order, stored, without_dropped
 from dstreams.operators.event_time.joins import JoinWithin
 from dstreams.operators.event_time.lateness import Closing, Lateness
-from dstreams.operators.event_time.progress import Policy
-from dstreams.operators.event_time.shapes import Shape
-from dstreams.operators.event_time.sorting import Sorter
-from dstreams.operators.event_time.timing import JoinBound, Timed, Timing, by_first_item
-from dstreams.operators.event_time.watermark import Watermark
-from dstreams.operators.event_time.windowing import Windowing
+from dstreams.operators.event_time.timing import (
+    EventTimeMethods,
+    JoinBound,
+    StreamWatermark,
+    by_first_item,
+)
+from dstreams.operators.event_time.watermarks.frame_splitting import FrameSplitter
+from dstreams.operators.event_time.watermarks.node import Watermark
+from dstreams.operators.event_time.watermarks.progress import Policy
+from dstreams.operators.event_time.watermarks.splitting import LateSplitter
+from dstreams.operators.event_time.windows.frame_totals import FrameTotals
+from dstreams.operators.event_time.windows.shapes import Shape
+from dstreams.operators.event_time.windows.spec import WindowSpec
 from dstreams.operators.frames import FrameFunction, Frames
+from dstreams.operators.layouts import Layout, StoredJoin
 from dstreams.operators.stateful import Tables
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import calling_site
@@ -37,7 +43,7 @@ if TYPE_CHECKING:
     from dstreams.api.context import StreamingContext
 
 
-class TimedFrameStream(Timed, FrameStream):
+class TimedFrameStream(EventTimeMethods, FrameStream):
     """It keeps its event time through `mapFrames`, for as long as the column stays as it is."""
 
     def __init__(
@@ -68,7 +74,7 @@ class TimedFrameStream(Timed, FrameStream):
         Its columns are the keys, `window_start`, `window_end`, and one for each aggregate.
         """
         keys = column_names(by)
-        windowing = Windowing(window, keys, mode, name, aggregates)
+        windowing = WindowSpec(window, keys, mode, name, aggregates)
 
         @lru_cache(maxsize=1)
         def plan(columns: tuple[Any, ...]) -> FrameTotals:
@@ -98,7 +104,7 @@ class TimedFrameStream(Timed, FrameStream):
             check_keys(frames.schema, keys)
             needed = pl.Schema({name: frames.schema[name] for name in keys})
             records = FrameRecords(needed, self._time(frames.schema), keys)
-            layout = f"{keys} as {records.key_types}"
+            layout = Layout(False, records.stored_keys)
             rule = DropDuplicates(records, timing.delay, timing.mark, layout)
             rows = Frames(stored(frames.rdd()), frames.schema)
             state.finish = partial(without_dropped, rows.source, without)
@@ -143,7 +149,9 @@ class TimedFrameStream(Timed, FrameStream):
 
         def prepare(left: Frames, right: Frames) -> tuple[Rule, list[RDD]]:
             lefts, rights = plan(left, right)
-            layout = f"{lefts.layout} and {rights.layout} by {keys}, {bound}"
+            layout = Layout(
+                False, lefts.stored_keys, join=StoredJoin(*bound, (lefts.columns, rights.columns))
+            )
             rule = JoinWithin(lefts, rights, *bound, timing.mark, layout)
             state.finish = partial(in_left_order, rule, left.source)
             return rule, [
@@ -153,7 +161,7 @@ class TimedFrameStream(Timed, FrameStream):
 
         def schema(left: Frames, right: Frames) -> pl.Schema:
             lefts, rights = plan(left, right)
-            return lefts.joined(rights, [])[0].schema
+            return lefts.join_output(rights, []).data.schema
 
         inputs = [(side.node, side._lateness) for side in (self, other)]
         tables = Tables(by_first_item(partitioner))
@@ -175,16 +183,16 @@ def with_watermark(
     if not isinstance(column, str):
         raise TypeError("On frames, withWatermark takes the name of a column. Use mapFrames first.")
 
-    def prepare(frames: Frames) -> tuple[RDD, Sorter]:
+    def prepare(frames: Frames) -> tuple[RDD, LateSplitter]:
         time = TimeColumn.find(frames.schema, column, unit)
-        return frames.source, FrameSorter(frames.query, time, calling_site())
+        return frames.source, FrameSplitter(frames.query, time, calling_site())
 
     watermark = Watermark(stream.node, prepare, column, unit, policy, name)
     timed = Derived(
         [watermark, *watermark.parents],
         lambda _, batch, frames: Frames(batch.records(), frames.schema),
     )
-    lateness = FrameLateness(timed, Timing((watermark,)), column)
+    lateness = FrameLateness(timed, StreamWatermark((watermark,)), column)
     return TimedFrameStream(stream.context(), timed, lateness, column)
 
 

@@ -9,6 +9,7 @@ from dstreams.checkpoint.parts import Part, Saved
 from dstreams.engine.hashing import Partitioner
 from dstreams.engine.lineage import Stage
 from dstreams.errors import CheckpointError
+from dstreams.operators.layouts import Layout
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import Site
@@ -76,7 +77,8 @@ class Stateful(StreamNode):
         self._reader: StreamNode | None = None
         self._tables = tables
         self._prepare = prepare
-        self._layout: str | None = None
+        # Text, if it was restored from format 1.
+        self._layout: Layout | str | None = None
 
     def emitted(self) -> StreamNode:
         self._reader = Derived([self], lambda _, advanced: advanced.emitted())
@@ -86,20 +88,31 @@ class Stateful(StreamNode):
         if any(made is None for made in inputs):
             return None
         rule, rdds = self._prepare(*inputs)
-        if self._tables.part and rule.layout != self._layout:
+        layout = rule.layout if isinstance(rule.layout, Layout) else None
+        if self._tables.part and not _is_same(self._layout, layout):
             raise CheckpointError(
-                f"{self.site} has kept {self._layout}, and now needs {rule.layout}. Put it back "
+                f"{self.site} has kept {self._layout}, and now needs {layout}. Put it back "
                 "as it was, and compute anything new in a second operator. Or drop its state "
                 f"with one run under --conf {DISCARD_SETTING}={self.identity.label}."
             )
-        self._layout = rule.layout
+        self._layout = layout
         is_read = self._reader is not None and self._reader.is_in_use
         return self._tables.advance(batch, rule, rdds, is_read)
 
     def save(self) -> Saved:
-        return Saved([self._tables.part] if self._tables.part else [], self._layout)
+        notes = self._layout.to_notes() if isinstance(self._layout, Layout) else self._layout
+        return Saved([self._tables.part] if self._tables.part else [], notes)
 
     def restore(self, saved: Saved, context: SparkContext) -> None:
-        self._layout = saved.notes
+        notes = saved.notes
+        self._layout = Layout.from_notes(notes) if isinstance(notes, dict) else notes
         for part in saved.parts:
             self._tables.restore(part, self.site)
+
+
+def _is_same(kept: Layout | str | None, needed: Layout | None) -> bool:
+    if needed and isinstance(kept, str):
+        from dstreams.operators.format_1_layouts import text_of
+
+        return kept == text_of(needed)
+    return kept == needed

@@ -42,7 +42,7 @@ class Rule(Protocol):
         """
 
     @property
-    def layout(self) -> str | None:
+    def layout(self) -> object:
         """What the stored values mean, if a restart must not change that."""
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:

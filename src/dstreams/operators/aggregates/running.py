@@ -20,7 +20,6 @@ from dstreams.frames.values import (
 )
 from dstreams.operators.aggregates.aggregate import Aggregate
 from dstreams.operators.aggregates.partials import Partials, collected, merged, merged_in_runs
-from dstreams.operators.format_1_layouts import text_of
 from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
@@ -39,7 +38,7 @@ class RunningAggregate:
     ) -> None:
         self._partials = partials = Partials(schema, by, aggregates)
         self.output_schema = partials.finish(partials.empty).schema
-        self.layout = text_of(partials.layout)
+        self.layout = partials.layout
 
     def scatter(
         self,

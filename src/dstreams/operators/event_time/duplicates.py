@@ -10,6 +10,7 @@ from typing import Any
 from dstreams.engine.task import Task
 from dstreams.operators.event_time.records import LeftOut, Records, partition_of
 from dstreams.operators.event_time.times import Mark
+from dstreams.operators.layouts import Layout
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.state.log import Changes
@@ -22,7 +23,7 @@ class DropDuplicates:
     # How much later than the first record a duplicate is sure to be known as one.
     within: int
     mark: Mark
-    layout: str
+    layout: Layout
     timeout = 0
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:

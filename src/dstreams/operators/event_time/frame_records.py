@@ -54,7 +54,6 @@ class FrameRecords:
         self.key_types = [types[key] for key in keys]
         self.stored_keys = tuple(map(StoredColumn, keys, self.key_types))
         self.columns = tuple(map(StoredColumn, types, types.values()))
-        self.layout = f"[{', '.join(map(str, self.columns))}]"
 
     def scatter(
         self, earliest: int, prepare: Prepare, partitioner: Partitioner, index: int, flow: Flow
@@ -83,9 +82,6 @@ class FrameRecords:
         rights = right.frame_of([match[3] or nulls for match in matches]).drop(right.keys)
         names = {name: f"{name}_right" for name in rights.columns if name in self.schema}
         return Frame(lefts.hstack(rights.rename(names)))
-
-    def joined(self, right: "FrameRecords", matches: Sequence[Match]) -> list[pl.DataFrame]:
-        return [self.join_output(right, matches).data]
 
     def frame_of(self, rows: list[tuple[Any, ...]]) -> pl.DataFrame:
         columns = [[row[i] for row in rows] for i in range(len(self.schema))]

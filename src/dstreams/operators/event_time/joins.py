@@ -21,6 +21,7 @@ from dstreams.engine.memory import collector_paused
 from dstreams.engine.task import Task
 from dstreams.operators.event_time.records import LeftOut, Match, Records, partition_of
 from dstreams.operators.event_time.times import FOREVER, Mark
+from dstreams.operators.layouts import Layout
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.state.log import Changes
@@ -51,7 +52,7 @@ class JoinWithin:
     most: int
     keeps_unmatched: bool
     mark: Mark
-    layout: str
+    layout: Layout
     timeout = 0
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:

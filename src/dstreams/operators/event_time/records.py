@@ -37,9 +37,6 @@ class LeftOut(NamedTuple):
 
 
 class Records(Protocol):
-    @property
-    def layout(self) -> str: ...
-
     def receive(self, flow: Flow) -> Iterator[Arrivals]: ...
 
     def evidence(self, arrivals: Arrivals, is_late: Sequence[bool]) -> Any:

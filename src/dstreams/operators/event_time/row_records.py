@@ -156,8 +156,6 @@ def without(index: int, flow: Flow, dropped: Flow) -> Chunks:
 class RowRecords:
     """Records come as (key, (time, record)), and leave as (time, record)."""
 
-    layout = "rows"
-
     def __init__(self, site: Site, needs_values: bool) -> None:
         self._site, self._needs_values = site, needs_values
 

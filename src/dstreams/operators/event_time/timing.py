@@ -94,8 +94,3 @@ def by_first_item(partitioner: Partitioner) -> Partitioner:
 
 def _hash_of_first(key: tuple[Any, ...]) -> int:
     return portable_hash(key[0])
-
-
-# Former names.
-Timing = StreamWatermark
-Timed = EventTimeMethods

@@ -1,5 +1,5 @@
-"""The former home of these names."""
+"""The former home of this name."""
 
-from dstreams.operators.event_time.watermarks.node import MAX_AHEAD, MAX_JUMP, Watermark, policy
+from dstreams.operators.event_time.watermarks.node import Watermark
 
-__all__ = ["MAX_AHEAD", "MAX_JUMP", "Watermark", "policy"]
+__all__ = ["Watermark"]

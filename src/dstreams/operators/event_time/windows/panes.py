@@ -16,6 +16,7 @@ from dstreams.operators.event_time.records import LeftOut
 from dstreams.operators.event_time.times import Mark
 from dstreams.operators.event_time.windows.shapes import END, START, Fixed
 from dstreams.operators.event_time.windows.totals import CHANGED, Totals, received, with_arrivals
+from dstreams.operators.layouts import Layout
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.state.log import Changes
@@ -33,7 +34,7 @@ class PaneWindows:
     totals: Totals
     emits_updates: bool
     mark: Mark
-    layout: str
+    layout: Layout
     timeout = 0
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:

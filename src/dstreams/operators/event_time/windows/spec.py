@@ -13,7 +13,6 @@ from dstreams.operators.event_time.windows.panes import PaneWindows
 from dstreams.operators.event_time.windows.sessions import SessionWindows
 from dstreams.operators.event_time.windows.shapes import Fixed, Session, Shape
 from dstreams.operators.event_time.windows.totals import Totals
-from dstreams.operators.format_1_layouts import text_of
 from dstreams.operators.stateful import Stateful, Tables
 from dstreams.rdd.rdd import RDD
 from dstreams.state.store import Rule
@@ -56,7 +55,7 @@ class WindowSpec:
 
         def prepare(made: Any) -> tuple[Rule, list[RDD]]:
             totals, partials = scatter(made, partitioner)
-            layout = text_of(replace(totals.layout, window=shape.stored, mode=self._mode))
+            layout = replace(totals.layout, window=shape.stored, mode=self._mode)
             if isinstance(shape, Fixed):
                 return PaneWindows(shape, totals, emits_updates, timing.mark, layout), [partials]
             return SessionWindows(shape, totals, emits_updates, timing.mark, layout), [partials]

@@ -1,5 +1,0 @@
-"""The former home of these names."""
-
-from dstreams.operators.event_time.windows.frame_totals import FrameTotals
-
-__all__ = ["FrameTotals"]
