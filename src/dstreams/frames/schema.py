@@ -188,13 +188,6 @@ def flatten(column: pl.Series) -> tuple[pl.Series, pl.Series]:
     return lists.filter(lengths > 0).explode(), lengths
 
 
-def without_surrogates(value: Any) -> Any:
-    """A value whose text has U+FFFD for each half of an emoji, which UTF-8 cannot spell."""
-    if isinstance(value, str) and not value.isascii():
-        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return value
-
-
 def misfit(name: str, dtype: pl.DataType, value: Any, fix: str = "") -> SchemaError:
     fix = fix or "Correct the value, or change the column's type in the schema."
     return SchemaError(f"{shorten(value)} does not fit column {name!r} of type {dtype}. {fix}")

@@ -253,8 +253,6 @@ def as_text_frames(rows: Iterator[Mapping[str, Any]]) -> Iterator["pl.DataFrame"
 def _as_cells(name: str, values: list[Any], is_alone: bool) -> "pl.Series":
     import polars as pl
 
-    from dstreams.frames.schema import without_surrogates
-
     kinds = set(map(type, values)) - {NoneType}
     null = "" if is_alone and kinds and not any(issubclass(k, str | bytes) for k in kinds) else None
     spell = _as_cell if any(issubclass(kind, _RESPELT) for kind in kinds) else str
@@ -284,7 +282,7 @@ def _as_json_cells(column: "pl.Series") -> "pl.Series":
 
 
 def as_typed_frames(rows: Iterator[Any], schema: "pl.Schema") -> Iterator["pl.DataFrame"]:
-    from dstreams.frames.schema import build_scalars, frame_from_rows, without_surrogates
+    from dstreams.frames.schema import build_scalars, frame_from_rows
 
     def mended(name: str, values: Sequence[Any], *rest: Any) -> "pl.Series":
         return build_scalars(name, list(map(without_surrogates, values)), *rest)
