@@ -19,7 +19,7 @@ from typing import Any
 from dstreams.backends.stacks import answer_requests
 from dstreams.engine.task import WorkerSettings
 from dstreams.engine.worker import Worker
-from dstreams.storage import remote_files as remote_files
+from dstreams.storage.remote_files import Address
 
 
 class _Supervisor:
@@ -29,7 +29,7 @@ class _Supervisor:
         self._connection = connection
         self._lock = threading.Lock()
 
-    def fetch(self, wanted: Sequence[remote_files.Address]) -> Any:
+    def fetch(self, wanted: Sequence[Address]) -> Any:
         return self._call("fetch", wanted)
 
     def upload(self, path: str) -> Any:
@@ -56,7 +56,7 @@ def serve(
     answer_requests(int(stacks))
     settings = WorkerSettings(scratch, int(memory_limit), True, is_cluster == "True")
     connection = Connection(int(channel))
-    remote_files.other_nodes = nodes = _Supervisor(connection) if settings.is_cluster else None
+    nodes = _Supervisor(connection) if settings.is_cluster else None
     watcher = threading.Thread(
         target=_exit_with_driver, args=(int(lifeline), settings), daemon=True
     )

@@ -2,7 +2,6 @@
 
 import codecs
 import contextlib
-import io
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
@@ -96,8 +95,6 @@ class TextBlock:
 
     # Names the place of the line at an index, if the reader has been asked to know that.
     origin: Callable[[int], str] | None = None
-    # Set by a reader that can do with valid UTF-8 that ends in LF, which is four times as quick.
-    gives_bytes = False
 
     def __init__(self, block: bytes) -> None:
         # Each line is followed by LF.
@@ -105,13 +102,8 @@ class TextBlock:
         self._length = 0
 
     def __iter__(self) -> Iterator[Any]:
-        lines: list[Any]
-        if self.gives_bytes:
-            data = self.data if self.data.isascii() else self.data.decode(errors="replace").encode()
-            lines = io.BytesIO(data).readlines()
-        else:
-            # Not splitlines(), which also breaks text at form feeds and Unicode separators.
-            lines = self.data.decode(errors="replace").split("\n")[:-1]
+        # Not splitlines(), which also breaks text at form feeds and Unicode separators.
+        lines = self.data.decode(errors="replace").split("\n")[:-1]
         self._length = len(lines)
         return iter(lines)
 

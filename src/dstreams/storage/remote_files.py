@@ -42,10 +42,6 @@ class DurableStore(Protocol):
         """The file will not grow any more."""
 
 
-# Set in the driver and the workers of a cluster.
-other_nodes: OtherNodes | None = None
-
-
 def make_durable(path: str, nodes: OtherNodes | None, is_new: bool = True) -> None:
     """For a file that a task has written, and that must outlive its node."""
     if not (nodes and nodes.upload(path)):
@@ -65,7 +61,6 @@ def within_reach(
     absent = {path for path in paths if not os.path.exists(path)}
     if not absent:
         return blocks
-    nodes = nodes or other_nodes
     if nodes is None:
         raise lost(absent)
     return _fetching(nodes, blocks, absent, lost)

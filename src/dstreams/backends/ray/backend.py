@@ -27,7 +27,6 @@ from dstreams.engine.driver import Event, Lost, Member
 from dstreams.engine.task import WorkerSettings
 from dstreams.engine.worker import Message
 from dstreams.errors import ClusterError
-from dstreams.storage import remote_files as remote_files
 from dstreams.storage.remote_files import Address, Fetched
 
 # A larger blob is put in the object store, from which each node gets it once.
@@ -86,7 +85,6 @@ class RayBackend:
         except BaseException:
             self.close()
             raise
-        remote_files.other_nodes = self
 
     @property
     def other_nodes(self) -> "RayBackend":
@@ -144,7 +142,6 @@ class RayBackend:
         self._events.put(None)
 
     def close(self) -> None:
-        remote_files.other_nodes = None
         self._stopping.set()
         self._thread.join()
         os.close(self._scratch_lock)
