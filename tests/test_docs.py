@@ -72,8 +72,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_api_page_names_real_calls_and_arguments():
-    from dstreams.api.dstream import MapWithStateDStream
-    from dstreams.api.timed_dstream import TimedDStream
+    from dstreams.api.dstream import MapWithStateDStream, TimedDStream
 
     package = sys.modules["dstreams"]
     owners = [package.StreamingContext, TimedDStream, MapWithStateDStream, package.FrameStream]

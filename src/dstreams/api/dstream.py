@@ -1,50 +1,98 @@
-"""The DStream class."""
+"""The stream classes, for records and for frames. They return each other, so they share a file.
 
-import operator
+Their methods call the builders under `operators`. Those for frames and for event time are imported
+on first use, so that other jobs start sooner and never load Polars.
+"""
+
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from functools import partial
 from operator import add, iadd, itemgetter, sub
-from typing import TYPE_CHECKING, Any, Generic, Self
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, overload
 
 from dstreams.api.callbacks import print_batch, returning_rdd, with_optional_time
-from dstreams.api.untimed import Untimed
 from dstreams.connectors.files.text_sink import text_files_sink
 from dstreams.durations import Duration, milliseconds
-from dstreams.engine.hashing import Partitioner, portable_hash
-from dstreams.operators.event_time.row_records import time_field
-from dstreams.operators.event_time.times import Mark
+from dstreams.engine.hashing import portable_hash
+from dstreams.operators.event_time.times import Time
 from dstreams.operators.event_time.watermarks.node import MAX_AHEAD, MAX_JUMP, policy
-from dstreams.operators.keyed.mapping import NO_WATERMARK, MapWithState
+from dstreams.operators.keyed.builders import map_with_state, update_state_by_key
 from dstreams.operators.keyed.spec import StateSpec
-from dstreams.operators.keyed.timed_mapping import TimedMapWithState
-from dstreams.operators.keyed.updating import SlideWindow, UpdateStateByKey
-from dstreams.operators.stateful import Stateful, Tables
-from dstreams.operators.windows.panes import MergingWindow, SubtractingWindow, Window, checked_span
+from dstreams.operators.stateful import Stateful
+from dstreams.operators.stateless import derive, each, partitions_or_default
+from dstreams.operators.windows.builders import reduced_window
+from dstreams.operators.windows.panes import Window
 from dstreams.pipeline.steps import PairWithOne, counted_once
-from dstreams.rdd import primitives
-from dstreams.rdd.pairs import Binary, KeyHash, Unary
+from dstreams.rdd import persistence, primitives
+from dstreams.rdd.pairs import KeyHash
 from dstreams.rdd.primitives import checked_count, checked_function
 from dstreams.rdd.rdd import RDD
 from dstreams.rdd.result_iterable import ResultIterable
 from dstreams.rdd.storage_level import StorageLevel
-from dstreams.rdd.transformations import IndexedFunction, PartitionFunction
-from dstreams.sites import calling_site
-from dstreams.state.store import Rule
-from dstreams.state.typevars import K, R, S, T_co, U, V
+from dstreams.rdd.typevars import T_co
+from dstreams.state.typevars import K, R, S, U, V
 from dstreams.streaming.explanation import explain_streams
 from dstreams.streaming.graph import Batch, Derived, Output, StreamNode
 from dstreams.streaming.saving import SinkOutput
 from dstreams.streaming.sink import Sink
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from dstreams.api.context import StreamingContext
-    from dstreams.api.frame_stream import FrameStream
-    from dstreams.api.timed_dstream import TimedDStream
+    from dstreams.operators.aggregates.aggregate import Aggregate
+    from dstreams.operators.event_time.row_records import By
+    from dstreams.operators.event_time.timed_frames import TimedFrames
+    from dstreams.operators.event_time.timed_node import TimedNode
+    from dstreams.operators.event_time.timed_rows import TimedRows
+    from dstreams.operators.event_time.windows.shapes import Shape
+    from dstreams.operators.frames import FrameFunction
+
+_NEED_EVENT_TIME = ("windowAggregate", "dropDuplicates", "joinWithin", "lateRecords")
 
 
-class DStream(Untimed, Generic[T_co]):
+class _Stream:
+    def __init__(self, ssc: "StreamingContext", node: StreamNode) -> None:
+        self._ssc, self._sc, self.node = ssc, ssc.sparkContext, node
+
+    def context(self) -> "StreamingContext":
+        return self._ssc
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError(f"a {type(self).__name__} exists only on the driver")
+
+    # Hidden from type checkers, which would otherwise accept any misspelt method.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in _NEED_EVENT_TIME:
+                return object.__getattribute__(self, name)
+
+            def refuse(*arguments: Any, **options: Any) -> None:
+                raise TypeError(
+                    f"{name} needs event time. Call withWatermark() before it, and after "
+                    "any union, transform, aggregate, rows() or toFrames()."
+                )
+
+            return refuse
+
+    def _partitions(self, requested: int | None = None) -> int:
+        return partitions_or_default(self._sc, requested)
+
+
+class _EventTime:
+    timed: "TimedNode"
+
+    def watermark(self) -> Time | None:
+        """As the latest batch left it, or None if there is none yet."""
+        return self.timed.watermark()
+
+    def lateCount(self) -> int:
+        """How many records have been late, also before a restart."""
+        return self.timed.late_count()
+
+
+class DStream(_Stream, Generic[T_co]):
     """A stream of records, which makes one RDD at each batch time.
 
     The lengths and slides of windows are multiples of the stream's slide. `name` is what a restart
@@ -52,36 +100,44 @@ class DStream(Untimed, Generic[T_co]):
     """
 
     _why_driver_only = "A task cannot use a DStream. Combine streams with join or transformWith."
+    is_cached = False
+    is_checkpointed = False
 
-    def __init__(self, ssc: "StreamingContext", node: StreamNode) -> None:
-        self._ssc = ssc
-        self.node = node
-        self.is_cached = False
-        self.is_checkpointed = False
-
-    @property
-    def _template(self) -> StreamNode:
-        return self.node
-
-    def context(self) -> "StreamingContext":
-        return self._ssc
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        raise TypeError("a DStream exists only on the driver")
-
-    def transform(self, func: Callable[..., RDD]) -> "DStream":
+    @overload
+    def transform(self, func: Callable[[RDD[T_co]], RDD[U] | None]) -> "DStream[U]": ...
+    @overload
+    def transform(self, func: Callable[[datetime, RDD[T_co]], RDD[U] | None]) -> "DStream[U]": ...
+    def transform(self, func: Callable[..., RDD | None]) -> "DStream":
         """In each batch, call `func(rdd)` or `func(time, rdd)` on the driver. It returns an RDD."""
         return self._derive(returning_rdd(with_optional_time(func, 1)))
 
+    @overload
     def transformWith(
-        self, func: Callable[..., RDD], other: "DStream", keepSerializer: bool = False
+        self,
+        func: Callable[[RDD[T_co], RDD[V]], RDD[U] | None],
+        other: "DStream[V]",
+        keepSerializer: bool = False,
+    ) -> "DStream[U]": ...
+    @overload
+    def transformWith(
+        self,
+        func: Callable[[datetime, RDD[T_co], RDD[V]], RDD[U] | None],
+        other: "DStream[V]",
+        keepSerializer: bool = False,
+    ) -> "DStream[U]": ...
+    def transformWith(
+        self, func: Callable[..., RDD | None], other: "DStream", keepSerializer: bool = False
     ) -> "DStream":
         """Like `transform`, with `func(rdd, other_rdd)` or `func(time, rdd, other_rdd)`."""
         return self._derive(returning_rdd(with_optional_time(func, 2)), [other])
 
+    @overload
+    def foreachRDD(self, func: Callable[[RDD[T_co]], object]) -> None: ...
+    @overload
+    def foreachRDD(self, func: Callable[[datetime, RDD[T_co]], object]) -> None: ...
     def foreachRDD(self, func: Callable[..., object]) -> None:
         """In each batch, call `func(rdd)` or `func(time, rdd)` on the driver."""
-        self._output(with_optional_time(func, 1))
+        Output([self.node], with_optional_time(func, 1))
 
     def pprint(self, num: int = 10) -> None:
         """Print the first records of each batch."""
@@ -91,7 +147,7 @@ class DStream(Untimed, Generic[T_co]):
             more = ["..."] if len(records) > num else []
             print_batch(batch, [*map(str, records[:num]), *more])
 
-        self._output(show)
+        Output([self.node], show)
 
     def saveTo(self, sink: Sink, *, name: str | None = None) -> None:
         """Deliver each batch to a sink, such as `sinks.Files`, exactly once."""
@@ -118,13 +174,13 @@ class DStream(Untimed, Generic[T_co]):
 
         def store(batch: Batch, rdd: RDD) -> None:
             if batch.is_multiple_of(period):
-                rdd._store(batch.store)
+                persistence.store(rdd, batch.store)
 
         self.node.afterwards.append(store)
         self.is_checkpointed = True
         return self
 
-    def slice(self, begin: datetime | float, end: datetime | float) -> list[RDD]:
+    def slice(self, begin: datetime | float, end: datetime | float) -> list[RDD[T_co]]:
         """The RDDs between two times, both included, as far back as `ssc.remember` keeps them."""
         first, last = (
             round(1000 * (t.timestamp() if isinstance(t, datetime) else t)) for t in (begin, end)
@@ -134,7 +190,7 @@ class DStream(Untimed, Generic[T_co]):
 
     def explain(self) -> None:
         """Print a batch's stages, which of their steps are lifted, and why each other is not."""
-        print(explain_streams(self._ssc.sparkContext, [self.node]))
+        print(explain_streams(self._sc, [self.node]))
 
     def map(self, f: Callable[[T_co], U], preservesPartitioning: bool = False) -> "DStream[U]":
         return self._each(RDD.map, checked_function(f), preservesPartitioning)
@@ -155,12 +211,14 @@ class DStream(Untimed, Generic[T_co]):
     ) -> "DStream[tuple[K, U]]":
         return self._each(RDD.flatMapValues, checked_function(f))
 
-    def mapPartitions(self, f: PartitionFunction, preservesPartitioning: bool = False) -> "DStream":
+    def mapPartitions(
+        self, f: Callable[[Iterator[T_co]], Iterable[U]], preservesPartitioning: bool = False
+    ) -> "DStream[U]":
         return self._each(RDD.mapPartitions, checked_function(f), preservesPartitioning)
 
     def mapPartitionsWithIndex(
-        self, f: IndexedFunction, preservesPartitioning: bool = False
-    ) -> "DStream":
+        self, f: Callable[[int, Iterator[T_co]], Iterable[U]], preservesPartitioning: bool = False
+    ) -> "DStream[U]":
         return self._each(RDD.mapPartitionsWithIndex, checked_function(f), preservesPartitioning)
 
     def glom(self) -> "DStream[list[T_co]]":
@@ -176,16 +234,14 @@ class DStream(Untimed, Generic[T_co]):
 
     def count(self) -> "DStream[int]":
         """The number of records in each batch."""
-        return self._each(primitives.counts).reduce(operator.add)
+        return self._each(primitives.counts).reduce(add)
 
     def reduce(self, func: Callable[[T_co, T_co], T_co]) -> "DStream[T_co]":
         """Each batch merged into one record, or none if it is empty."""
-        return self.map(under_one_key).reduceByKey(func, 1)._each(RDD.values)
+        return self._values_of(self.map(under_one_key).reduceByKey(func, 1))
 
     def countByValue(self) -> "DStream[tuple[T_co, int]]":
-        return self._each(primitives.step, PairWithOne, counted_once, False).reduceByKey(
-            operator.add
-        )
+        return self._each(primitives.step, PairWithOne, counted_once, False).reduceByKey(add)
 
     def reduceByKey(
         self: "DStream[tuple[K, V]]", func: Callable[[V, V], V], numPartitions: int | None = None
@@ -193,22 +249,28 @@ class DStream(Untimed, Generic[T_co]):
         return self._each(RDD.reduceByKey, checked_function(func), self._partitions(numPartitions))
 
     def combineByKey(
-        self,
-        createCombiner: Unary,
-        mergeValue: Binary,
-        mergeCombiners: Binary,
+        self: "DStream[tuple[K, V]]",
+        createCombiner: Callable[[V], U],
+        mergeValue: Callable[[U, V], U],
+        mergeCombiners: Callable[[U, U], U],
         numPartitions: int | None = None,
-    ) -> "DStream":
+    ) -> "DStream[tuple[K, U]]":
         functions = map(checked_function, (createCombiner, mergeValue, mergeCombiners))
         return self._each(RDD.combineByKey, *functions, self._partitions(numPartitions))
 
-    def groupByKey(self, numPartitions: int | None = None) -> "DStream":
+    def groupByKey(
+        self: "DStream[tuple[K, V]]", numPartitions: int | None = None
+    ) -> "DStream[tuple[K, ResultIterable[V]]]":
         return self._each(RDD.groupByKey, self._partitions(numPartitions))
 
     def union(self, other: "DStream[U]") -> "DStream[T_co | U]":
         return self._derive(lambda batch, left, right: left.union(right), [other])
 
-    def cogroup(self, other: "DStream", numPartitions: int | None = None) -> "DStream":
+    def cogroup(
+        self: "DStream[tuple[K, V]]",
+        other: "DStream[tuple[K, U]]",
+        numPartitions: int | None = None,
+    ) -> "DStream[tuple[K, tuple[ResultIterable[V], ResultIterable[U]]]]":
         return self._joined(RDD.cogroup, other, numPartitions)
 
     def join(
@@ -252,11 +314,11 @@ class DStream(Untimed, Generic[T_co]):
     def reduceByKeyAndWindow(
         self: "DStream[tuple[K, V]]",
         func: Callable[[V, V], V],
-        invFunc: Binary | None,
+        invFunc: Callable[[V, V], V] | None,
         windowDuration: Duration,
         slideDuration: Duration | None = None,
         numPartitions: int | None = None,
-        filterFunc: Callable[[tuple[Any, Any]], object] | None = None,
+        filterFunc: Callable[[tuple[K, V]], object] | None = None,
         *,
         name: str | None = None,
     ) -> "DStream[tuple[K, V]]":
@@ -265,30 +327,16 @@ class DStream(Untimed, Generic[T_co]):
         `invFunc` takes a value back out of a total. With it, a key stays after its last value has
         left, until `filterFunc((key, total))` is false.
         """
-        checked_span(self.node, windowDuration, slideDuration)
-        if invFunc is not None and not callable(invFunc):
-            raise TypeError(
-                f"invFunc is {invFunc!r}. Without an inverse, pass None: "
-                "reduceByKeyAndWindow(func, None, windowDuration, slideDuration)."
-            )
-        count = self._partitions(numPartitions)
-        unite = self._ssc.sparkContext.union
-
-        def merge(rdds: Sequence[RDD]) -> RDD:
-            return unite(rdds).reduceByKey(func, count)
-
-        window = self.reduceByKey(func, count).node, windowDuration, slideDuration, name
-        if invFunc is None:
-            return DStream(self._ssc, MergingWindow(merge, *window))
-        rule = SlideWindow(func, invFunc, filterFunc and checked_function(filterFunc))
-        node = SubtractingWindow(rule, Tables(Partitioner(count)), merge, *window)
-        totals = DStream(self._ssc, node)
-        return totals.filter(filterFunc) if filterFunc and not node.is_long else totals
+        span = windowDuration, slideDuration
+        node = reduced_window(
+            self._sc, self.node, func, invFunc, span, numPartitions, filterFunc, name
+        )
+        return DStream(self._ssc, node)
 
     def reduceByWindow(
         self,
         reduceFunc: Callable[[T_co, T_co], T_co],
-        invReduceFunc: Binary | None,
+        invReduceFunc: Callable[[T_co, T_co], T_co] | None,
         windowDuration: Duration,
         slideDuration: Duration,
         *,
@@ -297,7 +345,7 @@ class DStream(Untimed, Generic[T_co]):
         totals = self.map(under_one_key).reduceByKeyAndWindow(
             reduceFunc, invReduceFunc, windowDuration, slideDuration, 1, name=name
         )
-        return totals._each(RDD.values)
+        return self._values_of(totals)
 
     def countByWindow(
         self, windowDuration: Duration, slideDuration: Duration, *, name: str | None = None
@@ -318,41 +366,38 @@ class DStream(Untimed, Generic[T_co]):
         )
 
     def groupByKeyAndWindow(
-        self,
+        self: "DStream[tuple[K, V]]",
         windowDuration: Duration,
         slideDuration: Duration,
         numPartitions: int | None = None,
         *,
         name: str | None = None,
-    ) -> "DStream":
+    ) -> "DStream[tuple[K, ResultIterable[V]]]":
         lists = self._each(RDD.mapValues, _in_a_list).reduceByKeyAndWindow(
             iadd, _without_oldest, windowDuration, slideDuration, numPartitions, name=name
         )
         return lists.mapValues(ResultIterable)
 
     def updateStateByKey(
-        self,
-        updateFunc: Callable[[list[Any], Any], Any],
+        self: "DStream[tuple[K, V]]",
+        updateFunc: Callable[[list[V], S | None], S | None],
         numPartitions: int | None = None,
-        initialRDD: RDD | Iterable[Any] | None = None,
+        initialRDD: RDD[tuple[K, S]] | Iterable[tuple[K, S]] | None = None,
         *,
         name: str | None = None,
-    ) -> "DStream":
+    ) -> "DStream[tuple[K, S]]":
         """Every (key, state), after `updateFunc(new_values, state)` has run for every key.
 
         Returning None removes the key. With many idle keys, `mapWithState` is much faster.
         """
-        rule = UpdateStateByKey(checked_function(updateFunc), calling_site())
-        state = self._stateful(
-            "updateStateByKey", name, updateFunc, lambda: rule, numPartitions, initialRDD
-        )
-        return DStream(self._ssc, Derived([state], lambda _, advanced: advanced.contents()))
+        node = update_state_by_key(self._sc, self.node, updateFunc, numPartitions, initialRDD, name)
+        return DStream(self._ssc, node)
 
     def mapWithState(
         self: "DStream[tuple[K, V]]", spec: StateSpec[K, V, S, R], *, name: str | None = None
     ) -> "MapWithStateDStream[K, S, R]":
         """What the spec's function returns for each (key, value), given the key's state."""
-        return self._map_with_state(spec, name, None)
+        return MapWithStateDStream(self._ssc, map_with_state(self._sc, self.node, spec, name))
 
     def withWatermark(
         self,
@@ -372,83 +417,31 @@ class DStream(Untimed, Generic[T_co]):
         batches. One record alone cannot move it by over `maxJump`. Times may run `maxAhead` ahead
         of the clock, or with None, as in a simulation, by any amount.
         """
-        from dstreams.api.timed_dstream import with_watermark
+        from dstreams.operators.event_time.timed_rows import TimedRows
 
-        time_of = partial(time_field, eventTime) if isinstance(eventTime, str) else eventTime
-        settings = policy(delay, idle, maxJump, maxAhead)
-        return with_watermark(self, checked_function(time_of), unit, settings, name)
+        rules = policy(delay, idle, maxJump, maxAhead)
+        return TimedDStream(self._ssc, TimedRows.of(self.node, eventTime, unit, rules, name))
 
     def toFrames(self, schema: Any) -> "FrameStream":
         """Dicts, tuples or single values as frames. A value that does not fit is an error."""
-        from dstreams.api.frame_stream import frames_of_rows
+        from dstreams.operators import frame_nodes
 
-        return frames_of_rows(self, schema)
+        return FrameStream(self._ssc, frame_nodes.of_rows(self.node, schema))
 
     def _derive(
         self, function: Callable[..., RDD | None], others: Sequence["DStream"] = ()
     ) -> "DStream":
-        for other in others:
-            if not isinstance(other, DStream):
-                raise TypeError(
-                    f"Expected a DStream, not {type(other).__name__}. To combine a stream with an "
-                    "RDD, use transform(lambda rdd: rdd.join(other))."
-                )
-        node = Derived([stream.node for stream in (self, *others)], function)
-        node.takes_rdds = True
-        return DStream(self._ssc, node)
+        return derived_stream([self, *others], function)
 
     def _each(self, method: Callable[..., RDD], *arguments: Any) -> "DStream":
-        """Call an RDD method on each batch."""
-        return self._derive(lambda batch, rdd: method(rdd, *arguments))
+        return DStream(self._ssc, each(self.node, method, *arguments))
 
-    def _output(self, function: Callable[[Batch, RDD], object]) -> None:
-        Output([self.node], function)
-
-    def _partitions(self, requested: int | None) -> int:
-        default = self._ssc.sparkContext.defaultParallelism
-        return default if requested is None else checked_count(requested)
+    def _values_of(self, pairs: "DStream[tuple[Any, V]]") -> "DStream[V]":
+        return DStream(self._ssc, each(pairs.node, RDD.values))
 
     def _joined(self, join: Callable[..., RDD], other: "DStream", count: int | None) -> "DStream":
         partitions = self._partitions(count)
         return self._derive(lambda batch, left, right: join(left, right, partitions), [other])
-
-    def _map_with_state(
-        self, spec: StateSpec, name: str | None, mark: Callable[[], Mark] | None
-    ) -> "MapWithStateDStream":
-        if not isinstance(spec, StateSpec):
-            raise TypeError("mapWithState needs a spec: mapWithState(StateSpec.function(f)).")
-        if spec._event_timeout and not mark:
-            raise TypeError(NO_WATERMARK)
-        function, on_timer = spec._function, spec._on_timer
-        basics = function, spec._timeout, calling_site()
-        event_timeout = spec._event_timeout and 1000 * spec._event_timeout
-
-        def rule() -> Rule:
-            if mark or on_timer:
-                return TimedMapWithState(*basics, on_timer, event_timeout, mark() if mark else None)
-            return MapWithState(*basics)
-
-        options = spec._partitions, spec._initial
-        state = self._stateful("mapWithState", name, function, rule, *options)
-        state.has_timeouts = spec._timeout is not None or on_timer is not None
-        return MapWithStateDStream(self._ssc, state)
-
-    def _stateful(
-        self,
-        kind: str,
-        name: str | None,
-        function: Callable[..., Any],
-        rule: Callable[[], Rule],
-        partitions: int | None,
-        initial: RDD | Iterable[Any] | None,
-    ) -> Stateful:
-        partitioner = Partitioner(self._partitions(partitions))
-        tables = Tables(partitioner, None if initial is None else self._ssc.as_rdd(initial))
-
-        def prepare(rdd: RDD) -> tuple[Rule, list[RDD]]:
-            return rule(), [primitives.partitioned(rdd, partitioner)]
-
-        return Stateful([self.node], kind, name, tables, prepare, [function])
 
 
 class MapWithStateDStream(DStream[R], Generic[K, S, R]):
@@ -458,7 +451,265 @@ class MapWithStateDStream(DStream[R], Generic[K, S, R]):
 
     def stateSnapshots(self) -> DStream[tuple[K, S]]:
         """Every (key, state) after each batch."""
-        return DStream(self._ssc, Derived([self._state], lambda _, advanced: advanced.contents()))
+        return DStream(self._ssc, self._state.contents())
+
+
+class TimedDStream(_EventTime, DStream[T_co]):
+    """Each record keeps its event time through the methods below, and loses it in any other."""
+
+    timed: "TimedRows"
+
+    def __init__(self, ssc: "StreamingContext", timed: "TimedRows") -> None:
+        super().__init__(ssc, timed.without_times())
+        self.timed = timed
+
+    def map(self, f: Callable[[T_co], U], preservesPartitioning: bool = False) -> "TimedDStream[U]":
+        return TimedDStream(self._ssc, self.timed.map(checked_function(f)))
+
+    def flatMap(
+        self, f: Callable[[T_co], Iterable[U]], preservesPartitioning: bool = False
+    ) -> "TimedDStream[U]":
+        return TimedDStream(self._ssc, self.timed.flat_map(checked_function(f)))
+
+    def filter(self, f: Callable[[T_co], object]) -> "TimedDStream[T_co]":
+        return TimedDStream(self._ssc, self.timed.filter(checked_function(f)))
+
+    def mapValues(
+        self: "TimedDStream[tuple[K, V]]", f: Callable[[V], U]
+    ) -> "TimedDStream[tuple[K, U]]":
+        return TimedDStream(self._ssc, self.timed.map_values(checked_function(f)))
+
+    def flatMapValues(
+        self: "TimedDStream[tuple[K, V]]", f: Callable[[V], Iterable[U]]
+    ) -> "TimedDStream[tuple[K, U]]":
+        return TimedDStream(self._ssc, self.timed.flat_map_values(checked_function(f)))
+
+    def lateRecords(self) -> DStream:
+        """The records that an operator below left out, as `withWatermark` or a join gave them."""
+        return DStream(self._ssc, self.timed.lateness.records())
+
+    def windowAggregate(
+        self,
+        window: "Shape",
+        by: "By" = (),
+        *,
+        mode: "str | Aggregate" = "final",
+        name: "str | Aggregate | None" = None,
+        **aggregates: "Aggregate",
+    ) -> DStream[dict[str, Any]]:
+        """A dict for each key and window: when it closes, or in "update" mode when it changes.
+
+        `by` names fields of the records, or is a function whose result is named "key".
+        """
+        node = self.timed.window_aggregate(window, by, mode, aggregates, self._partitions(), name)
+        return DStream(self._ssc, node)
+
+    def dropDuplicates(
+        self, by: "By | None" = None, *, name: str | None = None
+    ) -> "TimedDStream[T_co]":
+        """The first record of each key, which is by default the whole record.
+
+        A key closes once the watermark is more than its delay past that record.
+        """
+        return TimedDStream(self._ssc, self.timed.drop_duplicates(by, self._partitions(), name))
+
+    @overload
+    def joinWithin(
+        self: "TimedDStream[tuple[K, V]]",
+        other: "TimedDStream[tuple[K, U]]",
+        within: Duration | Sequence[Duration],
+        on: None = None,
+        how: Literal["inner"] = "inner",
+        *,
+        name: str | None = None,
+    ) -> "TimedDStream[tuple[K, tuple[V, U]]]": ...
+    @overload
+    def joinWithin(
+        self,
+        other: "TimedDStream",
+        within: Duration | Sequence[Duration],
+        on: "By | None" = None,
+        how: str = "inner",
+        *,
+        name: str | None = None,
+    ) -> "TimedDStream": ...
+    def joinWithin(
+        self,
+        other: "TimedDStream",
+        within: Duration | Sequence[Duration],
+        on: "By | None" = None,
+        how: str = "inner",
+        *,
+        name: str | None = None,
+    ) -> "TimedDStream":
+        """`(key, (left, right))` for records of a key that are up to `within` apart in time.
+
+        `within` may be a pair: the least and the most that the right one is later. Without `on`,
+        the records are (key, value) pairs. The result has the time of the left record.
+        """
+        if not isinstance(other, TimedDStream):
+            raise TypeError("joinWithin needs two DStreams with event time. Call withWatermark().")
+        joined = self.timed.join_within(other.timed, within, on, how, self._partitions(), name)
+        return TimedDStream(self._ssc, joined)
+
+    def mapWithState(
+        self: "TimedDStream[tuple[K, V]]", spec: StateSpec[K, V, S, R], *, name: str | None = None
+    ) -> "MapWithStateDStream[K, S, R]":
+        """As for any DStream, and the function may also use the event time and the watermark."""
+        timed = self.timed
+        state = map_with_state(self._sc, timed.by_key(), spec, name, lambda: timed.timing.mark)
+        return MapWithStateDStream(self._ssc, state)
+
+
+class FrameStream(_Stream):
+    """A stream of rows with a schema, which Polars handles a chunk at a time."""
+
+    _why_driver_only = "A task cannot use a stream. Join with a Polars frame instead."
+
+    def mapFrames(self, func: "FrameFunction") -> "FrameStream":
+        """Transform each batch with a function from LazyFrame to LazyFrame.
+
+        One that treats each row alone runs on all workers. Any other gets the whole batch in one.
+        It is also called on the driver with no rows, to find out which kind it is.
+        """
+        function = checked_function(func)
+        return FrameStream(self._ssc, Derived([self.node], lambda _, f: f.then(function)))
+
+    def runningAggregate(
+        self,
+        by: str | Sequence[str] = (),
+        *,
+        name: "str | Aggregate | None" = None,
+        **aggregates: "Aggregate",
+    ) -> "FrameStream":
+        """Totals by key since the job began, for the keys that have rows in the batch.
+
+        Each keyword names a column of the result, and gives an aggregate from `dstreams.agg`.
+        """
+        from dstreams.operators.aggregates.builders import running_aggregate
+
+        node = running_aggregate(self.node, by, aggregates, self._partitions(), name)
+        return FrameStream(self._ssc, node)
+
+    def withWatermark(
+        self,
+        eventTime: str,
+        delay: Duration,
+        *,
+        unit: str = "s",
+        idle: Duration | None = None,
+        maxJump: Duration = MAX_JUMP,
+        maxAhead: Duration | None = MAX_AHEAD,
+        name: str | None = None,
+    ) -> "TimedFrameStream":
+        """Like `DStream.withWatermark`, with the event time in a column."""
+        from dstreams.operators.event_time.timed_frames import TimedFrames
+
+        rules = policy(delay, idle, maxJump, maxAhead)
+        return TimedFrameStream(self._ssc, TimedFrames.of(self.node, eventTime, unit, rules, name))
+
+    def rows(self) -> DStream[dict[str, Any]]:
+        """The rows, as a DStream of dicts."""
+        return DStream(self._ssc, Derived([self.node], lambda _, frames: frames.rows()))
+
+    def foreachFrame(self, func: Callable[..., object]) -> None:
+        """Call `func(frame)` or `func(time, frame)` on the driver, with each whole batch."""
+        call = with_optional_time(func, 1)
+        Output([self.node], lambda batch, frames: call(batch, frames.collect()))
+
+    def saveTo(self, sink: Sink, *, name: str | None = None) -> None:
+        """Deliver each batch to a sink, such as `sinks.Files`, exactly once."""
+        has_frames = getattr(sink, "takes_frames", False)
+        records = Derived([self.node], lambda _, made: made.rdd() if has_frames else made.rows())
+        SinkOutput(self.node.graph, [records], sink, name, has_frames)
+
+    def pprint(self, num: int = 10) -> None:
+        """Print the first rows of each batch."""
+        from dstreams.operators.frame_nodes import first_rows
+
+        Output([self.node], lambda batch, frames: print_batch(batch, first_rows(frames, num)))
+
+
+class TimedFrameStream(_EventTime, FrameStream):
+    """It keeps its event time through `mapFrames`, for as long as the column stays as it is."""
+
+    timed: "TimedFrames"
+
+    def __init__(self, ssc: "StreamingContext", timed: "TimedFrames") -> None:
+        super().__init__(ssc, timed.node)
+        self.timed = timed
+
+    def mapFrames(self, func: "FrameFunction") -> "TimedFrameStream":
+        return TimedFrameStream(self._ssc, self.timed.with_node(super().mapFrames(func).node))
+
+    def lateRecords(self) -> FrameStream:
+        """The rows that an operator below left out, as `withWatermark` or a join gave them."""
+        return FrameStream(self._ssc, self.timed.lateness.records())
+
+    def windowAggregate(
+        self,
+        window: "Shape",
+        by: str | Sequence[str] = (),
+        *,
+        mode: "str | Aggregate" = "final",
+        name: "str | Aggregate | None" = None,
+        **aggregates: "Aggregate",
+    ) -> FrameStream:
+        """A row for each key and window: when it closes, or in "update" mode when it changes.
+
+        Its columns are the keys, `window_start`, `window_end`, and one for each aggregate.
+        """
+        node = self.timed.window_aggregate(window, by, mode, aggregates, self._partitions(), name)
+        return FrameStream(self._ssc, node)
+
+    def dropDuplicates(
+        self, by: str | Sequence[str] | None = None, *, name: str | None = None
+    ) -> "TimedFrameStream":
+        """The first row of each key, which is by default all the columns.
+
+        A key closes once the watermark is more than its delay past that row.
+        """
+        return TimedFrameStream(self._ssc, self.timed.drop_duplicates(by, self._partitions(), name))
+
+    def joinWithin(
+        self,
+        other: "TimedFrameStream",
+        within: Duration | Sequence[Duration],
+        on: str | Sequence[str],
+        how: str = "inner",
+        *,
+        name: str | None = None,
+    ) -> "TimedFrameStream":
+        """A row for each two rows of a key that are up to `within` apart in time.
+
+        `within` may be a pair: the least and the most that the right one is later. A right column
+        whose name is taken gets the suffix "_right". The result has the time of the left row.
+        """
+        if not isinstance(other, TimedFrameStream):
+            raise TypeError(
+                "joinWithin needs two frame streams with event time. Call withWatermark()."
+            )
+        joined = self.timed.join_within(other.timed, within, on, how, self._partitions(), name)
+        return TimedFrameStream(self._ssc, joined)
+
+
+def derived_stream(streams: Sequence[DStream], function: Callable[..., RDD | None]) -> DStream:
+    """In each batch, the RDD that `function(batch, *rdds)` returns."""
+    for stream in streams:
+        if not isinstance(stream, DStream):
+            raise TypeError(
+                f"Expected a DStream, not {type(stream).__name__}. To combine a stream with an "
+                "RDD, use transform(lambda rdd: rdd.join(other))."
+            )
+    return DStream(streams[0].context(), derive([stream.node for stream in streams], function))
+
+
+def frames_of_input(
+    ssc: "StreamingContext", frames: StreamNode, schema: "pl.Schema"
+) -> FrameStream:
+    from dstreams.operators import frame_nodes
+
+    return FrameStream(ssc, frame_nodes.of_input(frames, schema))
 
 
 def under_one_key(record: Any) -> tuple[None, Any]:

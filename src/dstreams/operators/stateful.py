@@ -1,10 +1,9 @@
-"""Templates that keep keyed state."""
+"""Nodes that keep keyed state."""
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from dstreams.checkpoint.matching import DISCARD_SETTING
 from dstreams.checkpoint.parts import Part, Saved
 from dstreams.engine.hashing import Partitioner
 from dstreams.engine.lineage import Stage
@@ -12,6 +11,7 @@ from dstreams.errors import CheckpointError
 from dstreams.operators.layouts import Layout
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.rdd import RDD
+from dstreams.settings import Settings
 from dstreams.sites import Site
 from dstreams.state.log import Place
 from dstreams.state.store import KeyedState, Rule, Updated
@@ -60,7 +60,7 @@ class Tables:
 
 
 class Stateful(StreamNode):
-    """Makes an `StateUpdate`. `prepare` turns the parents' batches into a rule and its inputs."""
+    """Makes a `StateUpdate`. `prepare` turns the parents' batches into a rule and its inputs."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Stateful(StreamNode):
     ) -> None:
         super().__init__(parents[0].graph, parents, shared_slide(parents))
         self.kind, self.name, self.traits = kind, name, traits
-        # The template that reads what the rule emits, if there is one.
+        # The node that reads what the rule emits, if there is one.
         self._reader: StreamNode | None = None
         self._tables = tables
         self._prepare = prepare
@@ -81,8 +81,12 @@ class Stateful(StreamNode):
         self._layout: Layout | str | None = None
 
     def emitted(self) -> StreamNode:
-        self._reader = Derived([self], lambda _, advanced: advanced.emitted())
+        self._reader = Derived([self], lambda _, update: update.emitted())
         return self._reader
+
+    def contents(self) -> StreamNode:
+        """Every (key, state) after each batch."""
+        return Derived([self], lambda _, update: update.contents())
 
     def make(self, batch: Batch, *inputs: Any) -> StateUpdate | None:
         if any(made is None for made in inputs):
@@ -93,7 +97,7 @@ class Stateful(StreamNode):
             raise CheckpointError(
                 f"{self.site} has kept {self._layout}, and now needs {layout}. Put it back "
                 "as it was, and compute anything new in a second operator. Or drop its state "
-                f"with one run under --conf {DISCARD_SETTING}={self.identity.label}."
+                f"with one run under --conf {Settings.discard.name}={self.identity.label}."
             )
         self._layout = layout
         is_read = self._reader is not None and self._reader.is_in_use

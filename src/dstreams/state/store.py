@@ -259,6 +259,3 @@ class _Restore:
         # The hash of a key of the user's own class changes when the class is edited.
         are_plain = set(map(type, keys)) <= {str, int}
         return Flow([[are_plain or set(self.partitioner.place(keys)) == {index}]])
-
-
-_Shelf = TableCache

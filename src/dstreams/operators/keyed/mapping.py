@@ -29,37 +29,37 @@ NO_TIMERS = "Timers need a function to call: StateSpec.function(f).onTimer(g)."
 class State(Generic[S]):
     """The state of one key, valid during one call of the function."""
 
-    __slots__ = ("_batch_time", "_value")
+    __slots__ = ("batch_millis", "raw_value")
 
     def __init__(self, batch_time: int) -> None:
-        self._value = _ABSENT
-        self._batch_time = batch_time
+        self.raw_value = _ABSENT
+        self.batch_millis = batch_time
 
     def exists(self) -> bool:
-        return self._value is not _ABSENT and self._value is not _REMOVED
+        return self.raw_value is not _ABSENT and self.raw_value is not _REMOVED
 
     def get(self) -> S:
-        value: S = self._value
+        value: S = self.raw_value
         if value is _ABSENT or value is _REMOVED:
             raise LookupError("This key has no state. Check exists(), or use getOption().")
         return value
 
     def getOption(self) -> S | None:
         """The state, or None if there is none."""
-        value = self._value
+        value = self.raw_value
         return None if value is _ABSENT or value is _REMOVED else value
 
     def update(self, newState: S) -> None:
-        if self._value is _REMOVED:
+        if self.raw_value is _REMOVED:
             raise ValueError(
                 "The state was removed in this call. Update it or remove it, not both."
             )
-        self._value = newState
+        self.raw_value = newState
 
     def remove(self) -> None:
-        if self._value is _REMOVED:
+        if self.raw_value is _REMOVED:
             raise ValueError("The state was already removed in this call.")
-        self._value = _REMOVED
+        self.raw_value = _REMOVED
 
     def isTimingOut(self) -> bool:
         """Whether this is the last call for an idle key. Its value is then None."""
@@ -67,7 +67,7 @@ class State(Generic[S]):
 
     def batchTime(self) -> float:
         """In seconds since the epoch."""
-        return self._batch_time / 1000
+        return self.batch_millis / 1000
 
     def watermark(self) -> Time | None:
         """As it was before this batch, or None if there was none yet."""
@@ -138,7 +138,7 @@ class MapWithState:
             yield self._call(function, state, records, touched, table.stored, rejects)
         keys, values, removed = kept_and_removed(touched)
         frozen = freeze_all(values)
-        stamp = None if self.timeout is None else state._batch_time
+        stamp = None if self.timeout is None else state.batch_millis
         table.change(task, keys, frozen, removed, stamp, is_stored=frozen is values)
 
     def _call(
@@ -160,12 +160,12 @@ class MapWithState:
         # Where each key's latest result is, if a change to its state could show in that.
         sharing: dict[Any, int] = {}
         for key, value in records:
-            state._value = old = get(key, absent)
+            state.raw_value = old = get(key, absent)
             if sharing and key in sharing:
                 index = sharing.pop(key)
                 emitted[index] = detached(emitted[index])
             if type(old) is bytes and key not in touched:
-                state._value = loads(old)
+                state.raw_value = loads(old)
             elif rejects and key in touched:
                 # The function may change the state in place, and then fail.
                 before = old if old is absent else freeze(old)
@@ -177,7 +177,7 @@ class MapWithState:
                 if key in touched and old is not absent:
                     stored[key] = touched[key] = thaw(before)
                 continue
-            new = state._value
+            new = state.raw_value
             if new is not absent and new is not removed:
                 stored[key] = touched[key] = new
             elif old is not absent:
@@ -209,7 +209,7 @@ class MapWithState:
             if len(emitted) == _EMIT_ROWS:
                 yield emitted
                 emitted = []
-            state._value = thaw(table.stored[key])
+            state.raw_value = thaw(table.stored[key])
             try:
                 result = function(key, None, state)
             except Exception as error:

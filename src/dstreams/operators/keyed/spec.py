@@ -22,12 +22,12 @@ class StateSpec(Generic[K, V, S, R]):
     """Start with `StateSpec.function(f)`, and add options to what it returns."""
 
     def __init__(self, function: Callable[[Any, Any, State], Any]) -> None:
-        self._function = checked_function(function)
-        self._initial: RDD | Iterable[Any] | None = None
-        self._partitions: int | None = None
-        self._timeout: int | None = None
-        self._event_timeout: int | None = None
-        self._on_timer: Callable[[Any, str, State], Any] | None = None
+        self.record_function = checked_function(function)
+        self.initial: RDD | Iterable[Any] | None = None
+        self.partitions: int | None = None
+        self.batch_timeout: int | None = None
+        self.event_timeout: int | None = None
+        self.timer_function: Callable[[Any, str, State], Any] | None = None
 
     @classmethod
     def function(cls, f: Callable[[_K, _V, State[_S]], _R | None]) -> "StateSpec[_K, _V, _S, _R]":
@@ -36,11 +36,11 @@ class StateSpec(Generic[K, V, S, R]):
 
     def initialState(self, rdd: "RDD | Iterable[Any]") -> Self:
         """Start from these (key, state) pairs."""
-        self._initial = rdd
+        self.initial = rdd
         return self
 
     def numPartitions(self, numPartitions: int) -> Self:
-        self._partitions = checked_count(numPartitions)
+        self.partitions = checked_count(numPartitions)
         return self
 
     def timeout(self, idleDuration: Duration, *, eventTime: bool = False) -> Self:
@@ -49,10 +49,10 @@ class StateSpec(Generic[K, V, S, R]):
         With `eventTime`, that is once the watermark is further past the key's latest record.
         """
         timeout = milliseconds(idleDuration, "The timeout")
-        self._timeout, self._event_timeout = (None, timeout) if eventTime else (timeout, None)
+        self.batch_timeout, self.event_timeout = (None, timeout) if eventTime else (timeout, None)
         return self
 
     def onTimer(self, f: Callable[[Any, str, State], Any]) -> Self:
         """`f(key, name, state)` is called for each timer that fires, and is like `function`."""
-        self._on_timer = checked_function(f)
+        self.timer_function = checked_function(f)
         return self

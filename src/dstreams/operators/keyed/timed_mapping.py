@@ -32,26 +32,28 @@ class _TimedState(State):
     def __init__(self, batch_time: int, rule: "TimedMapWithState") -> None:
         super().__init__(batch_time)
         self._rule = rule
-        self._event_time = NEVER
-        self._timers: tuple[Timer, ...] = ()
+        self.event_micros = NEVER
+        self.key_timers: tuple[Timer, ...] = ()
 
     def watermark(self) -> Time | None:
-        return self._mark.known(self._mark.before)
+        return self.mark.known(self.mark.before)
 
     def eventTime(self) -> Time | None:
-        return self._mark.known(self._event_time)
+        return self.mark.known(self.event_micros)
 
     def setBatchTimer(self, time: Time, name: str = "") -> None:
-        self._replace(self._checked(name), (to_micros(time, "s"), BATCH_CLOCK, name))
+        self.replace_timer(self._checked(name), (to_micros(time, "s"), BATCH_CLOCK, name))
 
     def setEventTimer(self, time: Time, name: str = "") -> None:
-        self._replace(self._checked(name), (to_micros(time, self._mark.unit), EVENT_CLOCK, name))
+        self.replace_timer(
+            self._checked(name), (to_micros(time, self.mark.unit), EVENT_CLOCK, name)
+        )
 
     def cancelTimer(self, name: str = "") -> None:
-        self._replace(self._checked(name))
+        self.replace_timer(self._checked(name))
 
     @property
-    def _mark(self) -> Mark:
+    def mark(self) -> Mark:
         if self._rule.mark is None:
             raise ValueError(NO_WATERMARK)
         return self._rule.mark
@@ -67,9 +69,9 @@ class _TimedState(State):
             raise TypeError(f"The name of a timer is text, not {name!r}.")
         return name
 
-    def _replace(self, name: str | None, *new: Timer) -> None:
-        others = [timer for timer in self._timers if timer[2] != name]
-        self._timers = tuple(sorted([*others, *new], key=_when)) if others else new
+    def replace_timer(self, name: str | None, *new: Timer) -> None:
+        others = [timer for timer in self.key_timers if timer[2] != name]
+        self.key_timers = tuple(sorted([*others, *new], key=_when)) if others else new
 
 
 class _TimedTimingOut(_TimedState, TimingOut):
@@ -106,27 +108,27 @@ class TimedMapWithState(MapWithState):
         state: _TimedState,
     ) -> Any:
         if self.mark:
-            state._event_time, value = value
-        state._timers = timers = changed[key] if key in changed else stored.get(key, ())
+            state.event_micros, value = value
+        state.key_timers = timers = changed[key] if key in changed else stored.get(key, ())
         result = self.function(key, value, state)
         if self.event_timeout is not None:
-            self._put_off_timeout(state, state._event_time + self.event_timeout + 1)
-        if state._timers is not timers:
-            changed[key] = state._timers
+            self._put_off_timeout(state, state.event_micros + self.event_timeout + 1)
+        if state.key_timers is not timers:
+            changed[key] = state.key_timers
         return result
 
     def _put_off_timeout(self, state: _TimedState, until: int) -> None:
         if not state.exists():
-            state._replace(None)
-        elif not any(name is None and time >= until for time, _, name in state._timers):
-            state._replace(None, (until, EVENT_CLOCK, None))
+            state.replace_timer(None)
+        elif not any(name is None and time >= until for time, _, name in state.key_timers):
+            state.replace_timer(None, (until, EVENT_CLOCK, None))
 
     def _fire(
         self, task: Task, table: Table, state: _TimedState, idle: list[Any], rejects: Rejects | None
     ) -> list[Any]:
         """Call the timers that are due, and add the keys that time out in event time to `idle`."""
         now = (
-            1000 * state._batch_time if table.may_expire else NEVER,
+            1000 * state.batch_millis if table.may_expire else NEVER,
             self.mark.closing if self.mark else NEVER,
         )
         changed = {
@@ -141,13 +143,13 @@ class TimedMapWithState(MapWithState):
             if rejects:
                 rejects.seen += 1
             time, clock, name = timer
-            state._event_time = time if clock == EVENT_CLOCK else NEVER
-            state._timers = changed[key]
+            state.event_micros = time if clock == EVENT_CLOCK else NEVER
+            state.key_timers = changed[key]
             result = self.on_timer(key, name, state)
-            if self.event_timeout is not None and not any(t[2] is None for t in state._timers):
-                since = time if clock == EVENT_CLOCK else state._mark.after
+            if self.event_timeout is not None and not any(t[2] is None for t in state.key_timers):
+                since = time if clock == EVENT_CLOCK else state.mark.after
                 self._put_off_timeout(state, since + self.event_timeout + 1)
-            changed[key] = state._timers
+            changed[key] = state.key_timers
             return result
 
         touched: dict[Any, Any] = {}
@@ -156,7 +158,7 @@ class TimedMapWithState(MapWithState):
         idle[:] = filter(table.stored.__contains__, idle)
         keys, values, removed = kept_and_removed(touched)
         # A timer is no record, so it does not put off a timeout.
-        stamps = [table.expiry.stamps.get(key, state._batch_time) for key in keys]
+        stamps = [table.expiry.stamps.get(key, state.batch_millis) for key in keys]
         changes = Changes(keys, freeze_all(values), None, removed, list(changed.items()))
         table.record(task, changes if self.timeout is None else changes._replace(stamps=stamps))
         return emitted

@@ -1,0 +1,215 @@
+"""Builds the nodes of event time for Python records."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from dstreams.durations import Duration
+from dstreams.engine.hashing import Partitioner
+from dstreams.engine.operators import Apply
+from dstreams.engine.shuffle import ShuffleAddressed
+from dstreams.engine.task import Task
+from dstreams.operators.event_time.input_order import stored
+from dstreams.operators.event_time.lateness import RowLateness
+from dstreams.operators.event_time.row_records import (
+    By,
+    Key,
+    RowRecords,
+    instants,
+    time_field,
+    traced,
+    whole,
+    without,
+)
+from dstreams.operators.event_time.timed_node import RuleInput, TimedNode
+from dstreams.operators.event_time.timing import JoinBound, StreamWatermark
+from dstreams.operators.event_time.watermarks.node import Watermark
+from dstreams.operators.event_time.watermarks.progress import Policy
+from dstreams.operators.event_time.watermarks.splitting import LateSplitter, RowSplitter
+from dstreams.operators.layouts import Layout, StoredJoin
+from dstreams.pipeline.chunks import Pairs
+from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.loops import Chunks
+from dstreams.rdd import primitives
+from dstreams.rdd.pairs import Unary
+from dstreams.rdd.primitives import checked_function
+from dstreams.rdd.rdd import RDD
+from dstreams.sites import Site, calling_site
+from dstreams.streaming.graph import Derived, StreamNode
+
+if TYPE_CHECKING:
+    from dstreams.operators.aggregates.aggregate import Aggregate
+    from dstreams.operators.event_time.windows.shapes import Shape
+
+
+class TimedRows(TimedNode):
+    """Its node makes (time, record) pairs."""
+
+    @classmethod
+    def of(
+        cls, parent: StreamNode, time: Unary | str, unit: str, policy: Policy, name: str | None
+    ) -> "TimedRows":
+        time_of = partial(time_field, time) if isinstance(time, str) else checked_function(time)
+        splitter = RowSplitter(time_of, unit, calling_site())
+
+        def prepare(rdd: RDD) -> tuple[RDD, LateSplitter]:
+            return rdd.keyBy(splitter.timed), splitter
+
+        watermark = Watermark(parent, prepare, time_of, unit, policy, name)
+        timing = StreamWatermark((watermark,))
+        timed = Derived([watermark], lambda _, batch: TimedRows._traced(timing, batch.records()))
+        return cls(timed, RowLateness(timed, timing))
+
+    def without_times(self) -> StreamNode:
+        records = Derived([self.node], lambda _, rdd: rdd.values())
+        # The dashboard shows nodes that share a site as one call.
+        records.site = self.node.site
+        return records
+
+    def by_key(self) -> StreamNode:
+        """(key, (time, value)) for each (key, value)."""
+        return Derived([self.node], lambda _, rdd: _keyed(None, rdd))
+
+    def map(self, function: Unary) -> "TimedRows":
+        return self._each(RDD.mapValues, function)
+
+    def flat_map(self, function: Unary) -> "TimedRows":
+        return self._each(RDD.flatMapValues, function)
+
+    def filter(self, function: Unary) -> "TimedRows":
+        return self._each(RDD.filter, partial(_of_second, function))
+
+    def map_values(self, function: Unary) -> "TimedRows":
+        return self.map(partial(_with_value, function))
+
+    def flat_map_values(self, function: Unary) -> "TimedRows":
+        return self.flat_map(partial(_with_values, function))
+
+    def window_aggregate(
+        self,
+        window: "Shape",
+        by: By,
+        mode: "str | Aggregate",
+        aggregates: dict[str, "Aggregate"],
+        partitions: int,
+        name: "str | Aggregate | None",
+    ) -> StreamNode:
+        # These import Polars, which no other operator on rows needs.
+        from dstreams.operators.event_time.windows.row_totals import RowTotals
+        from dstreams.operators.event_time.windows.spec import WindowSpec
+
+        key = Key(by)
+        spec = WindowSpec(window, key.names, mode, name, aggregates)
+        totals = RowTotals(window, key, spec.aggregates)
+
+        def scatter(rdd: RDD, partitioner: Partitioner) -> tuple[RowTotals, RDD]:
+            map_side = partial(totals.scatter, self.timing.mark, partitioner)
+            return totals, _shuffled(rdd, _Rejecting(map_side, calling_site()), partitioner)
+
+        return spec.stateful(self.node, self.lateness, partitions, scatter, [by]).emitted()
+
+    def drop_duplicates(self, by: By | None, partitions: int, name: str | None) -> "TimedRows":
+        key = Key(whole if by is None else by)
+
+        def plan(rdd: RDD) -> tuple[Layout, RuleInput]:
+            records, keyed = (
+                RowRecords(calling_site(), needs_values=False),
+                stored(_keyed(key, rdd)),
+            )
+            given = RuleInput(records, keyed, partial(_scattered, records, keyed))
+            return Layout(True, key.stored), given
+
+        state = self._deduplicating(by, plan, without, partitions, name)
+        return TimedRows(state.emitted(), self.lateness)
+
+    def join_within(
+        self,
+        other: "TimedRows",
+        within: Duration | Sequence[Duration],
+        on: By | None,
+        how: str,
+        partitions: int,
+        name: str | None,
+    ) -> "TimedRows":
+        key, bound = None if on is None else Key(on), JoinBound.of(within, how)
+
+        def plan(*sides: RDD) -> tuple[Layout, list[RuleInput]]:
+            records = RowRecords(calling_site(), needs_values=True)
+            layout = Layout(True, key.stored if key else None, join=StoredJoin(*bound))
+            return layout, [
+                RuleInput(records, rdd, partial(_scattered, records, _keyed(key, rdd)))
+                for rdd in sides
+            ]
+
+        state, timing = self._joining(other, on, bound, plan, partitions, name)
+        pairs = state.emitted()
+        return TimedRows(pairs, RowLateness(pairs, timing))
+
+    def _each(self, method: Callable[..., RDD], function: Unary) -> "TimedRows":
+        return TimedRows(Derived([self.node], lambda _, rdd: method(rdd, function)), self.lateness)
+
+    @staticmethod
+    def _traced(timing: StreamWatermark, timed: RDD) -> RDD:
+        mark = timing.mark
+        if not mark.has_behind:
+            return timed
+        return primitives.then(timed, Apply(partial(traced, mark.before), calling_site()))
+
+
+def _scattered(records: RowRecords, keyed: RDD, to: Partitioner) -> RDD:
+    return _shuffled(keyed, Apply(partial(records.scatter, to), calling_site()), to)
+
+
+def _shuffled(rdd: RDD, addressing: "Apply | _Rejecting", to: Partitioner) -> RDD:
+    return primitives.shuffle(
+        primitives.then(rdd, addressing), ShuffleAddressed(), to.numPartitions
+    )
+
+
+@dataclass
+class _Rejecting:
+    """Like `Apply`, for a function that first takes the site and where to put its bad records."""
+
+    function: Callable[..., Chunks]
+    site: Site
+
+    def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        function = partial(self.function, self.site, task.new_rejects(self.site))
+        return Apply(function, self.site).run(task, index, inputs)
+
+
+def _keyed(key: Key | None, timed: RDD) -> RDD:
+    """(key, (time, value)). With a `Key`, the value is the whole record."""
+    pairs = timed.mapValues(_pair if key is None else partial(_with_key, key))
+    return primitives.then(pairs, Apply(partial(_key_first, calling_site()), calling_site()))
+
+
+def _pair(record: Any) -> tuple[Any, Any]:
+    try:
+        key, value = record
+    except (TypeError, ValueError):
+        raise TypeError("This needs (key, value) pairs. Map each record to a pair.") from None
+    return key, value
+
+
+def _with_key(key: Key, record: Any) -> tuple[Any, Any]:
+    return key.of(record), record
+
+
+def _key_first(site: Site, index: int, flow: Flow) -> Chunks:
+    for timed in flow.columns(site):
+        keys, values = zip(*timed.values, strict=True)
+        yield Pairs(instants(keys), list(zip(timed.keys, values, strict=True)))
+
+
+def _of_second(function: Unary, pair: tuple[Any, Any]) -> Any:
+    return function(pair[1])
+
+
+def _with_value(function: Unary, pair: tuple[Any, Any]) -> tuple[Any, Any]:
+    return pair[0], function(pair[1])
+
+
+def _with_values(function: Unary, pair: tuple[Any, Any]) -> Iterable[tuple[Any, Any]]:
+    return ((pair[0], value) for value in function(pair[1]))
