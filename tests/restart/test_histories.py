@@ -158,6 +158,19 @@ def test_state_does_not_pass_to_an_unrelated_operator_in_the_same_place(tmp_path
         launch(after, 1)
 
 
+def test_a_function_that_siblings_share_does_not_pass_state_to_a_new_one(tmp_path):
+    def launch(second, at):
+        with life(tmp_path, at) as job:
+            pairs = job.queue([[("a", 500)], [("a", 1)]])
+            job.watch(pairs.updateStateByKey(running_sum))
+            job.watch(pairs.mapValues(second).updateStateByKey(running_sum))
+            job.run(1)
+
+    launch(lambda amount: amount * 2, 0)
+    with pytest.raises(CheckpointError, match="'updateStateByKey-2'"):
+        launch(lambda amount: 1, 1)
+
+
 @pytest.mark.parametrize("is_touched", [False, True])
 @pytest.mark.parametrize("pattern", ["run-*/????????-*", "lock"])
 def test_a_file_that_is_removed_under_a_live_job_stops_it(tmp_path, pattern, is_touched):

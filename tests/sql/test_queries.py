@@ -1,7 +1,7 @@
 import pytest
 
-from dstreams.sql.errors import AnalysisException, ParseException
 from dstreams.compat.functions import deferred
+from dstreams.sql.errors import AnalysisException, ParseException
 from dstreams.sql.row import Row
 
 col, count, desc, lit, udf = map(deferred, ["col", "count", "desc", "lit", "udf"])

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, TypeVar, Unpack, overload
 
 from dstreams.api.callbacks import with_optional_time
 from dstreams.api.dstream import DStream
@@ -35,9 +35,21 @@ from dstreams.streaming.source import Source
 if TYPE_CHECKING:
     from dstreams.api.frame_stream import FrameStream
     from dstreams.connectors.kafka.beginning import Start
+    from dstreams.connectors.kafka.record import KafkaRecord
 
 T = TypeVar("T")
 Path = str | os.PathLike[str]
+Topics = str | Iterable[str]
+
+
+class _KafkaOptions(TypedDict, total=False):
+    keyDecoder: Callable[[bytes], Any]
+    valueDecoder: Callable[[bytes], Any]
+    start: "Start"
+    group: str | None
+    skipLost: bool
+    config: Config | None
+    name: str | None
 
 
 class StreamingContext:
@@ -202,10 +214,28 @@ class StreamingContext:
         )
         return self._frames(source, columns, name)
 
+    @overload
     def kafkaStream(
         self,
         brokers: Brokers,
-        topics: str | Iterable[str],
+        topics: Topics,
+        *,
+        fields: None = None,
+        **options: Unpack[_KafkaOptions],
+    ) -> "DStream[KafkaRecord]": ...
+    @overload
+    def kafkaStream(
+        self,
+        brokers: Brokers,
+        topics: Topics,
+        *,
+        fields: str | Sequence[str],
+        **options: Unpack[_KafkaOptions],
+    ) -> DStream[Any]: ...
+    def kafkaStream(
+        self,
+        brokers: Brokers,
+        topics: Topics,
         *,
         fields: str | Sequence[str] | None = None,
         keyDecoder: Callable[[bytes], Any] = bytes.decode,
@@ -229,7 +259,7 @@ class StreamingContext:
     def kafkaFrameStream(
         self,
         brokers: Brokers,
-        topics: str | Iterable[str],
+        topics: Topics,
         format: str = "json",
         schema: Any = None,
         *,

@@ -5,15 +5,13 @@ same operator. Where it does not, or cannot tell siblings apart, the restart is 
 """
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from operator import attrgetter
 
 from dstreams.checkpoint.manifest import Identity
 from dstreams.errors import CheckpointError
 from dstreams.settings import Settings
-
-DISCARD_SETTING = Settings.discard.name
 
 # From the strongest evidence to the weakest. Only twins in every respect are paired in order.
 _EVIDENCE = (("code", "upstream"), ("code",), ("function",), ("upstream",), ())
@@ -31,6 +29,8 @@ def match(current: Sequence[Identity], stored: Sequence[Identity]) -> dict[int, 
                     f"{identity.site}. Rename it, and {_how_to_discard([old])}."
                 )
             matches[index] = old
+    uses = Counter(map(_use_of_function, stored)) | Counter(map(_use_of_function, current))
+    shared = {use for use, count in uses.items() if count > 1}
     for fields in _EVIDENCE:
         key = attrgetter("kind", "place", *fields)
         groups: defaultdict[object, tuple[list[int], list[Identity]]]
@@ -45,18 +45,25 @@ def match(current: Sequence[Identity], stored: Sequence[Identity]) -> dict[int, 
             are_twins = fields == _EVIDENCE[0] and len(indexes) == len(olds)
             if are_twins or (len(indexes) == len(olds) == 1 and not is_nameless):
                 for index, old in zip(indexes, olds, strict=True):
-                    if _may_be_same(current[index], old):
+                    if _may_be_same(current[index], old, shared):
                         matches[index] = unclaimed.pop(old.label)
     return matches
 
 
-def _may_be_same(new: Identity, old: Identity) -> bool:
+def _use_of_function(identity: Identity) -> tuple[str, str, str]:
+    return identity.kind, identity.place, identity.function or identity.code
+
+
+def _may_be_same(new: Identity, old: Identity, shared: Collection[tuple[str, str, str]]) -> bool:
     # Two different names say that these are two operators.
     if new.label and not old.label.startswith(f"{old.kind}-"):
         return False
     # A source or sink decides by its description whether it takes over from another.
     if new.kind.startswith(("source.", "sink.")):
         return True
+    # A function that siblings share does not say which of them this is.
+    if _use_of_function(old) in shared and new.upstream != old.upstream:
+        return False
     alike = (new.code == old.code, new.upstream == old.upstream)
     if new.function != old.function:
         return all(alike)
@@ -91,4 +98,4 @@ def _describe(identity: Identity) -> str:
 
 def _how_to_discard(identities: Sequence[Identity]) -> str:
     labels = ",".join(identity.label for identity in identities)
-    return f"drop the stored data with one run under --conf {DISCARD_SETTING}={labels}"
+    return f"drop the stored data with one run under --conf {Settings.discard.name}={labels}"

@@ -25,7 +25,7 @@ from dstreams.monitoring.tracing import Trace
 from dstreams.monitoring.web.servers import Servers
 from dstreams.monitoring.words import fault_of, named, shown, without_folder
 from dstreams.operators.event_time.times import NEVER
-from dstreams.operators.event_time.watermark import Watermark
+from dstreams.operators.event_time.watermarks.node import Watermark
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.status import StatusTracker
 from dstreams.streaming.events import (

@@ -4,7 +4,7 @@ import operator
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from dstreams.pipeline.chunks import Frame, Packed, Pairs
 from dstreams.pipeline.loops import Chunks, Link
@@ -62,7 +62,7 @@ class Flow:
 
     def frames(self) -> Iterator["pl.DataFrame"]:
         """The frames of a flow whose chunks are all `Frame`."""
-        return self.rows()
+        return (cast(Frame, chunk).data for chunk in self.chunks())
 
     def count(self) -> int:
         return sum(len(c if isinstance(c, Sized) else list(c)) for c in self.chunks())
