@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from dstreams import windows as windows
     from dstreams.api.context import StreamingContext as StreamingContext
     from dstreams.api.dstream import DStream as DStream
-    from dstreams.api.frame_stream import FrameStream as FrameStream
+    from dstreams.api.dstream import FrameStream as FrameStream
     from dstreams.connectors.kafka.record import KafkaRecord as KafkaRecord
     from dstreams.engine.hashing import portable_hash as portable_hash
     from dstreams.inspection.state import StoredState as StoredState
@@ -40,7 +40,7 @@ _HOMES = {
     "Amount": "streaming.source",
     "Broadcast": "rdd.broadcast",
     "DStream": "api.dstream",
-    "FrameStream": "api.frame_stream",
+    "FrameStream": "api.dstream",
     "KafkaRecord": "connectors.kafka.record",
     "ManualClock": "streaming.clocks",
     "RDD": "rdd.rdd",

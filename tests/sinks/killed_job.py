@@ -73,7 +73,7 @@ def live(folder, kind, number):
 
 
 def main(folder, kind, *clients):
-    for module in (*clients, *["dstreams.api.frame_stream"] * (kind == "frames")):
+    for module in (*clients, *["dstreams.operators.frame_nodes"] * (kind == "frames")):
         importlib.import_module(module)
     for number in range(len(MOMENTS) + 1):
         if not (child := os.fork()):

@@ -186,14 +186,15 @@ def test_misuse(stream_job, misuse, error, message):
     ("module", "loaded"),
     [
         ("dstreams.testing.plugin", {"dstreams.testing"}),
-        ("dstreams.cli.state", {"dstreams.cli", "dstreams.errors"}),
+        ("dstreams.cli.state", {"dstreams.cli", "dstreams.errors", "dstreams.settings"}),
     ],
 )
 def test_what_loads_with_everything_else_imports_next_to_nothing(module, loaded):
     code = f"import sys, {module}; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     ours = {name for name in modules if name.startswith(("dstreams.", "polars", "msgspec"))}
-    assert ours == {module, *loaded}
+    # The package itself sets the hook of `toDF`, which imports nothing.
+    assert ours == {module, "dstreams.rdd", "dstreams.rdd.extensions", *loaded}
 
 
 def test_a_redis_stream_goes_by_its_whole_name(stream_job):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, TypeVar, Unpack, overload
 
 from dstreams.api.callbacks import with_optional_time
-from dstreams.api.dstream import DStream
+from dstreams.api.dstream import DStream, FrameStream, derived_stream, frames_of_input
 from dstreams.connectors.files.format import FixedLength, Lines
 from dstreams.connectors.files.source import FileSource
 from dstreams.connectors.kafka.settings import Brokers, Config
@@ -33,7 +33,6 @@ from dstreams.streaming.sink import Sink
 from dstreams.streaming.source import Source
 
 if TYPE_CHECKING:
-    from dstreams.api.frame_stream import FrameStream
     from dstreams.connectors.kafka.beginning import Start
     from dstreams.connectors.kafka.record import KafkaRecord
 
@@ -205,14 +204,14 @@ class StreamingContext:
         maxFilesPerBatch: int | None = None,
         name: str | None = None,
         **options: Any,
-    ) -> "FrameStream":
+    ) -> FrameStream:
         """The rows of json (lines), csv, parquet or text files, as Polars frames."""
         from dstreams.connectors.files.frame_source import file_frames
 
         source, columns = file_frames(
             directory, format, schema, options, newFilesOnly, maxFilesPerBatch
         )
-        return self._frames(source, columns, name)
+        return frames_of_input(self, Input(self.graph, source, name), columns)
 
     @overload
     def kafkaStream(
@@ -270,7 +269,7 @@ class StreamingContext:
         config: Config | None = None,
         name: str | None = None,
         **options: Any,
-    ) -> "FrameStream":
+    ) -> FrameStream:
         """Like `kafkaStream`, as Polars frames.
 
         With "json", the columns are those of the schema, and then any `fields` of the message.
@@ -281,7 +280,7 @@ class StreamingContext:
         source, columns = kafka_frames(
             brokers, topics, format, schema, fields, options, start, group, skipLost, config
         )
-        return self._frames(source, columns, name)
+        return frames_of_input(self, Input(self.graph, source, name), columns)
 
     def redisStream(
         self,
@@ -312,12 +311,12 @@ class StreamingContext:
         start: str = "earliest",
         skipLost: bool = False,
         name: str | None = None,
-    ) -> "FrameStream":
+    ) -> FrameStream:
         """Like `redisStream`, as Polars frames. The schema names fields, `_id` or `_stream`."""
         from dstreams.connectors.redis.source import redis_frames
 
         source, columns = redis_frames(url, streams, schema, start, skipLost)
-        return self._frames(source, columns, name)
+        return frames_of_input(self, Input(self.graph, source, name), columns)
 
     def union(self, *dstreams: DStream[T]) -> DStream[T]:
         return self.transform(dstreams, self._sc.union)
@@ -327,7 +326,7 @@ class StreamingContext:
         if not dstreams:
             raise ValueError("Give at least one stream.")
         call = with_optional_time(transformFunc, 1)
-        return dstreams[0]._derive(lambda batch, *rdds: call(batch, list(rdds)), dstreams[1:])
+        return derived_stream(dstreams, lambda batch, *rdds: call(batch, list(rdds)))
 
     def start(self) -> None:
         """Run a batch at every interval, in the background. Under `--drain`, drain instead."""
@@ -369,12 +368,6 @@ class StreamingContext:
             self._query.stop(stopGraceFully)
         if stopSparkContext and (self._query is None or self._query.ended.is_set()):
             self._sc.stop()
-
-    def _frames(self, source: Source, schema: Any, name: str | None) -> "FrameStream":
-        # Only a job with frames loads Polars.
-        from dstreams.api.frame_stream import frames_of_input
-
-        return frames_of_input(self, Input(self.graph, source, name), schema)
 
     def _exit_if_explaining(self) -> None:
         """Under `dstreams explain`, print the plan and end the program, which may wait for ever."""
@@ -443,9 +436,6 @@ class StreamingContext:
             self._sc.runtime.before_stop.remove(self._stop_with_context)
         if self._stops_context:
             self._sc.stop()
-
-    def _stream(self, node: StreamNode) -> DStream:
-        return DStream(self, node)
 
     def as_rdd(self, records: RDD[T] | Iterable[T]) -> RDD[T]:
         """These records as an RDD, unless they are one."""

@@ -126,7 +126,7 @@ def _is_static(frame: pl.LazyFrame) -> bool:
     text = frame.explain(optimized=False)
     if _RANDOM.search(text) or _CODES.search(text):
         return False
-    visitor = frame._ldf.visit()
+    visitor = frame._ldf.visit()  # noqa: SLF001
     pending = [visitor.get_node()]
     while pending:
         visitor.set_node(pending.pop())

@@ -13,7 +13,7 @@ from dstreams.streaming.clocks import ManualClock
 if TYPE_CHECKING:
     import polars as pl
 
-    from dstreams.api.frame_stream import FrameStream
+    from dstreams.api.dstream import FrameStream
 
 Result = TypeVar("Result")
 

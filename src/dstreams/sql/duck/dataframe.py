@@ -101,10 +101,8 @@ class DataFrame(Results):
         return self._next(self._plan.select(*columns, skip_update_display_name_mapping=True), names)
 
     def selectExpr(self, *expr: Any) -> Self:
-        from dstreams.sql.duck.queries import run_sql
-
         query = f"SELECT {', '.join(flat(expr))}".replace("{", "{{").replace("}", "}}")
-        result = run_sql(self.sparkSession, query + " FROM {this}", None, {"this": self})
+        result = self.sparkSession.sql(query + " FROM {this}", this=self)
         return type(self)(self.sparkSession, table=result._table)
 
     def filter(self, condition: Any) -> Self:
