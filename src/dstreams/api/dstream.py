@@ -243,9 +243,18 @@ class DStream(_Stream, Generic[T_co]):
     def countByValue(self) -> "DStream[tuple[T_co, int]]":
         return self._each(primitives.step, PairWithOne, counted_once, False).reduceByKey(add)
 
-    def reduceByKey(
+    @overload
+    def reduceByKey(  # type: ignore[overload-overlap]
         self: "DStream[tuple[K, V]]", func: Callable[[V, V], V], numPartitions: int | None = None
-    ) -> "DStream[tuple[K, V]]":
+    ) -> "DStream[tuple[K, V]]": ...
+    # Here and below, the overload for ints is for pyright, to which `(word, 1)` holds a Literal[1].
+    @overload
+    def reduceByKey(
+        self: "DStream[tuple[K, int]]",
+        func: Callable[[int, int], int],
+        numPartitions: int | None = None,
+    ) -> "DStream[tuple[K, int]]": ...
+    def reduceByKey(self, func: Callable[..., Any], numPartitions: int | None = None) -> "DStream":
         return self._each(RDD.reduceByKey, checked_function(func), self._partitions(numPartitions))
 
     def combineByKey(
@@ -311,7 +320,8 @@ class DStream(_Stream, Generic[T_co]):
         """At each slide, all the records of the last `windowDuration`."""
         return DStream(self._ssc, Window(self.node, windowDuration, slideDuration, name))
 
-    def reduceByKeyAndWindow(
+    @overload
+    def reduceByKeyAndWindow(  # type: ignore[overload-overlap]
         self: "DStream[tuple[K, V]]",
         func: Callable[[V, V], V],
         invFunc: Callable[[V, V], V] | None,
@@ -321,7 +331,30 @@ class DStream(_Stream, Generic[T_co]):
         filterFunc: Callable[[tuple[K, V]], object] | None = None,
         *,
         name: str | None = None,
-    ) -> "DStream[tuple[K, V]]":
+    ) -> "DStream[tuple[K, V]]": ...
+    @overload
+    def reduceByKeyAndWindow(
+        self: "DStream[tuple[K, int]]",
+        func: Callable[[int, int], int],
+        invFunc: Callable[[int, int], int] | None,
+        windowDuration: Duration,
+        slideDuration: Duration | None = None,
+        numPartitions: int | None = None,
+        filterFunc: Callable[[tuple[K, int]], object] | None = None,
+        *,
+        name: str | None = None,
+    ) -> "DStream[tuple[K, int]]": ...
+    def reduceByKeyAndWindow(
+        self,
+        func: Callable[..., Any],
+        invFunc: Callable[..., Any] | None,
+        windowDuration: Duration,
+        slideDuration: Duration | None = None,
+        numPartitions: int | None = None,
+        filterFunc: Callable[..., object] | None = None,
+        *,
+        name: str | None = None,
+    ) -> "DStream":
         """Merge each key's values in the window.
 
         `invFunc` takes a value back out of a total. With it, a key stays after its last value has
@@ -378,6 +411,7 @@ class DStream(_Stream, Generic[T_co]):
         )
         return lists.mapValues(ResultIterable)
 
+    @overload
     def updateStateByKey(
         self: "DStream[tuple[K, V]]",
         updateFunc: Callable[[list[V], S | None], S | None],
@@ -385,7 +419,24 @@ class DStream(_Stream, Generic[T_co]):
         initialRDD: RDD[tuple[K, S]] | Iterable[tuple[K, S]] | None = None,
         *,
         name: str | None = None,
-    ) -> "DStream[tuple[K, S]]":
+    ) -> "DStream[tuple[K, S]]": ...
+    @overload
+    def updateStateByKey(
+        self: "DStream[tuple[K, int]]",
+        updateFunc: Callable[[list[int], S | None], S | None],
+        numPartitions: int | None = None,
+        initialRDD: RDD[tuple[K, S]] | Iterable[tuple[K, S]] | None = None,
+        *,
+        name: str | None = None,
+    ) -> "DStream[tuple[K, S]]": ...
+    def updateStateByKey(
+        self,
+        updateFunc: Callable[..., Any],
+        numPartitions: int | None = None,
+        initialRDD: RDD | Iterable[Any] | None = None,
+        *,
+        name: str | None = None,
+    ) -> "DStream":
         """Every (key, state), after `updateFunc(new_values, state)` has run for every key.
 
         Returning None removes the key. With many idle keys, `mapWithState` is much faster.
