@@ -6,7 +6,7 @@ from datetime import datetime
 from operator import add, sub
 from typing import assert_type
 
-from dstreams import RDD, DStream, ResultIterable, State, StateSpec, StreamingContext
+from dstreams import RDD, DStream, KafkaRecord, ResultIterable, State, StateSpec, StreamingContext
 
 
 @dataclass
@@ -33,6 +33,8 @@ def inputs(ssc: StreamingContext) -> None:
     assert_type(ssc.queueStream([[Click("ann", 1)]]), DStream[Click])
     assert_type(ssc.textFileStream("logs"), DStream[str])
     ssc.textFileStream("logs").map(lambda line: line.splt())  # type: ignore[attr-defined]
+    assert_type(ssc.kafkaStream("broker", "clicks"), DStream[KafkaRecord])
+    ssc.kafkaStream("broker", "clicks").map(lambda r: r.valu)  # type: ignore[attr-defined]
 
 
 def word_count(lines: DStream[str]) -> None:
