@@ -1,6 +1,5 @@
 """Decodes only the JSON fields that a tree reads, and accepts nothing that `json.loads` rejects."""
 
-import io
 import json
 import re
 import sys
@@ -22,14 +21,13 @@ _DIGITS = re.compile(r"\d{8}")
 
 
 class ByteLines(TextBlock):
-    """A block's lines as valid UTF-8 that ends in LF. They are four times as quick to make."""
+    """A block whose lines are read as bytes."""
 
     def __init__(self, block: TextBlock) -> None:
         self.data, self.origin, self._block = block.data, block.origin, block
 
     def __iter__(self) -> Iterator[Any]:
-        data = self.data if self.data.isascii() else self.data.decode(errors="replace").encode()
-        return iter(io.BytesIO(data).readlines())
+        return iter(self._block.byte_lines())
 
     def __len__(self) -> int:
         return len(self._block)
