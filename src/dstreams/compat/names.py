@@ -65,7 +65,11 @@ _ALL_SERIALIZERS = (
     | _refused("ChunkedStream SpecialLengths pack_long read_int write_int write_with_length")
 )
 _SQL_ERRORS = _from(
-    "dstreams.sql.errors", "AnalysisException ParseException QueryExecutionException"
+    "dstreams.sql.errors",
+    "AnalysisException ArithmeticException ArrayIndexOutOfBoundsException DateTimeException "
+    "NumberFormatException ParseException PythonException QueryExecutionException "
+    "SparkNoSuchElementException SparkRuntimeException SparkUpgradeException "
+    "StreamingQueryException TempTableAlreadyExistsException UnsupportedOperationException",
 )
 _ERRORS = {
     "PySparkException": "dstreams.errors:DStreamsError",
@@ -88,11 +92,8 @@ _ERRORS = {
     },
     **_from(
         "dstreams.compat.errors",
-        "ArithmeticException ArrayIndexOutOfBoundsException DateTimeException "
-        "NumberFormatException PickleException PythonException SessionNotSameException "
-        "SparkNoSuchElementException SparkRuntimeException SparkUpgradeException "
-        "StreamingPythonRunnerInitializationException StreamingQueryException "
-        "TempTableAlreadyExistsException UnknownException UnsupportedOperationException",
+        "PickleException SessionNotSameException StreamingPythonRunnerInitializationException "
+        "UnknownException",
     ),
     **_refused("QueryContext QueryContextType"),
 }
@@ -161,7 +162,8 @@ _TYPES = _from(
     "dstreams.sql.types",
     "ArrayType BinaryType BooleanType ByteType DataType DateType DayTimeIntervalType DecimalType "
     "DoubleType FloatType IntegerType LongType MapType NullType NumericType ShortType StringType "
-    "StructField StructType TimestampNTZType TimestampType",
+    "StructField StructType TimestampNTZType TimestampType AtomicType IntegralType "
+    "FractionalType YearMonthIntervalType CalendarIntervalType",
 )
 
 # These have the names in the `__all__` of another module, which is imported with them.

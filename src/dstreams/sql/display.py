@@ -1,12 +1,16 @@
 """The text that `show` and `printSchema` print, in Spark's layout."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
+from dstreams.sql import expressions as e
+from dstreams.sql import types as t
 from dstreams.sql.types import ArrayType, DataType, MapType, StructType
 
 _ESCAPES = str.maketrans(dict(zip("\n\r\t\f\b\v\a", (f"\\{c}" for c in "nrtfbva"), strict=True)))
@@ -35,6 +39,48 @@ def as_text(value: Any) -> str:
         case dict():
             return "{" + ", ".join(f"{as_text(k)} -> {as_text(v)}" for k, v in value.items()) + "}"
     return str(value)
+
+
+def literal_text(value: Any, kind: DataType, zone: str) -> str:
+    """How a literal appears in the name of a column."""
+    if value is None:
+        return "NULL"
+    match kind:
+        case t.TimestampType():
+            return f"TIMESTAMP '{as_text(value.astimezone(time_zone(zone)))}'"
+        case t.DateType() | t.TimestampNTZType():
+            return f"{kind.simpleString().upper()} '{as_text(value)}'"
+        case t.BinaryType():
+            return f"X'{value.hex().upper()}'"
+        case t.DayTimeIntervalType() | t.YearMonthIntervalType():
+            return interval_text(value, kind)
+    return as_text(value)
+
+
+def interval_text(value: Any, kind: t.DayTimeIntervalType | t.YearMonthIntervalType) -> str:
+    sizes: tuple[int, ...]
+    marks: tuple[str, ...]
+    if isinstance(kind, t.YearMonthIntervalType):
+        amount, sizes, marks = value, (12, 1), ("", "-")
+    else:
+        amount = value // timedelta(microseconds=1)
+        sizes, marks = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000), ("", " ", ":", ":")
+    text, rest = "-" if amount < 0 else "", abs(amount)
+    for unit in range(kind.startField, kind.endField + 1):
+        count, rest = divmod(rest, sizes[unit])
+        text += marks[unit] if unit > kind.startField else ""
+        text += f"{count:02}" if kind.units[unit] in ("hour", "minute", "second") else str(count)
+    if rest and kind.units[kind.endField] == "second":
+        text += f".{rest:06}".rstrip("0")
+    return f"INTERVAL '{text}' {kind.simpleString().removeprefix('interval ').upper()}"
+
+
+def time_zone(name: str) -> tzinfo:
+    """From a region's name, or an offset such as `+02:00`."""
+    if found := re.fullmatch(r"(?:UTC|GMT|UT)?([+-])(\d\d?)(?::?(\d\d))?", name):
+        offset = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
+        return timezone(-offset if found[1] == "-" else offset)
+    return ZoneInfo("UTC" if name == "Z" else name)
 
 
 def _float_text(number: float) -> str:
@@ -112,3 +158,25 @@ def _branches(kind: DataType, indent: str, levels: float) -> Iterator[str]:
         label = part.jsonValue() if isinstance(part.jsonValue(), str) else part.typeName()
         yield f"{indent}-- {name}: {label}" + (f" ({flag} = {as_text(is_set)})" if flag else "")
         yield from _branches(part, indent + "    |", levels - 1)
+
+
+def expression_text(expression: e.Expression) -> str:
+    """Roughly as it was written, for messages and `explain`."""
+    match expression:
+        case e.Attribute():
+            return expression.name
+        case e.Name(parts):
+            return ".".join(parts)
+        case e.Star(target):
+            return ".".join((*target, "*"))
+        case e.Literal(value, kind):
+            return literal_text(value, kind, "UTC")
+        case e.Option(value):
+            return value.simpleString() if isinstance(value, DataType) else str(value)
+        case e.Alias(child, names):
+            return f"{expression_text(child)} AS {', '.join(names)}"
+        case e.SortOrder(child, is_descending, nulls_last):
+            direction, nulls = "DESC" if is_descending else "ASC", "LAST" if nulls_last else "FIRST"
+            return f"{expression_text(child)} {direction} NULLS {nulls}"
+    label = expression.name if isinstance(expression, e.Call) else type(expression).__name__.lower()
+    return f"{label}({', '.join(map(expression_text, expression.children()))})"

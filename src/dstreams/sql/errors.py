@@ -1,9 +1,24 @@
-"""What goes wrong in a query."""
+"""What goes wrong in a query, under the names that PySpark gives it."""
+
+import re
 
 from dstreams.errors import DStreamsError
 
 
-class AnalysisException(DStreamsError):
+class SqlError(DStreamsError):
+    """Its message may begin with Spark's name for the condition, as in `[DIVIDE_BY_ZERO] ...`."""
+
+    def getCondition(self) -> str | None:
+        found = re.match(r"\[([A-Z0-9_.]+)\]", str(self))
+        return found[1] if found else None
+
+    getErrorClass = getCondition
+
+    def getMessage(self) -> str:
+        return str(self)
+
+
+class AnalysisException(SqlError):
     """A query names a view, column or function that does not exist, or mixes types."""
 
 
@@ -11,8 +26,45 @@ class ParseException(AnalysisException):
     """Text is not valid Spark SQL."""
 
 
-class QueryExecutionException(DStreamsError):
+class TempTableAlreadyExistsException(AnalysisException): ...
+
+
+class QueryExecutionException(SqlError):
     """A query failed on a value."""
+
+
+class ArithmeticException(QueryExecutionException): ...
+
+
+class ArrayIndexOutOfBoundsException(QueryExecutionException): ...
+
+
+class DateTimeException(QueryExecutionException): ...
+
+
+class IllegalArgumentException(QueryExecutionException, ValueError): ...
+
+
+class NumberFormatException(IllegalArgumentException): ...
+
+
+class PythonException(QueryExecutionException):
+    """A user's Python function failed."""
+
+
+class SparkNoSuchElementException(QueryExecutionException): ...
+
+
+class SparkRuntimeException(QueryExecutionException): ...
+
+
+class SparkUpgradeException(QueryExecutionException): ...
+
+
+class UnsupportedOperationException(SqlError): ...
+
+
+class StreamingQueryException(SqlError): ...
 
 
 def no_structured_streaming(name: str) -> NotImplementedError:
@@ -24,5 +76,9 @@ def no_structured_streaming(name: str) -> NotImplementedError:
 
 def not_in_dstreams(name: str) -> NotImplementedError:
     return NotImplementedError(
-        f"dstreams does not have {name}. Do that step in Python, on df.rdd or df.toPandas()."
+        f"dstreams does not have {name}. Do that step in Python, with a udf or on df.rdd."
     )
+
+
+def type_mismatch(problem: str) -> AnalysisException:
+    return AnalysisException(f"[DATATYPE_MISMATCH] {problem}")

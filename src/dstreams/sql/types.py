@@ -1,4 +1,4 @@
-"""Spark SQL's types. They only describe columns, so declaring a schema needs no extra."""
+"""Spark SQL's types. They only describe columns, so declaring a schema imports little."""
 
 import json
 from collections.abc import Iterator
@@ -22,6 +22,10 @@ class DataType:
     def json(self) -> str:
         return json.dumps(self.jsonValue(), separators=(",", ":"), sort_keys=True)
 
+    @classmethod
+    def fromDDL(cls, ddl: str) -> "DataType":
+        return as_type(ddl)
+
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
 
@@ -38,60 +42,98 @@ class NullType(DataType):
         return "void"
 
 
-class StringType(DataType): ...
+class AtomicType(DataType): ...
 
 
-class BinaryType(DataType): ...
+class StringType(AtomicType): ...
 
 
-class BooleanType(DataType): ...
+class BinaryType(AtomicType): ...
 
 
-class DateType(DataType): ...
+class BooleanType(AtomicType): ...
 
 
-class TimestampType(DataType): ...
+class DateType(AtomicType): ...
 
 
-class TimestampNTZType(DataType):
+class TimestampType(AtomicType): ...
+
+
+class TimestampNTZType(AtomicType):
     @classmethod
     def typeName(cls) -> str:
         return "timestamp_ntz"
 
 
-class DayTimeIntervalType(DataType):
+class _Interval(AtomicType):
+    units: ClassVar[tuple[str, ...]]
+
+    def __init__(self, startField: int | None = None, endField: int | None = None) -> None:
+        if endField is None:
+            endField = len(self.units) - 1 if startField is None else startField
+        self.startField = startField or 0
+        self.endField = endField
+        if not 0 <= self.startField <= self.endField < len(self.units):
+            raise ValueError(f"An interval cannot run from field {startField} to {endField}.")
+
+    def simpleString(self) -> str:
+        ends = dict.fromkeys((self.units[self.startField], self.units[self.endField]))
+        return f"interval {' to '.join(ends)}"
+
+    def jsonValue(self) -> Any:
+        return self.simpleString()
+
+
+class DayTimeIntervalType(_Interval):
+    DAY, HOUR, MINUTE, SECOND = range(4)
+    units = ("day", "hour", "minute", "second")
+
+
+class YearMonthIntervalType(_Interval):
+    YEAR, MONTH = range(2)
+    units = ("year", "month")
+
+
+class CalendarIntervalType(DataType):
     @classmethod
     def typeName(cls) -> str:
-        return "interval day to second"
+        return "interval"
 
 
-class NumericType(DataType): ...
+class NumericType(AtomicType): ...
 
 
-class ByteType(NumericType):
+class IntegralType(NumericType): ...
+
+
+class FractionalType(NumericType): ...
+
+
+class ByteType(IntegralType):
     _sql_name = "tinyint"
 
 
-class ShortType(NumericType):
+class ShortType(IntegralType):
     _sql_name = "smallint"
 
 
-class IntegerType(NumericType):
+class IntegerType(IntegralType):
     _sql_name = "int"
 
 
-class LongType(NumericType):
+class LongType(IntegralType):
     _sql_name = "bigint"
 
 
-class FloatType(NumericType): ...
+class FloatType(FractionalType): ...
 
 
-class DoubleType(NumericType): ...
+class DoubleType(FractionalType): ...
 
 
 @dataclass(eq=False, repr=False)
-class DecimalType(NumericType):
+class DecimalType(FractionalType):
     precision: int = 10
     scale: int = 0
 
@@ -152,6 +194,11 @@ class StructField(DataType):
         parts = {"name": self.name, "nullable": self.nullable, "metadata": self.metadata}
         return {**parts, "type": self.dataType.jsonValue()}
 
+    @classmethod
+    def fromJson(cls, json: dict[str, Any]) -> Self:
+        kind = _from_json(json["type"])
+        return cls(json["name"], kind, json.get("nullable", True), json.get("metadata"))
+
     def __repr__(self) -> str:
         return f"StructField({self.name!r}, {self.dataType!r}, {self.nullable})"
 
@@ -185,6 +232,10 @@ class StructType(DataType):
     def jsonValue(self) -> Any:
         return {"type": "struct", "fields": [field.jsonValue() for field in self.fields]}
 
+    @classmethod
+    def fromJson(cls, json: dict[str, Any]) -> Self:
+        return cls([StructField.fromJson(field) for field in json["fields"]])
+
     def __iter__(self) -> Iterator[StructField]:
         return iter(self.fields)
 
@@ -195,13 +246,32 @@ class StructType(DataType):
         return {f.name: f for f in self.fields}[key] if isinstance(key, str) else self.fields[key]
 
 
+VOID, STRING, BINARY, BOOLEAN = NullType(), StringType(), BinaryType(), BooleanType()
+BYTE, SHORT, INT, LONG = ByteType(), ShortType(), IntegerType(), LongType()
+FLOAT, DOUBLE = FloatType(), DoubleType()
+DATE, TIMESTAMP, TIMESTAMP_NTZ = DateType(), TimestampType(), TimestampNTZType()
+
+
+def _from_json(described: Any) -> DataType:
+    match described:
+        case {"type": "struct"}:
+            return StructType.fromJson(described)
+        case {"type": "array", "elementType": element}:
+            return ArrayType(_from_json(element), described.get("containsNull", True))
+        case {"type": "map", "keyType": key, "valueType": value}:
+            has_nulls = described.get("valueContainsNull", True)
+            return MapType(_from_json(key), _from_json(value), has_nulls)
+    return as_type(described)
+
+
 def as_type(description: Any) -> DataType:
-    """A type, from itself or from text such as `int` or `name string, age int`."""
-    from dstreams.sql.extra import load
+    """A type, from itself, its JSON, or text such as `int` or `name string, age int`."""
+    from dstreams.sql.ddl import parse_type
 
     if isinstance(description, DataType):
         return description
     if not isinstance(description, str):
         raise TypeError(f"{description!r} is not a type. Give one like StringType() or 'string'.")
-    parsed: DataType = load("schemas").parse_type(description)
-    return parsed
+    if description.lstrip().startswith(("{", '"')):
+        return _from_json(json.loads(description))
+    return parse_type(description)

@@ -1,0 +1,175 @@
+"""The expression tree. Columns and SQL text build it, and the analyser resolves its names."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from dstreams.sql.types import DataType, StructField
+
+_numbers = itertools.count()
+
+
+class Expression:
+    """The fields of a node that hold an expression, or a tuple of them, are its children."""
+
+    def children(self) -> Iterator["Expression"]:
+        for value in vars(self).values():
+            for item in value if isinstance(value, tuple) else (value,):
+                if isinstance(item, Expression):
+                    yield item
+
+    def walk(self) -> Iterator["Expression"]:
+        pending = [self]
+        while pending:
+            yield (node := pending.pop())
+            pending += reversed(list(node.children()))
+
+    def map_children(self, change: Callable[["Expression"], "Expression"]) -> Self:
+        changed: dict[str, Any] = {}
+        for name, value in vars(self).items():
+            if isinstance(value, Expression):
+                changed[name] = change(value)
+            elif isinstance(value, tuple) and value and isinstance(value[0], Expression):
+                changed[name] = tuple(map(change, value))
+        return dataclasses.replace(self, **changed) if changed else self  # type: ignore[type-var]
+
+    def attributes(self) -> set["Attribute"]:
+        """The columns that it reads."""
+        own = {one for node in self.walk() if isinstance(node, Lambda) for one in node.parameters}
+        return {node for node in self.walk() if isinstance(node, Attribute) and node not in own}
+
+
+@dataclass(frozen=True)
+class Attribute(Expression):
+    """A column of a plan. Names may repeat, so in a Polars frame it is called by its key.
+
+    Keys differ from run to run: what is stored goes by place or by name.
+    """
+
+    key: str
+    name: str = field(compare=False)
+    type: DataType = field(compare=False)
+    nullable: bool = field(default=True, compare=False)
+    qualifier: str | None = field(default=None, compare=False)
+    metadata: dict[str, Any] | None = field(default=None, compare=False)
+    # The watermark's delay in microseconds, on a column of event times or of their windows.
+    delay: int | None = field(default=None, compare=False)
+    # "tumbling", "sliding" or "session", on a column of time windows.
+    window: str | None = field(default=None, compare=False)
+
+    @classmethod
+    def new(cls, name: str, type: DataType, nullable: bool = True, **more: Any) -> Self:
+        return cls(f"#{next(_numbers)}", name, type, nullable, **more)
+
+    @classmethod
+    def of_field(cls, field: StructField) -> Self:
+        return cls.new(field.name, field.dataType, field.nullable, metadata=field.metadata or None)
+
+    def changed(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def renewed(self, **changes: Any) -> Self:
+        """Another column like this one."""
+        return self.changed(key=f"#{next(_numbers)}", **changes)
+
+    def as_field(self) -> StructField:
+        return StructField(self.name, self.type, self.nullable, self.metadata)
+
+
+@dataclass(frozen=True, eq=False)
+class Literal(Expression):
+    """The value is as Polars gives it. `values.literal` makes one from a user's value."""
+
+    value: Any
+    type: DataType
+
+    def children(self) -> Iterator[Expression]:
+        return iter(())
+
+    def __eq__(self, other: object) -> bool:
+        # By their text, which tells 0.0 from -0.0 and finds NaN equal to itself.
+        return isinstance(other, Literal) and repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(repr(self.value))
+
+
+@dataclass(frozen=True)
+class Option(Expression):
+    """An argument that is no SQL value, such as a type. The function is given it as it is."""
+
+    value: Any = field(hash=False)
+
+
+@dataclass(frozen=True)
+class Call(Expression):
+    """A function of the table. Only an aggregate can be distinct or have a filter."""
+
+    name: str
+    arguments: tuple[Expression, ...] = ()
+    is_distinct: bool = False
+    filter: Expression | None = None
+
+
+@dataclass(frozen=True)
+class Lambda(Expression):
+    """The parameters get their types from the function that it is given to."""
+
+    parameters: tuple[Attribute, ...]
+    body: Expression
+
+
+@dataclass(frozen=True)
+class Alias(Expression):
+    """Only a generator has several names."""
+
+    child: Expression
+    names: tuple[str, ...]
+    metadata: dict[str, Any] | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class SortOrder(Expression):
+    child: Expression
+    is_descending: bool = False
+    nulls_last: bool = False
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """A window's frame. Each end is a distance from the row, or None for no limit."""
+
+    is_range: bool
+    start: Any
+    end: Any
+
+
+@dataclass(frozen=True)
+class Over(Expression):
+    """An aggregate or window function, over the rows near each row."""
+
+    function: Expression
+    partition: tuple[Expression, ...] = ()
+    order: tuple[SortOrder, ...] = ()
+    bounds: Bounds | None = None
+
+
+@dataclass(frozen=True)
+class Name(Expression):
+    """Not yet resolved: a column, perhaps after its table and before nested fields."""
+
+    parts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Star(Expression):
+    """Not yet resolved: every column, or those of one table or struct."""
+
+    target: tuple[str, ...] = ()
+    excluded: tuple[Expression, ...] = ()
+
+
+def call(name: str, *arguments: Expression) -> Call:
+    return Call(name, arguments)

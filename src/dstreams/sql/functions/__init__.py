@@ -1,0 +1,1 @@
+"""The families of functions. Every module here is loaded into the table."""

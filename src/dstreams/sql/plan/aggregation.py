@@ -1,0 +1,106 @@
+"""The three phases of an aggregate, which batches and streams share."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from dstreams.sql import types as t
+from dstreams.sql.compiler import Context, Moment, Options, Part, Program, Typed, run
+from dstreams.sql.expressions import Call, Option
+from dstreams.sql.plan.nodes import Aggregate, Plan
+from dstreams.sql.plan.rowwise import only
+
+
+class Compiled(NamedTuple):
+    """A part's input is a column, and it is folded only for the rows that its mask keeps."""
+
+    before: Program
+    parts: dict[str, tuple[Part, pl.Expr | None]]
+    after: Program
+    results: list[Typed]
+
+    def starts(self) -> list[pl.Expr]:
+        return [
+            part.start(part.input if mask is None else part.input.filter(mask)).alias(name)
+            for name, (part, mask) in self.parts.items()
+        ]
+
+
+def compile_calls(calls: tuple[Call, ...], options: Options) -> Compiled:
+    before, after = Context(options), Context(options)
+    parts: dict[str, tuple[Part, pl.Expr | None]] = {}
+    results = []
+    for call in calls:
+        context, label = before, ""
+        if call.filter is not None:
+            condition = before.coerce(before.compile(call.filter), t.BOOLEAN)
+            context, label = before.where(condition.expr), f" FILTER (WHERE {condition.name})"
+        aggregation, mask = context.aggregate(call), context.reached
+        if call.is_distinct:
+            given = [context.compile(a).expr for a in call.arguments if not isinstance(a, Option)]
+            values = given if mask is None else [*given, mask]
+            row = before.once(pl.struct(value.alias(str(i)) for i, value in enumerate(values)))
+            mask = row.is_first_distinct() if mask is None else mask & row.is_first_distinct()
+        states = []
+        for part in aggregation.parts:
+            states.append(pl.col(name := f"part{len(parts)}"))
+            parts[name] = replace(part, input=before.once(part.input)), mask
+        after.function = call.name
+        result = aggregation.finish(after, *states)
+        results.append(replace(result, name=aggregation.name + label))
+    return Compiled(before.program, parts, after.program, results)
+
+
+@dataclass(frozen=True)
+class Aggregator:
+    """States have the columns `key0`, `key1`, ... and `part0`, ..., which are stable names.
+
+    Without keys there is one state, even for no rows. States of a distinct call cannot be merged.
+    """
+
+    node: Aggregate
+
+    def start(self, frame: pl.DataFrame, moment: Moment | None = None) -> pl.DataFrame:
+        """One state for each key of the child's rows."""
+        rows = self._compiled.before.prepare(frame.lazy(), moment)
+        keys = zip(self.key_names, self.node.keys, strict=True)
+        named = [without_negative_zero(pl.col(k.key), k.type).alias(name) for name, k in keys]
+        return self._fold(rows, named, self._compiled.starts())
+
+    def merge(self, states: pl.DataFrame) -> pl.DataFrame:
+        parts = self._compiled.parts.items()
+        merges = [part.merge(pl.col(name)).alias(name) for name, (part, _) in parts]
+        return self._fold(states.lazy(), list(map(pl.col, self.key_names)), merges)
+
+    def finish(self, states: pl.DataFrame) -> pl.DataFrame:
+        """The node's output."""
+        values = [*map(pl.col, self.key_names), *(r.expr for r in self._compiled.results)]
+        keys = [column.key for column in self.node.output]
+        frame = self._compiled.after.prepare(states.lazy())
+        return run(only(frame.with_columns(**dict(zip(keys, values, strict=True))), keys))
+
+    @property
+    def key_names(self) -> list[str]:
+        return [f"key{place}" for place in range(len(self.node.keys))]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Aggregator, (replace(self.node, child=Plan(self.node.child.output)),)
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        return compile_calls(self.node.calls, self.node.options)
+
+    def _fold(self, rows: pl.LazyFrame, keys: list[pl.Expr], folds: list[pl.Expr]) -> pl.DataFrame:
+        if keys:
+            return run(rows.group_by(keys, maintain_order=True).agg(folds))
+        if not folds:
+            return pl.DataFrame(height=1)
+        return run(rows.select(folds))
+
+
+def without_negative_zero(value: pl.Expr, kind: t.DataType) -> pl.Expr:
+    if isinstance(kind, t.FloatType | t.DoubleType):
+        return pl.when(value == 0).then(value.abs()).otherwise(value)
+    return value
