@@ -7,6 +7,7 @@ from typing import Generic, Self, TypeVar, overload
 T = TypeVar("T")
 Names = tuple[str, ...]
 
+_OURS = re.compile(r"\s*(spark\.)?dstreams?\.", re.IGNORECASE)
 _SIZE = re.compile(r"(\d+)\s*([kmgt]?)(b?)", re.IGNORECASE)
 _TIME = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|m|min|h|)", re.IGNORECASE)
 _SECONDS_IN = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
@@ -152,10 +153,14 @@ class Settings:
         for name in self.values:
             if name in known:
                 known[name].read(self.values)
-            is_ours = name.strip().lower().startswith(("dstreams.", "dstream."))
-            if is_ours and name not in known and not name.startswith(self.KAFKA_CONFIG):
-                import difflib
+            elif _OURS.match(name) and not name.startswith(self.KAFKA_CONFIG):
+                advice = _advice(name, [*known, f"{self.KAFKA_CONFIG}NAME"])
+                raise ValueError(f"{name} is not a setting of dstreams. {advice}")
 
-                names = [*known, f"{self.KAFKA_CONFIG}NAME"]
-                (nearest,) = difflib.get_close_matches(name, names, n=1, cutoff=0)
-                raise ValueError(f"{name} is not a setting of dstreams. Did you mean {nearest}?")
+
+def _advice(name: str, known: list[str]) -> str:
+    import difflib
+
+    by_rest = {one.partition(".")[2].lower(): one for one in known}
+    nearest = difflib.get_close_matches(_OURS.sub("", name).lower(), by_rest, n=1, cutoff=0.5)
+    return f"Did you mean {by_rest[nearest[0]]}?" if nearest else "See docs/settings.md."

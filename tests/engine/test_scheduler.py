@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from dstreams.engine.lineage import Node, Outputs, Recipe, Stage
 from dstreams.engine.operators import FillCache, ReadBlocks, ReadFilled
 from dstreams.engine.placement import StatePlacement
-from dstreams.engine.scheduler import Accumulate, Finish, Job, Kill, Launch, Scheduler
+from dstreams.engine.scheduler import Accumulate, Finish, Job, Kill, Scheduler, StartTask
 from dstreams.engine.task import Written
 from dstreams.errors import JobError
 from dstreams.sites import Site
@@ -68,7 +68,7 @@ class Cluster:
     def obey(self, commands):
         for command in commands:
             match command:
-                case Launch(worker, stage, index):
+                case StartTask(worker, stage, index):
                     assert worker in self.workers
                     assert worker not in self.running
                     live = [t for w, t in self.running.items() if w not in self.killed]

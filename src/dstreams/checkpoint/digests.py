@@ -24,7 +24,8 @@ def digest(*traits: Any) -> str:
 def _facts(value: Any, depth: int, is_users: bool) -> Iterator[Any]:
     """Our own wrappers add nothing, so that neither a release nor a setting changes a digest."""
     if isinstance(value, _SCALARS):
-        yield from [value][:is_users]
+        if is_users:
+            yield value
     elif isinstance(value, _GETTERS):
         yield repr(value)
     elif isinstance(value, BuiltinFunctionType | type):

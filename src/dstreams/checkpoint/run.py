@@ -60,7 +60,7 @@ class Run:
         self, zero: int, time: int, processed: int, saved: Mapping[Identity, Saved]
     ) -> None: ...
 
-    def remove_strays(self) -> None:
+    def remove_unreferenced(self) -> None:
         """Remove the files that nothing refers to, which a crash has left."""
 
     def close(self, logs: Iterable[Extent]) -> None: ...
@@ -149,7 +149,7 @@ class DurableRun(Run):
         self._committed = parts
         self._writer.prune(self._name)
 
-    def remove_strays(self) -> None:
+    def remove_unreferenced(self) -> None:
         self._inherited = []
 
     def close(self, logs: Iterable[Extent]) -> None:

@@ -25,8 +25,8 @@ from dstreams.engine.scheduler import (
     Finish,
     Job,
     Kill,
-    Launch,
     Scheduler,
+    StartTask,
 )
 from dstreams.engine.stragglers import Stragglers
 from dstreams.engine.task import WorkerSettings, rejects_in_use
@@ -64,7 +64,7 @@ Event = tuple[int, bytes | Lost | Member]
 class Attempt(NamedTuple):
     """A task that has ended."""
 
-    launch: Launch
+    launch: StartTask
     outcome: Reply | Lost
     seconds: float
 
@@ -120,7 +120,7 @@ class Driver:
         self.watchers: list[Callable[[Attempt], None]] = []
         self._backend = backend
         self.other_nodes = backend.other_nodes
-        self._launched: dict[int, tuple[Launch, float]] = {}
+        self._launched: dict[int, tuple[StartTask, float]] = {}
         self.long_tasks = LongTasks(self._launched, backend.stack, long_task_seconds)
         self.tasks_done = 0
         self._is_abandoned = False
@@ -267,7 +267,7 @@ class Driver:
     def _carry_out(self, commands: list[Command]) -> None:
         for command in commands:
             match command:
-                case Launch():
+                case StartTask():
                     self._launch(command)
                 case Kill(worker):
                     self._backend.kill(worker)
@@ -278,7 +278,7 @@ class Driver:
                 case Finish(job, error):
                     self._outcomes.pop(job).put(error)
 
-    def _launch(self, launch: Launch) -> None:
+    def _launch(self, launch: StartTask) -> None:
         stage, worker = launch.stage, self._workers[launch.worker]
         name = f"{worker.name}-{next(self._serials)}"
         folders = filter(None, [self._backend.settings.scratch, stage.folder])

@@ -8,14 +8,14 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from dstreams.engine.lineage import Stage
-from dstreams.engine.scheduler import Launch
+from dstreams.engine.scheduler import StartTask
 from dstreams.sites import PACKAGE_FOLDER
 
 _log = logging.getLogger("dstreams")
 
 
 class LongTask(NamedTuple):
-    launch: Launch
+    launch: StartTask
     seconds: float
 
 
@@ -24,7 +24,7 @@ class LongTasks:
 
     def __init__(
         self,
-        launched: Mapping[int, tuple[Launch, float]],
+        launched: Mapping[int, tuple[StartTask, float]],
         stack_of: Callable[[int], list[str]],
         seconds: float,
     ) -> None:

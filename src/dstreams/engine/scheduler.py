@@ -32,7 +32,7 @@ class Job:
 
 
 @dataclass
-class Launch:
+class StartTask:
     worker: int
     stage: Stage
     index: int
@@ -65,7 +65,7 @@ class Evict:
     index: int
 
 
-Command = Launch | Kill | Finish | Accumulate | Evict
+Command = StartTask | Kill | Finish | Accumulate | Evict
 _Slot = tuple[Stage, int]
 
 
@@ -74,7 +74,7 @@ class Scheduler:
         """It begins with this many workers on one node, numbered from 0."""
         self._max_attempts = max_attempts
         self._jobs: list[Job] = []
-        self._running: dict[int, Launch] = {}
+        self._running: dict[int, StartTask] = {}
         self._commands: list[Command] = []
         self._nodes: dict[int, str] = {}
         self._homes = StatePlacement()
@@ -216,7 +216,7 @@ class Scheduler:
         self._replan()
         return self._advance()
 
-    def _release(self, worker: int, has_succeeded: bool = False) -> Launch | None:
+    def _release(self, worker: int, has_succeeded: bool = False) -> StartTask | None:
         """Make a worker idle. Return its task, unless another attempt counts instead."""
         task = self._running.pop(worker)
         insort(self._idle, worker)
@@ -240,7 +240,7 @@ class Scheduler:
             for outputs in outdated:
                 outputs.discard()
 
-    def _retry(self, task: Launch, complaint: str) -> None:
+    def _retry(self, task: StartTask, complaint: str) -> None:
         stage = task.stage
         if stage in self._blockers:
             stage.failures[task.index] += 1
@@ -357,9 +357,9 @@ class Scheduler:
         if worker in self._running:
             self._parked[worker].append((stage, index))
         else:
-            self._launch(Launch(worker, stage, index, program))
+            self._launch(StartTask(worker, stage, index, program))
 
-    def _launch(self, task: Launch) -> None:
+    def _launch(self, task: StartTask) -> None:
         del self._idle[bisect_left(self._idle, task.worker)]
         self._running[task.worker] = task
         self._fillers.update(dict.fromkeys(task.program.fills, task.worker))

@@ -24,9 +24,9 @@ def subscribe_observers(
     url = None
     settings = context.runtime.settings
     if listening := Listening.of(settings):
-        from dstreams.monitoring.recorder import Recorder
+        from dstreams.monitoring.recorder import HistoryRecorder
 
-        url = Recorder(events, context, nodes, is_draining, listening).url
+        url = HistoryRecorder(events, context, nodes, is_draining, listening).url
     if settings.progress and (is_draining or may_resume) and is_terminal(sys.stderr):
         from dstreams.monitoring.terminal import Terminal
 

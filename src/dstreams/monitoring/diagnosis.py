@@ -114,7 +114,9 @@ def _by_trend(
             reason = f"{_waiting(last)} waiting, and that is not going down. {pace}"
         return Diagnosis("behind", "The job is falling behind", reason, cause)
     if is_trend and all(batch.delay + batch.seconds > interval for batch in trend):
-        reason = pace + f" The last one began {duration(last.delay)} late." * (last.delay > 0)
+        reason = pace
+        if last.delay > 0:
+            reason += f" The last one began {duration(last.delay)} late."
         is_slow = fmean(batch.seconds for batch in trend[1:]) > interval
         if falls_back and not is_slow:
             reason = (
@@ -155,7 +157,8 @@ def _cause(batches: Sequence[BatchRecord]) -> str:
         share = (1 - driver_share) * work[steps] / sum(work.values())
         if share > on_driver[activity] / total or driver_share < 1 / 2:
             path = " → ".join(map(named, steps[-_MOST_STEPS_NAMED:]))
-            path = "… → " * (len(steps) > _MOST_STEPS_NAMED) + path
+            if len(steps) > _MOST_STEPS_NAMED:
+                path = f"… → {path}"
             return f"The slowest stage, with {share:.0%} of the time, is {path}."
     share = min(1.0, on_driver[activity] / total)
     return f"The slowest part, with {share:.0%} of the time, is {named(activity)}, on the driver."

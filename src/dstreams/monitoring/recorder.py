@@ -49,7 +49,7 @@ _MOST_DEPARTED_WORKERS = 100
 _log = logging.getLogger("dstreams")
 
 
-class Recorder:
+class HistoryRecorder:
     def __init__(
         self,
         events: Events,

@@ -120,7 +120,7 @@ class Batches:
         self._divert_to_dead_letters()
         self._step("publish", self._publish)
         self._rewrite_manifest()
-        run.remove_strays()
+        run.remove_unreferenced()
         self._events.emit(Opened(self._nodes, run.manifest.time if run.manifest else None))
 
     def _check_histories(self) -> None:
