@@ -81,14 +81,14 @@ def test_a_batch_that_does_not_end_is_behind():
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("at postgresql://me:p@ss/1@db/x now", "at postgresql://me:***@db/x now"),
-        ("'redis://:s3cret@cache'", "'redis://:***@cache'"),
-        ("http://db/x?sslpassword=a%20b&n=1", "http://db/x?sslpassword=***&n=1"),
+        ("at postgresql://me:p@ss/1@db/x now", "at postgresql://***@db/x now"),
+        ("'redis://:s3cret@cache'", "'redis://***@cache'"),
+        ("http://db/x?sslpassword=a%20b&n=1", "http://db/x?***"),
         ("host=db password=hunter2 user=me", "host=db password=*** user=me"),
         ("{'sasl.password': 'two words', 'n': 1}", "{'sasl.password': ***, 'n': 1}"),
         ('{"api_key":"k"}', '{"api_key":***}'),
         ("Unexpected token: } at http://db:80/x", "Unexpected token: } at http://db:80/x"),
-        ("x" * 490 + "s://me:long-password@db", "x" * 490 + "s://me:***…"),
+        ("x" * 490 + "s://me:long-password@db", "x" * 490 + "s://***@db"),
         ("SECRET_KEY='k' private_key=k pwd=k", "SECRET_KEY=*** private_key=*** pwd=***"),
         ("{b'password': b'two words'}", "{b'password': ***}"),
         ('{"password" : "k"}', '{"password" : ***}'),
