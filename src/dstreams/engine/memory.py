@@ -66,7 +66,9 @@ def collector_paused() -> Iterator[None]:
 
 
 def _resident_bytes() -> int:
-    resident: int = _this_process().memory_info().rss
+    """Without the pages of mapped files, which the system takes back as it needs."""
+    memory = _this_process().memory_info()
+    resident: int = memory.rss - getattr(memory, "shared", 0)
     return resident
 
 

@@ -134,6 +134,9 @@ class Copies:
             except DamagedDataError:
                 raise damaged(f"{self._where(name)} fails its checksum") from None
 
+    def extents(self, ranges: Iterable[Range]) -> tuple[Extent, ...]:
+        return tuple(Extent(self._path(name, start), 0, end - start) for name, start, end in ranges)
+
     def _copy(self, ranges: Iterable[Range]) -> None:
         lacking = []
         for name, start, end in set(ranges):

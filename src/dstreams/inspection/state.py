@@ -12,8 +12,9 @@ from dstreams.engine.hashing import portable_hash
 from dstreams.errors import CheckpointError
 from dstreams.inspection.reading import Commit, Copies, last_commit, number_of, parts_of, ranges_of
 from dstreams.inspection.standins import Loader
-from dstreams.inspection.tables import StoredTable
+from dstreams.inspection.tables import NOWHERE, StoredTable
 from dstreams.inspection.views import VIEWS, Chunk, View
+from dstreams.state.versions import has_catalog
 
 if TYPE_CHECKING:
     from dstreams.rdd.context import SparkContext
@@ -138,6 +139,10 @@ class StoredState:
                 for ranges in part.partitions:
                     if part.role == "pane":
                         yield view.of_pane(part, copies.entries(ranges))
+                    elif has_catalog(ranges):
+                        from dstreams.state.pages import PageTable
+
+                        yield from view.of_pages(part, PageTable(copies.extents(ranges), NOWHERE))
                     else:
                         table = StoredTable(with_times or view.needs_times)
                         table.replay(ranges, copies.entries(ranges), loader)
@@ -159,6 +164,8 @@ class StoredState:
         if not (entry.parts and view.is_indexed and portable_hash(key)):
             return None, []
         partitions = parts_of(entry)[0].partitions
+        if any(map(has_catalog, partitions)):
+            return None, []
         index = portable_hash(key) % len(partitions)
         self._tables = {
             (run, at): table

@@ -4,15 +4,19 @@ from collections.abc import Iterable, Sequence
 
 from dstreams.checkpoint.manifest import Range
 from dstreams.inspection.standins import Loader
-from dstreams.state.log import Changes, Place
+from dstreams.state.log import Changes
 from dstreams.state.table import Table
+from dstreams.state.versions import Place
+
+# Of a table that is only read.
+NOWHERE = Place("", durable=False)
 
 
 class StoredTable(Table):
     """It begins empty, and is only read, so it writes no log of its own."""
 
     def __init__(self, with_times: bool = True) -> None:
-        super().__init__((), Place("", durable=False), is_resident=False)
+        super().__init__((), NOWHERE, is_resident=False)
         self._with_times = with_times
         self._version: list[Range] = []
 

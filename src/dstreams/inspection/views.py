@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dstreams.checkpoint.manifest import Entry, PartEntry
 from dstreams.inspection.converters import (
@@ -23,6 +23,9 @@ from dstreams.operators.layouts import (
     Layout,
 )
 from dstreams.state.timers import EVENT_CLOCK
+
+if TYPE_CHECKING:
+    from dstreams.state.pages import PageTable
 
 # Columns of equal length. The first two are "key" and "value".
 Chunk = dict[str, Sequence[Any]]
@@ -67,6 +70,10 @@ class View:
         return iter(())
 
     def of_pane(self, part: PartEntry, entries: Iterable[bytes]) -> Chunk:
+        raise NotImplementedError
+
+    def of_pages(self, part: PartEntry, table: "PageTable") -> Iterator[Chunk]:
+        """Of a partition that is kept in columns."""
         raise NotImplementedError
 
     def of_table(self, part: PartEntry, table: StoredTable) -> Chunk:

@@ -13,8 +13,8 @@ from dstreams.rdd.context import SparkContext
 from dstreams.rdd.rdd import RDD
 from dstreams.settings import Settings
 from dstreams.sites import Site
-from dstreams.state.log import Place
 from dstreams.state.store import KeyedState, Rule, Updated
+from dstreams.state.versions import Place
 from dstreams.streaming.graph import Batch, Derived, StreamNode, shared_slide
 
 

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dstreams.engine.task import Task, current_task
+from dstreams.engine.task import Task
 from dstreams.pipeline.flow import Portion
-from dstreams.storage.entries import Extent, append_entries, missing_file
+from dstreams.state.versions import Place, Version, entries_of
+from dstreams.storage.entries import Extent, append_entries
 from dstreams.storage.pickles import dumps_flat, loads
-from dstreams.storage.remote_files import entries_at, make_durable, within_reach
-
-Version = tuple[Extent, ...]
+from dstreams.storage.remote_files import make_durable
 
 # A snapshot replaces the log once the log is this many times the size of the live state. A large
 # table's log grows less, because a lost worker waits for all of it to be replayed.
@@ -44,11 +43,6 @@ class Changes(NamedTuple):
         stamps = self.stamps and self.stamps[window]
         removed, timers = self.removed[window], self.timers[window]
         return Changes(self.keys[window], self.values[window], stamps, removed, timers)
-
-
-class Place(NamedTuple):
-    folder: str
-    durable: bool
 
 
 class _Segment:
@@ -109,13 +103,10 @@ class Log:
         return self._closed_keys + (self._tail.keys if self._tail else 0)
 
     def replay(self) -> Iterator[Changes]:
-        task = current_task.get()
-        nodes = task.other_nodes if task else None
-        for block in within_reach(self._closed, nodes, lambda paths: missing_file(min(paths))):
-            for entry in entries_at(block):
-                changes = Changes(*loads(entry))
-                self._closed_keys += changes.mentions
-                yield changes
+        for entry in entries_of(self._closed):
+            changes = Changes(*loads(entry))
+            self._closed_keys += changes.mentions
+            yield changes
 
     def append(self, task: Task, changes: Changes) -> None:
         start = 0

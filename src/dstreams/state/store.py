@@ -1,14 +1,15 @@
-"""State as lineage: each batch's update is a stage, and a partition's value is a log version.
+"""State as lineage: each batch's update is a stage, and a partition's value is a version.
 
-A task asks for a version. Its worker usually holds just that table, and otherwise replays the
-log. So a failed or repeated task changes nothing, and an earlier batch stays readable.
+A task asks for a version. Its worker usually holds just that table, and otherwise opens it from
+its files. So a failed or repeated task changes nothing, and an earlier batch stays readable.
 """
 
 import pickle
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, cast
 
 from dstreams.engine.blocks import Block, BlockWriter
 from dstreams.engine.closures import Blob, Packer
@@ -16,23 +17,31 @@ from dstreams.engine.hashing import Partitioner
 from dstreams.engine.lineage import Node, Recipe, Stage
 from dstreams.engine.operators import ReadBlocks, Report
 from dstreams.engine.recipes import Stored
+from dstreams.engine.shuffle import ShuffleAddressed
 from dstreams.engine.task import Operator, ResidentTables, Task, Written
+from dstreams.errors import CheckpointError
 from dstreams.pipeline.chunks import Pairs
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.rdd import primitives
 from dstreams.sites import Site, calling_site
-from dstreams.state.log import Changes, Place, Version
+from dstreams.state.log import Changes
 from dstreams.state.table import Table
 from dstreams.state.values import check_all, freeze_all
+from dstreams.state.versions import Place, Version, has_catalog, read_catalog
 
-# Workers import this module, and a new one starts sooner without the RDD API.
+# Workers import this module, and a new one starts sooner without Polars and the RDD API.
 if TYPE_CHECKING:
+    import polars as pl
+
     from dstreams.rdd.rdd import RDD
+    from dstreams.state.pages import PageTable
+
+_T = TypeVar("_T", Table, "PageTable")
 
 
-class Rule(Protocol):
-    """How a stateful operator changes its table in one batch."""
+class ObjectRule(Protocol):
+    """How a stateful operator changes its table of Python objects in one batch."""
 
     @property
     def timeout(self) -> int | None:
@@ -49,6 +58,36 @@ class Rule(Protocol):
         """Change the table, and return what the operator emits. The chunks are all read."""
 
 
+class ColumnRule(ABC):
+    """The rule of an operator that keeps its state in columns.
+
+    State moves if a restart has changed the partitions, or finds a table of objects. Each frame
+    that `export` or `convert` gives has the column `HASH`, by which its rows are placed.
+    """
+
+    # What the stored values mean, if a restart must not change that.
+    layout: object = None
+
+    @abstractmethod
+    def apply(self, task: Task, table: "PageTable", time: int, *inputs: Flow) -> Chunks:
+        """Change the table, and return what the operator emits. The chunks are all read."""
+
+    @abstractmethod
+    def export(self, table: "PageTable") -> Iterator["pl.DataFrame"]:
+        """All that a partition holds."""
+
+    def convert(self, table: Table) -> Iterator["pl.DataFrame"]:
+        """The same, from the table of objects in which format 1 kept this operator's state."""
+        raise CheckpointError("State is stored as objects, but its operator keeps columns.")
+
+    @abstractmethod
+    def seed(self, task: Task, table: "PageTable", frames: Iterator["pl.DataFrame"]) -> None:
+        """Fill an empty partition with its rows of the above, in their order."""
+
+
+Rule = ObjectRule | ColumnRule
+
+
 class Updated(NamedTuple):
     version: Version
     emitted: list[Block]
@@ -62,20 +101,20 @@ class TableCache(NamedTuple):
     tables: Blob
     place: Place
 
-    def take(self, task: Task, index: int, wanted: Updated) -> Table:
+    def take(self, index: int, wanted: Updated, open: Callable[[Version, Place], _T]) -> _T:
         """Remove it while it changes, so that a failure cannot leave it half changed here."""
         author, table = self.tables.shared.pop(index, (None, None))
-        if author == wanted.author and table.log.version == wanted.version:
-            return cast(Table, table)
+        if author == wanted.author and table.version == wanted.version:
+            return cast(_T, table)
         del table
-        return Table(wanted.version, self.place, is_resident=task.settings.own_process)
+        return open(wanted.version, self.place)
 
-    def put(self, index: int, author: str, table: Table) -> None:
+    def put(self, index: int, author: str, table: "Table | PageTable") -> None:
         self.tables.shared[index] = author, table
 
     def look_at(self, index: int, version: Version) -> Table:
         _, table = self.tables.shared.get(index, (None, None))
-        if table is not None and table.log.version == version:
+        if table is not None and table.version == version:
             return cast(Table, table)
         return Table(version, self.place, is_resident=False)
 
@@ -105,13 +144,14 @@ class KeyedState:
         Unless `may_expire`, the timeouts and timers that go by `time` wait for a later batch.
         """
         context, previous = inputs[0].ctx, self._latest
-        seeds, seeding = self._initial, _seed_initial
-        if previous and self._is_restored and not self._load(inputs[0], previous):
-            entries = _AtHome(previous, partial(_Read, self._cache, Table.entries))
-            seeds, seeding, previous = primitives.derive(inputs[0], entries), _seed_moved, None
+        seeds, is_moved = self._initial, False
+        if previous and self._is_restored and (seeds := self._moved(rule, inputs[0], previous)):
+            previous, is_moved = None, True
+        elif seeds:
+            seeds = primitives.partitioned(seeds, self._partitioner)
         if seeds:
-            inputs = [primitives.partitioned(seeds, self._partitioner), *inputs]
-        options = _Options(self._cache, time, seeding if seeds else None, keep_emitted, may_expire)
+            inputs = [seeds, *inputs]
+        options = _Options(self._cache, time, bool(seeds), is_moved, keep_emitted, may_expire)
         recipe = _Advance([primitives.frozen(rdd) for rdd in inputs], previous, rule, options)
         node = Node(recipe, calling_site())
         node.freeze(context.runtime.driver.packer)
@@ -127,12 +167,24 @@ class KeyedState:
     def emitted(self, stage: Stage) -> Node:
         return Node(_Emitted(stage), stage.site)
 
-    def _load(self, like: "RDD", restored: Stage) -> bool:
-        """Bring stored tables into their workers. Return False if keys must move instead."""
-        if restored.count != self._partitioner.numPartitions:
-            return False
-        recipe = _AtHome(restored, partial(_Restore, self._cache, self._partitioner))
-        return all(primitives.derive(like, recipe).collect())
+    def _moved(self, rule: Rule, like: "RDD", restored: Stage) -> "RDD | None":
+        """The stored state in its new partitions, or None if it can stay where it is."""
+        count = self._partitioner.numPartitions
+
+        def at_home(operator: Callable[[Version], Operator]) -> "RDD":
+            return primitives.derive(like, _AtHome(restored, operator))
+
+        if isinstance(rule, ColumnRule):
+            if restored.count == count and all(at_home(_HasColumns).collect()):
+                return None
+            packed = like.ctx.runtime.driver.packer.pack_code(rule, calling_site())
+            rows = at_home(partial(_Export, packed, self._cache.place, count))
+            return primitives.shuffle(rows, ShuffleAddressed(), count)
+        restore = partial(_Restore, self._cache, self._partitioner)
+        if restored.count == count and all(at_home(restore).collect()):
+            return None
+        entries = at_home(partial(_Read, self._cache, Table.entries))
+        return primitives.partitioned(entries, self._partitioner)
 
 
 def _seed_initial(seeds: Pairs, stamp: int | None) -> Changes:
@@ -152,8 +204,9 @@ def _seed_moved(seeds: Pairs, stamp: int | None) -> Changes:
 class _Options(NamedTuple):
     cache: TableCache
     time: int
-    # If the first input is state to start from, what turns it into changes.
-    seeding: Callable[[Pairs, int | None], Changes] | None
+    # Whether the first input is state to start from, and whether that comes from stored tables.
+    has_seeds: bool
+    is_moved: bool
     keep_emitted: bool
     may_expire: bool
 
@@ -189,13 +242,13 @@ class _Update:
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
         options = self.options
         rule: Rule = self.rule.load()
-        table = options.cache.take(task, index, self.previous)
-        stamp = None if rule.timeout is None else options.time
-        table.fit_stamps(task, stamp)
+        seeds = inputs.pop(0) if options.has_seeds else Flow([])
+        table: Any
+        if isinstance(rule, ColumnRule):
+            table = self._columns(task, index, rule, seeds)
+        else:
+            table = self._objects(task, index, rule, seeds)
         table.may_expire = options.may_expire
-        if options.seeding:
-            for seeds in inputs.pop(0).columns(self.site):
-                table.record(task, options.seeding(seeds, stamp))
         writer = BlockWriter(task)
         try:
             for chunk in rule.apply(task, table, options.time, *inputs):
@@ -207,8 +260,30 @@ class _Update:
         table.end_batch(task)
         options.cache.put(index, task.name, table)
         emitted, files = writer.finish_one()
-        updated = Updated(table.log.version, emitted, task.name)
-        return Flow([[Written(updated, files + table.log.files)]])
+        updated = Updated(table.version, emitted, task.name)
+        return Flow([[Written(updated, files + table.files)]])
+
+    def _columns(self, task: Task, index: int, rule: ColumnRule, seeds: Flow) -> "PageTable":
+        from dstreams.state.pages import PageTable
+
+        table = self.options.cache.take(index, self.previous, PageTable)
+        if self.options.has_seeds:
+            rule.seed(task, table, seeds.frames())
+        return table
+
+    def _objects(self, task: Task, index: int, rule: ObjectRule, seeds: Flow) -> Table:
+        options = self.options
+        table = options.cache.take(index, self.previous, _resident_table(task))
+        stamp = None if rule.timeout is None else options.time
+        table.fit_stamps(task, stamp)
+        seeding = _seed_moved if options.is_moved else _seed_initial
+        for pairs in seeds.columns(self.site) if options.has_seeds else ():
+            table.record(task, seeding(pairs, stamp))
+        return table
+
+
+def _resident_table(task: Task) -> Callable[[Version, Place], Table]:
+    return partial(Table, is_resident=task.settings.own_process)
 
 
 class _Emitted(Stored):
@@ -252,10 +327,49 @@ class _Restore:
     version: Version
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
-        table = self.cache.take(task, index, Updated(self.version, []))
+        table = self.cache.take(index, Updated(self.version, []), _resident_table(task))
         self.cache.put(index, "", table)
         check_all(table.stored.values())
         keys = [*table.stored, *table.timers.of_key]
         # The hash of a key of the user's own class changes when the class is edited.
         are_plain = set(map(type, keys)) <= {str, int}
         return Flow([[are_plain or set(self.partitioner.place(keys)) == {index}]])
+
+
+@dataclass
+class _HasColumns:
+    """Yields whether a version is in columns, placed by the hash that is in use."""
+
+    version: Version
+
+    def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        return Flow([[not self.version or _is_in_columns(self.version)]])
+
+
+def _is_in_columns(version: Version) -> bool:
+    from dstreams.frames.keys import HASH_NAME
+
+    return has_catalog(version) and read_catalog(version[0]).hash == HASH_NAME
+
+
+@dataclass
+class _Export:
+    """Yields the rows of a stored partition, each frame with the index of its new one."""
+
+    rule: Blob
+    place: Place
+    count: int
+    version: Version
+
+    def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
+        from dstreams.frames.keys import HASH, divided
+        from dstreams.state.pages import PageTable
+
+        rule: ColumnRule = self.rule.load()
+        if not self.version:
+            return Flow([])
+        if _is_in_columns(self.version):
+            frames = rule.export(PageTable(self.version, self.place))
+        else:
+            frames = rule.convert(Table(self.version, self.place, is_resident=False))
+        return Flow(divided(frame, frame[HASH].to_numpy(), self.count) for frame in frames)

@@ -9,9 +9,10 @@ from dstreams.engine.memory import hide_from_collector, return_free_memory
 from dstreams.engine.task import Task
 from dstreams.pipeline.chunks import Pairs
 from dstreams.state.expiry import Expiry
-from dstreams.state.log import Changes, Log, Place, Version
+from dstreams.state.log import Changes, Log
 from dstreams.state.timers import Timers
 from dstreams.state.values import thaw_all
+from dstreams.state.versions import Place, Version
 
 _CHUNK_ROWS = 2048
 
@@ -34,6 +35,14 @@ class Table:
         self._most_keys = 0
         for changes in self.log.replay():
             self._apply(changes)
+
+    @property
+    def version(self) -> Version:
+        return self.log.version
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.log.files
 
     def change(
         self,

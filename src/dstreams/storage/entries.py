@@ -10,6 +10,7 @@ from dstreams.errors import DamagedDataError
 from dstreams.storage.durable import open_private
 
 _HEADER = struct.Struct("<QI")
+HEADER_BYTES = _HEADER.size
 
 
 class Extent(NamedTuple):
@@ -58,8 +59,19 @@ def entries_from(file: BinaryIO, extent: Extent) -> Iterator[bytes]:
         # No entry is empty, so zeros from a torn write are not mistaken for one.
         entry = file.read(length) if position <= end else b""
         if not entry or zlib.crc32(entry) != checksum:
-            raise DamagedDataError(f"{path} is damaged: it fails its checksum.")
+            raise _damaged(path)
         yield entry
+
+
+def check_entry(data: memoryview, path: str) -> None:
+    """`data` must be one whole entry."""
+    contents = data[HEADER_BYTES:]
+    if not contents or _HEADER.unpack_from(data) != (len(contents), zlib.crc32(contents)):
+        raise _damaged(path)
+
+
+def _damaged(path: str) -> DamagedDataError:
+    return DamagedDataError(f"{path} is damaged: it fails its checksum.")
 
 
 def missing_file(path: str) -> DamagedDataError:
