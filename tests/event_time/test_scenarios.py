@@ -173,3 +173,19 @@ def test_a_backlog_that_never_ends_does_not_stop_the_watermark(inline, tmp_path)
                 job.clock.advance(1)
     closed = [window for batch in seen.values() for window in batch]
     assert closed[:5] == [(start, 1) for start in range(0, 50, 10)]
+
+
+@pytest.mark.parametrize("as_rows", [False, True])
+@pytest.mark.parametrize("every", [4, 50])
+def test_a_fast_clock_in_a_backlog_makes_nothing_late(tmp_path, as_rows, every):
+    write_times(tmp_path / "0", [t + 7200 * (t % every == 0) for t in range(3000)])
+    with life(None, settings={"spark.streaming.receiver.maxRate": "300"}) as job:
+        frames = job.ssc.frameStream(tmp_path, "json", {"t": int})
+        events = (frames.rows() if as_rows else frames).withWatermark(
+            (lambda row: row["t"]) if as_rows else "t", 10
+        )
+        seen = job.watch(counts(events, 1000))
+        job.ssc.drain()
+    assert events.lateCount() == 0
+    # The windows close while the backlog is read, and not only at its end.
+    assert [batch[0][0] for batch in seen.values() if batch][:3] == [0, 1000, 2000]

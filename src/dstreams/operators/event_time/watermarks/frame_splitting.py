@@ -9,7 +9,7 @@ from dstreams.engine.blocks import BlockWriter
 from dstreams.frames.values import coarser
 from dstreams.operators.event_time.frame_times import TimeColumn
 from dstreams.operators.event_time.times import unreadable
-from dstreams.operators.event_time.watermarks.splitting import TimeStats
+from dstreams.operators.event_time.watermarks.splitting import TimeStats, sampled
 from dstreams.operators.frames import FrameQuery
 from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
@@ -36,6 +36,7 @@ class FrameSplitter:
                 frame, times = frame.filter(times.is_not_null()), times.drop_nulls()
             if frame.height:
                 writer.add(Frame(frame))
+                yield TimeStats(sample=[times[index] for index in sampled(frame.height)])
             is_behind = times < watermark
             if behind := int(is_behind.sum()):
                 times = times.filter(~is_behind)

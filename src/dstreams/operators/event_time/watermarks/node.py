@@ -88,12 +88,12 @@ class Watermark(StreamNode):
         split_batch = SplitBatch(records, splitter, before)
         seen = self._by_partition(clock, split_batch, splitter, origins)
         lagging = self._partitions.lagging(batch)
-        has_backlog = self._partitions.have_backlog(batch)
-        if not has_backlog:
+        backlog = self._partitions.with_backlog(batch)
+        if not backlog:
             progress.count_awaited(clock, self.policy.max_jump)
-        progress.advance(seen, lagging, self.policy.delay, ceiling, not batch.is_draining)
+        progress.advance(seen, lagging, backlog, self.policy.delay, ceiling, not batch.is_draining)
         self._partitions.balance(progress.partitions_ahead(seen, lagging))
-        self._run_on_if_idle(ceiling, is_silent=not (seen or has_backlog))
+        self._run_on_if_idle(ceiling, is_silent=not (seen or backlog))
         form = progress.form or "number"
         has_behind = any(stats.behind for stats in seen.values())
         self.mark = Mark(

@@ -83,6 +83,7 @@ class Progress(msgspec.Struct):
         self,
         seen: Mapping[str | None, TimeStats],
         lagging: Collection[str],
+        backlog: Collection[str],
         delay: int,
         ceiling: int,
         is_live: bool,
@@ -94,10 +95,14 @@ class Progress(msgspec.Struct):
             for partition, one in seen.items()
             if partition and one.newest > NEVER and is_live
         ]
+        times = {partition: one.newest for partition, one in seen.items()}
+        # In a backlog the clock rules out no wrong time. Only most records can move the median.
+        for behind in filter(seen.__contains__, backlog):
+            times[behind] = min(times[behind], median_low(seen[behind].sample))
         holding, unstarted = {}, {}
         for partition in (*lagging, *active):
             if partition in seen or partition in self.reached:
-                newest = seen[partition].newest if partition in seen else NEVER
+                newest = times.get(partition, NEVER)
                 holding[partition] = max(newest, self.reached.get(partition, NEVER))
             else:
                 # Records that were read before the partition had any could not have waited for it.

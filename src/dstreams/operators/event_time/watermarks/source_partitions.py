@@ -32,10 +32,10 @@ class SourcePartitions:
     def lagging(self, batch: Batch) -> list[str]:
         return [_name(i, name) for i in self.inputs for name in batch.lagging.get(i.source, ())]
 
-    def have_backlog(self, batch: Batch) -> bool:
+    def with_backlog(self, batch: Batch) -> list[str]:
         """What waits in a simulated source stands for input that is still to arrive."""
-        sources = (i.source for i in self.inputs if not i.source.is_simulated)
-        return any(batch.lagging.get(source) for source in sources)
+        real = (i for i in self.inputs if not i.source.is_simulated)
+        return [_name(i, name) for i in real for name in batch.lagging.get(i.source, ())]
 
     def balance(self, ahead: Sequence[str]) -> None:
         for input_node in self.inputs:

@@ -1,7 +1,7 @@
 """Reads a batch once: stores its records, and reports their times."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple, Protocol
 
@@ -17,6 +17,14 @@ from dstreams.rdd import primitives
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import Site
 
+# Steps of the golden ratio, which fall in with no regular pattern of records.
+_SAMPLED = [step * (5**0.5 - 1) / 2 % 1 for step in range(1, 32)]
+
+
+def sampled(count: int) -> list[int]:
+    """The indexes of a few records, from all over this many."""
+    return list(range(count)) if count <= len(_SAMPLED) else [int(at * count) for at in _SAMPLED]
+
 
 @dataclass
 class TimeStats:
@@ -29,10 +37,13 @@ class TimeStats:
     tail: tuple[int, ...] = ()
     form: Form | None = None
     count: int = 0
+    # Some times of all the records, also of those behind the watermark.
+    sample: list[int] = field(default_factory=list)
 
     def add(self, later: "TimeStats") -> None:
         self.behind += later.behind
         self.count += later.count
+        self.sample += later.sample
         self.oldest, self.newest = min(self.oldest, later.oldest), max(self.newest, later.newest)
         self.tail = (*self.tail, *later.tail)[-3:]
         self.form = self.form or later.form
@@ -109,11 +120,12 @@ class RowSplitter:
             self.form = self.form or form_of(self.function(pairs.values[0]))
             writer.portion.adjust(len(pairs), writer.add(pairs))
             times = pairs.keys
+            sample = [times[index] for index in sampled(len(times))]
             if min(times) < watermark:
                 times = list(filter(watermark.__le__, times))
             oldest, newest = min(times, default=FOREVER), max(times, default=NEVER)
             behind, tail = len(pairs) - len(times), tuple(times[-3:])
-            yield TimeStats(behind, oldest, newest, tail, self.form, len(times))
+            yield TimeStats(behind, oldest, newest, tail, self.form, len(times), sample)
 
     def outline(self, step: int, bound: int, flow: Flow) -> list[int]:
         times = sorted(time for time, _ in flow.rows() if time <= bound)
