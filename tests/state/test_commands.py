@@ -104,7 +104,7 @@ def checkpoint(tmp_path_factory):
     ("key", "value"),
     [
         ('{"name": "ann"}', {"pages": ["/"]}),
-        ("plan", ["free", {"n": 1}]),
+        ("plan", ["FREE", {"n": 1}]),
         ("-7", [1, 2]),
         ("7", ["a", "b"]),
         ("('a', 1)", {"x": 1}),

@@ -1,9 +1,10 @@
 """Unpickles state whose classes are not at hand. Importing the script would start its job."""
 
 import functools
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
+from dstreams.storage.enums import flags, member
 from dstreams.storage.pickles import find_class, loads_with
 
 
@@ -74,6 +75,12 @@ def _stand_in(module: str, name: str) -> type:
     return _MissingClass(name, (StandIn,), {"__module__": module, "__slots__": ()})
 
 
+def _by_names(rebuild: Callable[..., Any], cls: Any, *names: str | int) -> Any:
+    """The member of an enum, or a stand-in that holds its name."""
+    is_missing = isinstance(cls, _MissingClass)
+    return cls("|".join(map(str, names))) if is_missing else rebuild(cls, *names)
+
+
 class Loader:
     """Like `pickle.loads`, with a `StandIn` for each instance of a class that cannot be found."""
 
@@ -98,4 +105,5 @@ class Loader:
                 self._classes[module, name] = find_class(module, name)
             except (ImportError, AttributeError):
                 self._classes[module, name] = _stand_in(module, name)
-        return self._classes[module, name]
+        found = self._classes[module, name]
+        return functools.partial(_by_names, found) if found in (member, flags) else found

@@ -23,10 +23,24 @@ class Fields(NamedTuple):
     defaults: dict[str, Default]
 
 
+def is_users(cls: type) -> bool:
+    return str(cls.__module__).partition(".")[0] not in _NOT_USERS
+
+
+def loaded(module: str, name: str) -> Any:
+    """What a qualified name leads to, without an import. None if nothing."""
+    found: Any = sys.modules.get(module)
+    if "." not in name:
+        return getattr(found, name, None)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found
+
+
 @functools.lru_cache(maxsize=1024)
 def fields_of(cls: type) -> Fields | None:
     """None for a class that is not a user's, or that alone knows what its pickles hold."""
-    if str(cls.__module__).partition(".")[0] in _NOT_USERS:
+    if not is_users(cls):
         return None
     kind: Any = cls
     if issubclass(cls, tuple) and hasattr(cls, "_field_defaults"):

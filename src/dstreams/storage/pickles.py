@@ -8,14 +8,16 @@ so any unpickler skips it.
 import functools
 import importlib
 import pickle
-import sys
 from collections.abc import Iterable
+from enum import EnumType
 from types import SimpleNamespace
 from typing import Any
 
 import cloudpickle
 
-from dstreams.storage.classes import fields_of
+from dstreams.storage.classes import fields_of, loaded
+from dstreams.storage.enums import reduced_member
+from dstreams.storage.local_classes import defined, local_class
 from dstreams.storage.refitting import FindClass, Recorded, edited_fields, refitted
 from dstreams.stored import current_name
 
@@ -35,21 +37,12 @@ def is_script_class(value: Any) -> bool:
 
 
 def _has_its_name(cls: type) -> bool:
-    return _loaded(cls.__module__, cls.__qualname__) is cls
-
-
-def _loaded(module: str, name: str) -> Any:
-    found: Any = sys.modules.get(module)
-    if "." not in name:
-        return getattr(found, name, None)
-    for part in name.split("."):
-        found = getattr(found, part, None)
-    return found
+    return loaded(cls.__module__, cls.__qualname__) is cls
 
 
 def find_class(module: str, name: str) -> Any:
     module, name = current_name(module, name)
-    found = _loaded(module, name)
+    found = loaded(module, name)
     if found is None:
         return functools.reduce(getattr, name.split("."), importlib.import_module(module))
     return found
@@ -65,22 +58,38 @@ class _Pickler(pickle.Pickler):
         self.fast = is_flat
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, type) and value not in self.classes:
-            self.classes.append(value)
+        if isinstance(value, type):
+            if value not in self.classes:
+                self.classes.append(value)
+        elif isinstance(type(value), EnumType):
+            return reduced_member(value)
         return NotImplemented
 
 
 class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self) -> None:
+    def __init__(self, names_local_classes: bool = True) -> None:
+        self._names_local_classes = names_local_classes
         self.parts = [_NO_CLASSES]
         self.classes: list[type] = []
         super().__init__(SimpleNamespace(write=self.parts.append), PROTOCOL)
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, type) and _has_its_name(value):
-            self.classes.append(value)
+        if isinstance(value, type):
+            name = value.__module__, value.__qualname__
+            if _has_its_name(value):
+                self.classes.append(value)
+            elif self._names_local_classes and defined(*name) is value:
+                self.classes.append(value)
+                return local_class, (*name, _code_of(value))
+        elif isinstance(type(value), EnumType):
+            return reduced_member(value)
         # By name, so that stored instances come back as instances of the edited class.
         return NotImplemented if is_script_class(value) else super().reducer_override(value)
+
+
+@functools.lru_cache(maxsize=1024)
+def _code_of(cls: type) -> bytes:
+    return _pickled(_CodePickler(names_local_classes=False), cls)
 
 
 # Making a pickler costs several times as much as pickling a small state.
@@ -164,12 +173,12 @@ def _fits(note: bytes, data: bytes) -> bool:
         return data[0] == _NONE or _CLASS_OPCODE not in data
     if note in _fitting:
         for module, name, cls in _fitting[note]:
-            if _loaded(module, name) is not cls:
+            if loaded(module, name) is not cls and defined(module, name) is not cls:
                 break
         else:
             return True
     recorded = _recorded(note)
-    classes = [(module, name, _loaded(module, name)) for module, name in recorded]
+    classes = [(*name, loaded(*name) or defined(*name)) for name in recorded]
     if any(cls is None or edited_fields(cls, recorded[m, n]) for m, n, cls in classes):
         return False
     _fitting[note] = classes

@@ -1,6 +1,7 @@
 """Unpickles instances whose classes have been edited since, matching their fields by name."""
 
 import contextlib
+import functools
 import io
 import pickle
 import sys
@@ -9,6 +10,7 @@ from typing import Any, ClassVar
 
 from dstreams.errors import CheckpointError
 from dstreams.storage.classes import Fields, fields_of
+from dstreams.storage.local_classes import local_class
 
 # The form and the names of a class's fields when it was pickled, by its module and name.
 Recorded = Mapping[tuple[str, str], tuple[str, tuple[str, ...]]]
@@ -34,16 +36,28 @@ def edited_fields(cls: Any, stored: tuple[str, tuple[str, ...]] | None) -> Field
     return None if fields is None or fields[:2] == stored else fields
 
 
+def _found(
+    find_class: Callable[..., Any], note: Callable[[Any, str, str], None], *name: Any
+) -> Any:
+    """Show `note` each class that is found: at once, or when a pickle calls `local_class`."""
+    found = find_class(*name)
+    if found is local_class:
+        return functools.partial(_found, local_class, note)
+    note(found, *name[:2])
+    return found
+
+
 class _Unedited(pickle.Unpickler):
     def __init__(self, data: bytes, recorded: Recorded, find_class: FindClass) -> None:
         super().__init__(io.BytesIO(data))
         self._recorded, self._find_class = recorded, find_class
 
     def find_class(self, module: str, name: str) -> Any:
-        found = self._find_class(module, name)
+        return _found(self._find_class, self._check, module, name)
+
+    def _check(self, found: Any, module: str, name: str) -> None:
         if edited_fields(found, self._recorded.get((module, name))):
             raise _Edited
-        return found
 
 
 class _Edit:
@@ -194,10 +208,12 @@ class _Refitter(pickle._Unpickler):
         return value
 
     def find_class(self, module: str, name: str) -> Any:
-        found, stored = self._find_class(module, name), self._recorded.get((module, name))
+        return _found(self._find_class, self._note_edit, module, name)
+
+    def _note_edit(self, found: Any, module: str, name: str) -> None:
+        stored = self._recorded.get((module, name))
         if fields := edited_fields(found, stored):
             self._edits[id(found)] = _Edit(found, fields, stored)
-        return found
 
     def _create(self, opcode: bytes) -> None:
         maker, arguments = self.stack[-2:]
