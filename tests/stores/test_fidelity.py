@@ -249,3 +249,22 @@ def test_a_row_of_a_frame_may_be_a_dead_letter(inline, lite, tmp_path):
         job.run(1)
     assert lite.rows() == [("a", 1.0), ("c", 2.0)]
     assert published(tmp_path / "dead")[0][0]["record"] == "{'k': 'b', 'n': nan}"
+
+
+EQUAL_DECIMALS = [
+    ["1.5", "1.50", "15E-1"],
+    ["1000", "1E+3", "1000.0"],
+    ["0", "-0.00", "0E+2"],
+    ["0." + "1" * 40, "0." + "1" * 40 + "0", "0." + "1" * 40 + "00"],
+]
+
+
+def test_equal_decimals_are_one_key(inline, lite, redis_server, redis):
+    batches = [
+        [(Decimal(text), 1) for text in texts] for texts in zip(*EQUAL_DECIMALS, strict=True)
+    ]
+    shortest = [texts[0] for texts in EQUAL_DECIMALS]
+    save(inline, batches, pair_sink(lite, key="k", mode="increment"))
+    assert dict(lite.rows()) == dict.fromkeys(shortest, 3)
+    save(inline, batches, sinks.Redis(redis_server.url, "increment"))
+    assert list(map(int, redis.mget(shortest))) == [3] * len(shortest)

@@ -10,7 +10,7 @@ from dstreams.connectors.sql.column_types import declared_types, typed_columns
 from dstreams.connectors.sql.database import Database, MissingTableError, Target
 from dstreams.connectors.sql.postgres import Postgres
 from dstreams.connectors.sql.sqlite import Sqlite
-from dstreams.connectors.stores.cells import unfit
+from dstreams.connectors.stores.cells import as_key, unfit
 from dstreams.connectors.stores.ordered import OrderedSink
 from dstreams.connectors.stores.tables import RowBlock, as_tables, column_names, flattened
 from dstreams.errors import SchemaError
@@ -71,9 +71,11 @@ class Sql(OrderedSink):
             for index in table.indexes(target.key):
                 if None in types[index] and None in table.column(index):
                     raise unfit(None, "a key cannot be null", names[index])
-            # Equal values of different types, or equal decimals, may be different keys as text.
+                if "decimal" in types[index]:
+                    table.cells[index :: len(names)] = map(as_key, table.column(index))
+            # Equal values of different types may be different keys as text.
             kinds = [types[index] for index in table.indexes(target.key)]
-            if target.mode == "upsert" and all(len(k) == 1 and k != {"decimal"} for k in kinds):
+            if target.mode == "upsert" and all(len(k) == 1 for k in kinds):
                 table = _last_of_each_key(table, target.key)
             elif target.mode == "increment":
                 self._check_amounts(table, types)

@@ -6,7 +6,7 @@ import numbers
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, time, timedelta
-from decimal import Decimal
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from enum import Enum
 from typing import Any
 from uuid import UUID
@@ -17,6 +17,9 @@ from dstreams.errors import SchemaError
 
 INT64 = range(-(2**63), 2**63)
 NESTED = (Mapping, list, tuple, set, frozenset)
+
+_EXACT = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX)
+_MOST_ZEROS = 100
 
 
 def plain(value: Any) -> Any:
@@ -54,6 +57,15 @@ def as_text(value: Any) -> str | bytes:
 def in_utc(moment: datetime) -> datetime:
     """So that one instant has one spelling. A time without a zone stays as it is."""
     return moment if moment.utcoffset() is None else moment.astimezone(UTC)
+
+
+def as_key(value: Any) -> Any:
+    """So that equal decimals have one spelling, which has no zeros at the end of a fraction."""
+    if not (isinstance(value, Decimal) and value.is_finite()):
+        return value
+    shortest = value.normalize(_EXACT) or Decimal(0)
+    is_written_out = 0 < int(shortest.as_tuple().exponent) <= _MOST_ZEROS
+    return shortest.quantize(1, context=_EXACT) if is_written_out else shortest
 
 
 def as_json(value: Any) -> str:

@@ -1,11 +1,12 @@
 """Splits records into a key and a value or fields, as text, for stores that work that way."""
 
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from itertools import chain, islice, repeat
 from typing import Any
 
 from dstreams.connectors.files.encoders import in_lists, with_names
-from dstreams.connectors.stores.cells import as_texts, unfit
+from dstreams.connectors.stores.cells import as_key, as_texts, unfit
 from dstreams.connectors.stores.tables import as_tables, flattened, has_names
 from dstreams.errors import SchemaError
 
@@ -83,11 +84,12 @@ def _of_pairs(pairs: list[Any]) -> tuple[list[Text], list[Any]]:
 
 
 def _spelled(keys: list[Any]) -> list[Text]:
-    are_tuples = [issubclass(kind, tuple) for kind in set(map(type, keys))]
+    kinds = set(map(type, keys))
+    are_tuples = [issubclass(kind, tuple) for kind in kinds]
     if not any(are_tuples):
         if None in keys:
             raise unfit(None, "a key cannot be null")
-        return as_texts(keys)
+        return as_texts(list(map(as_key, keys)) if Decimal in kinds else keys)
     if () in keys:
         raise unfit((), "a key cannot be empty")
     if all(are_tuples) and len(set(map(len, keys))) == 1:
