@@ -1,9 +1,11 @@
 """Sinks that make a folder for each batch. It appears by one rename, so it is never half there."""
 
 import contextlib
+import glob
 import os
+import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import BinaryIO
 
 from dstreams.errors import DamagedDataError
@@ -21,6 +23,10 @@ class FolderSink(Sink):
     has_sparks_layout = False
 
     def destination(self, delivery: Delivery) -> str:
+        raise NotImplementedError
+
+    def batch_names(self, delivery: Delivery) -> str:
+        """A regular expression for the names of this sink's batches."""
         raise NotImplementedError
 
     def stage_file(
@@ -42,8 +48,18 @@ class FolderSink(Sink):
         return [(delivery.partition, path, destination)]
 
     def check_history(self, delivery: Delivery) -> None:
-        destination = self.destination(delivery)
-        _Mark(_staging(delivery, destination), delivery).check(destination)
+        self._checked_mark(delivery, self.destination(delivery))
+
+    def _checked_mark(self, delivery: Delivery, destination: str) -> "_Mark":
+        mark, folder = (
+            _Mark(_staging(delivery, destination), delivery),
+            os.path.dirname(destination),
+        )
+        mark.check(destination)
+        if mark.is_missing and delivery.previous and delivery.is_durable:
+            parts = glob.iglob(os.path.join("*", "part-*"), root_dir=folder)
+            refuse_unmarked(delivery, self.batch_names(delivery), parts, folder)
+        return mark
 
     def publish(self, delivery: Delivery, staged: RDD) -> None:
         parts = staged.collect()
@@ -52,16 +68,14 @@ class FolderSink(Sink):
         staging = _staging(delivery, destination)
         if parts:
             names = {path: f"part-{number:05}{self.extension}" for number, path, _ in parts}
-            self._publish_files(delivery, names, _Mark(staging, delivery), destination)
+            self._publish_files(delivery, names, destination)
         elif self.has_sparks_layout and not os.path.lexists(destination):
             make_folder(draft := os.path.join(staging, str(delivery.time)))
             self._reveal(draft, destination)
         _clear(staging, delivery.time)
 
-    def _publish_files(
-        self, delivery: Delivery, names: dict[str, str], mark: "_Mark", destination: str
-    ) -> None:
-        mark.check(destination)
+    def _publish_files(self, delivery: Delivery, names: dict[str, str], destination: str) -> None:
+        mark = self._checked_mark(delivery, destination)
         if mark.is_published:  # A reader may have moved the batch away since.
             return
         draft = os.path.join(mark.folder, str(delivery.time))
@@ -88,12 +102,18 @@ class FolderSink(Sink):
         sync(os.path.dirname(destination))
 
 
+def refuse_unmarked(delivery: Delivery, names: str, parts: Iterable[str], folder: str) -> None:
+    """Only a new or emptied folder may lack the mark, since it holds no other history."""
+    if any(re.fullmatch(names, os.path.basename(os.path.dirname(part))) for part in parts):
+        delivery.check_follows(None, folder)
+
+
 def _staging(delivery: Delivery, destination: str) -> str:
     return os.path.join(os.path.dirname(destination), f".staging-{delivery.run}-{delivery.sink}")
 
 
 class _Mark:
-    """An empty file, `claimed.TOKEN` or `published.TOKEN`. Renaming it is a compare-and-set."""
+    """A file named `claimed.TOKEN` or `published.TOKEN`. Renaming it is a compare-and-set."""
 
     def __init__(self, folder: str, delivery: Delivery) -> None:
         self.folder = folder
@@ -101,12 +121,15 @@ class _Mark:
         self._name: str | None = None
 
     @property
+    def is_missing(self) -> bool:
+        return self._name is None
+
+    @property
     def is_published(self) -> bool:
         return self._name == f"published.{self._delivery.token}"
 
     def check(self, destination: str) -> None:
         names = os.listdir(self.folder) if os.path.isdir(self.folder) else []
-        # With no mark, the folder was emptied or is new, and so it holds no other history.
         for name in (name for name in names if name.startswith(("claimed.", "published."))):
             self._delivery.check_follows(name.partition(".")[2], os.path.dirname(destination))
             self._name = name
@@ -125,7 +148,9 @@ class _Mark:
         name = f"{step}.{self._delivery.token}"
         if self._name is None:
             make_folder(self.folder)
-            open(os.path.join(self.folder, name), "wb").close()
+            # Not empty, or a clean-up of empty files would remove it.
+            with open(os.path.join(self.folder, name), "wb") as file:
+                file.write(b"Keep this file. Its name says which batch was published last.\n")
         else:
             try:
                 os.rename(os.path.join(self.folder, self._name), os.path.join(self.folder, name))

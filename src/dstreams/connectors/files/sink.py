@@ -1,6 +1,7 @@
 """Text, JSON lines, CSV and Parquet files."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, BinaryIO
@@ -47,9 +48,10 @@ class Files(FrameSink, FolderSink):
             self._schema = as_schema(schema)
 
     def destination(self, delivery: Delivery) -> str:
-        # Two sinks may share a folder, and so may two runs.
-        number = delivery.sink.rpartition("-")[2]
-        return os.path.join(self._folder, f"batch-{delivery.time:013}-{delivery.run[:8]}-{number}")
+        return os.path.join(self._folder, f"batch-{delivery.time:013}-{_owner(delivery)}")
+
+    def batch_names(self, delivery: Delivery) -> str:
+        return rf"batch-\d+-{re.escape(_owner(delivery))}"
 
     def stage_as(self, delivery: Delivery, records: Iterator[Any], are_frames: bool) -> list[Any]:
         return self.stage_file(delivery, lambda file: self.write_part(file, records, are_frames))
@@ -86,3 +88,8 @@ class Files(FrameSink, FolderSink):
             is_json = self._format == "json"
             for frame in frames:
                 (encoders.write_json_frame if is_json else encoders.write_text_frame)(file, frame)
+
+
+def _owner(delivery: Delivery) -> str:
+    """Two sinks may share a folder, and so may two runs."""
+    return f"{delivery.run[:8]}-{delivery.sink.rpartition('-')[2]}"

@@ -1,12 +1,14 @@
 """The sinks of `saveAsTextFiles`, which makes a folder `prefix-TIME.suffix` for each batch."""
 
+import glob
 import os
 import posixpath
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from dstreams.connectors.files.encoders import write_text
-from dstreams.connectors.files.folders import FolderSink
+from dstreams.connectors.files.folders import FolderSink, refuse_unmarked
 from dstreams.rdd.rdd import RDD
 from dstreams.storage.paths import local_path
 from dstreams.storage.urls import locate, make_folder
@@ -33,6 +35,9 @@ class TextFiles(FolderSink):
 
     def destination(self, delivery: Delivery) -> str:
         return f"{self._start}{delivery.time}{self._ending}"
+
+    def batch_names(self, delivery: Delivery) -> str:
+        return _batch_names(self._start, self._ending)
 
     def stage(self, delivery: Delivery, records: Iterator[Any]) -> list[tuple[int, str, str]]:
         return self.stage_file(delivery, lambda file: write_text(file, records))
@@ -81,11 +86,19 @@ class RemoteTextFiles(Sink):
         try:
             mark: str = system.cat_file(_mark_beside(path, delivery)).decode()
         except FileNotFoundError:
-            # The folder was emptied or is new, and so it holds no other history.
+            if delivery.previous:
+                folder = posixpath.dirname(path)
+                parts = system.glob(posixpath.join(glob.escape(folder), "*", "part-*"))
+                names = _batch_names(f"{self._prefix}-", self._ending)
+                refuse_unmarked(delivery, names, parts, folder)
             return None
         if mark:
             delivery.check_follows(mark, posixpath.dirname(path))
         return mark or None
+
+
+def _batch_names(start: str, ending: str) -> str:
+    return rf"{re.escape(os.path.basename(start))}\d+{re.escape(ending)}"
 
 
 def _mark_beside(batch: str, delivery: Delivery) -> str:
