@@ -153,13 +153,16 @@ def test_a_new_file_under_the_same_name(job, folder, is_down, text, expected):
     assert job.run(2) == expected
 
 
-def test_a_file_that_is_dropped_again_is_read_again(job, folder):
+@pytest.mark.parametrize("seconds", [0, 3])
+def test_a_file_that_is_dropped_again_is_read_only_if_it_differs(job, folder, caplog, seconds):
     job.start()
-    for number in range(3):
-        job.append("x", "a\n")
+    for number, (text, expected) in enumerate([("a\n", ["a"]), ("a\n", []), ("b\n", ["b"])]):
+        job.append("x", text)
         os.utime(folder / "x", (number, number))
-        assert job.run() == ["a"]
-        (folder / "x").unlink()
+        assert job.run() == expected
+        (folder / "x").rename(folder.parent / str(number))
+        job.run(seconds)
+    assert caplog.text.count("has come back") == 1
 
 
 def test_a_file_overwritten_in_place_starts_again(job, folder):

@@ -272,3 +272,59 @@ def test_every_line_once_whatever_happens(job, folder, caplog, seed):
     job.restart()
     assert sorted(read + job.run(8)) == sorted(written)
     assert "was changed or removed" not in caplog.text
+
+
+@pytest.mark.parametrize("rotate", [by_copy, by_copy_and_gzip])
+@patterns
+@pytest.mark.parametrize("mode", ["ab", "wb"])
+@pytest.mark.parametrize("between", ["nothing", "a batch", "a restart", "a crash"])
+def test_a_line_that_truncation_cuts_is_one_record(job, folder, rotate, pattern, mode, between):
+    job.start(pattern)
+    with open(folder / "app.log", mode, buffering=0) as writer:
+        writer.write(b"pay 1\npay")
+        read = job.run()
+        writer.write(b" 2\npay 12")
+        rotate(folder / "app.log", folder / "app.log.1")
+        if between in ("a batch", "a restart"):
+            read += job.run(7)
+        if between == "a restart":
+            job.restart(pattern)
+        writer.write(b"345\npay 7\n")
+        if between == "a crash":
+            job.crash()
+            job.start(pattern)
+        read += job.run(7)
+    assert read + job.run(7) == ["pay 1", "pay 2", "pay 12345", "pay 7"]
+
+
+@patterns
+@pytest.mark.parametrize("looks", [False, True])
+def test_lines_that_several_truncations_cut(job, folder, pattern, looks):
+    with open(folder / "app.log", "ab", buffering=0) as writer:
+        writer.write(b"a\nb")
+        batches = job.drain(pattern)
+        for number, text in enumerate([b"", b"b\nc", b"c", b"c\nd"]):
+            writer.write(text)
+            by_copy(folder / "app.log", folder / f"app.log.{4 - number}")
+            batches += job.drain(pattern) if looks else []
+    batches += job.drain(pattern)
+    assert [line for batch in batches for line in batch] == ["a", "bb", "ccc", "d"]
+
+
+def test_a_json_row_that_truncation_cuts(job, folder):
+    job.start(make=lambda ssc, path: ssc.frameStream(path, "json", {"n": int}).rows())
+    with open(folder / "app.log", "ab", buffering=0) as writer:
+        writer.write(b'{"n": 1}\n{"n": 2')
+        assert job.run() == [{"n": 1}]
+        by_copy(folder / "app.log", folder / "app.log.1")
+        writer.write(b'3}\n{"n": 4}\n')
+        assert job.run() == [{"n": 23}, {"n": 4}]
+
+
+def test_a_finished_file_that_is_set_aside_and_overwritten_is_not_continued(job, folder):
+    job.append("report", "a\n")
+    assert job.drain() == [["a"]]
+    job.append("report", "b")
+    by_copy(folder / "report", folder / "report.1")
+    job.append("report", "c\n")
+    assert job.drain() == [["b", "c"]]

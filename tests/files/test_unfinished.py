@@ -6,11 +6,13 @@ import importlib
 import io
 import lzma
 import sys
+import time
 import zipfile
 
 import polars as pl
 import pytest
 
+from dstreams import ManualClock, StateSpec, StreamingContext
 from dstreams.connectors.files import writers as file_writers
 from dstreams.errors import InputError
 from dstreams.storage import lines
@@ -132,3 +134,54 @@ def test_a_line_over_the_limit_is_refused(job, monkeypatch, name, ending):
     job.append(name, gzip.compress(data) if name == "x.gz" else data)
     with pytest.raises(InputError, match="a line of over 1 MB"):
         job.drain()
+
+
+def test_a_drain_sees_a_writer_that_opens_the_file_for_each_write(job, monkeypatch):
+    job.append("x", "pay 1\npay 12")
+    job.clock = ManualClock(int(time.time()) + 1)
+    monkeypatch.setattr(file_writers.time, "sleep", lambda _: job.append("x", "345\n"))
+    assert job.drain() == [["pay 1"]]
+    monkeypatch.undo()
+    assert job.drain() == [["pay 12345"]]
+
+
+def timing_out(ssc, path, **options):
+    def track(key, value, state):
+        if not state.isTimingOut():
+            state.update(1)
+        return state.isTimingOut() and key
+
+    pairs = ssc.textFileStream(path, **options).map(lambda line: (line, 1))
+    return pairs.mapWithState(StateSpec.function(track).timeout(5), name="keys").filter(bool)
+
+
+def test_half_a_line_is_no_backlog_for_timeouts(job, folder):
+    job.start(make=timing_out)
+    with open(folder / "x", "wb", buffering=0) as writer:
+        writer.write(b"idle\nbu")
+        job.run()
+        job.restart(make=timing_out)
+        timed_out = []
+        for _ in range(9):
+            writer.write(b"sy\nbu")
+            timed_out += job.run()
+    assert timed_out == ["idle"]
+
+
+def test_a_file_that_a_drain_will_not_read_is_no_backlog(inline, folder):
+    (folder / "a.log").write_text("a\n")
+    ssc = StreamingContext(inline, 1)
+    lines = ssc.textFileStream(folder, maxFilesPerBatch=1)
+    (folder / "z.log").write_text("5\n")
+    (folder / "zz.log").write_text("25\n")
+    events = lines.filter(str.isdigit).map(int).withWatermark(int, 0)
+
+    def rotate(rdd):
+        if rdd.collect() == ["a"]:
+            (folder / "z.log").rename(folder / "z.log.1")
+            (folder / "z.log").write_text("later\n")
+
+    lines.foreachRDD(rotate)
+    events.foreachRDD(lambda rdd: rdd.count())
+    ssc.drain()
+    assert events.watermark() == 25

@@ -42,6 +42,8 @@ class File(msgspec.Struct, array_like=True, gc=False):
     is_unended: bool = False
     # The row is kept only so that the file is not read again if it comes back.
     is_gone: bool = False
+    # The number of the file in which its last line goes on, after copy-and-truncate. Or else 0.
+    continued_in: int = 0
 
 
 class _Entry(msgspec.Struct):

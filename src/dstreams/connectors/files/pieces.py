@@ -4,17 +4,18 @@ import contextlib
 import mmap
 import os
 import tempfile
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, BinaryIO, NamedTuple, cast
 
-from dstreams.connectors.files.format import Format
+from dstreams.connectors.files.format import Format, Lines
 from dstreams.connectors.files.rotation.identity import (
     GONE,
     copy_begins_with,
     fingerprint,
     is_named_as_rotation,
     opened,
+    uncompressed_name,
 )
 from dstreams.engine.task import current_task
 from dstreams.errors import InputError
@@ -33,6 +34,8 @@ class FilePiece(NamedTuple):
     end: int
     # Of the file's first `end` bytes.
     fingerprint: int
+    # Whether its last line goes on in the next piece of the plan.
+    is_cut: bool = False
 
     @property
     def span(self) -> Span:
@@ -79,6 +82,35 @@ def read_share(format: Format, share: tuple[FilePiece, Span]) -> Iterator[Iterab
         f"{piece.path} was removed, replaced or truncated before {span.end - span.start} planned "
         "bytes of it were read. Keep input files until their batch ends, and only append to them."
     )
+
+
+def read_joined(
+    format: Format, following: Sequence[FilePiece], share: tuple[FilePiece, Span]
+) -> Iterator[Iterable[Any]]:
+    """Read a piece whose last line is cut, and those that it goes on in, as one file."""
+    first, span = share
+    with _scratch_folder() as folder:
+        path = os.path.join(folder, os.path.basename(uncompressed_name(first.path)))
+        with open(path, "wb") as file:
+            # Formats look for a header at the start.
+            if first.start:
+                head = first._replace(start=0)
+                blocks = _bytes_of(head, head.span._replace(end=min(first.start, _BLOCK_BYTES)))
+                file.write(next(blocks, b"")[: first.start])
+            start = file.tell()
+            for piece in first, *following:
+                file.writelines(_bytes_of(piece, piece.span))
+            end = file.tell()
+        yield from format.read(span._replace(path=path, start=start, end=end))
+
+
+class _Bytes(Lines):
+    def read(self, span: Span) -> Iterator[Any]:
+        return read_bytes(span, _BLOCK_BYTES)
+
+
+def _bytes_of(piece: FilePiece, span: Span) -> Iterator[bytes]:
+    return cast(Iterator[bytes], read_share(_Bytes(), (piece, span)))
 
 
 class _Moved(Exception):

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import os
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,13 @@ from dstreams.connectors.files.journal import (
 )
 from dstreams.connectors.files.listing import root_of
 from dstreams.connectors.files.misread import MisreadFiles
-from dstreams.connectors.files.pieces import FilePiece, locate, read_share, unpacked_length
+from dstreams.connectors.files.pieces import (
+    FilePiece,
+    locate,
+    read_joined,
+    read_share,
+    unpacked_length,
+)
 from dstreams.connectors.files.rotation.identity import (
     GONE,
     fingerprint,
@@ -141,11 +147,12 @@ class FileSource(Source):
         if self._has_moved:
             # The plan names the old folder. The next one takes the same bytes from the new.
             return None
-        pieces = []
+        pieces: list[FilePiece] = []
         for piece in _restored(plan):
             if self._retake(piece):
                 pieces.append(piece)
             else:
+                pieces[-1:] = [last._replace(is_cut=False) for last in pieces[-1:]]
                 _log.warning(
                     "%s was changed or removed after the interrupted batch planned %d bytes of "
                     "it. That batch runs without them; what the file holds now is read afterwards.",
@@ -158,14 +165,25 @@ class FileSource(Source):
         return Amount(sum(piece.end - piece.span.start for piece in _restored(plan)))
 
     def backlog(self) -> Amount:
-        unread = self._table.unread.values()
-        if (ceilings := self._drained_sizes) is None:
-            return Amount(sum(file.size - file.seen for file in unread))
-        return Amount(sum(max(0, min(f.size, ceilings.get(f.number, 0)) - f.seen) for f in unread))
+        return Amount(sum(map(self._bytes_left, self._table.unread.values())))
 
     def read(self, plan: Plan | None) -> RDD:
+        pieces, total = _restored(plan or ()), self.measure(plan or ()).bytes
+        named: list[tuple[str | None, ReadEach]] = []
+        for whole, joined in _around_cuts(pieces):
+            named += self._readers(whole, total)
+            if joined:
+                read = self._misread.watching(partial(read_joined, self._format, joined[1:]))
+                named.append((None, ReadEach(read, [(joined[0], self._span(joined[0]))])))
+        self._partitions, readers = [name for name, _ in named], [reader for _, reader in named]
+        files = list(dict.fromkeys(piece.path for piece in pieces))
+        return self.surroundings.context.read_partitions(lambda: readers, files=files)
+
+    def _readers(
+        self, pieces: list[FilePiece], total: int
+    ) -> Iterator[tuple[str | None, ReadEach]]:
+        """Each with the name of its partition. `total` is the bytes of the whole batch."""
         context = self.surroundings.context
-        pieces = _restored(plan or ())
         by_path = {piece.path: piece for piece in pieces}
 
         def cut(path: str, start: int, limit: int) -> int:
@@ -179,21 +197,20 @@ class FileSource(Source):
             return start
 
         read = self._misread.watching(partial(read_share, self._format))
-        readers, self._partitions, total = [], [], self.measure(plan or ()).bytes
         for name, spans in self._by_partition(pieces).items():
             size = sum(span.end - span.start for span in spans)
             count = max(1, round(context.defaultParallelism * size / total))
             for part in filter(None, divide(spans, count, cut)):
-                readers.append(ReadEach(read, [(by_path[s.path], s) for s in part]))
-                self._partitions.append(name)
-        return context.read_partitions(lambda: readers, files=list(by_path))
+                yield name, ReadEach(read, [(by_path[s.path], s) for s in part])
 
     def partitions(self, plan: Plan | None) -> list[str | None]:
         return self._partitions
 
     def lagging(self) -> list[str]:
-        table = self._table
-        return [str(n) for n, file in table.unread.items() if not table.writers.is_stalled(file)]
+        unread, is_stalled = self._table.unread, self._table.writers.is_stalled
+        return [
+            str(n) for n, file in unread.items() if self._bytes_left(file) and not is_stalled(file)
+        ]
 
     def balance(self, ahead: Sequence[str]) -> None:
         self._ahead = list(map(int, ahead))
@@ -217,6 +234,14 @@ class FileSource(Source):
         self._misread.report()
         self._is_stopped = True
 
+    def _bytes_left(self, file: File) -> int:
+        if (ceilings := self._drained_sizes) is None:
+            return file.size - file.seen
+        return max(0, min(file.size, ceilings.get(file.number, 0)) - file.seen)
+
+    def _span(self, piece: FilePiece) -> Span:
+        return piece.span._replace(folders=folder_values(self._root, piece.path))
+
     def _by_partition(self, pieces: list[FilePiece]) -> dict[str | None, list[Span]]:
         """Under None are the files that need not be told apart."""
         table = self._table
@@ -224,7 +249,7 @@ class FileSource(Source):
         for piece in pieces:
             file = None if self._ahead is None else table.by_path.get(piece.path)
             is_apart = file and (file.number in table.unread or len(pieces) <= _MOST_FINISHED_APART)
-            span = piece.span._replace(folders=folder_values(self._root, piece.path))
+            span = self._span(piece)
             spans.setdefault(str(file.number) if file and is_apart else None, []).append(span)
         return spans
 
@@ -256,21 +281,28 @@ class FileSource(Source):
         pieces: list[FilePiece] = []
         has_moved = False
         room, lines_left = None if self._max_files else limit.bytes, limit.records
+        cut = [file for file in self._table.unread.values() if self._is_cut(file)]
         for file, share in self._turns(limit):
-            if len(pieces) == self._max_files:
+            if self._max_files and len(pieces) >= self._max_files:
                 break
+            if cut and any(file.number in self._continuations(one) for one in cut):
+                self._table.writers.note_stall(file)
+                continue
             if pieces and any(left is not None and left <= 0 for left in (room, lines_left)):
                 break
             try:
                 piece, lines = self._next_piece(file, *map(_lesser, (room, lines_left), share))
+                taken = [piece] if piece else []
+                if self._is_cut(file):
+                    taken += self._cut_line(file) or ()
             except (InputError, *GONE):
                 if is_at(file, file.path) and os.path.getsize(file.path) >= file.size:
                     raise
                 self._table.doubt(file)
                 has_moved = True
                 continue
+            pieces += taken
             if piece:
-                pieces.append(piece)
                 # By all that the file offers, so that no later file overtakes its rest.
                 end = piece.end if any(share) else file.size
                 room = room and room - (end - piece.span.start)
@@ -330,10 +362,55 @@ class FileSource(Source):
         piece = FilePiece(path, file.inode, start, end, mark)
         return (piece if piece.span.start < end else None), lines
 
+    def _is_cut(self, file: File) -> bool:
+        return bool(file.continued_in) and self._format.has_lines
+
+    def _continuations(self, file: File) -> Iterator[int]:
+        """The files that must wait until the cut line of this one is read."""
+        while file.continued_in and (following := self._table.files.get(file.continued_in)):
+            yield following.number
+            file = following
+
+    def _cut_line(self, file: File) -> list[FilePiece] | None:
+        """Move past the end of a file and the rest of its last line. None if that has to wait."""
+        table, path, size = self._table, file.path, file.size
+        start = self._start(file)
+        if not is_compressed(path) and self._format.record_end(path, start, size) > start:
+            return None
+        if (mark := fingerprint_at(path, size)) is None:
+            return None
+        if (rest := self._rest_of_line(table.files.get(file.continued_in))) is None:
+            table.writers.note_stall(file)
+            return None
+        table.advance(file, start if is_compressed(path) else size, size, mark)
+        file.continued_in = 0
+        piece = FilePiece(path, file.inode, start, size, mark, is_cut=bool(rest))
+        return [piece, *rest] if piece.span.start < size else rest
+
+    def _rest_of_line(self, file: File | None) -> list[FilePiece] | None:
+        """Move past the first line of a file. None if that is not complete yet."""
+        if file is None or file.is_gone:
+            return []
+        try:
+            if piece := self._next_piece(file, 1, None)[0]:
+                return [piece]
+            if self._is_cut(file):
+                return self._cut_line(file)
+            return [] if file.size <= file.seen and self._is_finished(file, file.size) else None
+        except (InputError, *GONE):
+            if is_at(file, file.path) and os.path.getsize(file.path) >= file.size:
+                raise
+            self._table.doubt(file)
+            return None
+
     def _is_finished(self, file: File, size: int) -> bool:
         writers = self._table.writers
+        if self._is_cut(file):
+            return False
         if self._drained_sizes is not None:
-            return writers.has_ended_for_drain(file, size)
+            # Without a checkpoint there is no next run to leave the rest of a line to.
+            is_text = self._format.has_lines and not is_compressed(file.path)
+            return writers.has_ended_for_drain(file, size, is_text and self.surroundings.durable)
         if is_compressed(file.path):
             return writers.has_ended_compression(file)
         return writers.has_ended_last_record(file, self._format.has_lines)
@@ -369,6 +446,8 @@ class FileSource(Source):
                 return False
         if (file := file or table.admit(path)) is None or not table.is_ready(file, can_wait=False):
             return False
+        if piece.is_cut:
+            file.continued_in = 0
         if is_compressed(path) and not is_compressed(piece.path):
             is_next = 0 <= piece.start - file.offset <= len(b"\r\n")
             if is_next:
@@ -381,6 +460,18 @@ class FileSource(Source):
         if not is_compressed(path):
             file.is_unended = self._format.record_end(path, piece.start, piece.end) < piece.end
         return True
+
+
+def _around_cuts(pieces: list[FilePiece]) -> Iterator[tuple[list[FilePiece], list[FilePiece]]]:
+    """In order: pieces that are read on their own, and after them those that a cut line joins."""
+    whole: list[FilePiece] = []
+    joined: list[FilePiece] = []
+    for piece in pieces:
+        (joined if joined or piece.is_cut else whole).append(piece)
+        if joined and not piece.is_cut:
+            yield whole, joined
+            whole, joined = [], []
+    yield whole, joined
 
 
 def _lesser(one: int | None, other: int | None) -> int | None:

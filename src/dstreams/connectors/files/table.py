@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from dstreams.connectors.files.journal import File
 from dstreams.connectors.files.listing import FEW_FILES, Listing
+from dstreams.connectors.files.rotation.cuts import link_cut_lines
 from dstreams.connectors.files.rotation.identity import (
     GONE,
     SAMPLE_BYTES,
@@ -68,7 +69,8 @@ class FileTable:
         self._is_first_poll = True
         # From a file that may be a rotation in progress to the file that it is a copy of.
         self._originals: dict[int, int] = {}
-        self._next_number = max(self.files, default=0) + 1
+        numbers = (max(file.number, file.continued_in) for file in self.files.values())
+        self._next_number = max(numbers, default=0) + 1
         self.by_path = {file.path: file for file in present}
         self._by_inode = {file.inode: file for file in present}
         # A listing can miss a file that is renamed meanwhile, so one miss does not forget it.
@@ -98,11 +100,17 @@ class FileTable:
                 self._look_at(known.path, arrivals, departed)
         if arrivals and self._gone:
             self._take_back(arrivals)
+        first_new, before = self._next_number, [replace(file) for file in departed]
         if departed or self._missing:
             self._follow(departed, arrivals, is_last_chance)
         for path in sorted(arrivals, key=partial(self._reading_order, arrivals)):
             if path not in self.by_path and self.listing.matches(path):
                 self.admit(path)
+        for row in before:
+            copy, truncated = self.files.get(row.number), self.by_path.get(row.path)
+            if copy and truncated and self._is_placed(copy):
+                new = (self.files[n] for n in range(first_new, self._next_number))
+                link_cut_lines(row, copy, truncated, new)
         self._is_first_poll = False
 
     def keep_newest_in_view(self) -> None:
@@ -134,6 +142,12 @@ class FileTable:
             return False
         verdict = compare(earlier, file)
         if verdict is Return.SAME:
+            if earlier.folder == file.folder and earlier.modified != file.modified:
+                _log.warning(
+                    "%s has come back with the %d bytes that were read of it, which are left out. "
+                    "To have them read again, give it another name.",
+                    *(file.path, earlier.seen),
+                )
             self.leave_out(file, earlier.offset, earlier.seen, earlier.fingerprint)
             file.checksum, file.head = earlier.checksum, earlier.head
             file.is_unended = earlier.is_unended

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -87,9 +88,12 @@ class Writers:
         return self.idle_milliseconds(file) >= QUIET_MILLISECONDS
 
     def is_stalled(self, file: File) -> bool:
-        """Whether the rest of the file waits for a writer that has paused."""
+        """Whether nothing more of the file can be read until its writer goes on."""
         activity = self._activities.get(file.number)
         return activity is not None and activity.is_stalled
+
+    def note_stall(self, file: File) -> None:
+        self._activity(file).is_stalled = True
 
     def has_ended_last_record(self, file: File, has_lines: bool) -> bool:
         """For a file that stops where its format sees no end of a record."""
@@ -98,7 +102,9 @@ class Writers:
         # A file that grows with no writer in sight is opened anew for each write.
         is_sure = is_open is False and (activity.had_writer or not activity.has_grown)
         wait = QUIET_MILLISECONDS if is_sure and has_lines else UNSEEN_WRITER_MILLISECONDS
-        activity.is_stalled = self.is_quiet(file)
+        # Unlike a finished file with no last line end, a busy log always ends in half a record.
+        is_busy = file.offset > 0 and (bool(is_open) or activity.has_grown)
+        activity.is_stalled = is_busy or self.is_quiet(file)
         return not is_open and self.idle_milliseconds(file) >= wait
 
     def has_ended_compression(self, file: File) -> bool:
@@ -113,9 +119,18 @@ class Writers:
         activity.is_stalled = False
         return True
 
-    def has_ended_for_drain(self, file: File, size: int) -> bool:
-        """Whether the file is finished at `size`. A drain cannot wait to see."""
-        if os.path.getsize(file.path) <= size and not has_writer(file.path):
+    def has_ended_for_drain(self, file: File, size: int, waits: bool) -> bool:
+        """Whether the file is finished at `size`. If it `waits`, a fresh file must turn quiet."""
+
+        def is_at_rest() -> bool:
+            return os.path.getsize(file.path) <= size and not has_writer(file.path)
+
+        modified = file.modified // 1_000_000
+        # The first test fails for a manual clock, and for a date in the future.
+        if waits and 0 <= self._now() - modified < QUIET_MILLISECONDS and is_at_rest():
+            left = modified + QUIET_MILLISECONDS - time.time_ns() // 1_000_000
+            time.sleep(max(0, min(left, QUIET_MILLISECONDS)) / 1000)
+        if is_at_rest():
             return True
         activity = self._activity(file)
         if not activity.is_stalled:

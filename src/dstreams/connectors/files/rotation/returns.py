@@ -8,7 +8,7 @@ from dstreams.errors import InputError
 
 
 class Return(enum.Enum):
-    # Other content, or the same content dropped again on purpose.
+    # Other content, or the same content written again after a truncation.
     NEW = enum.auto()
     # It holds all that was read.
     SAME = enum.auto()
@@ -22,11 +22,11 @@ def may_be_half_copied(earlier: File, file: File) -> bool:
 
 def compare(earlier: File, file: File) -> Return:
     """What `file` is to the `earlier` one, which had its path and has gone."""
-    # A folder that is copied back may have new dates, but a single file keeps its own.
     is_restored = earlier.folder != file.folder
     if file.size >= earlier.seen:
+        is_copy = (earlier.inode, earlier.generation) != (file.inode, file.generation)
         is_same = (
-            (is_restored or file.modified == earlier.modified)
+            (is_restored or is_copy or file.modified == earlier.modified)
             and fingerprint_at(file.path, earlier.seen) == earlier.fingerprint
             and not is_rewritten(file.path, earlier.seen, earlier.checksum)
         )

@@ -82,7 +82,7 @@ class Successors:
         status = self._arrivals.get(file.path)
         if status is None or file.path in self._tracked or not file.seen:
             return None
-        # The same content and no more, written anew, was dropped again on purpose.
+        # The same content and no more may follow a rotation. If not, it is known when it is read.
         if status.st_size == file.seen == file.size and status.st_mtime_ns != file.modified:
             return None
         is_continued = copy_begins_with(file.path, file.path, file.seen, file.fingerprint)
