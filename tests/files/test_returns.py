@@ -2,9 +2,12 @@
 
 import os
 import shutil
+from itertools import islice
 
 import pytest
 
+from dstreams.connectors.files import checksums
+from dstreams.connectors.files.rotation.identity import extended_checksum
 from dstreams.errors import InputError
 
 ROWS = [f"item-{number:04},10" for number in range(1000)]
@@ -112,3 +115,32 @@ def test_a_rewrite_in_the_middle_is_read_and_a_touch_is_not(
     if is_down:
         job.start()
     assert job.run(2) == edited.split()
+
+
+READERS = {
+    "lines": lambda ssc, path: ssc.textFileStream(path),
+    "json": lambda ssc, path: ssc.frameStream(path, "json", {"n": int}).rows(),
+    "some lines": lambda ssc, path: ssc.textFileStream(path).mapPartitionsWithIndex(
+        lambda index, lines: lines if index else islice(lines, 1)
+    ),
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_workers_sum_what_they_read_of_a_large_file(parallel_job, folder, monkeypatch, reader):
+    job, make, read_again = parallel_job, READERS[reader], []
+
+    def counting(descriptor, checksum, start, end):
+        read_again.append(end - start)
+        return extended_checksum(descriptor, checksum, start, end)
+
+    monkeypatch.setattr(checksums, "extended_checksum", counting)
+    text = "".join(f'{{"n": {number}, "pad": "{"x" * 1000}"}}\n' for number in range(1200))
+    for _ in range(2):
+        job.append("x", text)
+        assert job.drain(make=make)
+    assert bool(read_again) == (reader == "some lines")
+    os.utime(folder / "x", (1, 1))
+    assert job.drain(make=make) == []
+    (folder / "x").write_text(text + text.replace("600", "601"))
+    assert job.drain(make=make)

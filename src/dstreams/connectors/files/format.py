@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
+from dstreams.connectors.files.checksums import summed_blocks
 from dstreams.errors import InputError
 from dstreams.pipeline.rejects import traced
-from dstreams.storage.lines import Span, last_line_end, read_bytes, read_lines
+from dstreams.storage.lines import Span, TextBlock, last_line_end, read_bytes
 from dstreams.storage.origins import line_namer
 
 _BLOCK_BYTES = 1 << 18
+# Small enough that a block's lines are still in the processor's cache when they are used.
+_LINES_BLOCK_BYTES = 64 << 10
 
 
 class Format(Protocol):
@@ -37,7 +40,7 @@ class Lines:
         return last_line_end(path, start, limit)
 
     def read(self, span: Span) -> Iterator[Iterable[str]]:
-        return traced(read_lines(span), line_namer(span))
+        return traced(map(TextBlock, summed_blocks(span, _LINES_BLOCK_BYTES)), line_namer(span))
 
 
 class FixedLength:

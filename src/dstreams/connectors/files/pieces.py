@@ -143,7 +143,8 @@ def _read_at(format: Format, piece: FilePiece, span: Span, path: str) -> Iterato
             elif is_zip(path):
                 spans = stack.enter_context(contextlib.closing(_members(span._replace(path=path))))
             else:
-                spans = [span._replace(path=path)]
+                # The very span, which may be one that takes a checksum.
+                spans = [span if path == span.path else span._replace(path=path)]
             for chunk in chain.from_iterable(format.read(s) for s in spans if s.start < s.end):
                 check(by_name=is_opening)
                 is_opening = False

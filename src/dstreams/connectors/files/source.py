@@ -9,6 +9,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dstreams.connectors.balancing import even_share
+from dstreams.connectors.files.checksums import LEAST_SUMMED_BY_WORKERS, SummedSpan
+from dstreams.connectors.files.findings import Findings
 from dstreams.connectors.files.format import FixedLength, Format, Lines
 from dstreams.connectors.files.journal import (
     File,
@@ -18,7 +20,6 @@ from dstreams.connectors.files.journal import (
     stored_path,
 )
 from dstreams.connectors.files.listing import root_of
-from dstreams.connectors.files.misread import MisreadFiles
 from dstreams.connectors.files.pieces import (
     FilePiece,
     locate,
@@ -77,9 +78,11 @@ class FileSource(Source):
         self._format = format
         self._skip_existing = skip_existing
         self._max_files = max_files
-        self._misread = MisreadFiles()
+        self._findings = Findings()
         self._is_stopped = False
         self._has_moved = False
+        # Whether tasks have had their chance to sum the bytes of the last plan.
+        self._is_read = False
         # In a drain, the size that each file had at its start, by the file's number.
         self._drained_sizes: dict[int, int] | None = None
         # Only under a watermark. The partitions are the files, named by their numbers.
@@ -128,7 +131,9 @@ class FileSource(Source):
         self._record()
 
     def plan(self, limit: Amount) -> Plan | None:
-        self._misread.report()
+        self._findings.report_misread()
+        self._settle_checksums()
+        self._is_read = False
         if self._is_stopped:
             return None
         if self._drained_sizes is None:
@@ -169,11 +174,12 @@ class FileSource(Source):
 
     def read(self, plan: Plan | None) -> RDD:
         pieces, total = _restored(plan or ()), self.measure(plan or ()).bytes
+        self._is_read = True
         named: list[tuple[str | None, ReadEach]] = []
         for whole, joined in _around_cuts(pieces):
             named += self._readers(whole, total)
             if joined:
-                read = self._misread.watching(partial(read_joined, self._format, joined[1:]))
+                read = self._findings.watching(partial(read_joined, self._format, joined[1:]))
                 named.append((None, ReadEach(read, [(joined[0], self._span(joined[0]))])))
         self._partitions, readers = [name for name, _ in named], [reader for _, reader in named]
         files = list(dict.fromkeys(piece.path for piece in pieces))
@@ -196,12 +202,12 @@ class FileSource(Source):
                         return end
             return start
 
-        read = self._misread.watching(partial(read_share, self._format))
+        read = self._findings.watching(partial(read_share, self._format))
         for name, spans in self._by_partition(pieces).items():
             size = sum(span.end - span.start for span in spans)
             count = max(1, round(context.defaultParallelism * size / total))
             for part in filter(None, divide(spans, count, cut)):
-                yield name, ReadEach(read, [(by_path[s.path], s) for s in part])
+                yield name, ReadEach(read, [_share(by_path[s.path], s) for s in part])
 
     def partitions(self, plan: Plan | None) -> list[str | None]:
         return self._partitions
@@ -216,7 +222,7 @@ class FileSource(Source):
         self._ahead = list(map(int, ahead))
 
     def position(self) -> dict[str, Any]:
-        journal = self._journal
+        journal = self._settled_journal()
         return {
             "journal": journal.name,
             "end": journal.extent.end,
@@ -225,13 +231,13 @@ class FileSource(Source):
         }
 
     def logs(self) -> list[Extent]:
-        return [self._journal.extent]
+        return [self._settled_journal().extent]
 
     def acknowledge(self, plan: Plan) -> None:
-        self._misread.report()
+        self._findings.report_misread()
 
     def stop(self) -> None:
-        self._misread.report()
+        self._findings.report_misread()
         self._is_stopped = True
 
     def _bytes_left(self, file: File) -> int:
@@ -252,6 +258,14 @@ class FileSource(Source):
             span = self._span(piece)
             spans.setdefault(str(file.number) if file and is_apart else None, []).append(span)
         return spans
+
+    def _settled_journal(self) -> Journal:
+        if self._is_read and self._settle_checksums():
+            self._record()
+        return self._journal
+
+    def _settle_checksums(self) -> bool:
+        return self._table.settle_checksums(self._findings.take_sums())
 
     def _record(self) -> None:
         self._journal.write(self._table.files, self._table.changed)
@@ -460,6 +474,11 @@ class FileSource(Source):
         if not is_compressed(path):
             file.is_unended = self._format.record_end(path, piece.start, piece.end) < piece.end
         return True
+
+
+def _share(piece: FilePiece, span: Span) -> tuple[FilePiece, Span]:
+    is_large = piece.end - piece.start >= LEAST_SUMMED_BY_WORKERS
+    return piece, SummedSpan(*span) if is_large and not is_compressed(piece.path) else span
 
 
 def _around_cuts(pieces: list[FilePiece]) -> Iterator[tuple[list[FilePiece], list[FilePiece]]]:

@@ -6,13 +6,14 @@ import os
 import stat
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import replace
 
+from dstreams.connectors.files.checksums import LEAST_SUMMED_BY_WORKERS, SpanSums, joined_checksum
 from dstreams.connectors.files.journal import File
 from dstreams.connectors.files.listing import FEW_FILES, Listing
 from dstreams.connectors.files.rotation.cuts import link_cut_lines
@@ -33,7 +34,7 @@ from dstreams.connectors.files.rotation.identity import (
 from dstreams.connectors.files.rotation.returns import Return, compare, may_be_half_copied
 from dstreams.connectors.files.rotation.successors import Successors, is_at
 from dstreams.connectors.files.writers import Writers, has_writer
-from dstreams.storage.lines import is_compressed
+from dstreams.storage.lines import Span, is_compressed
 
 # This many files are remembered after they have gone, or as many as were ever watched at once.
 _LEAST_GONE = 10_000
@@ -67,6 +68,8 @@ class FileTable:
                 file.folder = self._folder_identity(os.path.dirname(file.path))
                 file.target = os.path.realpath(file.path) if os.path.islink(file.path) else ""
         self._is_first_poll = True
+        # For files whose latest bytes are left to workers: where those start, and the sum so far.
+        self._unsummed: dict[int, tuple[int, int]] = {}
         # From a file that may be a rotation in progress to the file that it is a copy of.
         self._originals: dict[int, int] = {}
         numbers = (max(file.number, file.continued_in) for file in self.files.values())
@@ -164,15 +167,35 @@ class FileTable:
 
     def advance(self, file: File, offset: int, seen: int, fingerprint: int) -> None:
         start, checksum = (file.seen, file.checksum) if SAMPLE_BYTES < file.seen <= seen else (0, 0)
+        start, checksum = self._unsummed.get(file.number, (start, checksum))
         self.leave_out(file, offset, seen, fingerprint)
         # Of a shorter file, the fingerprint covers every byte.
-        if checksum is not None and seen > SAMPLE_BYTES:
+        if checksum is None or seen <= SAMPLE_BYTES:
+            return
+        if seen - start < LEAST_SUMMED_BY_WORKERS or is_compressed(file.path):
             self._sum_up(file, checksum, start)
+            return
+        self._unsummed[file.number] = start, checksum
+        if start < SAMPLE_BYTES:
+            file.head = fingerprint_at(file.path, SAMPLE_BYTES)
+
+    def settle_checksums(self, sums: Mapping[tuple[int, int, int], SpanSums]) -> bool:
+        """Take in what workers have summed, and read the rest. Return whether there was any."""
+        unsummed, self._unsummed = self._unsummed, {}
+        for number, (start, checksum) in unsummed.items():
+            if file := self.files.get(number):
+                span = Span(file.path, start, file.seen)
+                found = sums.get((file.inode, file.seen, file.fingerprint), {})
+                with contextlib.suppress(*GONE):
+                    file.checksum = joined_checksum(span, file.fingerprint, checksum, found)
+                self.changed.add(number)
+        return bool(unsummed)
 
     def leave_out(self, file: File, offset: int, seen: int, fingerprint: int) -> None:
         """Advance without reading the bytes that are passed."""
         file.offset, file.seen, file.fingerprint = offset, seen, fingerprint
         file.checksum, file.is_unended = None, False
+        self._unsummed.pop(file.number, None)
         self._originals.pop(file.number, None)
         self._note_change(file)
 
@@ -382,6 +405,7 @@ class FileTable:
         if is_compressed(path) and not is_compressed(file.path):
             file.size = file.seen = file.fingerprint = 0
             file.checksum = None
+            self._unsummed.pop(file.number, None)
         file.generation = new_generation
         self._place(file, path, status)
         return True

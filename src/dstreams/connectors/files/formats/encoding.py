@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
+from dstreams.connectors.files.checksums import summed_blocks
 from dstreams.errors import InputError, SchemaError
 from dstreams.storage.lines import (
     MAX_LINE_BYTES,
@@ -12,7 +13,6 @@ from dstreams.storage.lines import (
     end_of_lines,
     is_read_whole,
     last_line_end,
-    read_blocks,
     read_bytes,
     with_lf_endings,
 )
@@ -44,7 +44,7 @@ class Encoding:
             yield from _in_whole_lines(self.pieces(span, size), span.path)
             return
         is_first = not span.start
-        for block in read_blocks(span, size):
+        for block in summed_blocks(span, size):
             if is_first and block.startswith(_WIDE_MARKS):
                 raise SchemaError(
                     f"{span.path}: it begins with the mark of UTF-16 or UTF-32. Save the file as "
