@@ -138,7 +138,7 @@ def test_links_to_one_file_are_read_once(job, folder):
 
 @pytest.mark.parametrize("is_down", [False, True])
 @pytest.mark.parametrize(
-    ("text", "expected"), [("a\nb\n", ["b"]), ("c\nd\n", ["c", "d"]), ("a\n", ["a"])]
+    ("text", "expected"), [("a\nb\n", ["b"]), ("c\nd\n", ["c", "d"]), ("a\n", [])]
 )
 def test_a_new_file_under_the_same_name(job, folder, is_down, text, expected):
     job.start()

@@ -21,9 +21,9 @@ def reduced_member(value: Enum) -> Any:
 def _parts(value: Flag) -> list[str | int]:
     """The names of its flags, and as a number any bits that have none."""
     parts: list[str | int] = []
-    rest = value._value_
+    rest, members = value._value_, type(value).__members__.items()
     # Single flags first, since a combination may come to stand for others.
-    for name, flag in sorted(value._member_map_.items(), key=lambda m: m[1]._value_.bit_count()):
+    for name, flag in sorted(members, key=lambda m: m[1]._value_.bit_count()):
         if flag._value_ & rest and flag._value_ & value._value_ == flag._value_:
             parts.append(name)
             rest &= ~flag._value_
