@@ -16,6 +16,9 @@ _HOMES = {
     "ResultIterable": "dstreams.rdd.result_iterable",
     "Row": "dstreams.sql.row",
     "StatCounter": "dstreams.rdd.stat_counter",
+    "flags": "dstreams.storage.enums",
+    "local_class": "dstreams.storage.local_classes",
+    "member": "dstreams.storage.enums",
     "named_row": "dstreams.sql.row",
 }
 

@@ -19,6 +19,7 @@ import cloudpickle
 from dstreams.engine.task import current_task
 from dstreams.engine.unpicklable import explain_unpicklable
 from dstreams.errors import ClosureError
+from dstreams.storage.local_classes import Name, find_local_classes, use_local_classes
 from dstreams.storage.pickles import PROTOCOL, is_script_class
 
 _REMEMBERED_BYTES = 64 << 20
@@ -83,6 +84,9 @@ class _ClosurePickler(cloudpickle.Pickler):  # type: ignore[misc]
             outermost = value.__qualname__.partition(".")[0]
             self.script_classes += value, getattr(sys.modules["__main__"], outermost)
         reduced = super().reducer_override(value)
+        if isinstance(value, type) and reduced is not NotImplemented and len(reduced) > 2:
+            # cloudpickle forgets where a class was defined, which stored instances are matched by.
+            reduced[2][0]["__qualname__"] = value.__qualname__
         slots = isinstance(value, type) and vars(value).get("__slots__")
         if slots and reduced is not NotImplemented:
             # Into the new class's namespace. cloudpickle sets them too late, and instances would
@@ -122,6 +126,8 @@ class Packer:
         # Every worker defines these, so that records and state can name them instead of
         # carrying their code.
         self.script_classes: dict[str, Blob] = {}
+        # A worker defines one of these only when a record needs it.
+        self.local_classes: dict[Name, Blob | None] = {}
 
     def pack(self, value: Any, purpose: object) -> Blob:
         """`purpose` names the value in an error."""
@@ -159,12 +165,25 @@ class Packer:
                 with contextlib.suppress(ClosureError):
                     self.pack(value, value)
 
+    def share_local_classes(self) -> None:
+        """Have stored instances of classes from inside functions matched by name."""
+        found, packed = find_local_classes(), {}
+        for name, cls in found.items():
+            with contextlib.suppress(ClosureError):
+                packed[name] = None if cls is None else self.pack(cls, cls)
+        self.local_classes = packed
+        use_local_classes({name: _giving(found[name]) for name in packed})
+
     def _accepts(self, value: Any) -> bool:
         try:
             _ClosurePickler(io.BytesIO(), self._script_is_shared).dump(value)
         except Exception:
             return False
         return True
+
+
+def _giving(cls: type | None) -> Callable[[], type] | None:
+    return None if cls is None else lambda: cls
 
 
 class Outbox:

@@ -291,6 +291,7 @@ class Driver:
             launch.program.instructions,
             stage.sink,
             self.packer.script_classes,
+            self.packer.local_classes,
             stage.rejects is not None,
             self._lift,
         )

@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from dstreams.engine.blocks import BlocksMissing, read_blocks
@@ -26,6 +27,7 @@ from dstreams.pipeline.loops import MAX_STEPS
 from dstreams.pipeline.steps import Step
 from dstreams.sites import blame_by_frames
 from dstreams.storage.leases import remove
+from dstreams.storage.local_classes import Name, use_local_classes
 from dstreams.storage.pickles import PROTOCOL, dumps
 from dstreams.storage.remote_files import OtherNodes
 
@@ -38,6 +40,7 @@ class Work(NamedTuple):
     instructions: list[Instruction]
     sink: StageOutput | Blob
     script_classes: dict[str, Blob]
+    local_classes: dict[Name, Blob | None]
     collects_rejects: bool
     # The setting `dstreams.lift`: true, false or always.
     lift: str
@@ -116,10 +119,11 @@ class Worker:
 
 def _run(task: Task, work: Work) -> Done:
     for name, blob in work.script_classes.items():
-        # cloudpickle forgets that a class was nested in another.
-        blob.shared.__qualname__ = name
         if "." not in name:
             setattr(sys.modules["__main__"], name, blob.shared)
+    if task.settings.own_process:
+        found = work.local_classes.items()
+        use_local_classes({name: _on_demand(blob) for name, blob in found})
     task.rejects = {} if work.collects_rejects else None
     if work.lift != "false":
         task.runner = LiftingRunner(Lifting(work.lift == "always", task.settings.memory_limit))
@@ -148,6 +152,10 @@ def _evaluate(task: Task, instructions: list[Instruction]) -> Flow:
             flow, depth = Flow(read_blocks(Store().write(task, flow).value)), 0
         stack[start:] = [(flow, depth)]
     return stack.pop()[0]
+
+
+def _on_demand(blob: Blob | None) -> Callable[[], Any] | None:
+    return None if blob is None else lambda: blob.shared
 
 
 def _unpacked(code: Any) -> Any:

@@ -4,6 +4,7 @@ from enum import Enum, Flag
 from typing import Any
 
 from dstreams.errors import CheckpointError
+from dstreams.stored import stored
 
 
 def reduced_member(value: Enum) -> Any:
@@ -30,6 +31,7 @@ def _parts(value: Flag) -> list[str | int]:
     return [*parts, rest] if rest else parts
 
 
+@stored
 def member(cls: Any, name: str) -> Any:
     """Stored pickles call this."""
     try:
@@ -41,6 +43,7 @@ def member(cls: Any, name: str) -> Any:
         ) from None
 
 
+@stored
 def flags(cls: Any, *parts: str | int) -> Any:
     """Stored pickles call this."""
     bits = 0

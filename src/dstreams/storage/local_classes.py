@@ -13,6 +13,7 @@ from typing import Any
 
 from dstreams.errors import CheckpointError
 from dstreams.storage.classes import is_users, loaded
+from dstreams.stored import stored
 
 # A module and a qualified name.
 Name = tuple[str, str]
@@ -27,7 +28,7 @@ _found: weakref.WeakValueDictionary[Name, type] = weakref.WeakValueDictionary()
 def find_local_classes() -> dict[Name, type | None]:
     """Those of this process. One that was defined since the last call replaces its namesake."""
     fresh = defaultdict(list)
-    for cls in set(_subclasses(object)):
+    for cls in _subclasses(object):
         if _is_local(cls) and cls not in _earlier:
             _earlier.add(cls)
             fresh[cls.__module__, cls.__qualname__].append(cls)
@@ -53,6 +54,7 @@ def defined(module: str, name: str) -> type | None:
     return definition() if definition else None
 
 
+@stored
 def local_class(module: str, name: str, code: bytes) -> Any:
     """Stored pickles call this. `code` is a pickle of the class, for a program that lacks it."""
     if (module, name) in _definitions and not _definitions[module, name]:

@@ -109,6 +109,8 @@ class Batches:
                     self.timetable.lead / 1000,
                 )
             context.runtime.driver.packer.share_script_classes()
+        if run.durable:
+            context.runtime.driver.packer.share_local_classes()
         for node, stored in saved.items():
             node.restore(stored, context)
         self._events.emit(Restored())
