@@ -24,8 +24,9 @@ class Inputs:
         self._running: list[Source] = []
         # Those that had no input when they were last asked.
         self._dry: set[Source] = set()
-        # Those that have not caught up since the last downtime, and when to stop guessing that.
-        self._behind: set[Source] = set()
+        # Those that have not caught up since the last downtime, with the partitions that have
+        # lagged ever since, and when to stop waiting for a source that does not name them.
+        self._behind: dict[Source, set[str] | None] = {}
         self._behind_until = 0
         self.is_simulated = all(node.source.is_simulated for node in self._nodes)
         self._remembered: deque[tuple[int, Plans]] = deque()
@@ -68,7 +69,7 @@ class Inputs:
         return lagging
 
     def note_downtime(self, length: int, now: int) -> None:
-        self._behind = {t.source for t in self._nodes if not t.source.is_simulated}
+        self._behind = {t.source: None for t in self._nodes if not t.source.is_simulated}
         # A job that keeps up at all reads the backlog in less time than it took to arrive.
         self._behind_until = now + length
 
@@ -78,12 +79,14 @@ class Inputs:
         return bool(self._behind)
 
     def review_backlog(self, now: int) -> None:
-        self._behind = {source for source in self._behind if self._is_behind(source, now)}
-
-    def _is_behind(self, source: Source, now: int) -> bool:
-        lagging = source.lagging()
-        has_more = now < self._behind_until if lagging is None else bool(lagging)
-        return has_more and source not in self._dry
+        for source, earlier in list(self._behind.items()):
+            if (lagging := source.lagging()) is None:
+                has_more = now < self._behind_until
+            else:
+                self._behind[source] = set(lagging) if earlier is None else earlier & set(lagging)
+                has_more = bool(self._behind[source])
+            if not has_more or source in self._dry:
+                del self._behind[source]
 
     def by_key(self, values: Mapping[Source, Any]) -> dict[str, Any]:
         return {t.identity.key: values[t.source] for t in self._nodes if t.source in values}
