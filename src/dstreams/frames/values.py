@@ -1,18 +1,17 @@
-"""Keys and values of frames, as the Python values that state holds, and back."""
+"""The keys and types of frames, and their values as plain Python objects."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from dstreams.engine.hashing import Partitioner
+from dstreams.frames.keys import HASH, divided, key_hashes
 from dstreams.frames.schema import item_type
-from dstreams.pipeline.chunks import Frame
 
 _QUERY_BYTES = 16 << 20
-_PLACE = "dstreams.place"
-# Stands for a NaN key, since no NaN equals another.
-_NAN = "NaN"
 
 
 def check_keys(schema: pl.Schema, names: Sequence[str]) -> None:
@@ -23,18 +22,8 @@ def check_keys(schema: pl.Schema, names: Sequence[str]) -> None:
             raise TypeError(f"{name!r} is nested, so it cannot be a key. Unnest it first.")
 
 
-def python_keys(keys: pl.DataFrame) -> Sequence[Any]:
-    columns = []
-    for column in keys:
-        values = plain(column)
-        if column.dtype.is_float() and column.is_nan().any():
-            values = [key if key == key else _NAN for key in values]
-        columns.append(values)
-    return records_of(columns)
-
-
 def key_columns(keys: Sequence[Any], schema: pl.Schema) -> pl.DataFrame:
-    """The inverse of `python_keys`."""
+    """From keys as format 1 stored them, with text in place of NaN."""
     columns = columns_of(keys, len(schema))
     for index, dtype in enumerate(schema.dtypes()):
         if dtype.is_float():
@@ -42,25 +31,55 @@ def key_columns(keys: Sequence[Any], schema: pl.Schema) -> pl.DataFrame:
     return frame_of(columns, schema)
 
 
+def with_hashes(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    hashes = key_hashes(pl.DataFrame([frame[key] for key in keys]))
+    return frame.hstack([pl.Series(HASH, hashes)])
+
+
 def addressed(frame: pl.DataFrame, keys: Sequence[str], partitioner: Partitioner) -> list[Any]:
-    """The index of each partition that gets rows, with a chunk of them."""
-    if partitioner.numPartitions == 1:
-        return [(0, Frame(frame))]
-    # Text and its UTF-8 have one hash, and Polars hands over the bytes with no decoding.
-    hashable = python_keys(frame.select(keys).cast({pl.String: pl.Binary}))
-    places = pl.Series(_PLACE, partitioner.place(hashable), pl.UInt32)
-    parts = frame.with_columns(places).partition_by(_PLACE, as_dict=True)
-    return [(place, Frame(part.drop(_PLACE))) for (place,), part in parts.items()]
+    """The index of each partition that gets rows, with a chunk of them that has their `HASH`."""
+    frame = frame if HASH in frame else with_hashes(frame, keys)
+    return divided(frame, frame[HASH].to_numpy(), partitioner.numPartitions)
 
 
-def coarser(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def have_same_keys(
+    left: pl.DataFrame, right: pl.DataFrame, keys: Sequence[str]
+) -> NDArray[np.bool_]:
+    """For each row. The types may differ as far as `stored_type` allows."""
+    is_same = np.ones(left.height, bool)
+    for key in keys:
+        one, other = left[key], right[key]
+        if one.dtype != other.dtype:
+            one, other = (column.cast(_plain_type(column.dtype)) for column in (one, other))
+        is_same &= one.eq_missing(other).to_numpy()
+    return is_same
+
+
+def are_first(frame: pl.DataFrame, keys: Sequence[str]) -> NDArray[np.bool_]:
+    """For each row, whether it is the first with its key."""
+    column = frame[keys[0]] if len(keys) == 1 else frame[list(keys)].to_struct()
+    return column.is_first_distinct().to_numpy()
+
+
+def fitted(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    """With the types of the schema, but for integers that need the wider type that they have."""
+    for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
+        if (wanted := schema.get(name, dtype)) != dtype:
+            column = frame[name].cast(_plain_type(dtype))
+            narrow = column.cast(wanted, strict=not dtype.is_integer())
+            if narrow.null_count() == column.null_count():
+                frame = frame.with_columns(narrow)
+    return frame
+
+
+def coarser(frames: Iterator[pl.DataFrame], least: int = _QUERY_BYTES) -> Iterator[pl.DataFrame]:
     """Each query has a fixed cost, and each summary must be merged with the others."""
     held: list[pl.DataFrame] = []
     size = 0.0
     for frame in frames:
         held.append(frame)
         size += frame.estimated_size()
-        if size >= _QUERY_BYTES:
+        if size >= least:
             yield stacked(held)
             held, size = [], 0
     if held:
@@ -68,6 +87,8 @@ def coarser(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    if len(frames) == 1:
+        return frames[0]
     # Relaxed, because a sum from upstream is wider in the chunks that need it.
     return pl.concat(frames, how="vertical_relaxed")
 
@@ -90,11 +111,6 @@ def frame_of(columns: Sequence[Sequence[Any]], schema: pl.Schema) -> pl.DataFram
         _column(name, values, dtype)
         for (name, dtype), values in zip(schema.items(), columns, strict=True)
     )
-
-
-def records_of(columns: Sequence[Sequence[Any]]) -> Sequence[Any]:
-    """A tuple for each row, or the values of the only column."""
-    return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
 
 
 def columns_of(records: Sequence[Any], count: int) -> list[Sequence[Any]]:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 # Columns of equal length. The first two are "key" and "value".
 Chunk = dict[str, Sequence[Any]]
+Pairs = Iterable[tuple[Any, Any]]
 
 moment: Callable[[int], Any] = functools.lru_cache(4096)(Mark(form="aware").known)
 
@@ -124,6 +125,15 @@ class _WithLayout(View):
     def _key(self) -> Convert | None:
         return key_converter(self._layout)
 
+    def of_pages(self, part: PartEntry, table: "PageTable") -> Iterator[Chunk]:
+        convert = self._key or (lambda key: key)
+        for pairs in self._of_columns(table):
+            yield _chunk((convert(key), value) for key, value in pairs)
+
+    def _of_columns(self, table: "PageTable") -> Iterator[Pairs]:
+        """Each imports `columns` itself, since that loads Polars, which rows do not need."""
+        raise NotImplementedError
+
 
 class _Aggregated(_WithLayout):
     @functools.cached_property
@@ -135,6 +145,12 @@ class _Aggregated(_WithLayout):
         values = self._loader.thaw(stored)
         return self._finished([values] if self._width == 1 else values)
 
+    def _of_columns(self, table: "PageTable") -> Iterator[Pairs]:
+        from dstreams.inspection import columns
+
+        for rows in columns.totals(table, self._layout):
+            yield ((key, self._finished(parts)) for key, parts in rows)
+
     def _finished(self, values: Sequence[Any]) -> Any:
         parts = self._loader.thaw(values[0]) if self._layout.of_rows else values
         return self._results(len(parts))(parts)
@@ -144,45 +160,73 @@ class _EventWindows(_Aggregated):
     repeats_keys = True
 
     def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
-        return _chunk(
-            (key, {"start": moment(start), "end": moment(end), **results})
-            for key, start, end, results in self._spans(table)
-        )
+        return _chunk(self._shown(*span) for span in self._spans(table))
 
-    def _spans(self, table: StoredTable) -> Iterator[tuple[Any, int, int, dict[str, Any]]]:
+    def _of_columns(self, table: "PageTable") -> Iterator[Pairs]:
+        from dstreams.inspection import columns
+
+        for rows in columns.windows(table, self._layout):
+            yield (self._shown(key, bounds, self._finished(parts)) for key, bounds, parts in rows)
+
+    def _shown(self, key: Any, bounds: Sequence[int], results: dict[str, Any]) -> tuple[Any, Any]:
+        """A pane has only its start."""
+        start, window = bounds[0], self._layout.window
+        end = start + math.gcd(window.size, window.slide) if window and window.size else bounds[1]
+        return key, {"start": moment(start), "end": moment(end), **results}
+
+    def _spans(self, table: StoredTable) -> Iterator[tuple[Any, Sequence[int], dict[str, Any]]]:
         window, thaw = self._layout.window, self._loader.thaw
         if window and not window.gap:
-            pane = math.gcd(window.size, window.slide)
             for (key, start), stored in table.stored.items():
-                yield key, start, start + pane, self.value(stored)
+                yield key, [start], self.value(stored)
             return
         width = 2 + self._width
         for key, stored in table.stored.items():
             flat = thaw(stored)
             for start, end, *parts in (flat[at : at + width] for at in range(0, len(flat), width)):
-                yield key, start, end, self._finished(parts)
+                yield key, [start, end], self._finished(parts)
 
 
-class _Duplicates(_WithLayout):
+class _WithTimes(_WithLayout):
+    def _moment(self, time: int) -> Any:
+        """What is kept for ever has no time."""
+        join = self._layout.join
+        return None if self._layout.is_for_ever or (join and not join.is_bounded) else moment(time)
+
+
+class _Duplicates(_WithTimes):
     needs_times = True
 
     def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
-        return _chunk((key, moment(table.expiry.stamps[key])) for key in table.stored)
+        return _chunk((key, self._moment(table.expiry.stamps[key])) for key in table.stored)
+
+    def _of_columns(self, table: "PageTable") -> Iterator[Pairs]:
+        from dstreams.inspection import columns
+
+        for rows in columns.duplicates(table, self._layout):
+            yield ((key, self._moment(time)) for key, (time,) in rows)
 
 
-class _Join(_WithLayout):
+class _Join(_WithTimes):
     repeats_keys = True
 
-    def _shown(self, side: int, record: Any) -> Any:
-        return record if self._layout.of_rows else self._record(len(record), side)(record)
+    def _shown(self, side: int, time: int, record: Any) -> dict[str, Any]:
+        shown = record if self._layout.of_rows else self._record(len(record), side)(record)
+        return {"side": ("left", "right")[side], "time": self._moment(time), "record": shown}
 
     def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
-        names = ("left", "right")
         return _chunk(
-            (key, {"side": names[side], "time": moment(time), "record": self._shown(side, record)})
+            (key, self._shown(side, time, record))
             for (key, side, _), stored in table.stored.items()
             for time, _, record in self._loader.thaw(stored)
         )
+
+    def _of_columns(self, table: "PageTable") -> Iterator[Pairs]:
+        from dstreams.inspection import columns
+
+        for side in range(2):
+            for rows in columns.joined(table, self._layout, side):
+                yield ((key, self._shown(side, time, record)) for key, (time,), record in rows)
 
 
 class _Window(View):

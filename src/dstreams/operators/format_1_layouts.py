@@ -49,12 +49,11 @@ def text_of(layout: Layout) -> str:
     names = None if layout.keys is None else [key.name for key in layout.keys]
     types = [key.type for key in layout.keys or ()]
     if join := layout.join:
-        how = "left" if join.keeps_unmatched else "inner"
         sides = (", ".join(f"{c.name} as {c.type}" for c in side) for side in join.sides)
         records = " and ".join(f"[{side}]" for side in sides) or "rows"
-        return (
-            f"{records} by {names}, {how} join from {join.least // 1000} to {join.most // 1000} ms"
-        )
+        return f"{records} by {names}, {join}"
+    if layout.is_for_ever:
+        return ""
     if not layout.aggregates:
         return f"rows by {names}" if layout.of_rows else f"{names} as {types}"
     # Without keys, frames are grouped by a constant.
@@ -172,7 +171,7 @@ def _names_only_repeats(readings: list[_Reading]) -> bool:
 def _join(text: str, width: int, side: int) -> Layout:
     if not (match := _JOIN.fullmatch(text)):
         raise _unknown(text)
-    bound = 1000 * int(match[4]), 1000 * int(match[5]), match[3] == "left"
+    bound = 1000 * int(match[4]), 1000 * int(match[5]), match[3]
     if match[2]:
         return Layout(True, _untyped(match[2]), join=StoredJoin(*bound))
     both, names = _only(text, _before_keys(match[1], "]"))
@@ -182,7 +181,7 @@ def _join(text: str, width: int, side: int) -> Layout:
     sides: list[tuple[StoredColumn, ...]] = [(), ()]
     if width:
         sides[side] = _only(text, _column_lists(texts[side], width, set(names)))
-    return Layout(False, keys, join=StoredJoin(*bound, tuple(sides)))
+    return Layout(False, keys, join=StoredJoin(*bound, sides=tuple(sides)))
 
 
 def _column_lists(side: str, width: int, keys: set[str]) -> Iterator[tuple[StoredColumn, ...]]:

@@ -43,14 +43,16 @@ class StoredJoin(msgspec.Struct, frozen=True):
 
     least: int
     most: int
-    keeps_unmatched: bool
+    how: str
+    is_bounded: bool = True
     # The columns of each side, for frames.
     sides: tuple[tuple[StoredColumn, ...], ...] = ()
 
     def __str__(self) -> str:
         """Also part of an operator's identity, so it must not change."""
-        how = "left" if self.keeps_unmatched else "inner"
-        return f"{how} join from {self.least // 1000} to {self.most // 1000} ms"
+        if not self.is_bounded:
+            return f"{self.how} join for ever"
+        return f"{self.how} join from {self.least // 1000} to {self.most // 1000} ms"
 
 
 class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -63,6 +65,8 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
     window: StoredWindow | None = None
     mode: str = ""
     join: StoredJoin | None = None
+    # Whether it drops duplicates with no watermark.
+    is_for_ever: bool = False
 
     @classmethod
     def from_notes(cls, notes: Any) -> "Layout":
@@ -83,6 +87,8 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
             clauses.append(f"as {', '.join(types)}")
         if self.window:
             clauses.append(f"in {self.mode} {self.window}")
+        if self.is_for_ever:
+            clauses.append("for ever")
         if self.join:
             clauses.append(str(self.join))
             clauses += [f"of [{', '.join(map(str, side))}]" for side in self.join.sides]

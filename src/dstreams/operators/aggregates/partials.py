@@ -27,7 +27,7 @@ class Partials:
     ) -> None:
         """If `is_timed`, rows have the column `TIME`, which says which is first and last."""
         check_keys(schema, by)
-        self.keys = [f"dstreams.k{i}" for i in range(max(1, len(by)))]
+        self.keys = key_names(len(by))
         named = list(zip(by, self.keys, strict=False))
         self.key_columns = [pl.col(n).alias(k) for n, k in named] or [pl.lit(0).alias(*self.keys)]
         self._key_outputs = [pl.col(k).alias(n) for n, k in named]
@@ -38,7 +38,7 @@ class Partials:
         results, parts_of = {}, {}
         for name, aggregate in in_stored_order(aggregates):
             partials, finish = aggregate.plan(schema, is_timed)
-            parts = [f"dstreams.p{len(self.parts) + i}" for i in range(len(partials))]
+            parts = part_names(len(self.parts), len(partials))
             self.parts += parts
             parts_of[name] = parts
             for part, partial in zip(parts, partials, strict=True):
@@ -66,6 +66,15 @@ class Partials:
                 narrow = frame[name].cast(pl.Int64, strict=False)
                 frame = frame if narrow.has_nulls() else frame.with_columns(narrow)
         return frame
+
+
+def key_names(count: int) -> list[str]:
+    """Without keys, rows are grouped by a constant."""
+    return [f"dstreams.k{i}" for i in range(max(1, count))]
+
+
+def part_names(first: int, count: int) -> list[str]:
+    return [f"dstreams.p{i}" for i in range(first, first + count)]
 
 
 def collected(query: pl.LazyFrame) -> pl.DataFrame:

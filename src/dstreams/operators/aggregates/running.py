@@ -1,38 +1,36 @@
 """The two sides of `runningAggregate`: partial results by key, and their merge into state."""
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import compress, repeat
-from operator import is_not
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+import numpy as np
 import polars as pl
 
 from dstreams.engine.hashing import Partitioner
 from dstreams.engine.task import Task
+from dstreams.frames.keys import HASH
 from dstreams.frames.values import (
     addressed,
     coarser,
     columns_of,
+    fitted,
     frame_of,
-    plain,
-    python_keys,
-    records_of,
+    key_columns,
     stacked,
+    with_hashes,
 )
 from dstreams.operators.aggregates.aggregate import Aggregate
 from dstreams.operators.aggregates.partials import Partials, collected, merged, merged_in_runs
 from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
+from dstreams.state.pages import PageTable, gathered
+from dstreams.state.runs import KeyedTable
+from dstreams.state.store import ColumnRule
 from dstreams.state.table import Table
-from dstreams.state.values import freeze_all, thaw_all
-
-_ROW = "row"
-_UNKNOWN = object()
+from dstreams.state.values import thaw_all
 
 
-class RunningAggregate:
-    timeout: int | None = None
-
+class RunningAggregate(ColumnRule):
     def __init__(
         self, schema: pl.Schema, by: Sequence[str], aggregates: Mapping[str, Aggregate]
     ) -> None:
@@ -52,28 +50,39 @@ class RunningAggregate:
         for frame in merged_in_runs(summaries, self._merge):
             yield addressed(frame, self._partials.keys, partitioner)
 
-    def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
+    def apply(self, task: Task, table: PageTable, time: int, *inputs: Flow) -> Chunks:
         frames = list(inputs[0].frames())
         if not frames:
             return
-        partials = self._partials
-        totals = arrived = merged(frames, self._merge)
-        keys = python_keys(arrived.select(partials.keys))
-        # A single null part is stored as None, so that cannot mean an unknown key.
-        held = list(map(table.stored.get, keys, repeat(_UNKNOWN)))
-        is_known = list(map(is_not, held, repeat(_UNKNOWN)))
-        if stored := thaw_all(list(compress(held, is_known))):
-            parts = arrived.select(partials.parts)
-            earlier = frame_of(columns_of(stored, parts.width), parts.schema)
-            parts = parts.with_row_index(_ROW)
-            earlier.insert_column(0, parts[_ROW].filter(pl.Series(is_known, dtype=pl.Boolean)))
-            sums = stacked([earlier, parts]).group_by(_ROW).agg(partials.merges).sort(_ROW)
-            totals = arrived.select(partials.keys).hstack(sums.drop(_ROW))
-        table.change(task, keys, freeze_all(records_of([plain(totals[p]) for p in partials.parts])))
+        partials, held = self._partials, KeyedTable(table, self._partials.keys)
+        totals = merged(frames, self._merge)
+        hits, earlier = held.get(totals)
+        if earlier is not None:
+            known = gathered(totals, hits)
+            earlier = fitted(earlier, partials.empty.schema).hstack([known[HASH]])
+            is_new = np.ones(totals.height, bool)
+            is_new[hits] = False
+            totals = stacked([self._merge(stacked([earlier, known])), totals.filter(is_new)])
+        held.put(task, totals)
         yield Frame(partials.finish(totals))
+
+    def export(self, table: PageTable) -> Iterator[pl.DataFrame]:
+        return KeyedTable(table, self._partials.keys).scan()
+
+    def convert(self, table: Table) -> Iterator[pl.DataFrame]:
+        keys, parts, empty = self._partials.keys, self._partials.parts, self._partials.empty
+        stored = columns_of(thaw_all(list(table.stored.values())), len(parts))
+        totals = key_columns(list(table.stored), empty[keys].schema)
+        yield with_hashes(totals.hstack(frame_of(stored, empty[parts].schema)), keys)
+
+    def seed(self, task: Task, table: PageTable, frames: Iterator[pl.DataFrame]) -> None:
+        for totals in frames:
+            KeyedTable(table, self._partials.keys).put(task, totals)
 
     def _summarise(self, rows: pl.LazyFrame) -> pl.DataFrame:
         return collected(rows.group_by(self._partials.key_columns).agg(self._partials.of_rows))
 
     def _merge(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return collected(frame.lazy().group_by(self._partials.keys).agg(self._partials.merges))
+        hashes = [pl.col(HASH).first()] if HASH in frame else []
+        groups = frame.lazy().group_by(self._partials.keys)
+        return collected(groups.agg(*self._partials.merges, *hashes))

@@ -1,4 +1,4 @@
-"""The rule of `dropDuplicates`. State holds each key, stamped with the time of its first record.
+"""The rule of `dropDuplicates` for rows. State holds each key, stamped with its first time.
 
 Only keys come to the rule. It emits the positions of the records to drop, each list with the index
 of its partition, so the other records stay where they are and keep their order.
@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from dstreams.engine.task import Task
-from dstreams.operators.event_time.records import LeftOut, Records, partition_of
+from dstreams.operators.event_time.records import LeftOut, partition_of
+from dstreams.operators.event_time.row_records import positions_of
 from dstreams.operators.event_time.times import Mark
 from dstreams.operators.layouts import Layout
 from dstreams.pipeline.flow import Flow
@@ -19,7 +20,6 @@ from dstreams.state.table import Table
 
 @dataclass
 class DropDuplicates:
-    records: Records
     # How much later than the first record a duplicate is sure to be known as one.
     within: int
     mark: Mark
@@ -30,7 +30,7 @@ class DropDuplicates:
         stamps, before, within = table.expiry.stamps, self.mark.before, self.within
         fresh: dict[Any, int] = {}
         dropped: dict[int, list[int]] = {}
-        for arrivals in self.records.receive(inputs[0]):
+        for arrivals in inputs[0].rows():
             late = set()
             for key, its_time, position in zip(*arrivals[:3], strict=True):
                 if key not in fresh and (
@@ -43,7 +43,7 @@ class DropDuplicates:
                 dropped.setdefault(partition_of(position), []).append(position)
             if late:
                 is_late = [position in late for position in arrivals.positions]
-                yield [LeftOut(self.records.evidence(arrivals, is_late))]
+                yield [LeftOut(positions_of(arrivals.times, is_late))]
         yield list(dropped.items())
         # A record that is not late may be `within` behind, and its original as far again.
         oldest = self.mark.after - 2 * within

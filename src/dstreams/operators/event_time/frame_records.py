@@ -1,15 +1,15 @@
 """How the rows of frames reach the rules that take whole records."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
+import numpy as np
 import polars as pl
 
 from dstreams.engine.hashing import Partitioner
 from dstreams.frames import values as frame_values
 from dstreams.operators.aggregates.aggregate import TIME
 from dstreams.operators.event_time.frame_times import TimeColumn
-from dstreams.operators.event_time.records import Arrivals, Match, first_position
+from dstreams.operators.event_time.records import first_position
 from dstreams.operators.layouts import (
     StoredColumn,
 )
@@ -19,16 +19,17 @@ from dstreams.pipeline.loops import Chunks
 
 Prepare = Callable[[pl.DataFrame], pl.LazyFrame]
 
-_POSITION = "dstreams.position"
+POSITION = "dstreams.position"
 
 
 def timed_frames(
-    prepare: Prepare, time: TimeColumn, earliest: int, flow: Flow
+    prepare: Prepare, time: TimeColumn | None, earliest: int, flow: Flow
 ) -> Iterator[pl.DataFrame]:
-    """The frames after their query, with the column `TIME`."""
+    """The frames after their query, with the column `TIME`. With no event time, that is 0."""
+    micros = time.micros() if time else pl.lit(0, pl.Int64)
     for source in frame_values.coarser(flow.frames()):
-        frame = prepare(source).with_columns(time.micros().alias(TIME)).collect()
-        if not (frame[TIME] >= earliest).fill_null(False).all():
+        frame = prepare(source).with_columns(micros.alias(TIME)).collect()
+        if time and (frame[TIME].has_nulls() or (frame[TIME].to_numpy() < earliest).any()):
             raise time.changed()
         if frame.height:
             yield frame
@@ -36,18 +37,18 @@ def timed_frames(
 
 def without(index: int, flow: Flow, dropped: Flow) -> Chunks:
     """The rows of a partition but those at the positions in `dropped`."""
-    positions, start = pl.Series(list(dropped.rows()), dtype=pl.Int64), first_position(index)
-    for frame in frame_values.coarser(flow.frames()):
-        yield Frame(frame.filter(~_positions(start, frame).is_in(positions.implode())))
+    positions = np.sort(np.concatenate([np.empty(0, np.int64), *dropped.rows()]))
+    start = first_position(index)
+    for frame in flow.frames():
+        first, last = positions.searchsorted([start, start + frame.height])
+        is_kept = np.ones(frame.height, bool)
+        is_kept[positions[first:last] - start] = False
+        yield Frame(frame.filter(is_kept) if first < last else frame)
         start += frame.height
 
 
-def _positions(start: int, frame: pl.DataFrame) -> pl.Series:
-    return pl.int_range(start, start + frame.height, eager=True).alias(_POSITION)
-
-
 class FrameRecords:
-    def __init__(self, schema: pl.Schema, time: TimeColumn, keys: Sequence[str]) -> None:
+    def __init__(self, schema: pl.Schema, time: TimeColumn | None, keys: Sequence[str]) -> None:
         frame_values.check_keys(schema, keys)
         self.schema, self._time, self.keys = schema, time, keys
         types = {name: frame_values.stored_type(dtype) for name, dtype in schema.items()}
@@ -60,29 +61,6 @@ class FrameRecords:
     ) -> Chunks:
         start = first_position(index)
         for frame in timed_frames(prepare, self._time, earliest, flow):
-            numbered = frame.select(*self.schema, TIME, _positions(start, frame))
+            positions = pl.Series(POSITION, np.arange(start, start := start + frame.height))
+            numbered = pl.DataFrame([*map(frame.get_column, [*self.schema, TIME]), positions])
             yield frame_values.addressed(numbered, self.keys, partitioner)
-            start += frame.height
-
-    def receive(self, flow: Flow) -> Iterator[Arrivals]:
-        for frame in flow.frames():
-            keys = frame_values.python_keys(frame.select(self.keys))
-            yield Arrivals(keys, frame[TIME].to_list(), frame[_POSITION].to_list(), frame)
-
-    def evidence(self, arrivals: Arrivals, is_late: Sequence[bool]) -> Any:
-        return arrivals.records.filter(is_late)
-
-    def values(self, arrivals: Arrivals) -> Sequence[Any]:
-        columns = arrivals.records.drop(TIME, _POSITION)
-        return list(zip(*map(frame_values.plain, columns), strict=True))
-
-    def join_output(self, right: "FrameRecords", matches: Sequence[Match]) -> Frame:
-        nulls = (None,) * len(right.schema)
-        lefts = self.frame_of([match[2] for match in matches])
-        rights = right.frame_of([match[3] or nulls for match in matches]).drop(right.keys)
-        names = {name: f"{name}_right" for name in rights.columns if name in self.schema}
-        return Frame(lefts.hstack(rights.rename(names)))
-
-    def frame_of(self, rows: list[tuple[Any, ...]]) -> pl.DataFrame:
-        columns = [[row[i] for row in rows] for i in range(len(self.schema))]
-        return frame_values.frame_of(columns, self.schema)

@@ -4,7 +4,6 @@ Their state is divided by their own key, and an operator below may go by any oth
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 from dstreams.engine.lineage import Node, Stage
@@ -13,7 +12,7 @@ from dstreams.engine.operators import Apply, Store
 from dstreams.engine.recipes import Stored
 from dstreams.engine.shuffle import ShuffleAddressed
 from dstreams.engine.sorting import SortByKey
-from dstreams.operators.event_time.joins import JoinWithin
+from dstreams.pipeline.chunks import Pairs
 from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.loops import Chunks
 from dstreams.rdd import primitives
@@ -26,6 +25,8 @@ _MATCHES_AT_ONCE = 1 << 15
 
 def stored(records: RDD) -> RDD:
     """Computed once, so that a position means the same record to every reader."""
+    if isinstance(records.node.recipe, Stored):
+        return records
     return RDD(
         records.ctx, Node(Stored(Stage(primitives.frozen(records), Store())), calling_site())
     )
@@ -37,24 +38,29 @@ def without_dropped(records: RDD, without: Callable[..., Chunks], emitted: RDD) 
     return primitives.then(records, Apply(without, calling_site()), others=[dropped])
 
 
-def in_left_order(rule: JoinWithin, left: RDD, emitted: RDD) -> RDD:
+def by_left_partition(left: RDD, emitted: RDD) -> RDD:
+    """A join's matches: first those whose left record came earlier, then by its partition."""
+    return primitives.shuffle(emitted, ShuffleAddressed(), 1 + left.getNumPartitions())
+
+
+def in_left_order(placed: RDD) -> RDD:
+    """For rows: (time, (key, (left, right)))."""
     site = calling_site()
-    placed = primitives.shuffle(emitted, ShuffleAddressed(), 1 + left.getNumPartitions())
     ordered = primitives.then(
         primitives.then(placed, Apply(_unpickled, site)), SortByKey(None, True, site)
     )
-    return primitives.then(ordered, Apply(partial(_joined, rule), site))
+    return primitives.then(ordered, Apply(_joined, site))
 
 
 def _unpickled(index: int, flow: Flow) -> Chunks:
     return map(loads, flow.rows())
 
 
-def _joined(rule: JoinWithin, index: int, flow: Flow) -> Chunks:
+def _joined(index: int, flow: Flow) -> Chunks:
     portions: Iterator[Any] = flow.portions(Portion(count=_MATCHES_AT_ONCE))
     while True:
         with collector_paused():
             if not (matches := [match for _, match in next(portions, ())]):
                 return
-            chunk = rule.left.join_output(rule.right, matches)
+            chunk = Pairs([m[1] for m in matches], [(key, (a, b)) for key, _, a, b in matches])
         yield chunk

@@ -1,4 +1,4 @@
-"""The rule of `joinWithin`.
+"""The rule of `joinWithin` for rows.
 
 State holds the records that may still match under (key, side, slot), where a slot is a stretch of
 time as long as the bound. So a record looks into two slots, however many its key has. A slot is a
@@ -19,8 +19,10 @@ from typing import Any
 from dstreams.engine.hashing import portable_hash
 from dstreams.engine.memory import collector_paused
 from dstreams.engine.task import Task
-from dstreams.operators.event_time.records import LeftOut, Match, Records, partition_of
+from dstreams.operators.event_time.records import LEFT, RIGHT, LeftOut, partition_of
+from dstreams.operators.event_time.row_records import positions_of
 from dstreams.operators.event_time.times import FOREVER, Mark
+from dstreams.operators.event_time.timing import JoinBound
 from dstreams.operators.layouts import Layout
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
@@ -29,7 +31,6 @@ from dstreams.state.table import Table
 from dstreams.state.values import freeze_all, thaw
 from dstreams.storage.pickles import dumps
 
-_LEFT, _RIGHT = 0, 1
 _LEAST_SLOT = 1_000_000
 _EMIT_ROWS = 1 << 13
 # In place of the position of a record that came in an earlier batch.
@@ -37,6 +38,8 @@ _EARLIER = -1
 
 # While a batch runs, each record also has its position.
 Slots = dict[tuple[Any, int, int], list[tuple[int, bool, Any, int]]]
+# The key, the time of the result, and the left and right values. A missing partner is None.
+Match = tuple[Any, int, Any, Any]
 Ordered = tuple[Any, Match]
 
 _time = itemgetter(0)
@@ -44,13 +47,7 @@ _time = itemgetter(0)
 
 @dataclass
 class JoinWithin:
-    """Matches records of a key where the right time less the left is from `least` to `most`."""
-
-    left: Records
-    right: Records
-    least: int
-    most: int
-    keeps_unmatched: bool
+    bound: JoinBound
     mark: Mark
     layout: Layout
     timeout = 0
@@ -74,29 +71,25 @@ class JoinWithin:
                     piles[_partition_of_match(one[0])].append(one)
             yield [(reader, [dumps(pile)]) for reader, pile in piles.items()]
 
-    def _reach(self, side: int) -> int:
-        """How much later than a record of this side its partners can be."""
-        return self.most if side == _LEFT else -self.least
-
     def _take(
         self, side: int, flow: Flow, stored: dict[Any, Any], changed: Slots
     ) -> Iterator[Ordered | LeftOut]:
         """Match one side's records with all of the other's so far, and add them to their slots."""
-        records = (self.left, self.right)[side]
-        least, most = -self._reach(1 - side), self._reach(side)
+        bound = self.bound
+        least, most = -bound.reach(1 - side), bound.reach(side)
         width = max(most - least, _LEAST_SLOT)
         open_from = self.mark.before - max(most, 0)
-        marks_others = self.keeps_unmatched and side == _RIGHT
+        marks_others = bound.keeps(1 - side)
+        has_right_times = bound.how == "right"
         read: Slots = {}
         grown: Slots = {}
-        for arrivals in records.receive(flow):
+        for arrivals in flow.rows():
             late = set()
-            values = records.values(arrivals)
-            for key, traced, position, value in zip(*arrivals[:3], values, strict=True):
+            for key, traced, position, value in zip(*arrivals, strict=True):
                 time = int(traced)
                 if key is None or (type(key) is tuple and None in key):
-                    if self.keeps_unmatched and side == _LEFT:
-                        yield _ordered((key, time, value, None), position)
+                    if bound.keeps(side):
+                        yield _unmatched(side, key, time, value, position)
                     continue
                 has_matched = False
                 for number in range((time + least) // width, (time + most) // width + 1):
@@ -110,10 +103,12 @@ class JoinWithin:
                     for index in range(start, bisect_right(others, time + most, start, key=_time)):
                         other_time, other_has_matched, other, other_position = others[index]
                         has_matched = True
-                        if side == _LEFT:
-                            yield _ordered((key, time, value, other), position)
-                            continue
-                        yield _ordered((key, other_time, other, value), other_position, position)
+                        if side == LEFT:
+                            match = key, other_time if has_right_times else time, value, other
+                            yield _ordered(match, time, position)
+                        else:
+                            match = key, time if has_right_times else other_time, other, value
+                            yield _ordered(match, other_time, other_position, position)
                         if marks_others and not other_has_matched:
                             others[index] = other_time, True, other, other_position
                             changed[slot] = others
@@ -124,7 +119,7 @@ class JoinWithin:
                     late.add(position)
             if late:
                 is_late = [position in late for position in arrivals.positions]
-                yield LeftOut(records.evidence(arrivals, is_late), side)
+                yield LeftOut(positions_of(arrivals.times, is_late), side)
         for slot, added in grown.items():
             changed[slot] = _loaded(stored[slot]) + added if slot in stored else added
             changed[slot].sort(key=_time)
@@ -137,19 +132,19 @@ class JoinWithin:
                 changed[slot] = _loaded(stored[slot])
         unmatched: list[Ordered] = []
         slots, contents, stamps, emptied = [], [], [], []
-        # A record stays until its last possible partner has closed too, so an open one finds it.
-        stays = [max(self._reach(side), self.most - self.least) for side in (_LEFT, _RIGHT)]
+        bound = self.bound
+        sides = [(bound.keeps(side), bound.reach(side), bound.stay(side)) for side in (LEFT, RIGHT)]
         for slot, held in changed.items():
             key, side, _ = slot
-            may_wait = self.keeps_unmatched and side == _LEFT
+            may_wait, reach, stay = sides[side]
             kept, stamp = [], FOREVER
             for time, has_matched, value, position in held:
                 is_waiting = may_wait and not has_matched
-                if (expiry := time + (self.most if is_waiting else stays[side])) >= closing:
+                if (expiry := time + (reach if is_waiting else stay)) >= closing:
                     kept.append((time, has_matched, value))
                     stamp = expiry if expiry < stamp else stamp
                 elif is_waiting:
-                    unmatched.append(_ordered((key, time, value, None), position))
+                    unmatched.append(_unmatched(side, key, time, value, position))
             if kept:
                 slots.append(slot)
                 contents.append(kept)
@@ -165,11 +160,19 @@ def _partition_of_match(order: Any) -> int:
     return 0 if type(order) is tuple else 1 + partition_of(order)
 
 
-def _ordered(match: Match, left_position: int, right_position: int = _EARLIER) -> Ordered:
+def _unmatched(side: int, key: Any, time: int, value: Any, position: int) -> Ordered:
+    if side == LEFT:
+        return _ordered((key, time, value, None), time, position)
+    return _ordered((key, time, None, value), time, _EARLIER)
+
+
+def _ordered(
+    match: Match, left_time: int, left_position: int, right_position: int = _EARLIER
+) -> Ordered:
     if left_position != _EARLIER:
         return left_position, match
     # The hash breaks ties in the same way for any number of workers.
-    return (match[1], right_position, portable_hash(match[0])), match
+    return (left_time, right_position, portable_hash(match[0])), match
 
 
 def _loaded(slot: Any) -> list[tuple[int, bool, Any, int]]:

@@ -128,7 +128,8 @@ class Closing(Stateful):
 def _only(reports: bool, index: int, flow: Flow) -> Chunks:
     for chunk in flow.chunks():
         if not isinstance(chunk, Frame):
-            yield [record for record in chunk if isinstance(record, LeftOut) == reports]
+            if records := [one for one in chunk if isinstance(one, LeftOut) == reports]:
+                yield records
         elif not reports:
             yield chunk
 

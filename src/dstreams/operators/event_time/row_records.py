@@ -2,7 +2,7 @@
 
 import copy
 import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from datetime import datetime, timezone
 from functools import partial
@@ -11,11 +11,10 @@ from typing import Any
 
 from dstreams.engine.hashing import Partitioner, deal
 from dstreams.errors import TimestampError
-from dstreams.operators.event_time.records import Arrivals, Match, first_position
+from dstreams.operators.event_time.records import Arrivals, first_position
 from dstreams.operators.layouts import (
     StoredColumn,
 )
-from dstreams.pipeline.chunks import Pairs
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.sites import Site
@@ -23,10 +22,6 @@ from dstreams.sites import Site
 By = str | Sequence[str] | Callable[[Any], Any]
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
-
-
-def itself(value: Any) -> Any:
-    return value
 
 
 def field(name: str, record: Any) -> Any:
@@ -168,15 +163,3 @@ class RowRecords:
             places = partitioner.place(pairs.keys)
             piles = zip(*(deal(column, places, readers) for column in columns), strict=True)
             yield [(reader, [Arrivals(*pile)]) for reader, pile in enumerate(piles) if pile[0]]
-
-    def receive(self, flow: Flow) -> Iterator[Arrivals]:
-        return flow.rows()
-
-    def evidence(self, arrivals: Arrivals, is_late: Sequence[bool]) -> Any:
-        return positions_of(arrivals.times, is_late)
-
-    def values(self, arrivals: Arrivals) -> Sequence[Any]:
-        return list(arrivals.records)
-
-    def join_output(self, right: Any, matches: Sequence[Match]) -> Iterable[Any]:
-        return Pairs([m[1] for m in matches], [(key, (a, b)) for key, _, a, b in matches])

@@ -9,12 +9,16 @@ from dstreams.durations import Duration
 from dstreams.engine.hashing import Partitioner
 from dstreams.frames.values import check_keys
 from dstreams.operators.aggregates.aggregate import Aggregate
+from dstreams.operators.event_time.frame_duplicates import FrameDuplicates
+from dstreams.operators.event_time.frame_joins import FrameJoin, JoinColumns
 from dstreams.operators.event_time.frame_lateness import FrameLateness
+from dstreams.operators.event_time.frame_order import SortByOrder
 from dstreams.operators.event_time.frame_records import FrameRecords, without
 from dstreams.operators.event_time.frame_times import TimeColumn
 from dstreams.operators.event_time.input_order import stored
 from dstreams.operators.event_time.lateness import Lateness
 from dstreams.operators.event_time.timed_node import RuleInput, TimedNode
+from dstreams.operators.event_time.times import Mark
 from dstreams.operators.event_time.timing import JoinBound, StreamWatermark
 from dstreams.operators.event_time.watermarks.frame_splitting import FrameSplitter
 from dstreams.operators.event_time.watermarks.node import Watermark
@@ -25,9 +29,11 @@ from dstreams.operators.event_time.windows.shapes import Shape
 from dstreams.operators.event_time.windows.spec import WindowSpec
 from dstreams.operators.frame_nodes import column_names, of_state, once_per_schema
 from dstreams.operators.frames import Frames
-from dstreams.operators.layouts import Layout, StoredJoin
+from dstreams.operators.layouts import Layout
+from dstreams.rdd import primitives
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import calling_site
+from dstreams.state.store import Rule
 from dstreams.streaming.graph import Derived, StreamNode
 
 
@@ -57,6 +63,11 @@ class TimedFrames(TimedNode):
             lambda _, batch, frames: Frames(batch.records(), frames.schema),
         )
         return cls(timed, FrameLateness(timed, StreamWatermark((watermark,)), column), column)
+
+    @classmethod
+    def timeless(cls, node: StreamNode) -> "TimedFrames":
+        """For state that is kept for ever: every time is 0, and no watermark passes it."""
+        return cls(node, Lateness(node, StreamWatermark(())), "")
 
     def with_node(self, node: StreamNode) -> "TimedFrames":
         """A node below this one, which keeps the column."""
@@ -89,13 +100,16 @@ class TimedFrames(TimedNode):
     ) -> "TimedFrames":
         given = None if by is None else _some_columns(by)
 
-        def plan(frames: Frames) -> tuple[Layout, RuleInput]:
+        def plan(frames: Frames) -> tuple[Rule, RuleInput]:
             keys = given or frames.schema.names()
             check_keys(frames.schema, keys)
             needed = pl.Schema({key: frames.schema[key] for key in keys})
-            records = FrameRecords(needed, self.time(frames.schema), keys)
+            records = self.records(frames.schema, keys, needed)
             rows = Frames(stored(frames.rdd()), frames.schema)
-            return Layout(False, records.stored_keys), self.rule_input(records, rows)
+            timing = self.timing
+            layout = Layout(False, records.stored_keys, is_for_ever=not timing.watermarks)
+            rule = FrameDuplicates(needed, timing.delay, timing.mark, layout)
+            return rule, self.rule_input(records, rows)
 
         state = self._deduplicating(given, plan, without, partitions, name)
         return self.with_node(of_state(state, lambda frames: frames.schema))
@@ -103,7 +117,7 @@ class TimedFrames(TimedNode):
     def join_within(
         self,
         other: "TimedFrames",
-        within: Duration | Sequence[Duration],
+        within: Duration | Sequence[Duration] | None,
         on: str | Sequence[str],
         how: str,
         partitions: int,
@@ -111,36 +125,40 @@ class TimedFrames(TimedNode):
     ) -> "TimedFrames":
         keys, bound = _some_columns(on), JoinBound.of(within, how)
 
-        def records(left: Frames, right: Frames) -> tuple[FrameRecords, FrameRecords]:
-            lefts = FrameRecords(left.schema, self.time(left.schema), keys)
-            rights = FrameRecords(right.schema, other.time(right.schema), keys)
+        def plan(mark: Mark, left: Frames, right: Frames) -> tuple[Rule, list[RuleInput]]:
+            lefts, rights = self.records(left.schema, keys), other.records(right.schema, keys)
             if lefts.key_types != rights.key_types:
                 raise TypeError(
                     f"{keys} are {lefts.key_types} on the left and {rights.key_types} on the "
                     "right. Cast them to the same types with mapFrames."
                 )
-            return lefts, rights
-
-        def plan(left: Frames, right: Frames) -> tuple[Layout, list[RuleInput]]:
-            lefts, rights = records(left, right)
-            join = StoredJoin(*bound, (lefts.columns, rights.columns))
-            sides = [self.rule_input(lefts, left), other.rule_input(rights, right)]
-            return Layout(False, lefts.stored_keys, join=join), sides
+            join = bound.stored((lefts.columns, rights.columns))
+            columns = JoinColumns(keys, (left.schema, right.schema))
+            rule = FrameJoin(columns, bound, mark, Layout(False, lefts.stored_keys, join=join))
+            return rule, [self.rule_input(lefts, left), other.rule_input(rights, right)]
 
         def schema(left: Frames, right: Frames) -> pl.Schema:
-            lefts, rights = records(left, right)
-            return lefts.join_output(rights, []).data.schema
+            return JoinColumns(keys, (left.schema, right.schema)).schema
 
-        state, timing = self._joining(other, keys, bound, plan, partitions, name)
+        def in_order(timing: StreamWatermark, placed: RDD) -> RDD:
+            return primitives.then(placed, SortByOrder())
+
+        state, timing = self._joining(other, keys, bound, plan, in_order, partitions, name)
         node = of_state(state, schema)
         return TimedFrames(node, FrameLateness(node, timing, self._column), self._column)
+
+    def records(
+        self, schema: pl.Schema, keys: Sequence[str], needed: pl.Schema | None = None
+    ) -> FrameRecords:
+        time = self.time(schema) if self.timing.watermarks else None
+        return FrameRecords(needed or schema, time, keys)
 
     def time(self, schema: pl.Schema) -> TimeColumn:
         return TimeColumn.find(schema, self._column, self.timing.mark.unit)
 
     def rule_input(self, records: FrameRecords, frames: Frames) -> RuleInput:
         map_side = partial(records.scatter, self.timing.mark.earliest)
-        return RuleInput(records, frames.source, partial(frames.scattered, map_side))
+        return RuleInput(frames.source, partial(frames.scattered, map_side))
 
 
 def _some_columns(names: str | Sequence[str]) -> list[str]:

@@ -5,14 +5,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from dstreams.engine.hashing import Partitioner
-from dstreams.operators.event_time.duplicates import DropDuplicates
-from dstreams.operators.event_time.input_order import in_left_order, without_dropped
-from dstreams.operators.event_time.joins import JoinWithin
+from dstreams.operators.event_time.input_order import by_left_partition, without_dropped
 from dstreams.operators.event_time.lateness import Closing, Lateness
-from dstreams.operators.event_time.records import Records
-from dstreams.operators.event_time.times import Time
+from dstreams.operators.event_time.times import Mark, Time
 from dstreams.operators.event_time.timing import JoinBound, StreamWatermark, by_first_item
-from dstreams.operators.layouts import Layout
 from dstreams.operators.stateful import Tables
 from dstreams.rdd.rdd import RDD
 from dstreams.state.store import Rule
@@ -22,7 +18,6 @@ from dstreams.streaming.graph import StreamNode
 class RuleInput(NamedTuple):
     """One batch of a parent, for a rule that takes whole records."""
 
-    records: Records
     source: RDD
     # Shuffles the records to the partitions of their keys.
     scatter: Callable[[Partitioner], RDD]
@@ -42,7 +37,7 @@ class TimedNode:
     def _deduplicating(
         self,
         by: Any,
-        plan: Callable[[Any], tuple[Layout, RuleInput]],
+        plan: Callable[[Any], tuple[Rule, RuleInput]],
         without: Callable[..., Any],
         partitions: int,
         name: str | None,
@@ -50,9 +45,8 @@ class TimedNode:
         partitioner = Partitioner(partitions)
 
         def prepare(made: Any) -> tuple[Rule, list[RDD]]:
-            layout, given = plan(made)
+            rule, given = plan(made)
             state.finish = partial(without_dropped, given.source, without)
-            rule = DropDuplicates(given.records, self.timing.delay, self.timing.mark, layout)
             return rule, [given.scatter(partitioner)]
 
         inputs = [(self.node, self.lateness)]
@@ -64,7 +58,8 @@ class TimedNode:
         other: "TimedNode",
         on: Any,
         bound: JoinBound,
-        plan: Callable[[Any, Any], tuple[Layout, Sequence[RuleInput]]],
+        plan: Callable[[Mark, Any, Any], tuple[Rule, Sequence[RuleInput]]],
+        in_order: Callable[[StreamWatermark, RDD], RDD],
         partitions: int,
         name: str | None,
     ) -> tuple[Closing, StreamWatermark]:
@@ -73,19 +68,13 @@ class TimedNode:
         partitioner = Partitioner(partitions)
 
         def prepare(*made: Any) -> tuple[Rule, list[RDD]]:
-            layout, (left, right) = plan(*made)
-            rule = JoinWithin(left.records, right.records, *bound, timing.mark, layout)
-            state.finish = lambda emitted: self._traced(
-                output_timing, in_left_order(rule, left.source, emitted)
+            rule, (left, right) = plan(timing.mark, *made)
+            state.finish = lambda emitted: in_order(
+                output_timing, by_left_partition(left.source, emitted)
             )
             return rule, [left.scatter(partitioner), right.scatter(partitioner)]
 
         inputs = [(side.node, side.lateness) for side in (self, other)]
         tables = Tables(by_first_item(partitioner))
-        state = Closing(inputs, "joinWithin", name, tables, prepare, [on, str(bound)])
+        state = Closing(inputs, "joinWithin", name, tables, prepare, [on, str(bound.stored())])
         return state, output_timing
-
-    @staticmethod
-    def _traced(timing: StreamWatermark, timed: RDD) -> RDD:
-        """The records, with whatever their `Lateness` needs to find the late ones again."""
-        return timed

@@ -1,6 +1,6 @@
 """Builds the nodes of event time for Python records."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,9 @@ from dstreams.engine.hashing import Partitioner
 from dstreams.engine.operators import Apply
 from dstreams.engine.shuffle import ShuffleAddressed
 from dstreams.engine.task import Task
-from dstreams.operators.event_time.input_order import stored
+from dstreams.operators.event_time.duplicates import DropDuplicates
+from dstreams.operators.event_time.input_order import in_left_order, stored
+from dstreams.operators.event_time.joins import JoinWithin
 from dstreams.operators.event_time.lateness import RowLateness
 from dstreams.operators.event_time.row_records import (
     By,
@@ -23,11 +25,12 @@ from dstreams.operators.event_time.row_records import (
     without,
 )
 from dstreams.operators.event_time.timed_node import RuleInput, TimedNode
+from dstreams.operators.event_time.times import Mark
 from dstreams.operators.event_time.timing import JoinBound, StreamWatermark
 from dstreams.operators.event_time.watermarks.node import Watermark
 from dstreams.operators.event_time.watermarks.progress import Policy
 from dstreams.operators.event_time.watermarks.splitting import LateSplitter, RowSplitter
-from dstreams.operators.layouts import Layout, StoredJoin
+from dstreams.operators.layouts import Layout
 from dstreams.pipeline.chunks import Pairs
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
@@ -36,6 +39,7 @@ from dstreams.rdd.pairs import Unary
 from dstreams.rdd.primitives import checked_function
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import Site, calling_site
+from dstreams.state.store import Rule
 from dstreams.streaming.graph import Derived, StreamNode
 
 if TYPE_CHECKING:
@@ -58,8 +62,14 @@ class TimedRows(TimedNode):
 
         watermark = Watermark(parent, prepare, time_of, unit, policy, name)
         timing = StreamWatermark((watermark,))
-        timed = Derived([watermark], lambda _, batch: TimedRows._traced(timing, batch.records()))
+        timed = Derived([watermark], lambda _, batch: _traced(timing, batch.records()))
         return cls(timed, RowLateness(timed, timing))
+
+    @classmethod
+    def timeless(cls, parent: StreamNode) -> "TimedRows":
+        """For state that is kept for ever: every time is 0, and no watermark passes it."""
+        timed = Derived([parent], lambda _, rdd: rdd.keyBy(_no_time))
+        return cls(timed, RowLateness(timed, StreamWatermark(())))
 
     def without_times(self) -> StreamNode:
         records = Derived([self.node], lambda _, rdd: rdd.values())
@@ -112,13 +122,12 @@ class TimedRows(TimedNode):
     def drop_duplicates(self, by: By | None, partitions: int, name: str | None) -> "TimedRows":
         key = Key(whole if by is None else by)
 
-        def plan(rdd: RDD) -> tuple[Layout, RuleInput]:
-            records, keyed = (
-                RowRecords(calling_site(), needs_values=False),
-                stored(_keyed(key, rdd)),
-            )
-            given = RuleInput(records, keyed, partial(_scattered, records, keyed))
-            return Layout(True, key.stored), given
+        def plan(rdd: RDD) -> tuple[Rule, RuleInput]:
+            records = RowRecords(calling_site(), needs_values=False)
+            keyed, timing = stored(_keyed(key, rdd)), self.timing
+            layout = Layout(True, key.stored, is_for_ever=not timing.watermarks)
+            rule = DropDuplicates(timing.delay, timing.mark, layout)
+            return rule, RuleInput(keyed, partial(_scattered, records, keyed))
 
         state = self._deduplicating(by, plan, without, partitions, name)
         return TimedRows(state.emitted(), self.lateness)
@@ -126,7 +135,7 @@ class TimedRows(TimedNode):
     def join_within(
         self,
         other: "TimedRows",
-        within: Duration | Sequence[Duration],
+        within: Duration | Sequence[Duration] | None,
         on: By | None,
         how: str,
         partitions: int,
@@ -134,27 +143,33 @@ class TimedRows(TimedNode):
     ) -> "TimedRows":
         key, bound = None if on is None else Key(on), JoinBound.of(within, how)
 
-        def plan(*sides: RDD) -> tuple[Layout, list[RuleInput]]:
+        def plan(mark: Mark, *sides: RDD) -> tuple[Rule, list[RuleInput]]:
             records = RowRecords(calling_site(), needs_values=True)
-            layout = Layout(True, key.stored if key else None, join=StoredJoin(*bound))
-            return layout, [
-                RuleInput(records, rdd, partial(_scattered, records, _keyed(key, rdd)))
-                for rdd in sides
-            ]
+            layout = Layout(True, key.stored if key else None, join=bound.stored())
+            given = [RuleInput(r, partial(_scattered, records, _keyed(key, r))) for r in sides]
+            return JoinWithin(bound, mark, layout), given
 
-        state, timing = self._joining(other, on, bound, plan, partitions, name)
+        def in_order(timing: StreamWatermark, placed: RDD) -> RDD:
+            return _traced(timing, in_left_order(placed))
+
+        state, timing = self._joining(other, on, bound, plan, in_order, partitions, name)
         pairs = state.emitted()
         return TimedRows(pairs, RowLateness(pairs, timing))
 
     def _each(self, method: Callable[..., RDD], function: Unary) -> "TimedRows":
         return TimedRows(Derived([self.node], lambda _, rdd: method(rdd, function)), self.lateness)
 
-    @staticmethod
-    def _traced(timing: StreamWatermark, timed: RDD) -> RDD:
-        mark = timing.mark
-        if not mark.has_behind:
-            return timed
-        return primitives.then(timed, Apply(partial(traced, mark.before), calling_site()))
+
+def _traced(timing: StreamWatermark, timed: RDD) -> RDD:
+    """The records, with what their `Lateness` needs to find the late ones again."""
+    mark = timing.mark
+    if not mark.has_behind:
+        return timed
+    return primitives.then(timed, Apply(partial(traced, mark.before), calling_site()))
+
+
+def _no_time(record: Any) -> int:
+    return 0
 
 
 def _scattered(records: RowRecords, keyed: RDD, to: Partitioner) -> RDD:

@@ -6,23 +6,30 @@ from typing import Any, NamedTuple
 
 from dstreams.durations import Duration
 from dstreams.engine.hashing import Partitioner, portable_hash
-from dstreams.operators.event_time.times import NEVER, Mark, Time, microseconds
+from dstreams.operators.event_time.records import LEFT, RIGHT
+from dstreams.operators.event_time.times import NEVER, Mark, microseconds
 from dstreams.operators.event_time.watermarks.node import Watermark
 from dstreams.operators.layouts import (
+    StoredColumn,
     StoredJoin,
 )
 
 
 class StreamWatermark(NamedTuple):
-    """A stream's watermark is the earliest of these, less `lag`. Only a join has several."""
+    """A stream's watermark is the earliest of these, less `lag`.
+
+    A join or a union has several. A stream with no event time has none, and closes nothing.
+    """
 
     watermarks: tuple[Watermark, ...]
     lag: int = 0
+    # How much later its records can be than those that they are made of, as a window's end is.
+    lead: int = 0
 
     @property
     def mark(self) -> Mark:
         """That of the batch that is being made."""
-        marks = [watermark.mark for watermark in self.watermarks]
+        marks = [watermark.mark for watermark in self.watermarks] or [Mark()]
         before = max(NEVER, min(mark.before for mark in marks) - self.lag)
         after = max(NEVER, min(mark.after for mark in marks) - self.lag)
         has_behind = any(mark.has_behind for mark in marks)
@@ -30,61 +37,68 @@ class StreamWatermark(NamedTuple):
 
     @property
     def delay(self) -> int:
-        return max(watermark.policy.delay for watermark in self.watermarks)
+        return max((watermark.policy.delay for watermark in self.watermarks), default=0)
 
     def add_reach(self, reach: Callable[[int], int]) -> None:
+        def from_source(time: int) -> int:
+            return reach(time + self.lead) + self.lag
+
         for watermark in self.watermarks:
-            watermark.reaches.append(reach)
+            watermark.reaches.append(from_source if self.lead else reach)
 
-
-class EventTimeMethods:
-    """The methods that do not depend on the kind of record."""
-
-    _timing: StreamWatermark
-
-    def watermark(self) -> Time | None:
-        """As the latest batch left it, or None if there is none yet."""
-        return (mark := self._timing.mark).known(mark.after)
-
-    def lateCount(self) -> int:
-        """How many records have been late, also before a restart."""
-        return sum(watermark.progress.late for watermark in set(self._timing.watermarks))
+    def with_peer(self, other: "StreamWatermark") -> "StreamWatermark":
+        """That of two streams together. An idle one then follows the other."""
+        for one, peer in ((self, other), (other, self)):
+            for watermark in one.watermarks:
+                watermark.peers += peer.watermarks
+        watermarks = (*self.watermarks, *other.watermarks)
+        return StreamWatermark(watermarks, max(self.lag, other.lag), max(self.lead, other.lead))
 
 
 class JoinBound(NamedTuple):
-    """The right time less the left is from `least` to `most`."""
+    """The right time less the left is from `least` to `most`. With no bound, all times are 0."""
 
     least: int
     most: int
-    keeps_unmatched: bool
-
-    def __str__(self) -> str:
-        return str(StoredJoin(*self))
+    how: str
+    is_bounded: bool = True
 
     @classmethod
-    def of(cls, within: Duration | Sequence[Duration], how: str) -> "JoinBound":
+    def of(cls, within: Duration | Any, how: str) -> "JoinBound":
         if how not in ("inner", "left"):
             raise ValueError(f"how is {how!r}. It must be 'inner' or 'left'.")
         if isinstance(within, str) or not isinstance(within, Sequence):
             most = microseconds(within, "The bound", least=0)
-            return cls(-most, most, how == "left")
+            return cls(-most, most, how)
         ends = [microseconds(end, "The bound", -math.inf) for end in within]
         if len(ends) != 2 or ends[0] > ends[1]:
             raise ValueError(f"within is {within}. Give a duration, or a pair (least, most).")
-        return cls(ends[0], ends[1], how == "left")
+        return cls(ends[0], ends[1], how)
+
+    def stored(self, sides: tuple[tuple[StoredColumn, ...], ...] = ()) -> StoredJoin:
+        return StoredJoin(self.least, self.most, self.how, self.is_bounded, sides)
+
+    def keeps(self, side: int) -> bool:
+        """Whether this side's unmatched records are emitted."""
+        return self.how in ("full", "left" if side == LEFT else "right")
+
+    def reach(self, side: int) -> int:
+        """How much later than a record of this side its partners can be."""
+        return self.most if side == LEFT else -self.least
+
+    def stay(self, side: int) -> int:
+        """A record stays until its last partner has closed too, so that an open one finds it."""
+        return max(self.reach(side), self.most - self.least)
 
     def link(
         self, left: StreamWatermark, right: StreamWatermark
     ) -> tuple[StreamWatermark, StreamWatermark]:
-        """The timing of the join's input, and that of its output, which has the left times."""
-        for one, other in ((left, right), (right, left)):
-            one.add_reach(
-                lambda time: time + max(self.most, -self.least, self.most - self.least) + 1
-            )
-            for watermark in one.watermarks:
-                watermark.peers += other.watermarks
-        both = StreamWatermark((*left.watermarks, *right.watermarks), max(left.lag, right.lag))
-        return both, both._replace(lag=both.lag + max(0, self.most))
+        """The timing of the join's input, and that of its output."""
+        both = left.with_peer(right)
+        both.add_reach(lambda time: time + max(self.stay(LEFT), self.stay(RIGHT)) + 1)
+        # The output has the times of these sides.
+        sides = {"right": [RIGHT], "full": [LEFT, RIGHT]}.get(self.how, [LEFT])
+        return both, both._replace(lag=both.lag + max(0, *map(self.reach, sides)))
 
 
 def by_first_item(partitioner: Partitioner) -> Partitioner:

@@ -31,9 +31,9 @@ class FrameTotals:
         self._partials = partials = Partials(schema, by, aggregates, is_timed=True)
         self._time, self._shape = time, shape
         self.keys, self.merges, self.layout = partials.keys, partials.merges, partials.layout
-        self.width = len(partials.parts)
         self._key_schema = partials.empty.select(partials.keys).schema
-        self._part_schema = partials.empty.select(partials.parts).schema
+        self.part_schema = partials.empty.select(partials.parts).schema
+        self.schema = partials.empty.schema
         bounds = (pl.lit(0, pl.Int64).alias(name) for name in (START, END))
         self.output_schema = self._finish(partials.empty.with_columns(bounds)).schema
 
@@ -59,7 +59,7 @@ class FrameTotals:
         for frame in filter(len, doubtful):
             keyed = frame.with_columns(self._partials.key_columns)
             for reader, (rows,) in frame_values.addressed(keyed, self.keys, partitioner):
-                yield [(reader, [Arrivals(self.python_keys(rows), rows[TIME].to_list(), (), rows)])]
+                yield [(reader, [Arrivals((), rows[TIME], (), rows)])]
 
     def collect(self, groups: pl.LazyFrame) -> pl.DataFrame:
         return collected(groups)
@@ -67,18 +67,17 @@ class FrameTotals:
     def receive(self, summaries: Sequence[Any]) -> list[pl.DataFrame]:
         return list(summaries)
 
-    def evidence(self, arrivals: Arrivals, is_late: Sequence[bool]) -> Any:
-        return arrivals.records.filter(is_late)
+    def keys_and_times(self, doubtful: Arrivals) -> pl.DataFrame:
+        rows: pl.DataFrame = doubtful.records
+        return rows.select(*self.keys, TIME)
 
-    def python_keys(self, frame: pl.DataFrame) -> Sequence[Any]:
-        return frame_values.python_keys(frame.select(self.keys))
+    def evidence(self, doubtful: Arrivals, is_late: Any) -> Any:
+        return doubtful.records.filter(is_late)
 
-    def parts(self, frame: pl.DataFrame) -> list[Sequence[Any]]:
-        return [frame_values.plain(frame[part]) for part in self._partials.parts]
-
-    def frame(self, keys: Sequence[Any], parts: Sequence[Sequence[Any]]) -> pl.DataFrame:
+    def of_objects(self, keys: Sequence[Any], parts: Sequence[Sequence[Any]]) -> pl.DataFrame:
+        """From the keys and the columns of parts that format 1 stored."""
         key_columns = frame_values.key_columns(keys, self._key_schema)
-        return key_columns.hstack(frame_values.frame_of(parts, self._part_schema))
+        return key_columns.hstack(frame_values.frame_of(parts, self.part_schema))
 
     def results(self, windows: pl.DataFrame, mark: Mark) -> Frame:
         return Frame(self._finish(windows))

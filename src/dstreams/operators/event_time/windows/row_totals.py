@@ -38,7 +38,6 @@ _ROWS_AT_ONCE = 1 << 15
 
 class RowTotals:
     keys = (_KEY,)
-    width = 1
     merges = (pl.col(_PART),)
 
     def __init__(self, shape: Shape, key: Key, aggregates: Mapping[str, Aggregate]) -> None:
@@ -99,21 +98,27 @@ class RowTotals:
 
     def receive(self, summaries: Sequence[Any]) -> list[pl.DataFrame]:
         return [
-            self.frame(keys, [results]).hstack(pl.DataFrame(bounds))
+            self.frame(keys, results).hstack(pl.DataFrame(bounds))
             for keys, results, bounds in summaries
         ]
 
-    def evidence(self, arrivals: Arrivals, is_late: Sequence[bool]) -> Any:
-        return positions_of(arrivals.times, is_late)
+    def keys_and_times(self, doubtful: Arrivals) -> pl.DataFrame:
+        times = pl.Series(list(map(int, doubtful.times)), dtype=pl.Int64)
+        return pl.DataFrame({_KEY: self._indexes(doubtful.keys), TIME: times})
+
+    def evidence(self, doubtful: Arrivals, is_late: Any) -> Any:
+        return positions_of(doubtful.times, is_late)
 
     def python_keys(self, frame: pl.DataFrame) -> Sequence[Any]:
         return list(map(list(self._index_of_key).__getitem__, frame[_KEY].to_list()))
 
-    def parts(self, frame: pl.DataFrame) -> list[Sequence[Any]]:
-        return [list(map(self._results.__getitem__, frame[_PART].to_list()))]
+    def parts(self, frame: pl.DataFrame) -> list[Any]:
+        """For each row, the partial results of all aggregates, as one value that state can hold."""
+        return list(map(self._results.__getitem__, frame[_PART].to_list()))
 
-    def frame(self, keys: Sequence[Any], parts: Sequence[Sequence[Any]]) -> pl.DataFrame:
-        return pl.DataFrame({_KEY: self._indexes(keys), _PART: self._hold(parts[0])})
+    def frame(self, keys: Sequence[Any], parts: Sequence[Any]) -> pl.DataFrame:
+        """The inverse of `python_keys` and `parts`."""
+        return pl.DataFrame({_KEY: self._indexes(keys), _PART: self._hold(parts)})
 
     @collector_paused()
     def results(self, windows: pl.DataFrame, mark: Mark) -> Iterable[Any]:
@@ -121,7 +126,7 @@ class RowTotals:
         for name, bound in (("window_start", START), ("window_end", END)):
             times = {micros: mark.time(micros) for micros in windows[bound].unique().to_list()}
             columns[name] = list(map(times.__getitem__, windows[bound].to_list()))
-        results = self._by_aggregate(thaw_all(self.parts(windows)[0]))
+        results = self._by_aggregate(thaw_all(self.parts(windows)))
         for name, index in self._outputs:
             finish = self._aggregates[index].finish
             columns[name] = (

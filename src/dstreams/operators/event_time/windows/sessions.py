@@ -1,36 +1,116 @@
-"""The rule of session windows. State holds a key's open sessions, stamped with their first end.
+"""The rules of session windows, whose state is the open sessions of each key."""
 
-They are one flat tuple: the start, the end and the parts of each session in turn.
-"""
-
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, repeat
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from dstreams.engine.memory import collector_paused
 from dstreams.engine.task import Task
+from dstreams.frames.keys import HASH
+from dstreams.frames.ordering import stable_order
+from dstreams.frames.values import are_first, stacked
+from dstreams.operators.aggregates.aggregate import TIME
 from dstreams.operators.event_time.records import Arrivals, LeftOut
 from dstreams.operators.event_time.times import Mark
+from dstreams.operators.event_time.windows.frame_totals import FrameTotals
+from dstreams.operators.event_time.windows.row_totals import RowTotals
 from dstreams.operators.event_time.windows.shapes import END, START, Session
 from dstreams.operators.event_time.windows.totals import CHANGED, Totals, received, with_arrivals
 from dstreams.operators.layouts import Layout
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
+from dstreams.state.by_time import TimeRule, TimeTable
 from dstreams.state.log import Changes
+from dstreams.state.pages import PageTable, gathered
 from dstreams.state.table import Table
 from dstreams.state.values import freeze_all, thaw_all
 
+TABLE = "sessions"
+_ROW = "dstreams.row"
+
 
 @dataclass
-class SessionWindows:
+class _SessionWindows:
     shape: Session
     totals: Totals
     emits_updates: bool
     mark: Mark
     layout: Layout
+
+    def _advance(
+        self, spans: pl.LazyFrame, doubtful: list[Arrivals], *others: pl.Expr
+    ) -> tuple[list[Any], pl.DataFrame]:
+        """The chunks to emit, and the sessions that stay open, in order of their ends."""
+        totals, changed = self.totals, pl.col(CHANGED).any()
+        sessions = totals.collect(
+            self.shape.group(spans, totals.keys, *totals.merges, changed, *others)
+        )
+        sessions = gathered(sessions, stable_order(sessions[END].to_numpy()))
+        chunks: list[Any] = []
+        if doubtful:
+            sessions = sessions.filter(~pl.col(CHANGED) | (pl.col(END) >= self.mark.before))
+            chunks.append(list(self._left_out(doubtful, sessions)))
+        closed = int(sessions[END].to_numpy().searchsorted(self.mark.closing))
+        if (
+            emitted := sessions.filter(CHANGED) if self.emits_updates else sessions[:closed]
+        ).height:
+            chunks.append(totals.results(emitted, self.mark))
+        return chunks, sessions[closed:]
+
+    def _left_out(self, doubtful: list[Arrivals], sessions: pl.DataFrame) -> Iterator[LeftOut]:
+        """The records that are in none of these sessions."""
+        keys = self.totals.keys
+        early = sessions.filter(pl.col(START) < self.shape.open_from(self.mark.before))
+        for arrivals in doubtful:
+            records = self.totals.keys_and_times(arrivals).with_row_index(_ROW)
+            spans = records.join(early.select(*keys, START, END), keys, nulls_equal=True)
+            is_late = np.ones(records.height, bool)
+            is_late[spans.filter(pl.col(TIME).is_between(START, END, "left"))[_ROW]] = False
+            if is_late.any():
+                yield LeftOut(self.totals.evidence(arrivals, is_late))
+
+
+@dataclass
+class FrameSessions(_SessionWindows, TimeRule):
+    """Sessions are kept by their end."""
+
+    totals: FrameTotals
+    layout: Layout = field()
+
+    def apply(self, task: Task, table: PageTable, time: int, *inputs: Flow) -> Chunks:
+        held = self.tables(table)[TABLE]
+        arrived, doubtful = received(self.totals, inputs[0])
+        earlier = []
+        if arrived:
+            # Only one span of a key looks for its sessions, since there may be many of both.
+            spans = stacked(arrived)
+            earlier = held.take_keys(spans.filter(are_first(spans, self.totals.keys)))
+        earlier += held.take_before(self.mark.closing)
+        if earlier or arrived:
+            hashes = pl.col(HASH).first()
+            chunks, open = self._advance(with_arrivals(earlier, arrived), doubtful, hashes)
+            yield from chunks
+            open.drop_in_place(CHANGED)
+            held.add(open)
+        held.save(task)
+
+    def tables(self, table: PageTable) -> dict[str, TimeTable]:
+        return {TABLE: TimeTable(table, TABLE, self.totals.keys, END, self.totals.schema)}
+
+    def of_objects(self, table: Table) -> Iterator[tuple[str, pl.DataFrame, Sequence[str]]]:
+        keys, bounds, parts = _stored(table, list(table.stored), len(self.totals.part_schema))
+        yield TABLE, self.totals.of_objects(keys, parts).hstack(bounds), self.totals.keys
+
+
+@dataclass
+class RowSessions(_SessionWindows):
+    """A key's sessions are one flat tuple, stamped with their first end."""
+
+    totals: RowTotals
     timeout = 0
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
@@ -42,49 +122,16 @@ class SessionWindows:
         if arrived and table.stored:
             keys = totals.python_keys(pl.concat(f.select(totals.keys) for f in arrived).unique())
             known.update(dict.fromkeys(filter(table.stored.__contains__, keys)))
-        spans = with_arrivals(self._load(table, list(known)), arrived)
-        sessions = totals.collect(
-            self.shape.group(spans, totals.keys, *totals.merges, pl.col(CHANGED).any())
-        ).sort(END)
-        if doubtful:
-            is_late = pl.col(CHANGED) & (pl.col(END) < self.mark.before)
-            sessions = sessions.filter(~is_late)
-            yield self._left_out(doubtful, sessions)
-        is_closed = pl.col(END) < self.mark.closing
-        if (emitted := sessions.filter(CHANGED if self.emits_updates else is_closed)).height:
-            yield totals.results(emitted, self.mark)
-        self._store(task, table, sessions.filter(~is_closed), known)
-
-    def _left_out(self, doubtful: list[Arrivals], sessions: pl.DataFrame) -> Iterator[LeftOut]:
-        """The records that are in none of these sessions."""
-        spans: dict[Any, list[range]] = {}
-        early = sessions.filter(pl.col(START) < self.shape.open_from(self.mark.before))
-        for key, start, end in zip(
-            self.totals.python_keys(early), early[START], early[END], strict=True
-        ):
-            spans.setdefault(key, []).append(range(start, end))
-        for arrivals in doubtful:
-            is_late = [
-                not any(int(time) in span for span in spans.get(key, ()))
-                for key, time in zip(arrivals.keys, arrivals.times, strict=True)
-            ]
-            if any(is_late):
-                yield LeftOut(self.totals.evidence(arrivals, is_late))
-
-    def _load(self, table: Table, keys: list[Any]) -> pl.DataFrame:
-        stored = thaw_all(list(map(table.stored.__getitem__, keys)))
-        width = 2 + self.totals.width
-        flat = list(chain.from_iterable(stored))
-        if len(flat) > width * len(keys):
-            keys = list(chain.from_iterable(map(repeat, keys, [len(s) // width for s in stored])))
-        starts, ends, *parts = (flat[i::width] for i in range(width))
-        bounds = pl.Series(START, starts, pl.Int64), pl.Series(END, ends, pl.Int64)
-        return self.totals.frame(keys, parts).with_columns(bounds)
+        keys, bounds, (parts,) = _stored(table, list(known), 1)
+        earlier = totals.frame(keys, parts).hstack(bounds)
+        chunks, open = self._advance(with_arrivals([earlier], arrived), doubtful)
+        yield from chunks
+        self._store(task, table, open, known)
 
     @collector_paused()
     def _store(self, task: Task, table: Table, open: pl.DataFrame, known: dict[Any, None]) -> None:
         totals = self.totals
-        sessions = zip(open[START].to_list(), open[END].to_list(), *totals.parts(open), strict=True)
+        sessions = zip(open[START].to_list(), open[END].to_list(), totals.parts(open), strict=True)
         flat: dict[Any, Any] = {}
         later: dict[Any, list[Any]] = {}
         for key, session in zip(totals.python_keys(open), sessions, strict=True):
@@ -95,3 +142,16 @@ class SessionWindows:
         values = list(flat.values())
         closed = [key for key in known if key not in flat]
         table.record(task, Changes(list(flat), freeze_all(values), [v[1] for v in values], closed))
+
+
+def _stored(
+    table: Table, keys: list[Any], parts: int
+) -> tuple[list[Any], list[pl.Series], list[list[Any]]]:
+    """From flat tuples, which have the start, the end and the parts of each session in turn."""
+    stored = thaw_all(list(map(table.stored.__getitem__, keys)))
+    width = 2 + parts
+    flat = list(chain.from_iterable(stored))
+    if len(flat) > width * len(keys):
+        keys = list(chain.from_iterable(map(repeat, keys, [len(s) // width for s in stored])))
+    starts, ends, *others = (flat[i::width] for i in range(width))
+    return keys, [pl.Series(START, starts, pl.Int64), pl.Series(END, ends, pl.Int64)], others

@@ -5,16 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
 
+from dstreams.frames.keys import Integers
+from dstreams.frames.ordering import stable_order
 from dstreams.operators.layouts import (
     StoredWindow,
 )
 
 START, END = "dstreams.start", "dstreams.end"
-_ROW, _KEY, _SESSION = "dstreams.row", "dstreams.key", "dstreams.session"
+_SESSION = "dstreams.session"
 
-Times = TypeVar("Times", int, pl.Expr)
+Times = TypeVar("Times", int, pl.Expr, Integers)
 
 
 @dataclass(frozen=True)
@@ -95,16 +98,19 @@ class Session:
     def group(self, spans: pl.LazyFrame, keys: Sequence[str], *reduce: pl.Expr) -> pl.LazyFrame:
         """One row for each run of a key's spans that overlap or touch. Rows keep their order."""
         frame = spans.collect()
-        numbered = frame.with_row_index(_ROW).select(
-            _ROW, START, END, pl.col(_ROW).first().over(keys).alias(_KEY)
-        )
-        by_start = numbered.sort(_KEY, START)
+        owners = frame.select(pl.int_range(pl.len()).alias(_SESSION), *keys)
+        key = owners.select(pl.col(_SESSION).first().over(keys)).to_series().to_numpy()
+        starts, ends = frame[START].to_numpy(), frame[END].to_numpy()
+        order = stable_order(key, starts)
         # With a key's starts and ends sorted apart, a start after the end before it follows a gap.
-        ends = numbered.select(_KEY, END).sort(_KEY, END)[END]
-        is_new = (by_start[_KEY] != by_start[_KEY].shift()) | (by_start[START] > ends.shift())
-        sessions = numbered[_ROW].clone().scatter(by_start[_ROW], is_new.fill_null(True).cum_sum())
+        key, starts, ends = key[order], starts[order], ends[order]
+        is_same_key = key[1:] == key[:-1]
+        if (is_same_key & (ends[1:] < ends[:-1])).any():
+            ends = ends[stable_order(key, ends)]
+        sessions = np.zeros(frame.height, np.uint32)
+        sessions[order[1:]] = (~is_same_key | (starts[1:] > ends[:-1])).cumsum()
         bounds = pl.col(keys).first(), pl.col(START).min(), pl.col(END).max()
-        labelled = frame.with_columns(sessions.alias(_SESSION)).lazy()
+        labelled = frame.hstack([pl.Series(_SESSION, sessions)]).lazy()
         return labelled.group_by(_SESSION).agg(*bounds, *reduce).drop(_SESSION)
 
 

@@ -9,14 +9,19 @@ from dstreams.engine.hashing import Partitioner
 from dstreams.operators.aggregates.aggregate import Aggregate, check_aggregates
 from dstreams.operators.event_time.lateness import Closing, Lateness
 from dstreams.operators.event_time.timing import by_first_item
-from dstreams.operators.event_time.windows.panes import PaneWindows
-from dstreams.operators.event_time.windows.sessions import SessionWindows
+from dstreams.operators.event_time.windows.panes import FramePanes, RowPanes
+from dstreams.operators.event_time.windows.sessions import FrameSessions, RowSessions
 from dstreams.operators.event_time.windows.shapes import Fixed, Session, Shape
 from dstreams.operators.event_time.windows.totals import Totals
 from dstreams.operators.stateful import Stateful, Tables
 from dstreams.rdd.rdd import RDD
 from dstreams.state.store import Rule
 from dstreams.streaming.graph import StreamNode
+
+_RULES: dict[type, tuple[Callable[..., Rule], Callable[..., Rule]]] = {
+    Fixed: (RowPanes, FramePanes),
+    Session: (RowSessions, FrameSessions),
+}
 
 
 class WindowSpec:
@@ -56,9 +61,9 @@ class WindowSpec:
         def prepare(made: Any) -> tuple[Rule, list[RDD]]:
             totals, partials = scatter(made, partitioner)
             layout = replace(totals.layout, window=shape.stored, mode=self._mode)
-            if isinstance(shape, Fixed):
-                return PaneWindows(shape, totals, emits_updates, timing.mark, layout), [partials]
-            return SessionWindows(shape, totals, emits_updates, timing.mark, layout), [partials]
+            of_rows, of_frames = _RULES[type(shape)]
+            rule = of_rows if layout.of_rows else of_frames
+            return rule(shape, totals, emits_updates, timing.mark, layout), [partials]
 
         timing.add_reach(shape.closed_at)
         tables = Tables(by_first_item(partitioner) if isinstance(shape, Fixed) else partitioner)

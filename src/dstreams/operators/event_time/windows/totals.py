@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
+import numpy as np
 import polars as pl
 
+from dstreams.frames.values import stacked
 from dstreams.operators.event_time.records import Arrivals
 from dstreams.operators.event_time.times import Mark
 from dstreams.operators.layouts import (
@@ -23,10 +25,6 @@ class Totals(Protocol):
     def keys(self) -> Sequence[str]: ...
 
     @property
-    def width(self) -> int:
-        """How many columns `parts` gives."""
-
-    @property
     def merges(self) -> Sequence[pl.Expr]:
         """Aggregations of a group's parts, which `collect` completes."""
 
@@ -38,16 +36,11 @@ class Totals(Protocol):
     def receive(self, summaries: Sequence[Any]) -> list[pl.DataFrame]:
         """The partial results that the map side sent."""
 
-    def evidence(self, arrivals: Arrivals, is_late: Sequence[bool]) -> Any:
-        """As for `Records`."""
+    def keys_and_times(self, doubtful: Arrivals) -> pl.DataFrame:
+        """Of records that may be late: the key columns, and `TIME`."""
 
-    def python_keys(self, frame: pl.DataFrame) -> Sequence[Any]: ...
-
-    def parts(self, frame: pl.DataFrame) -> list[Sequence[Any]]:
-        """Columns of values that state can hold."""
-
-    def frame(self, keys: Sequence[Any], parts: Sequence[Sequence[Any]]) -> pl.DataFrame:
-        """The inverse of `python_keys` and `parts`."""
+    def evidence(self, doubtful: Arrivals, is_late: Any) -> Any:
+        """For `LeftOut`, of the records that an array of booleans picks."""
 
     def results(self, windows: pl.DataFrame, mark: Mark) -> Iterable[Any]:
         """A chunk of the operator's output."""
@@ -60,8 +53,9 @@ def received(totals: Totals, flow: Flow) -> tuple[list[pl.DataFrame], list[Arriv
     return totals.receive(summaries), [one for one in sent if isinstance(one, Arrivals)]
 
 
-def with_arrivals(earlier: pl.DataFrame, arrived: Sequence[pl.DataFrame]) -> pl.LazyFrame:
+def with_arrivals(earlier: Sequence[pl.DataFrame], arrived: Sequence[pl.DataFrame]) -> pl.LazyFrame:
     """In the order of arrival, with the column `CHANGED`."""
-    frames = [earlier.with_columns(pl.lit(False).alias(CHANGED))]
-    frames += (frame.with_columns(pl.lit(True).alias(CHANGED)) for frame in arrived)
-    return pl.concat(frames, how="diagonal_relaxed").lazy()
+    frames = [*earlier, *arrived]
+    spans = stacked([frame[frames[0].columns] for frame in frames])
+    is_changed = np.arange(spans.height) >= sum(map(len, earlier))
+    return spans.hstack([pl.Series(CHANGED, is_changed)]).lazy()
