@@ -34,10 +34,12 @@ from lifting.programs import PRELUDE, program, records
 
 # With so little memory, each chunk is a batch of its own.
 FORCED = LiftingRunner(Lifting(is_forced=True, memory_limit=0))
+# The only reasons for which a generated pipeline may not be lifted.
+LIMITS = ("too many branches", "stage too long", "which later code could change")
 
 
 def steps_of(generated):
-    namespace = {}
+    namespace = {"__name__": __name__}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SyntaxWarning)
         exec(PRELUDE_CODE, namespace)
@@ -134,7 +136,10 @@ def _compare_program(seed, seen, witness, examples, polars_share):
     generated, rng = program(seed), random.Random(seed)
     pipeline = steps_of(generated)
     refusal = policy.LiftPlan(pipeline).translation.refusal
-    assert refusal is None or "too many branches" in str(refusal), f"{refusal}\n{generated.source}"
+    assert refusal is None or any(limit in str(refusal) for limit in LIMITS), (
+        f"{refusal}\n{generated.source}"
+    )
+    seen["pipelines past a limit" if refusal else "pipelines lifted whole"] += 1
     for _ in range(examples):
         shape = as_block if generated.input != "tuple" and rng.random() < 0.5 else list
         sizes = rng.choice([[1], [1], [1], [2], [1, 1]])

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 WORDS = ["a", "b", "ab", "Hello", "WORLD", "#tag", "x-y", "k=v", "$1", "a.b", "7"]
 ODD_WORDS = [
@@ -27,6 +28,8 @@ ODD_JSON = [
 PRELUDE = """
 import json, math, operator, re
 from collections import namedtuple
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import partial
 Point = namedtuple("Point", "x y")
 TABLE = {"a": 1, "b": 2, "ab": 3, "Hello": 2**62, 1: 10, "": 0.5}
@@ -42,6 +45,28 @@ def clamp(value, low=0, *, high=100):
 def tidy(text):
     text = text.strip()
     return text.lower()
+@dataclass(frozen=True)
+class Event:
+    name: str
+    size: int = 0
+def long_words(words):
+    for word in words:
+        if len(word) > 1:
+            yield word
+def with_ends(words):
+    yield "<"
+    yield from words
+    if not words:
+        return
+    yield words[0][1]
+def first_long(words):
+    for word in words:
+        for letter in word:
+            if letter == "b":
+                return word
+    return "none"
+def stamp(number):
+    return "2027-01-%02d 10:%02d" % (number % 30, number % 60)
 def number_or_none(text):
     try:
         return int(text)
@@ -66,6 +91,10 @@ TEMPLATES = {
             "PATTERN.sub('_', {s})",
             "'{{}}'.format({x})",
         ),
+        *("''.join(c for c in {s} if c != 'a')", "first_long({l})", "Event({s}, size={i}).name"),
+        *("max((w.lower() for w in {l}), default='')", "' '.join(map(str.upper, {l}))"),
+        "datetime.strptime(stamp({i}), '%Y-%m-%d %H:%M').strftime('%d %H')",
+        "(datetime.fromtimestamp({i}) + timedelta(hours=1)).isoformat()",
     ],
     "i": [
         *("({i} + {i})", "({i} - {i})", "({i} * {i})", "({i} // {i})", "({i} % {i})", "(-{i})"),
@@ -75,6 +104,9 @@ TEMPLATES = {
         *("clamp({i})", "clamp({i}, 2, high=5)", "({b} + 1)", "round({f})", "{s}.count('a')"),
         *("operator.mul({i}, 2)", "Point({i}, {s}).x"),
         *("(number_or_none({s}) or 0)", "math.floor({f})", "({i}, {i})[1]", "{s}.find('b')"),
+        *("sum(len(w) for w in {l})", "sum([{i} for w in {l} if w])", "len({{w for w in {l}}})"),
+        *("min(len(w) + {i} for w in {l})", "{{w: len(w) for w in {l}}}.get('a', 0)"),
+        *("(lambda n: n + {i})(2)", "sum(n * len(w) for n, w in enumerate({l}))"),
     ],
     "f": [
         *("({f} + {f})", "({f} * {i})", "({i} - {f})", "({f} / {f})", "({i} / {i})", "({f} / 3)"),
@@ -96,11 +128,16 @@ TEMPLATES = {
             "({i} in {{1, 2, 3}})",
             "({b} == 1)",
         ),
+        *("any(w in STOP for w in {l})", "all(w[0] < 'x' for w in {l})"),
     ],
     "l": [
         *("{s}.split()", "{s}.split(' ')", "{s}.split('-')", "{s}.split('a', 1)", "[{s}, {s}]"),
         *("{s}.split(None, 1)", "{s}.split('ab')", "{s}.split(sep='=')", "{l}[1:]", "sorted({l})"),
         *("([{s}] if {b} else [])", "PATTERN.findall({s})", "{s}.rsplit(' ', 1)"),
+        *("[w.lower() for w in {l}]", "[w + {s} for w in {l} if w not in STOP]", "[*{l}, {s}]"),
+        *("[p for w in {l} for p in w.split('-') if p]", "[w if w > 'a' else {s} for w in {l}]"),
+        *("list(long_words({l}))", "list(with_ends({l}))", "list(filter(None, {l}))"),
+        *("[a + b for a, b in zip({l}, {l})]", "[w for w in long_words({l}) if {b}]"),
     ],
 }
 CONSTANTS = {"s": ["'a'", "'x y'", "''"], "i": ["1", "2", "-3", "0"], "f": ["0.1", "2.0"]}
@@ -116,7 +153,14 @@ INPUTS = {
         "lambda r: json.loads(r)",
         {
             "s": ["r['s']", "r[FIELD]", "r.get('t', 'none')", "r['in']['s']"],
-            "i": ["r['n']", "r['in']['n']", "r.get('in', {}).get('n', 0)", "r.get('m', 5)"],
+            "i": [
+                "r['n']",
+                "r['in']['n']",
+                "r.get('in', {}).get('n', 0)",
+                "r.get('m', 5)",
+                "sum(o['n'] for o in r['all'])",
+                "len([o['s'] for o in r.get('all', []) if o.get('n')])",
+            ],
             "f": ["r['f']"],
             "b": ["('t' in r)", "(r.get('in') is None)", "r.get('t')"],
             "l": ["r['l']"],
@@ -151,6 +195,53 @@ FOLDS = [
     ("lambda v: v * 2", "fold", "lambda t, v: t + v"),
 ]
 
+# Functions for a flatMap that gives (text, integer) pairs.
+PAIR_MAKERS = [
+    "lambda r: [(w, len(w)) for w in {l}]",
+    "lambda r: ((w.lower(), {i}) for w in {l} if w)",
+    """def NAME(r):
+    for w in {l}:
+        if w.startswith('a'):
+            yield w, 1
+        yield w[1], {i}""",
+    """def NAME(r):
+    pairs = [({s}, 0)]
+    for w in {l}:
+        if len(w) > 2:
+            continue
+        pairs.append((w, {i}))
+        for part in w.split('-'):
+            pairs += [(part, 2)]
+    if {b}:
+        pairs.append(('end', 1))
+    return pairs""",
+    """def NAME(r):
+    counts = {{}}
+    for w in {l}:
+        counts[w] = counts.get(w, 0) + 1
+    return list(counts.items())""",
+]
+# Statements that leave a value of some kind in `v`.
+LOOPS = [
+    ("v = 0\n    for t in {l}:\n        v += len(t) * {i}", "i"),
+    ("v = 0.0\n    for n in range({i} % 5):\n        v = v + {f}", "f"),
+    ("v = ''\n    for t in {l}:\n        if t > 'a':\n            v = t\n            break", "s"),
+    (
+        "for t in {l}:\n        if {b}:\n            break\n    else:\n        t = 'no'\n    v = t",
+        "s",
+    ),
+    ("v = a = 1\n    for t in {l}:\n        a, v = v + 0, a + len(t)", "i"),
+    (
+        "v = []\n    for t in {l}:\n        try:\n            v .append(str(int(t)))\n"
+        "        except ValueError:\n            continue",
+        "l",
+    ),
+    ("v = []\n    for t in {l}:\n        if not v or t not in v :\n            v .append(t)", "l"),
+    ("v = {s}.split()\n    t = not v \n    v .insert(0, str(t))\n    v [-1] = {s}", "l"),
+    ("t = {{'n': 1}}\n    a = t\n    n = t['n']\n    a['n'] = {i}\n    v = t['n'] - n", "i"),
+    ("t = json.loads('{{}}')\n    t['s'] = {s}\n    v = t.pop('s') + str(len(t))", "s"),
+]
+
 
 class Program:
     """`steps` are (kind, name of a function) pairs. `source` defines the names."""
@@ -162,7 +253,6 @@ class Program:
         # The compiler treats a name differently if it has seen the import.
         self._lines, self.steps = rng.choice([[], ["import json, math, operator"]]), []
         self._add("Map", first)
-        self._is_looping = False
         for _ in range(rng.choice([0, 0, 1, 1, 2, 3])):
             rng.choice([self._filter, self._filter, self._reshape, self._flatten])()
         if rng.random() < 0.6:
@@ -186,16 +276,18 @@ class Program:
             ("{{'s': {s}, 'n': {i}}}", {"s": ["r['s']", "r.get('z', '')"], "i": ["r['n']"]}),
             ("Point({s}, y={f})", {"s": ["r.x", "r[0]"], "f": ["r.y"]}),
             ("{s}", {"s": ["r"]}),
+            ("Event({s}, {i})", {"s": ["r.name"], "i": ["r.size"]}),
+            ("{{**{{'s': {s}}}, 'n': {i}}}", {"s": ["r['s']"], "i": ["r['n']"]}),
         ]
         template, atoms = self._rng.choice(shapes)
         self._add("Map", self._function(template))
         self._atoms = atoms
 
     def _flatten(self):
-        if self._is_looping:
-            return
-        self._is_looping = True
-        if self._rng.random() < 0.7:
+        if self._rng.random() < 0.4:
+            self._add("FlatMap", self._filled(self._rng.choice(PAIR_MAKERS), 1))
+            self._atoms = {"s": ["r[0]"], "i": ["r[1]"]}
+        elif self._rng.random() < 0.7:
             self._add("FlatMap", self._function("{l}"))
             self._atoms = {"s": ["r"]}
         else:
@@ -242,11 +334,12 @@ class Program:
                     ("if {i} > 999:\n        raise ValueError({s})", ""),
                     ("t, n = {s}, {i}\n    v = f'{{t}}:{{n}}'", "s"),
                     ("t, n = {s}, {f}\n    v = f'{{t!r:>4}} {{n:.1f}}'", "s"),
+                    *LOOPS,
                 ]
             )
             for name, _ in zip("vw", kinds, strict=False):
-                statement = statement.replace(f"{name} ", f"{name}{number} ")
-            lines.append("    " + self._filled(statement.replace("v,", f"v{number},"), 1))
+                statement = re.sub(rf"\b{name}\b(?=[ ,])", f"{name}{number}", statement)
+            lines.append("    " + self._filled(statement, 1))
             for name, kind in zip("vw", kinds, strict=False):
                 self._atoms.setdefault(kind, []).append(f"{name}{number}")
         lines.append(f"    return {self._filled(template, 1)}")
@@ -303,6 +396,7 @@ def records(rng, kind):
         inner = document([("n", str(rng.choice(INTEGERS))), ("s", json.dumps(word()))])
         fields = [("s", json.dumps(text(), ensure_ascii=rng.random() < 0.5)), ("n", number)]
         fields += [("f", str(rng.choice(FLOATS))), ("in", inner), ("unused", "0")]
+        fields += [("all", f"[{', '.join([inner] * rng.randrange(3))}]")]
         fields += [("l", json.dumps(text().split(" "))), ("t", '"b"')][: rng.randint(1, 2)]
         line = document(fields)
         data = line.encode(errors="surrogatepass")

@@ -71,13 +71,28 @@ class Guard(enum.Enum):
     IMMUTABLE = "left as it is by an operator such as +="
     SEARCHABLE = "a dict, a set or text, or else plain"
     TEXT = "a str"
+    DICT = "a dict"
+    ITERABLE = "a built-in container, a view of a dict, or a short range"
 
 
 class Record(_Expr): ...
 
 
 class Item(_Expr):
-    """The variable of an `Each`."""
+    """The variable of an `Each` or a `Loop`."""
+
+    items: "Expr"
+
+
+class Carried(_Expr):
+    """A variable that a `Loop` assigns to. After the loop it has its last value."""
+
+
+class Suspended(_Expr):
+    """An inner function or a generator, which is read where it runs. No finished tree has one."""
+
+    run: Any
+    is_generator: bool
 
 
 class Held(_Expr):
@@ -116,6 +131,28 @@ class MakeNamedTuple(_Expr):
     cls: Captured
     fields: tuple[str, ...]
     elements: tuple["Expr", ...]
+
+
+class MakeObject(_Expr):
+    """An instance of a dataclass."""
+
+    cls: Captured
+    fields: tuple[str, ...]
+    elements: tuple["Expr", ...]
+
+
+class Own(_Expr):
+    """A container of plain data that the steps have made themselves, and so may change."""
+
+    value: "Expr"
+
+
+class Change(_Expr):
+    """A call of a method of an `Own`, or "yield", which appends up to a limit."""
+
+    owner: Own
+    name: str
+    arguments: tuple["Expr", ...]
 
 
 class UnaryOp(_Expr):
@@ -191,13 +228,12 @@ class CheckUnchanged(_Expr):
     slot: int
 
 
-Variable = Record | Item | Held
+Variable = Record | Item | Held | Carried | Suspended
 Display = MakeTuple | MakeList | MakeDict | MakeNamedTuple
 Check = CheckType | CheckReadable | CheckUnchanged
 # Each of these is one expression of Python over its operands.
-Computed = (
-    Display | UnaryOp | BinaryOp | GetItem | GetSlice | GetAttribute | Call | MethodCall | Concat
-)
+Operation = UnaryOp | BinaryOp | GetItem | GetSlice | GetAttribute | Call | MethodCall | Concat
+Computed = Display | MakeObject | Own | Change | Operation
 Expr = Variable | Const | Captured | Term | Computed | Unpack | Unpacked | LoadJson | Check
 
 
@@ -211,9 +247,27 @@ class Each(NamedTuple):
     """What follows is done for each item. `step` is the next one, and gets `key` with the item."""
 
     items: Expr
-    item: Expr
+    item: Item
     key: Expr | None
     step: int
+
+
+class Assignment(NamedTuple):
+    variables: tuple[Carried, ...] = ()
+    values: tuple[Expr, ...] = ()
+
+
+class Loop(NamedTuple):
+    """Runs `body` for each item, and then goes on. The paths of the body end in `Next`."""
+
+    item: Item
+    start: Assignment
+    body: "Block"
+
+
+class Next(NamedTuple):
+    assignment: Assignment = Assignment()
+    leaves_loop: bool = False
 
 
 class Branch(NamedTuple):
@@ -242,8 +296,8 @@ class Stop(enum.Enum):
     RAISE = "the function raises"
 
 
-Statement = Expr | Enter | Each
-Ending = Branch | Combine | Result | Stop
+Statement = Expr | Enter | Each | Loop
+Ending = Branch | Combine | Result | Next | Stop
 
 
 class Block(NamedTuple):
@@ -261,11 +315,19 @@ class Block(NamedTuple):
                         yield from region.blocks()
 
     def roots(self) -> Iterator[Expr]:
-        """The nodes whose values the tree itself uses."""
+        """The nodes whose values the tree itself uses. A loop only takes items from its own."""
         for block in self.blocks():
             for part in (*block.statements, block.ending):
                 if isinstance(part, Each | Branch | Combine | Result):
                     yield from (field for field in part if isinstance(field, Expr))
+                elif isinstance(part, Loop | Next):
+                    yield from (part.start if isinstance(part, Loop) else part.assignment).values
+
+    def loops(self) -> list[Each | Loop]:
+        return [s for b in self.blocks() for s in b.statements if isinstance(s, Each | Loop)]
+
+    def nodes(self) -> Iterator[Expr]:
+        return walk(*self.roots(), *self.evaluated(), *(loop.item for loop in self.loops()))
 
     def combines(self) -> list[Combine]:
         return [block.ending for block in self.blocks() if isinstance(block.ending, Combine)]

@@ -1,6 +1,7 @@
 """Plain data: values of built-in types, on which no operation runs a user's code."""
 
 import collections
+import dataclasses
 import datetime
 import re
 import types
@@ -12,6 +13,9 @@ CONTAINERS = frozenset(
 )
 # Searching these does not compare with each item.
 SEARCHABLE = CONTAINERS - {tuple, list} | {type({}.keys()), collections.defaultdict}
+ITERABLES = CONTAINERS | {type({}.keys()), type({}.values()), type({}.items())}
+# A generator is run to its end at once. One with more items, or a longer range, is left to Python.
+MOST_ITEMS = 4096
 # A check of more than this would cost more than lifting gains.
 MOST_CHECKED_ITEMS = 16
 _OTHER_VALUES = frozenset(
@@ -57,6 +61,13 @@ def is_container_class(kind: type) -> bool:
     return kind in CONTAINERS or kind in SCALARS or behaves_as_tuple(kind)
 
 
+def is_iterable(value: Any) -> bool:
+    kind = type(value)
+    return kind in ITERABLES or (
+        len(value) <= MOST_ITEMS if kind is range else behaves_as_tuple(kind)
+    )
+
+
 def behaves_as_tuple(kind: type) -> bool:
     return (
         issubclass(kind, tuple)
@@ -99,3 +110,22 @@ def namedtuple_fields(kind: type) -> tuple[str, ...] | None:
     is_stored = all(type(class_attribute(kind, name)[1]) is _TUPLE_FIELD for name in fields)
     has_init = class_attribute(kind, "__init__")[0] != vars(object)
     return tuple(fields) if is_generated and is_stored and not has_init else None
+
+
+def dataclass_fields(kind: type) -> tuple[str, ...] | None:
+    """The fields of a dataclass that only stores its arguments when it is called."""
+    if type(kind) is not type or "__dataclass_fields__" not in vars(kind):
+        return None
+    names = tuple(field.name for field in dataclasses.fields(kind))
+    code = getattr(vars(kind).get("__init__"), "__code__", None)
+    if code is None or not code.co_qualname.startswith("__create_fn__"):
+        return None
+    is_frozen = vars(kind)["__dataclass_params__"].frozen
+    inherited = ("__new__",) if is_frozen else ("__new__", "__setattr__")
+    is_simple = (
+        code.co_varnames[1 : code.co_argcount] == names
+        and all(class_attribute(kind, name)[0] == vars(object) for name in inherited)
+        and not any(hasattr(kind, name) for name in ("__post_init__", "__del__"))
+        and all(is_readable(kind, name) for name in names)
+    )
+    return names if is_simple else None

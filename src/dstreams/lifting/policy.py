@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dstreams.lifting import ir
+from dstreams.lifting import costly, ir
 from dstreams.lifting.backends.history import LiftHistory
 from dstreams.lifting.backends.polars.backend import PolarsBackend
 from dstreams.lifting.backends.python.backend import PythonBackend
@@ -15,6 +15,8 @@ from dstreams.pipeline.loops import Chunks
 
 # Rough costs in nanoseconds. Only their ratios matter.
 _CALL, _GUARD, _PAIR, _HANDOVER, _JSON, _FALLBACK = 50, 15, 30, 30, 1500, 3000
+# A loop has guards for each item, and Python's own comprehensions are quick.
+_LOOP, _TIME = 400, 2000
 # Polars itself takes a good part of a smaller limit.
 _LEAST_MEMORY = 256 << 20
 
@@ -26,13 +28,17 @@ class LiftPlan:
         kinds = set(map(type, tree.evaluated()))
         self.reads_json = ir.LoadJson in kinds
         # What inlining saves on a record that goes all the way.
-        self.gain = (
-            _CALL * translation.calls
-            + _JSON * self.reads_json
-            + _PAIR * (bool(tree.combines()) and translation.steps > 1)
-            - _GUARD * _most_guards(tree)
-            - _HANDOVER * (translation.steps < len(steps))
-        )
+        self.gain = _CALL * translation.calls - _GUARD * _most_guards(tree)
+        if self.reads_json:
+            self.gain += _JSON
+        if any(map(costly.key_of, tree.evaluated())):
+            self.gain += _TIME
+        if any(isinstance(loop, ir.Loop) for loop in tree.loops()):
+            self.gain -= _LOOP
+        if tree.combines() and translation.steps > 1:
+            self.gain += _PAIR
+        if translation.steps < len(steps):
+            self.gain -= _HANDOVER
         # Other records take longer to turn into columns than to combine.
         self._works_on_text = bool(kinds & {ir.MethodCall, ir.GetSlice})
         self._history = history = LiftHistory()

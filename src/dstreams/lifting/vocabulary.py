@@ -47,10 +47,17 @@ FUNCTIONS = frozenset(
         *(re.compile, re.findall, re.fullmatch, re.match, re.search, re.split, re.sub),
         *(datetime.date, datetime.datetime, datetime.timedelta, datetime.date.fromisoformat),
         *(datetime.datetime.fromisoformat, datetime.datetime.fromtimestamp),
-        *(datetime.datetime.strptime, json.dumps),
+        *(datetime.datetime.strptime, datetime.datetime.strftime, json.dumps),
         *(value for name, value in vars(math).items() if callable(value) and name[0] != "_"),
     }
 )
+
+# These take a generator as they take a list of its items.
+CONSUMERS = frozenset(
+    {all, any, dict, frozenset, list, max, min, set, sorted, sum, tuple, math.fsum}
+)
+# What these return is always a new container.
+MAKERS = frozenset({dict, list, set, sorted})
 
 _NATIVE_MODULES = ("builtins", "math", "_operator")
 _IS_HEAP_TYPE = 1 << 9
@@ -96,12 +103,20 @@ SPLITS = frozenset({"split", "rsplit", "splitlines"})
 REPEATABLE_METHODS = frozenset(
     {"strip", "lstrip", "rstrip", "lower", "upper", "partition", "rpartition", "decode"}
 )
+# These are lifted on a container that the steps have made themselves.
+CHANGING_METHODS = frozenset(
+    {
+        *("append", "extend", "insert", "pop", "remove", "reverse", "sort", "clear"),
+        *("add", "discard", "update", "setdefault"),
+    }
+)
 METHODS = frozenset(
     {
         *(name for name in dir(str) if name[0] != "_"),
         *("decode", "hex", "get", "keys", "values", "items", "is_integer", "bit_length"),
         *("findall", "fullmatch", "match", "search", "sub", "group", "groups", "groupdict"),
-        *("start", "end", "span"),
+        *("start", "end", "span", "copy"),
         *("date", "time", "strftime", "isoformat", "timestamp", "weekday", "total_seconds"),
+        *("isoweekday", "toordinal"),
     }
 )

@@ -2,12 +2,12 @@
 
 import dis
 import functools
-import inspect
+import re
 import sys
 from types import CodeType
 from typing import Any, NamedTuple
 
-IS_KNOWN_PYTHON = sys.implementation.name == "cpython" and sys.version_info < (3, 14)
+IS_KNOWN_PYTHON = sys.implementation.name == "cpython" and sys.version_info < (3, 15)
 
 _SAME_AS = {
     "JUMP_FORWARD": "JUMP",
@@ -15,12 +15,19 @@ _SAME_AS = {
     "RERAISE": "RAISE_VARARGS",
     "LOAD_ASSERTION_ERROR": "RAISE_VARARGS",
     "POP_EXCEPT": "POP_TOP",
-    **{f"POP_JUMP_BACKWARD_IF_{test}": "WHILE" for test in ("TRUE", "FALSE", "NONE", "NOT_NONE")},
+    "POP_ITER": "POP_TOP",
+    "LOAD_SMALL_INT": "LOAD_CONST",
+    "GET_YIELD_FROM_ITER": "GET_ITER",
+    # What is sent to a generator as it starts.
+    "RETURN_GENERATOR": "PUSH_NULL",
+    # From 3.13 on, the next instruction pops the iterator.
+    "END_FOR": "PUSH_NULL" if sys.version_info >= (3, 13) else "NOP",
+    **dict.fromkeys(("MAKE_CELL", "END_SEND", "NOT_TAKEN"), "NOP"),
     **dict.fromkeys(("RESUME", "PRECALL", "COPY_FREE_VARS", "EXTENDED_ARG"), "NOP"),
 }
 _UNARY = {"UNARY_NEGATIVE": "-", "UNARY_POSITIVE": "+", "UNARY_INVERT": "~", "UNARY_NOT": "not"}
 _CONVERSIONS = (None, str, repr, ascii)
-_NOT_ORDINARY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_HAS_CLOSURE = 8
 
 
 class _Decoded(NamedTuple):
@@ -30,33 +37,65 @@ class _Decoded(NamedTuple):
     following: int
     # The offset of the `except` or `finally` around it, and how much of the stack that keeps.
     handler: tuple[int, int] | None
-
-
-def is_ordinary(code: CodeType) -> bool:
-    return not code.co_flags & _NOT_ORDINARY
+    # Whether it only holds the high bits of the next one's argument.
+    is_prefix: bool
 
 
 @functools.lru_cache(maxsize=256)
 def instructions_of(code: CodeType) -> dict[int, _Decoded]:
     """By their offsets."""
     listing = dis.Bytecode(code)
-    # Those with `lasti` only clean up after another handler.
-    handlers = [entry for entry in listing.exception_entries if not entry.lasti]  # type: ignore[attr-defined]
     raw = list(listing)
+    # The others only clean up, after a handler, a comprehension or a generator.
+    starts = {one.offset for one in raw if one.opname == "PUSH_EXC_INFO"}
+    handlers = [entry for entry in listing.exception_entries if entry.target in starts]  # type: ignore[attr-defined]
     found = {}
     for one, following in zip(raw, [*(later.offset for later in raw[1:]), -1], strict=True):
         around = ((h.target, h.depth) for h in handlers if h.start <= one.offset < h.end)
         line = (one.positions and one.positions.lineno) or code.co_firstlineno
-        found[one.offset] = _Decoded(_operations(one, code), line, following, next(around, None))
+        found[one.offset] = _Decoded(
+            _operations(one, code),
+            line,
+            following,
+            next(around, None),
+            one.opname == "EXTENDED_ARG",
+        )
+    _drop_cells([decoded.operations for decoded in found.values()])
     return found
 
 
+def _drop_cells(instructions: list[list[tuple[str, Any]]]) -> None:
+    """An inner function's variables are found by name, so its tuple of cells is not built."""
+    places = [(ops, i) for ops in instructions for i, (name, _) in enumerate(ops) if name != "NOP"]
+    for end, (operations, index) in enumerate(places):
+        name, code = operations[index]
+        if name == "INNER_FUNCTION" and code.co_freevars:
+            for earlier, place in places[end - len(code.co_freevars) - 1 : end]:
+                earlier[place] = "NOP", None
+
+
 def _operations(instruction: dis.Instruction, code: CodeType) -> list[tuple[str, Any]]:
-    name = instruction.opname.replace("_FORWARD_IF", "_IF")
+    name = re.sub("_(FORWARD|BACKWARD)(?=_IF)|_BORROW", "", instruction.opname)
     number, value = instruction.arg or 0, instruction.argval
     match name:
-        case "LOAD_GLOBAL":
-            return [*[("PUSH_NULL", None)][: number & 1], (name, value)]
+        case "LOAD_GLOBAL" if number & 1:
+            return [("PUSH_NULL", None), (name, value)]
+        case "LOAD_CONST" if isinstance(value, CodeType):
+            return [("INNER_FUNCTION", value)]
+        case "MAKE_FUNCTION" | "SET_FUNCTION_ATTRIBUTE" if number in (0, _HAS_CLOSURE):
+            return []
+        case "LOAD_CONST" if isinstance(value, slice):
+            bounds = value.start, value.stop, value.step
+            return [*((name, bound) for bound in bounds), ("BUILD_SLICE", 3)]
+        case "LOAD_COMMON_CONSTANT" if instruction.argrepr.endswith("Error"):
+            return [("RAISE_VARARGS", None)]
+        case "LOAD_COMMON_CONSTANT":
+            # 3.14 asks whether `any` is the builtin, to take a short cut. This answers no.
+            return [("POP_TOP", None), ("LOAD_CONST", False), ("LOAD_CONST", True)]
+        case "BINARY_OP" if instruction.argrepr == "[]":
+            return [("BINARY_SUBSCR", None)]
+        case "CALL_INTRINSIC_1" if instruction.argrepr == "INTRINSIC_LIST_TO_TUPLE":
+            return [("LIST_TO_TUPLE", None)]
         case "LOAD_ATTR" if sys.version_info >= (3, 12) and number & 1:
             return [("LOAD_METHOD", value)]
         case "LOAD_FAST_LOAD_FAST" | "STORE_FAST_LOAD_FAST" | "STORE_FAST_STORE_FAST":

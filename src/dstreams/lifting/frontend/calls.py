@@ -7,14 +7,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from dstreams.lifting import ir
-from dstreams.lifting.frontend import captures
+from dstreams.lifting.frontend import captures, iteration
 from dstreams.lifting.frontend.captures import of_part
 from dstreams.lifting.frontend.trace import PathEnds, PathTrace, check_names
 from dstreams.lifting.ir import Expr, Guard, Stop, Unliftable
-from dstreams.lifting.plain import is_constant, namedtuple_fields
+from dstreams.lifting.plain import dataclass_fields, is_constant, namedtuple_fields
 from dstreams.lifting.vocabulary import (
     BINARY,
+    CONSUMERS,
     FUNCTIONS,
+    MAKERS,
     UNARY,
     decodes_as_usual,
     is_json_loads,
@@ -31,6 +33,9 @@ _SYMBOLS = {(f, n): s for n, table in ((1, UNARY), (2, BINARY)) for s, f in tabl
 def call(
     trace: PathTrace, interpret: Interpret, callee: Expr, args: Sequence[Expr], named: Named
 ) -> Expr:
+    if isinstance(callee, ir.Suspended) and not callee.is_generator:
+        result: Expr = callee.run(args, named)
+        return result
     if not isinstance(callee, ir.Captured):
         raise Unliftable("calls something that it has computed")
     function, name = trace.value_of(callee), trace.name_of(callee)
@@ -53,6 +58,14 @@ def call(
     if kind is types.MethodDescriptorType and function.__objclass__ is str and args:
         trace.guard(args[0], Guard.TEXT)
         return trace.method(args[0], function.__name__, args[1:], named)
+    if (function is map or function is filter) and len(args) == 2 and not named:
+        apply = functools.partial(call, trace, interpret, args[0], named={})
+        if isinstance(args[0], ir.Const) and args[0].value is None and function is filter:
+            return iteration.filtered(trace, lambda item: item, args[1])
+        lazily = iteration.mapped if function is map else iteration.filtered
+        return lazily(trace, lambda item: apply([item]), args[1])
+    if (function is zip or function is enumerate or function is reversed) and args and not named:
+        return iteration.rearranged(trace, function, args)
     if is_original(function) and (known := _standard(trace, callee, args, named)):
         return known
     if isinstance(function, type) and (made := _instance(trace, callee, args, named)):
@@ -66,6 +79,8 @@ def _standard(
     trace: PathTrace, callee: ir.Captured, args: Sequence[Expr], named: Named
 ) -> Expr | None:
     function = trace.value_of(callee)
+    if function in CONSUMERS and args and (len(args) == 1 or function is sum):
+        args = [trace.listed(args[0]), *args[1:]]
     if not named:
         if symbol := _SYMBOLS.get((function, len(args))):
             return trace.binary(symbol, *args) if args[1:] else trace.unary(symbol, *args)
@@ -74,13 +89,14 @@ def _standard(
         if function is len and len(args) == 1:
             return trace.length(*args)
         if function is bool and len(args) == 1:
-            return trace.add(ir.Call(bool, (trace.container(*args),)), plain=True)
+            return trace.test(ir.Call(bool, (trace.container(*args),)))
         if is_json_loads(function) and len(args) == 1:
             if not trace.assume(callee, decodes_as_usual):
                 raise Unliftable("calls `json.loads`, whose decoder has been changed")
-            return trace.evaluate(ir.LoadJson(*args))
+            return trace.made(trace.evaluate(ir.LoadJson(*args)))
     if function in FUNCTIONS:
-        return trace.call(function, *args, *named.values(), keywords=tuple(named))
+        result = trace.call(function, *args, *named.values(), keywords=tuple(named))
+        return trace.made(result) if function in MAKERS else result
     if is_json_loads(function):
         raise Unliftable("gives options to `json.loads`")
     return None
@@ -92,10 +108,11 @@ def _instance(
     cls = trace.value_of(callee)
     if issubclass(cls, BaseException):
         raise PathEnds(Stop.RAISE)
-    fields = namedtuple_fields(cls)
+    fields = namedtuple_fields(cls) or dataclass_fields(cls)
     if fields and len(args) <= len(fields) and set(named) == set(fields[len(args) :]):
         rest = (named[field] for field in fields[len(args) :])
-        return trace.add(ir.MakeNamedTuple(callee, fields, (*args, *rest)))
+        kind = ir.MakeNamedTuple if issubclass(cls, tuple) else ir.MakeObject
+        return trace.add(kind(callee, fields, (*args, *rest)))
     return None
 
 

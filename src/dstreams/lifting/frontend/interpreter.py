@@ -1,27 +1,46 @@
 """Runs bytecode on nodes instead of values. An operation that is not listed here is not lifted."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from types import CodeType
 from typing import Any, NamedTuple
 
 from dstreams.lifting import ir
-from dstreams.lifting.frontend import calls, captures
-from dstreams.lifting.frontend.bytecode import instructions_of, is_ordinary
+from dstreams.lifting.frontend import calls, captures, iteration
+from dstreams.lifting.frontend.bytecode import instructions_of
 from dstreams.lifting.frontend.trace import PathEnds, PathTrace
-from dstreams.lifting.ir import Expr, Stop, Unliftable
+from dstreams.lifting.ir import Expr, Guard, Stop, Unliftable
 from dstreams.sites import PACKAGE_FOLDER
 
 _DEEPEST_CALL = 12
-_LOOP = "has a loop, a comprehension or an inner function"
 _WHAT_IT_DOES = {
-    **dict.fromkeys(("GET_ITER", "MAKE_FUNCTION", "MAKE_CELL", "LOAD_CLOSURE", "WHILE"), _LOOP),
     **dict.fromkeys(("STORE_GLOBAL", "STORE_DEREF"), "assigns to a variable outside itself"),
-    **dict.fromkeys(("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_ATTR"), "changes a value in place"),
-    **dict.fromkeys(("CALL_FUNCTION_EX", "UNPACK_EX", "LIST_APPEND"), "unpacks with `*`"),
+    **dict.fromkeys(("STORE_ATTR", "DELETE_ATTR"), "changes an attribute in place"),
+    **dict.fromkeys(("CALL_FUNCTION_EX", "UNPACK_EX", "DICT_MERGE"), "unpacks with `*`"),
+    **dict.fromkeys(("BEFORE_WITH", "LOAD_SPECIAL"), "has a `with` block"),
+    **dict.fromkeys(
+        ("MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE"),
+        "has an inner function with defaults or annotations",
+    ),
+    **dict.fromkeys(
+        ("MATCH_CLASS", "MATCH_MAPPING", "MATCH_SEQUENCE"), "has a `match` on a value's structure"
+    ),
+    "STORE_SLICE": "assigns to a slice",
+    "LOAD_BUILD_CLASS": "defines a class",
+    "LOAD_SUPER_ATTR": "calls `super`",
+    "BINARY": "uses the operator `@`",
     "IMPORT_NAME": "imports a module. Move the import to the top of the file",
-    "BEFORE_WITH": "has a `with` block",
 }
+_FILLS = {
+    "LIST_APPEND": "append",
+    "SET_ADD": "add",
+    "LIST_EXTEND": "extend",
+    "SET_UPDATE": "update",
+}
+# On the stack, in place of the iterator of a loop whose body is being read.
+_ITERATOR = object()
 
 
 class _Method(NamedTuple):
@@ -31,6 +50,13 @@ class _Method(NamedTuple):
 
 class _Slice(NamedTuple):
     bounds: Sequence[Expr]
+
+
+class _Pause(NamedTuple):
+    """Where the body of a loop has ended: back at its start, or on the way out."""
+
+    offset: int
+    leaves_loop: bool
 
 
 def call(
@@ -43,21 +69,7 @@ def _interpret(
     trace: PathTrace, depth: int, function: ir.Captured, args: Sequence[Expr], named: calls.Named
 ) -> Expr:
     code = trace.value_of(function).__code__
-    frame = _Frame(trace, function, depth)
-    try:
-        if not is_ordinary(code):
-            raise Unliftable("is a generator")
-        if depth > _DEEPEST_CALL:
-            raise Unliftable("calls itself, or too many functions inside one another")
-        trace.calls += 1
-        frame.bind(args, named)
-        return frame.run()
-    except Unliftable as refusal:
-        if depth and _is_in_library(code.co_filename):
-            name = trace.name_of(function)
-            raise Unliftable(f"calls `{name}`, which is not known to be pure") from None
-        refusal.place = refusal.place or (code.co_filename, frame.line)
-        raise
+    return _Frame(trace, function, depth, code, None).call(args, named)
 
 
 def _is_in_library(file: str) -> bool:
@@ -67,17 +79,63 @@ def _is_in_library(file: str) -> bool:
 
 
 class _Frame:
-    def __init__(self, trace: PathTrace, function: ir.Captured, depth: int) -> None:
+    def __init__(
+        self,
+        trace: PathTrace,
+        function: ir.Captured,
+        depth: int,
+        code: CodeType,
+        outer: "_Frame | None",
+    ) -> None:
+        """The code is that of `function`, or else of an inner function that `outer` has made."""
         self._trace = trace
         self._function = function
         self._depth = depth
-        self._code = trace.value_of(function).__code__
+        self._code = code
+        self._outer = outer
         self._variables: dict[str, Expr] = {}
         self._stack: list[Any] = []
         self._keywords: tuple[str, ...] = ()
-        self.line: int = self._code.co_firstlineno
+        # The variables that inner functions refer to.
+        self._cells: frozenset[str] = frozenset()
+        self._handlers: frozenset[int] = frozenset()
+        self._is_in_handler = False
+        # Where a generator's items go.
+        self._yielded: Expr | None = None
+        self._line = code.co_firstlineno
 
-    def bind(self, args: Sequence[Expr], named: calls.Named) -> None:
+    def call(self, args: Sequence[Expr], named: calls.Named) -> Expr:
+        with self._blamed():
+            if self._code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+                raise Unliftable("is `async`")
+            if self._depth > _DEEPEST_CALL:
+                raise Unliftable("calls itself, or too many functions inside one another")
+            self._trace.calls += 1
+            self._bind(args, named)
+        if self._code.co_flags & inspect.CO_GENERATOR:
+            return iteration.generator(self._trace, self._result)
+        return self._result(None)
+
+    def _result(self, yielded: Expr | None) -> Expr:
+        self._yielded, place = yielded, self._trace.place
+        with self._blamed():
+            result = self._run(0, None)
+        assert not isinstance(result, _Pause)
+        self._trace.place = place
+        return result
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except Unliftable as refusal:
+            if self._depth and _is_in_library(self._code.co_filename):
+                name = self._trace.name_of(self._function)
+                raise Unliftable(f"calls `{name}`, which is not known to be pure") from None
+            refusal.place = refusal.place or (self._code.co_filename, self._line)
+            raise
+
+    def _bind(self, args: Sequence[Expr], named: calls.Named) -> None:
         code, function = self._code, self._trace.value_of(self._function)
         if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
             raise Unliftable("takes `*args` or `**kwargs`")
@@ -90,6 +148,8 @@ class _Frame:
         for index, name in enumerate(names):
             if name in self._variables:
                 continue
+            if self._outer:
+                raise Unliftable(f"calls an inner function without its argument `{name}`")
             if 0 < count - index <= len(function.__defaults__ or ()):
                 key: tuple[str, Any] = "__defaults__", index - count
             elif index >= count and name in (function.__kwdefaults__ or ()):
@@ -98,36 +158,95 @@ class _Frame:
                 raise Unliftable(f"is called without its argument `{name}`")
             self._variables[name] = self._trace.capture(self._function, captures.of_part, key, name)
 
-    def run(self) -> Expr:
-        instructions, offset = instructions_of(self._code), 0
+    def _run(self, offset: int, loop_start: int | None) -> Expr | _Pause:
+        """Up to a return or, in the body of a loop, to the end of that."""
+        instructions, trace = instructions_of(self._code), self._trace
         visited: set[int] = set()
-        handlers: set[int] = set()
-        is_in_handler = False
-        while True:
-            operations, self.line, following, handler = instructions[offset]
+        while offset != loop_start:
+            operations, self._line, following, handler, _ = instructions[offset]
             # Only the user's own function ever runs a handler. It is read for side effects.
-            if handler and handler[0] not in handlers:
-                handlers.add(handler[0])
-                if not self._trace.fork(None):
-                    offset, is_in_handler = handler[0], True
-                    self._stack[handler[1] :] = [self._trace.add(ir.Record())]
+            if handler and handler[0] not in self._handlers:
+                self._handlers |= {handler[0]}
+                if not trace.fork(None):
+                    offset, self._is_in_handler = handler[0], True
+                    self._stack[handler[1] :] = [trace.add(ir.Record())]
                     continue
             if offset in visited:
-                raise Unliftable(_LOOP)
+                raise Unliftable("has a `while` loop")
             visited.add(offset)
-            offset = following
+            trace.place = self._code, offset
+            here, offset = offset, following
             for name, value in operations:
                 if name == "RETURN_VALUE":
-                    if is_in_handler:
-                        raise PathEnds(Stop.RAISE)
-                    return self._pop()
+                    return self._unless_in_handler(self._pop())
+                if name == "POP_TOP" and self._stack[-1] is _ITERATOR:
+                    self._stack.pop()
+                    return self._unless_in_handler(_Pause(offset, True))
                 if name == "JUMP":
+                    offset = value
+                elif name == "FOR_ITER":
+                    offset = self._loop(here, following) or value
+                elif name == "SEND":
+                    source, _ = self._pop_many(2)
+                    iteration.for_each(trace, source, self._yield)
+                    self._stack.append(trace.const(None))
                     offset = value
                 elif name != "JUMP_IF":
                     self._execute(name, value)
-                elif self._trace.truth(self._pop(), ir.Branch) == value[0]:
+                elif trace.truth(self._pop(), ir.Branch) == value[0]:
                     offset = value[1]
                     break
+        return self._unless_in_handler(_Pause(offset, False))
+
+    def _unless_in_handler(self, outcome: Expr | _Pause) -> Expr | _Pause:
+        if self._is_in_handler:
+            raise PathEnds(Stop.RAISE)
+        return outcome
+
+    def _loop(self, start: int, body: int) -> int | None:
+        """Read a `for`. Return where this path goes on, if it has left the loop early."""
+        source, before = self._pop(), vars(self).copy()
+        stack, instructions = list(self._stack), instructions_of(self._code)
+        # A jump back goes to the first of the prefixes that a long loop's instruction has.
+        while start - 2 in instructions and instructions[start - 2].is_prefix:
+            start -= 2
+
+        def run_body(item: Expr, variables: iteration.Variables) -> iteration.Outcome:
+            vars(self).update(before, _variables=variables, _stack=[*stack, _ITERATOR, item])
+            pause = self._run(body, start)
+            assert isinstance(pause, _Pause)
+            if not pause.leaves_loop:
+                return iteration.Outcome(variables)
+            kept = self._pop_many(len(self._stack) - len(stack))
+            return iteration.Outcome(variables, pause.offset, kept)
+
+        after = iteration.loop(self._trace, source, self._variables, self._cells, run_body)
+        vars(self).update(before, _variables=after.variables, _stack=[*stack, *after.kept])
+        return after.exit
+
+    def _yield(self, value: Expr) -> None:
+        assert self._yielded
+        self._trace.fill(self._yielded, "yield", value)
+
+    def variable(self, name: str) -> Expr:
+        """One of its own, or of a function around it."""
+        if name in self._variables:
+            return self._variables[name]
+        if name not in self._code.co_freevars:
+            raise PathEnds(Stop.RAISE)
+        if self._outer:
+            return self._outer.variable(name)
+        index = self._code.co_freevars.index(name)
+        return self._trace.capture(self._function, captures.of_cell, index, name)
+
+    def _inner_function(self, code: CodeType) -> Expr:
+        def run(args: Sequence[Expr], named: calls.Named) -> Expr:
+            return _Frame(self._trace, self._function, self._depth + 1, code, self).call(
+                args, named
+            )
+
+        self._cells |= set(code.co_freevars)
+        return self._trace.add(ir.Suspended(run, False))
 
     def _execute(self, name: str, value: Any) -> None:
         trace, stack = self._trace, self._stack
@@ -142,13 +261,49 @@ class _Frame:
                 stack[-1], stack[-value] = stack[-value], stack[-1]
             case "PUSH_NULL":
                 stack.append(None)
+            case "STORE_FAST" if stack[-1] is None:
+                # After a comprehension, its variable is unbound again.
+                self._variables.pop(value, stack.pop())
             case "STORE_FAST":
                 self._variables[value] = self._pop()
+            case "STORE_DEREF" if value in self._code.co_cellvars:
+                self._variables[value] = self._pop()
+            case "LOAD_FAST_AND_CLEAR":
+                if value in self._cells:
+                    raise Unliftable(f"uses `{value}` in a comprehension and in an inner function")
+                stack.append(self._variables.pop(value, None))
+            case "YIELD_VALUE":
+                self._yield(self._pop())
+                stack.append(trace.const(None))
+            case "LIST_EXTEND" if isinstance(stack[-1], ir.MakeTuple) and isinstance(
+                stack[-2], ir.MakeList
+            ):
+                start, more = self._pop_many(2)
+                stack.append(trace.made(trace.add(ir.MakeList(start.args + more.args))))
+            case "LIST_APPEND" | "SET_ADD" | "LIST_EXTEND" | "SET_UPDATE":
+                added = (
+                    trace.listed(self._pop())
+                    if name in ("LIST_EXTEND", "SET_UPDATE")
+                    else self._pop()
+                )
+                trace.fill(stack[-value], _FILLS[name], added)
+            case "MAP_ADD":
+                pair = self._pop_many(2)
+                trace.fill(stack[-value], "__setitem__", *pair)
+            case "DICT_UPDATE":
+                trace.guard(other := self._pop(), Guard.DICT)
+                trace.fill(stack[-value], "update", other)
+            case "STORE_SUBSCR":
+                stored, owner, key = self._pop_many(3)
+                trace.change(owner, "__setitem__", key, stored)
+            case "DELETE_SUBSCR":
+                owner, key = self._pop_many(2)
+                trace.change(owner, "__delitem__", key)
             case "DELETE_FAST":
                 if self._variables.pop(value, None) is None:
                     raise PathEnds(Stop.RAISE)
             case "UNPACK_SEQUENCE":
-                stack += reversed(trace.unpack(self._pop(), value))
+                stack += reversed(trace.unpack(trace.listed(self._pop()), value))
             case "LOAD_METHOD":
                 owner = self._pop()
                 if isinstance(owner, ir.Captured) and not trace.is_data(owner):
@@ -183,8 +338,11 @@ class _Frame:
             case "LOAD_GLOBAL":
                 return trace.capture(self._function, captures.of_global, value, value)
             case "LOAD_DEREF":
-                index = self._code.co_freevars.index(value)
-                return trace.capture(self._function, captures.of_cell, index, value)
+                return self.variable(value)
+            case "INNER_FUNCTION":
+                return self._inner_function(value)
+            case "GET_ITER":
+                return trace.iterable(self._pop())
             case "LOAD_ATTR":
                 return trace.attribute(self._pop(), value)
             case "UNARY":
@@ -202,10 +360,11 @@ class _Frame:
             case "BUILD_TUPLE":
                 return trace.tuple_of(*self._pop_many(value))
             case "BUILD_LIST":
-                return trace.add(ir.MakeList(self._pop_many(value)))
-            case "LIST_EXTEND" if isinstance(self._stack[-1], ir.MakeTuple):
-                start, more = self._pop_many(2)
-                return trace.add(ir.MakeList(start.args + more.args))
+                return trace.made(trace.add(ir.MakeList(self._pop_many(value))))
+            case "BUILD_SET":
+                return trace.made(trace.call(set, trace.tuple_of(*self._pop_many(value))))
+            case "LIST_TO_TUPLE":
+                return trace.call(tuple, self._pop())
             case "BUILD_MAP":
                 parts = self._pop_many(2 * value)
                 return self._dict(parts[::2], parts[1::2])
@@ -219,7 +378,7 @@ class _Frame:
                 return trace.call(format, *self._pop_many(2))
             case "BUILD_STRING":
                 return trace.evaluate(ir.Concat(self._pop_many(value)))
-        raise Unliftable(_WHAT_IT_DOES.get(name, "uses syntax that is not lifted"))
+        raise Unliftable(_WHAT_IT_DOES.get(name, f"uses syntax that is not lifted, {name}"))
 
     def _call(self, count: int) -> Expr:
         args, keywords = self._pop_many(count), self._keywords
@@ -228,7 +387,8 @@ class _Frame:
         # Versions differ in which of the two is the callable. The other is an empty place.
         first, second = self._stack.pop(), self._stack.pop()
         if first is not None and second is not None:
-            raise Unliftable(_LOOP)
+            # A comprehension's function, and what it loops over.
+            return call(self._trace, second, [first], {}, self._depth + 1)
         callee = first or second
         if isinstance(callee, _Method):
             return self._trace.method(callee.owner, callee.name, args[:split], named)
@@ -237,14 +397,15 @@ class _Frame:
     def _dict(self, keys: Sequence[Expr], values: Sequence[Expr]) -> Expr:
         constants = [key.value for key in keys if isinstance(key, ir.Const)]
         if len(constants) < len(keys):
-            raise Unliftable("makes a dict whose keys are not constants")
+            pairs = self._trace.tuple_of(*map(self._trace.tuple_of, keys, values))
+            return self._trace.made(self._trace.call(dict, pairs))
         items = dict(zip(constants, values, strict=True))
-        return self._trace.add(ir.MakeDict(tuple(items), tuple(items.values())))
+        return self._trace.made(self._trace.add(ir.MakeDict(tuple(items), tuple(items.values()))))
 
     def _pop(self) -> Expr:
         node = self._stack.pop()
         if not isinstance(node, Expr):
-            raise Unliftable("indexes with several slices")
+            raise Unliftable("indexes with several slices, or changes a slice")
         return node
 
     def _pop_many(self, count: int) -> tuple[Expr, ...]:

@@ -15,9 +15,16 @@ from dstreams.lifting.plain import (
     is_plain,
     is_small_and_plain,
 )
-from dstreams.lifting.vocabulary import METHODS, REPEATABLE_METHODS, SPLITS
+from dstreams.lifting.vocabulary import CHANGING_METHODS, METHODS, REPEATABLE_METHODS, SPLITS
 
 _MOST_NODES = 1500
+# A loop is read again for each path that leads to it.
+_MOST_NODES_READ = 200_000
+_MOST_FORKS = 200
+# Python's compiler allows 100 levels of indentation.
+_DEEPEST_FORK = 40
+# What a path has learnt, which the paths that branch from it start with.
+_FACTS = ("_plain", "_truths", "_shared", "_originals", "_places", "_own")
 
 E = TypeVar("E", bound=Expr)
 
@@ -34,6 +41,10 @@ class Undecided(Exception):
         self.join = join
 
 
+class StartOver(Exception):
+    """A container turns out to be changed, so its contents should not have been taken as known."""
+
+
 class Slots:
     """The captured values of the steps that are being translated. All paths share them."""
 
@@ -41,6 +52,8 @@ class Slots:
         self.captures = Captures()
         self.found: list[Found] = []
         self.names: list[str] = []
+        # Where containers are made that are changed later, and whether a variable has them by then.
+        self.changed: dict[Any, bool] = {}
         self._steps = steps
         self._slot_of: dict[Lookup, int] = {}
 
@@ -55,24 +68,71 @@ class Slots:
 
 
 class PathTrace:
-    def __init__(self, slots: Slots, decisions: Sequence[bool]) -> None:
+    def __init__(self, slots: Slots) -> None:
         self.statements: list[ir.Statement] = []
         # How many calls of Python functions this path does without.
         self.calls = 0
+        # The instruction that is being read.
+        self.place: Any = None
+        # How often a statement has changed a container. Filling a comprehension does not count.
+        self.changes = 0
         self._slots = slots
-        self._decisions: Iterator[bool] = iter(decisions)
-        self._count = 0
+        self._decisions: Iterator[bool] = iter(())
+        self._count = self._read = self._depth = 0
+        # Where each new container was made, and those that may be changed.
+        self._places: dict[int, Any] = {}
+        self._own: set[int] = set()
+        # Whether the same read may give another value later.
+        self.is_volatile = False
         self._plain: set[int] = set()
         self._truths: dict[int, bool] = {}
         self._shared: dict[Any, Expr] = {}
         # For a split that repeats an earlier one, that one. It will do for reading.
         self._originals: dict[int, Expr] = {}
 
+    def explore(self, run: Callable[[], ir.Ending]) -> ir.Block:
+        """The tree of the paths from here. `run` is called anew for each way at each fork."""
+        before, forks, highest = vars(self).copy(), 0, self._count
+
+        def restore() -> None:
+            vars(self).update(before, changes=self.changes, _read=self._read)
+
+        def below(decisions: list[bool], known: int) -> ir.Block:
+            nonlocal forks, highest
+            restore()
+            vars(self).update({name: before[name].copy() for name in _FACTS})
+            self.statements, self._decisions = [], iter(decisions)
+            self._depth += len(decisions) + 1
+            if forks > _MOST_FORKS or self._depth > _DEEPEST_FORK:
+                raise Unliftable("brings too many branches to the stage")
+            try:
+                ending: Any = run()
+            except PathEnds as end:
+                ending = end.ending
+            except Undecided as fork:
+                ending = fork
+            statements, highest = tuple(self.statements), max(highest, self._count)
+            if not isinstance(ending, Undecided):
+                return ir.Block(statements[known:], ending)
+            forks += 1
+            yes, no = (below([*decisions, way], len(statements)) for way in (True, False))
+            if ending.join is None:
+                return ir.Block(statements[known:] + yes.statements, yes.ending)
+            return ir.Block(statements[known:], ending.join(yes, no))
+
+        try:
+            return below([], 0)
+        finally:
+            restore()
+            self._count = highest
+
     def add(self, node: E, plain: bool = False) -> E:
         """Number a node, which is evaluated only if something uses it."""
         node.number = self._count = self._count + 1
-        if self._count > _MOST_NODES:
+        self._read += 1
+        if self._count > _MOST_NODES or self._read > _MOST_NODES_READ:
             raise Unliftable("makes the stage too long")
+        check_values(*node.args)
         if plain:
             self._plain.add(self._count)
         return node
@@ -85,6 +145,60 @@ class PathTrace:
         self.statements.append(each)
         # Later steps run between the items, and may change what has been read so far.
         self._shared.clear()
+        # An item that falls back must find everything as it was.
+        self._own.clear()
+        self._places.clear()
+
+    def made(self, container: Expr) -> Expr:
+        """A new container. It is an `Own` if an earlier reading found it changed."""
+        if self.place in self._slots.changed:
+            self.is_volatile |= self._slots.changed[self.place]
+            container = self.own(container)
+        self._places[container.number] = self.place
+        return container
+
+    def own(self, container: Expr) -> ir.Own:
+        if isinstance(container, ir.MethodCall) and container.name in SPLITS:
+            # Another split may be sharing its list.
+            container = self.evaluate(ir.Call(list, (container,)))
+        own = self.evaluate(ir.Own(self.plain(container)))
+        self._own.add(own.number)
+        return own
+
+    def fill(self, owner: Expr, name: str, *arguments: Expr, is_named: bool = False) -> Expr:
+        """Change a container. Unless it `is_named`, nothing else can refer to it yet."""
+        if owner.number in self._places:
+            place, changed = self._places[owner.number], self._slots.changed
+            if place not in changed or (is_named and not changed[place]):
+                changed[place] = is_named
+                raise StartOver
+        if not isinstance(owner, ir.Own) or owner.number not in self._own:
+            raise Unliftable("changes in place a value that it has not just made")
+        return self.evaluate(ir.Change(owner, name, tuple(map(self.plain, arguments))))
+
+    def change(self, owner: Expr, name: str, *arguments: Expr) -> Expr:
+        self.changes += 1
+        if name == "extend" and len(arguments) == 1 and isinstance(arguments[0], ir.MakeList):
+            for element in arguments[0].elements:
+                self.fill(owner, "append", element, is_named=True)
+            if arguments[0].elements:
+                return self.const(None)
+        return self.fill(owner, name, *arguments, is_named=True)
+
+    def iterable(self, node: Expr) -> Expr:
+        """The node, after making sure that a loop over it ends and runs no code of a user's."""
+        if isinstance(node, ir.Captured):
+            self.container(node)
+        elif not (is_generator(node) or isinstance(node, ir.Display)):
+            self.guard(node, Guard.ITERABLE)
+        return node
+
+    def item_of(self, items: Expr) -> ir.Item:
+        return self.add(ir.Item(items), self.is_plain(items))
+
+    def listed(self, node: Expr) -> Expr:
+        """A generator's items as a list. Any other node stays as it is."""
+        return node.run() if isinstance(node, ir.Suspended) and node.is_generator else node
 
     def fork(self, join: Callable[..., ir.Ending] | None) -> bool:
         decision = next(self._decisions, None)
@@ -148,8 +262,10 @@ class PathTrace:
         return self._originals.get(node.number, node)
 
     def guard(self, node: Expr, guard: Guard) -> None:
+        if isinstance(node, ir.MakeObject):
+            raise Unliftable(f"computes with a whole `{self.name_of(node.cls)}`")
         self._once(ir.CheckType(node, guard))
-        if guard not in (Guard.CONTAINER, Guard.SEARCHABLE):
+        if guard in (Guard.PLAIN, Guard.IMMUTABLE, Guard.TEXT):
             self._plain.add(node.number)
 
     def truth(self, node: Expr, join: Callable[..., ir.Ending]) -> bool:
@@ -159,11 +275,12 @@ class PathTrace:
         match node:
             case ir.Const(value):
                 return bool(value)
-            case ir.UnaryOp("not", operand):
+            case ir.UnaryOp("not", operand) if not self.is_volatile:
                 return not self.truth(operand, join)
-            case ir.Call(function, [operand], []) if function is bool:
+            case ir.Call(function, [operand], []) if function is bool and not self.is_volatile:
                 return self.truth(operand, join)
-        if node.number not in self._truths:
+        may_have_changed = self.is_volatile and not isinstance(node, ir.UnaryOp)
+        if may_have_changed or node.number not in self._truths:
             condition = self.container(node)
             self._truths[node.number] = self.fork(lambda yes, no: join(condition, yes, no))
         return self._truths[node.number]
@@ -173,7 +290,11 @@ class PathTrace:
             return self.evaluate(ir.UnaryOp(symbol, self.plain(operand)))
         if isinstance(operand, ir.Const):
             return self.const(not operand.value)
-        return self.add(ir.UnaryOp(symbol, self.container(operand)), plain=True)
+        return self.test(ir.UnaryOp(symbol, self.container(operand)))
+
+    def test(self, node: Expr) -> Expr:
+        """A test of truth, which cannot raise. It is put off, unless its answer could change."""
+        return self.evaluate(node) if self.is_volatile else self.add(node, plain=True)
 
     def binary(self, symbol: str, left: Expr, right: Expr) -> Expr:
         if symbol == "is":
@@ -185,6 +306,11 @@ class PathTrace:
         return self.evaluate(ir.BinaryOp(symbol, self.plain(left), self.plain(right)))
 
     def in_place(self, symbol: str, left: Expr, right: Expr) -> Expr:
+        if symbol == "+" and isinstance(
+            left.value if isinstance(left, ir.Own) else left, ir.MakeList
+        ):
+            self.change(left, "extend", self.listed(right))
+            return left
         if {type(left), type(right)} & {ir.MakeList, ir.MakeDict}:
             raise Unliftable(f"changes a value in place with `{symbol}=`")
         if not isinstance(left, ir.Const):
@@ -203,7 +329,8 @@ class PathTrace:
                 raise PathEnds(Stop.RAISE) from None
             return chosen
         owner, index = self.container(owner), self.plain(index)
-        return self._once(ir.GetItem(owner, index), self.is_plain(owner))
+        read = self.evaluate if self.is_volatile else self._once
+        return read(ir.GetItem(owner, index), self.is_plain(owner))
 
     def slice(self, owner: Expr, *bounds: Expr) -> Expr:
         bounds = (*bounds, self.const(None))[:3]
@@ -229,7 +356,7 @@ class PathTrace:
 
     def attribute(self, owner: Expr, name: str) -> Expr:
         check_names(name)
-        if isinstance(owner, ir.MakeNamedTuple) and name in owner.fields:
+        if isinstance(owner, ir.MakeNamedTuple | ir.MakeObject) and name in owner.fields:
             return owner.elements[owner.fields.index(name)]
         if isinstance(owner, ir.Captured) and not self.is_data(owner):
             return self.capture(owner, captures.of_attribute, name, f"{self.name_of(owner)}.{name}")
@@ -252,6 +379,11 @@ class PathTrace:
         return self.add(ir.Term(value, position), self.is_plain(value))
 
     def method(self, owner: Expr, name: str, args: Sequence[Expr], named: dict[str, Expr]) -> Expr:
+        if name in ("join", "extend", "update"):
+            args = list(map(self.listed, args))
+        is_new = owner.number in self._places
+        if name in CHANGING_METHODS and is_new and not named:
+            return self.change(owner, name, *args)
         if name not in METHODS:
             raise Unliftable(f"calls `.{name}()`, which is not known to be pure")
         if name == "get" and len(args) in (1, 2) and not named:
@@ -262,14 +394,16 @@ class PathTrace:
         call = ir.MethodCall(self.plain(owner), name, tuple(arguments), tuple(named))
         if name in REPEATABLE_METHODS:
             return self._once(call)
+        if name == "copy":
+            return self.made(self.evaluate(call))
         if name not in SPLITS:
             return self.evaluate(call)
         # Each split makes a list of its own, which is only needed if it is passed on.
         original = self._shared.get(_key(call))
         if original is None:
-            return self._once(call)
+            return self.made(self._once(call))
         self._originals[self.add(call, plain=True).number] = original
-        return call
+        return self.made(call)
 
     def length(self, owner: Expr) -> Expr:
         if isinstance(owner, ir.Display):
@@ -327,6 +461,17 @@ class PathTrace:
         return Unliftable(
             f"computes with the {kind} `{self.name_of(captured)}` in a way that is not lifted"
         )
+
+
+def is_generator(node: Expr) -> bool:
+    return isinstance(node, ir.Suspended) and node.is_generator
+
+
+def check_values(*nodes: Expr) -> None:
+    for node in nodes:
+        if isinstance(node, ir.Suspended):
+            what = "a generator" if node.is_generator else "an inner function"
+            raise Unliftable(f"uses {what} as a value")
 
 
 def check_names(*names: str) -> None:

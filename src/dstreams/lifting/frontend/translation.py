@@ -5,16 +5,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from dstreams.lifting import ir
-from dstreams.lifting.frontend import captures, interpreter
+from dstreams.lifting.frontend import captures, interpreter, iteration
 from dstreams.lifting.frontend.bytecode import IS_KNOWN_PYTHON
 from dstreams.lifting.frontend.captures import Captures
-from dstreams.lifting.frontend.trace import PathEnds, PathTrace, Slots, Undecided
+from dstreams.lifting.frontend.trace import PathEnds, PathTrace, Slots, StartOver, check_values
 from dstreams.lifting.ir import Block, Expr, Stop, Unliftable
 from dstreams.pipeline import steps as kinds
 
-_MOST_FORKS = 200
-# Python's compiler allows 100 levels of indentation.
-_DEEPEST_FORK = 40
+_MOST_FLAT_MAPS = 4
 
 
 class Translation(NamedTuple):
@@ -36,7 +34,9 @@ def translate(steps: Sequence[Any]) -> Translation:
     while True:
         explorer = _Explorer(steps[:count], slots)
         try:
-            tree = explorer.explore([], 0)
+            tree = explorer.explore()
+        except StartOver:
+            continue
         except Unliftable as error:
             count, refusal = explorer.step, Unliftable(str(error))
             refusal.place = error.place
@@ -48,42 +48,27 @@ def translate(steps: Sequence[Any]) -> Translation:
 
 
 class _Explorer:
-    """Finds the paths by running the steps again from the start for each way at each fork."""
+    """Runs the steps from the start for each path."""
 
     def __init__(self, steps: Sequence[Any], slots: Slots) -> None:
         self._steps = steps
         self._slots = slots
-        self._forks = 0
         self.step = 0
         self.calls = 0
 
-    def explore(self, decisions: list[bool], known: int) -> Block:
-        """The tree below these decisions, without the first `known` statements of its paths."""
-        trace = PathTrace(self._slots, decisions)
-        try:
-            ending: Any = ir.Result(self._run(trace))
-            self.calls = max(self.calls, trace.calls)
-        except PathEnds as end:
-            ending = end.ending
-        except Undecided as fork:
-            ending = fork
-        statements = tuple(trace.statements[known:])
-        if not isinstance(ending, Undecided):
-            return Block(statements, ending)
-        self._forks += 1
-        if self._forks > _MOST_FORKS or len(decisions) == _DEEPEST_FORK:
-            raise Unliftable("brings too many branches to the stage")
-        yes, no = (self.explore([*decisions, way], len(trace.statements)) for way in (True, False))
-        if ending.join is None:
-            return Block(statements + yes.statements, yes.ending)
-        return Block(statements, ending.join(yes, no))
+    def explore(self) -> Block:
+        trace = PathTrace(self._slots)
+        return trace.explore(partial(self._run, trace))
 
-    def _run(self, trace: PathTrace) -> Expr:
+    def _run(self, trace: PathTrace) -> ir.Result:
         row: Expr = trace.add(ir.Record())
         for self.step, step in enumerate(self._steps):  # noqa: B020
             trace.statements.append(ir.Enter(self.step))
+            trace.place = self.step
             row = self._apply(trace, step, row)
-        return row
+            check_values(row)
+        self.calls = max(self.calls, trace.calls)
+        return ir.Result(row)
 
     def _apply(self, trace: PathTrace, step: Any, row: Expr) -> Expr:
         call = partial(self._call, trace, step)
@@ -121,8 +106,11 @@ class _Explorer:
             if not items.args:
                 raise PathEnds(Stop.DROP)
             return items.args[0]
-        if any(isinstance(statement, ir.Each) for statement in trace.statements):
-            raise Unliftable("is a second flatMap in the stage")
-        item = trace.add(ir.Item(), plain=trace.is_plain(items))
+        if sum(isinstance(s, ir.Each) for s in trace.statements) == _MOST_FLAT_MAPS:
+            raise Unliftable("is one flatMap too many for the stage")
+        # After a combiner, no code that is not lifted runs between one item and the next.
+        is_combined = isinstance(self._steps[-1], kinds.Combiner)
+        items = trace.listed(items) if is_combined else iteration.detached(trace, items)
+        shape, item = iteration.shape_of_items(trace, items), trace.item_of(items)
         trace.begin_loop(ir.Each(trace.container(items), item, key, self.step + 1))
-        return item
+        return iteration.in_shape(trace, item, shape)

@@ -45,7 +45,8 @@ class PolarsBackend:
         return (
             bool(combines)
             and all(map(folds_of, combines))
-            and ir.LoadJson not in map(type, tree.evaluated())
+            and not {ir.LoadJson, ir.Own} & set(map(type, tree.evaluated()))
+            and len(sources) == len(tree.loops()) < 2
             and all(isinstance(items, ir.MethodCall) and items.name == "split" for items in sources)
         )
 

@@ -113,6 +113,8 @@ class Vectorized:
                 rows = self._items(statement, rows)
                 if not rows.length:
                     return
+            elif isinstance(statement, ir.Loop):
+                raise Unfit
             else:
                 self._value(statement, rows)
         match block.ending:

@@ -31,6 +31,12 @@ def source_of(node: ir.Computed, args: Sequence[str], constants: Constants) -> s
             return "{" + ", ".join(map("{}: {}".format, map(constants.name, keys), args)) + "}"
         case ir.MakeNamedTuple():
             return f"{constants.name(tuple.__new__)}({args[0]}, {_tuple(args[1:])})"
+        case ir.MakeObject():
+            return f"{args[0]}({', '.join(args[1:])})"
+        case ir.Own():
+            return args[0]
+        case ir.Change(name=name):
+            return f"{args[0]}.{'append' if name == 'yield' else name}({', '.join(args[1:])})"
         case ir.UnaryOp(symbol):
             return f"{symbol} {args[0]}"
         case ir.BinaryOp(symbol):

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
-from dstreams.lifting import ir, plain
+from dstreams.lifting import costly, ir, plain
 from dstreams.lifting.backends.python import json_fields
 from dstreams.lifting.backends.python.expressions import Constants, source_of
 from dstreams.lifting.frontend import captures
@@ -17,6 +17,7 @@ Loop = Callable[..., Iterator[Any]]
 
 # A record that falls back adds to a debt, and every record pays off one.
 _MOST_UNPAID_RECORDS = 256
+_MOST_REMEMBERED = 1 << 14
 
 # A value of any but the usual classes takes a call to check, which adds to the debt as well.
 _UNUSUAL = " and ((debt := debt + check_debt) > most_debt or not is_small_and_plain({0}%s))"
@@ -26,11 +27,14 @@ _GUARD_FAILS = {
     Guard.SEARCHABLE: "type({0}) not in searchable" + _UNUSUAL % "",
     Guard.CONTAINER: "type({0}) not in containers and not is_container(containers, {0})",
     Guard.TEXT: "type({0}) is not str",
+    Guard.DICT: "type({0}) is not dict",
+    Guard.ITERABLE: "type({0}) is not list and not is_iterable({0})",
 }
 
 _LOOP = """
 def loop(stretches, fall_back, slots, tally, table, is_full, give_up, {constants}):
- containers, get, debt, items = set(containers), table.get, 0, None
+ containers, get, debt = set(containers), table.get, 0
+ {no_items}
  {opening}
  {reset}
  for chunk, remaining, stretch in stretches:
@@ -40,12 +44,9 @@ def loop(stretches, fall_back, slots, tally, table, is_full, give_up, {constants
    try:
 {body}
    except Exception: pass
-   if items is None:
-    yield from fall_back(0, (chunk, remaining, iter((record,))))
-   else:
-    rest, items = chain((item,), items), None
-    if item_keys: rest = zip(repeat(*item_keys), rest)
-    yield from fall_back(item_step, (chunk, remaining, rest))
+   for step, rest in unfinished(record, {levels}):
+    yield from fall_back(step, (chunk, remaining, rest))
+   {no_items}
    debt += {debt}
    if debt > most_debt:
     give_up()
@@ -62,7 +63,10 @@ def write_loop(translation: Translation, debt: int, is_counted: bool) -> Loop:
     writer.block(translation.tree, [], ())
     writer.constants.values.update(check_debt=debt // 8, most_debt=_MOST_UNPAID_RECORDS * debt)
     counters = [f"seen{step}" for step in range(translation.steps)]
+    levels = [f"items{level}" for level in range(writer.levels)]
     source = _LOOP.format(
+        no_items=" = ".join([*levels, "None"]),
+        levels=", ".join(f"{name} and (*{name}, item{n})" for n, name in enumerate(levels)),
         # As locals, which are quicker to read.
         constants=", ".join(f"{name}={name}" for name in writer.constants.values),
         opening="; ".join(writer.opening),
@@ -76,6 +80,16 @@ def write_loop(translation: Translation, debt: int, is_counted: bool) -> Loop:
     exec(compile(source, "<dstreams lifted loop>", "exec"), scope)
     loop: Loop = scope["loop"]
     return loop
+
+
+def _unfinished(record: Any, *levels: Any) -> Iterator[tuple[int, Iterator[Any]]]:
+    """What is left to do of a record, and from which step, the innermost `flatMap` first."""
+    begun = [level for level in levels if level]
+    if not begun:
+        yield 0, iter((record,))
+    for depth, (step, keys, items, item) in enumerate(reversed(begun)):
+        rest = items if depth else chain((item,), items)
+        yield step, zip(repeat(keys[0]), rest) if keys else rest
 
 
 def _is_container(known: set[type], value: Any) -> bool:
@@ -96,7 +110,10 @@ class _LoopWriter:
         self._json = json_fields.JsonUses(translation.tree)
         self._is_counted = is_counted
         self.constants = Constants(
-            **{f.__name__: f for f in (type, len, str, chain, repeat, plain.is_small_and_plain)},
+            **{
+                f.__name__: f for f in (type, len, str, plain.is_small_and_plain, plain.is_iterable)
+            },
+            unfinished=_unfinished,
             searchable=plain.SEARCHABLE,
             is_container=_is_container,
             scalars=plain.SCALARS,
@@ -108,6 +125,9 @@ class _LoopWriter:
         self.opening: dict[str, None] = {}
         self.lines: list[str] = []
         self._indent = 4
+        # How many `Each` are around this line, and the most around any.
+        self._level = self.levels = 0
+        self._items: dict[int, str] = {}
         # The nodes that have been evaluated on the way here.
         self._evaluated: set[int] = set()
 
@@ -120,13 +140,16 @@ class _LoopWriter:
             elif isinstance(statement, ir.Each):
                 self._open_loop(statement, entered)
                 entered = []
+            elif isinstance(statement, ir.Loop):
+                self._loop(statement)
             else:
                 self._name(statement)
         self._ending(block.ending, entered, storing)
         self._evaluated = evaluated
-        if self._indent != indent:
-            self._indent = indent
-            self._write("items = None", "continue")
+        while self._indent != indent:
+            self._indent -= 1
+            self._level -= 1
+            self._write(f"items{self._level} = None", "continue")
 
     def _write(self, *lines: str) -> None:
         self.lines += (" " * self._indent + line for line in lines)
@@ -134,9 +157,27 @@ class _LoopWriter:
     def _open_loop(self, each: ir.Each, entered: list[int]) -> None:
         keys = f"({self._name(each.key)},)" if each.key else "()"
         items = self._name(each.items)
-        self._write(f"item_keys = {keys}", f"item_step = {each.step}", f"items = iter({items})")
-        self._write(*self._counting(entered), "for item in items:")
+        level, self._level = self._level, self._level + 1
+        self.levels = max(self.levels, self._level)
+        self._items[each.item.number] = f"item{level}"
+        self.opening[f"item{level} = None"] = None
+        self._write(f"rest = iter({items})", f"items{level} = {each.step}, {keys}, rest")
+        self._write(*self._counting(entered), f"for item{level} in rest:")
         self._indent += 1
+
+    def _loop(self, loop: ir.Loop) -> None:
+        # A list that was written before the loop is one list, however often the body uses it.
+        for node in loop.body.nodes():
+            is_made = isinstance(node, ir.Display | ir.MakeObject | ir.MethodCall)
+            if is_made and node.number < loop.item.number:
+                self._name(node)
+        self._assign(loop.start)
+        self._items[loop.item.number] = item = f"v{loop.item.number}"
+        self._nested(f"for {item} in {self._name(loop.item.items)}:", loop.body, [], ())
+
+    def _assign(self, assignment: ir.Assignment) -> None:
+        if assignment.variables:
+            self._write(" = ".join(", ".join(map(self._name, side)) for side in assignment))
 
     def _ending(self, ending: ir.Ending, entered: list[int], storing: tuple[str, ...]) -> None:
         match ending:
@@ -151,6 +192,9 @@ class _LoopWriter:
             case ir.Result(value):
                 lines = [line.format(self._name(value)) for line in storing or ["yield {}"]]
                 self._write(*self._counting(entered), *lines, "continue")
+            case ir.Next(assignment, leaves_loop):
+                self._assign(assignment)
+                self._write("break" if leaves_loop else "continue")
             case Stop.DROP:
                 self._write(*self._counting(entered), "continue")
             case Stop.RAISE:
@@ -170,8 +214,12 @@ class _LoopWriter:
     def _name(self, node: Expr) -> str:
         """The variable that has the node's value, after writing the lines that compute it."""
         match node:
-            case ir.Record() | ir.Item() | ir.Held():
+            case ir.Record() | ir.Held() | ir.Suspended():
                 return type(node).__name__.lower()
+            case ir.Item():
+                return self._items[node.number]
+            case ir.Carried():
+                return f"v{node.number}"
             case ir.Const(value):
                 return self.constants.name(value)
             case ir.Captured(slot):
@@ -199,8 +247,26 @@ class _LoopWriter:
             return [f"[{', '.join(f'{name}_{i}' for i in range(node.count))}] = {args[0]}"]
         if isinstance(node, ir.LoadJson):
             return [f"{name} = {self._json.decoding(node, args[0], self.constants)}"]
+        if isinstance(node, ir.Change) and node.name == "yield":
+            is_long = f"len({args[0]}) > {plain.MOST_ITEMS}"
+            return [source_of(node, args, self.constants), f"if {is_long}: raise Unsure"]
+        if isinstance(node, ir.Change) and node.name == "__setitem__":
+            return ["{}[{}] = {}".format(*args)]
+        if isinstance(node, ir.Call | ir.MethodCall) and (key := costly.key_of(node)):
+            return self._remembered(name, self._name(key), source_of(node, args, self.constants))
         reading = self._json.reading(node, name, args, self.constants)
         return reading or [f"{name} = {source_of(node, args, self.constants)}"]
+
+    def _remembered(self, name: str, key: str, source: str) -> list[str]:
+        """Computes once for each distinct key. Other classes have equal values that differ."""
+        known = f"known{len(self.lines)}"
+        self.opening[f"{known} = {{}}"] = None
+        return [
+            f"if type({key}) is not str and type({key}) is not int: {name} = {source}",
+            f"elif ({name} := {known}.get({key})) is None:",
+            f" if len({known}) > {_MOST_REMEMBERED}: {known}.clear()",
+            f" {name} = {known}[{key}] = {source}",
+        ]
 
     def _failure(self, check: ir.Check, args: list[str]) -> str:
         if isinstance(check, ir.CheckType):

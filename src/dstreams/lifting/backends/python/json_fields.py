@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -40,8 +41,11 @@ class JsonShape:
     fields: dict[str, "JsonShape"] = field(default_factory=dict)
     # Whether anything is done with it other than reading a field.
     is_used_whole: bool = False
+    # That of its items, if a loop goes through it.
+    item: "JsonShape | None" = None
     # The class that stands in for its dict, unless it is decoded whole.
     struct: Any = None
+    decoded_as: Any = Any
 
     def attribute(self, name: str) -> str:
         return f"f{list(self.fields).index(name)}"
@@ -53,7 +57,7 @@ class JsonUses:
         self._documents: dict[int, JsonShape] = {}
         for root in tree.roots():
             self._use_whole(root)
-        for node in ir.walk(*tree.roots(), *tree.evaluated()):
+        for node in tree.nodes():
             self._note(node)
         for shape in self._documents.values():
             _define_structs(shape)
@@ -81,6 +85,10 @@ class JsonUses:
     def _shape(self, node: Expr) -> JsonShape | None:
         if isinstance(node, ir.LoadJson):
             return self._documents.setdefault(node.number, JsonShape())
+        if isinstance(node, ir.Item):
+            if whole := self._shape(node.items):
+                whole.item = whole.item or JsonShape()
+            return whole.item if whole else None
         name = _field_read_by(node)
         owner = None if name is None else self._shape(node.args[0])
         return owner.fields.setdefault(name, JsonShape()) if owner and name is not None else None
@@ -96,6 +104,9 @@ class JsonUses:
             del used[0]
             if used[1:] and not _is_empty_default(used[1]):
                 self._use_whole(node)
+        elif isinstance(node, ir.CheckType) and node.guard is ir.Guard.ITERABLE:
+            if shape := self._shape(used.pop()):
+                shape.item = shape.item or JsonShape()
         elif isinstance(node, ir.BinaryOp) and node.symbol == "is":
             del used[0]
         elif (name := _field_sought_by(node)) is not None:
@@ -112,7 +123,7 @@ class JsonUses:
 
 def is_only_decoded(tree: Block) -> bool:
     """Whether the tree does nothing with a record but give it to `json.loads`."""
-    nodes = ir.walk(*tree.roots(), *tree.evaluated())
+    nodes = tree.nodes()
     users = {type(node) for node in nodes if ir.Record in map(type, node.args)}
     return users == {ir.LoadJson} and ir.Record not in map(type, tree.roots())
 
@@ -136,7 +147,7 @@ def _is_empty_default(node: Expr) -> bool:
     return (
         node.value is None
         if isinstance(node, ir.Const)
-        else isinstance(node, ir.MakeDict) and not node.keys
+        else isinstance(node, ir.MakeDict | ir.MakeList) and not node.args
     )
 
 
@@ -154,14 +165,18 @@ def _define_structs(shape: JsonShape) -> Any:
     """Return the type to decode the value as."""
     import msgspec
 
-    if shape.is_used_whole or not shape.fields:
+    if shape.is_used_whole or bool(shape.fields) == bool(shape.item):
         return Any
+    if shape.item:
+        kind = _define_structs(shape.item)
+        shape.decoded_as = Any if kind is Any else types.GenericAlias(list, kind)
+        return shape.decoded_as
     fields = []
     for name, inner in shape.fields.items():
         kind = _define_structs(inner)
         fields.append((shape.attribute(name), kind if kind is Any else kind | None, MISSING))
     names = {shape.attribute(name): name for name in shape.fields}
-    shape.struct = msgspec.defstruct("Fields", fields, rename=names, gc=False)
+    shape.struct = shape.decoded_as = msgspec.defstruct("Fields", fields, rename=names, gc=False)
     return shape.struct
 
 
@@ -169,7 +184,7 @@ def _decoders(shape: JsonShape) -> tuple[Callable[[str], Any], Callable[[Any], A
     """One for a str of at most `_SHORT_TEXT` characters, and one for anything."""
     import msgspec
 
-    decode = msgspec.json.Decoder(shape.struct or Any).decode
+    decode = msgspec.json.Decoder(shape.decoded_as).decode
 
     def decode_any(text: Any) -> Any:
         if type(text) is bytes:
@@ -178,7 +193,7 @@ def _decoders(shape: JsonShape) -> tuple[Callable[[str], Any], Callable[[Any], A
         if type(text) is not str:
             raise TypeError
         if len(text) > _SHORT_TEXT and _may_pass_a_limit(text):
-            return msgspec.convert(json.JSONDecoder().decode(text), shape.struct or Any)
+            return msgspec.convert(json.JSONDecoder().decode(text), shape.decoded_as)
         return decode(text)
 
     return decode, decode_any
