@@ -1,0 +1,187 @@
+"""Users' own functions: `udf` for one row at a time, and `pandas_udf` for many."""
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
+
+import polars as pl
+
+from dstreams.engine.task import current_task
+from dstreams.extras import require
+from dstreams.pipeline.loops import Link, Runner
+from dstreams.pipeline.steps import Map
+from dstreams.sites import calling_site
+from dstreams.sql import types as t
+from dstreams.sql.arguments import as_column
+from dstreams.sql.column import Column
+from dstreams.sql.compiler import Context, Typed
+from dstreams.sql.errors import PythonException, not_in_dstreams
+from dstreams.sql.expressions import Call, Option
+from dstreams.sql.table import python_form, scalar
+from dstreams.sql.udf_results import column_of
+from dstreams.sql.values import to_python
+
+# The most rows that Spark gives to a pandas function at once.
+_PANDAS_ROWS = 10_000
+
+
+class PandasUDFType:
+    SCALAR, GROUPED_MAP, GROUPED_AGG, SCALAR_ITER = 200, 201, 202, 204
+
+
+class UserDefinedFunction:
+    def __init__(
+        self,
+        func: Callable[..., Any],
+        returnType: t.DataType | str = t.STRING,
+        name: str | None = None,
+        evalType: int = 100,
+    ) -> None:
+        if not callable(func):
+            raise TypeError(f"A udf needs a function, and was given {func!r}.")
+        self.func, self.returnType, self.evalType = func, t.as_type(returnType), evalType
+        self.deterministic = True
+        self.site = calling_site()._replace(operator="udf")
+        self.__name__ = name or getattr(func, "__name__", type(func).__name__)
+        self.__doc__ = func.__doc__
+
+    def __call__(self, *cols: Any, **named: Any) -> Column:
+        arguments = map(as_column, [*cols, *named.values()])
+        return Column(Call("python_udf", (Option((self, tuple(named))), *arguments)))
+
+    def asNondeterministic(self) -> Self:
+        self.deterministic = False
+        return self
+
+
+def _decorator(make: Callable[..., UserDefinedFunction], f: Any, returnType: Any) -> Any:
+    """`@udf`, `@udf(type)` and `udf(f, type)` all work."""
+    if f is None or isinstance(f, str | t.DataType):
+        return lambda function: make(function, returnType if f is None else f)
+    return make(f, returnType)
+
+
+@python_form("udf")
+def udf(f: Any = None, returnType: Any = t.STRING, *, useArrow: bool | None = None) -> Any:
+    return _decorator(UserDefinedFunction, f, returnType)
+
+
+@python_form("pandas_udf")
+def pandas_udf(f: Any = None, returnType: Any = None, functionType: int | None = None) -> Any:
+    require("pandas", "sql", "pandas_udf")
+    if isinstance(returnType, int):
+        returnType, functionType = None, returnType
+
+    def make(function: Callable[..., Any], kind: Any) -> UserDefinedFunction:
+        style = functionType or _style(function)
+        if style not in (PandasUDFType.SCALAR, PandasUDFType.SCALAR_ITER):
+            raise not_in_dstreams("a pandas_udf for groups")
+        return UserDefinedFunction(function, kind, evalType=style)
+
+    return _decorator(make, f, returnType)
+
+
+def _style(function: Callable[..., Any]) -> int:
+    """The annotation of the result tells which kind of pandas function it is."""
+    result = inspect.signature(function).return_annotation
+    text = result if isinstance(result, str) else repr(typing.get_origin(result) or result)
+    if "Iterator" in text:
+        return PandasUDFType.SCALAR_ITER
+    is_scalar = result is inspect.Signature.empty or "Series" in text or "DataFrame" in text
+    return PandasUDFType.SCALAR if is_scalar else PandasUDFType.GROUPED_AGG
+
+
+@scalar("python_udf", varies=True, internal=True)
+def python_udf(
+    context: Context, given: tuple[UserDefinedFunction, tuple[str, ...]], *arguments: Typed
+) -> Typed:
+    function, keywords = given
+    kinds = [argument.type for argument in arguments]
+    call = _with_keywords(function.func, keywords) if keywords else function.func
+    if function.evalType in (PandasUDFType.SCALAR, PandasUDFType.SCALAR_ITER):
+        apply = functools.partial(_on_pandas, function, call, kinds, context.zone)
+    else:
+        task = current_task.get()
+        apply = functools.partial(
+            _on_rows, function, call, kinds, task.runner if task else Runner()
+        )
+    # It is called for every row, also if no argument is a column.
+    inputs = [context.once(pl.lit(0)), *(argument.expr for argument in arguments)]
+    labels = [""] * (len(arguments) - len(keywords)) + [f"{name} => " for name in keywords]
+    names = ", ".join(label + one.name for label, one in zip(labels, arguments, strict=True))
+    values = context.batches(apply, inputs, function.returnType)
+    return Typed(values, function.returnType, True, f"{function.__name__}({names})")
+
+
+def _with_keywords(function: Callable[..., Any], keywords: tuple[str, ...]) -> Callable[..., Any]:
+    cut = -len(keywords)
+    return lambda *row: function(*row[:cut], **dict(zip(keywords, row[cut:], strict=True)))
+
+
+def _failure(function: UserDefinedFunction, error: Exception) -> PythonException:
+    failure = PythonException(f"The udf {function.__name__} raised {type(error).__name__}: {error}")
+    for note in getattr(error, "__notes__", ()):
+        failure.add_note(note)
+    return failure
+
+
+def _on_rows(
+    function: UserDefinedFunction,
+    call: Callable[..., Any],
+    kinds: list[t.DataType],
+    runner: Runner,
+    rows: pl.Series,
+    *columns: pl.Series,
+) -> pl.Series:
+    """As a step of the engine, so that it is lifted like any other."""
+    values = [to_python(column, kind) for column, kind in zip(columns, kinds, strict=True)]
+    if len(values) == 1:
+        records, step = values[0], Map(call, function.site)
+    else:
+        records = list(zip(*values, strict=True)) or [()] * len(rows)
+        step = Map(lambda row: call(*row), function.site)
+    try:
+        results = list(runner.rows([records], [Link(step, runner=runner)]))
+    except Exception as error:
+        raise _failure(function, error) from error
+    return column_of(results, function.returnType)
+
+
+def _on_pandas(
+    function: UserDefinedFunction,
+    call: Callable[..., Any],
+    kinds: list[t.DataType],
+    zone: str,
+    rows: pl.Series,
+    *columns: pl.Series,
+) -> pl.Series:
+    import pandas as pd
+
+    from dstreams.sql.pandas_values import from_pandas, to_pandas
+
+    def argument(column: pl.Series, kind: t.DataType) -> Any:
+        if not isinstance(kind, t.StructType):
+            return to_pandas(column, kind, zone)
+        fields = zip(column.struct.unnest(), kind, strict=True)
+        return pd.DataFrame({f.name: to_pandas(one, f.dataType, zone) for one, f in fields})
+
+    batches: Iterator[tuple[Any, ...]] = (
+        tuple(map(argument, (column.slice(start, _PANDAS_ROWS) for column in columns), kinds))
+        for start in range(0, len(rows), _PANDAS_ROWS)
+    )
+    results: Iterable[Any]
+    try:
+        if function.evalType == PandasUDFType.SCALAR:
+            results = [call(*batch) for batch in batches]
+        else:
+            results = list(call(batch[0] if len(batch) == 1 else batch for batch in batches))
+    except Exception as error:
+        raise _failure(function, error) from error
+    is_pandas = all(isinstance(result, pd.Series | pd.DataFrame) for result in results)
+    if not is_pandas or sum(map(len, results)) != len(rows):
+        raise PythonException(
+            f"The pandas_udf {function.__name__} must return a Series with a value for each row."
+        )
+    return pl.concat([from_pandas(result, function.returnType, zone) for result in results])
