@@ -129,7 +129,10 @@ def main():
     amount.add_argument("--kills", type=int, default=1000)
     amount.add_argument("--faults", type=int)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--memory", help="of each worker; with 8k, all state is on disk")
     options = parser.parse_args()
+    if options.memory:
+        chaos_job.SETTINGS["spark.python.worker.memory"] = options.memory
     folder, start = Path(tempfile.mkdtemp(prefix="dstreams-chaos-")), time.monotonic()
     try:
         if options.faults:

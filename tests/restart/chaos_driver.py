@@ -52,6 +52,7 @@ def drive(job, folder, life, workers, dice, progress, is_last):
     logging.getLogger("dstreams").addHandler(logging.FileHandler(folder / "log"))
     conf = SparkConf().set("spark.local.dir", str(folder / "scratch"))
     conf.set("dstreams.worker.timeout", "500ms")
+    conf.setAll(getattr(job, "SETTINGS", {}).items())
     with SparkContext(f"local[{workers}]", conf=conf) as sc:
         if progress.real_interval:
             shift_the_clock(progress)

@@ -15,6 +15,8 @@ TUMBLING = 2
 KEYS = 40
 # Makes the state log outgrow the state every few batches, so that kills meet snapshots too.
 BALLAST = 2000
+# More settings for the driver, which the command line may add.
+SETTINGS = {}
 
 _unrepeatable = random.SystemRandom()
 

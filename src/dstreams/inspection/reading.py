@@ -115,9 +115,9 @@ class Copies:
         while len(failures) < _ATTEMPTS:
             commit = last_commit(self._store, number)
             self._run = commit.run
-            result, ranges = choose(commit)
             try:
-                self._copy(ranges)
+                result, ranges = choose(commit)
+                self.copy(ranges)
             except Vanished as missing:
                 failures.append(commit)
                 if failures.count(commit) == _ATTEMPTS_AT_ONE_COMMIT:
@@ -137,7 +137,8 @@ class Copies:
     def extents(self, ranges: Iterable[Range]) -> tuple[Extent, ...]:
         return tuple(Extent(self._path(name, start), 0, end - start) for name, start, end in ranges)
 
-    def _copy(self, ranges: Iterable[Range]) -> None:
+    def copy(self, ranges: Iterable[Range]) -> None:
+        """For a `choose` that must read some ranges to know which others it wants."""
         lacking = []
         for name, start, end in set(ranges):
             path = self._path(name, start)

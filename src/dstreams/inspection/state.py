@@ -3,18 +3,19 @@
 import contextlib
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from dstreams.checkpoint.locations import open_store
-from dstreams.checkpoint.manifest import Entry, Range
+from dstreams.checkpoint.manifest import Entry, PartEntry, Range
 from dstreams.engine.hashing import portable_hash
 from dstreams.errors import CheckpointError
 from dstreams.inspection.reading import Commit, Copies, last_commit, number_of, parts_of, ranges_of
 from dstreams.inspection.standins import Loader
-from dstreams.inspection.tables import NOWHERE, StoredTable
+from dstreams.inspection.tables import StoredTable
 from dstreams.inspection.views import VIEWS, Chunk, View
-from dstreams.state.versions import has_catalog
+from dstreams.state.table import Table, table_of
+from dstreams.state.versions import NOWHERE, OBJECT_HASH, Version, has_catalog, read_catalog
 
 if TYPE_CHECKING:
     from dstreams.rdd.context import SparkContext
@@ -25,14 +26,20 @@ def states_in(commit: Commit) -> list[Entry]:
     return [entry for entry in commit.manifest.entries if entry.identity.kind in VIEWS]
 
 
-class _Lookup(NamedTuple):
-    """The partition that holds a key, and what it lacks of the last commit."""
+def _of_catalog(view: View, part: PartEntry, version: Version, loader: Loader) -> Iterator[Chunk]:
+    from dstreams.state.disk import DiskTable
+    from dstreams.state.pages import PageTable
 
+    if read_catalog(version[0]).hash != OBJECT_HASH:
+        return view.of_pages(part, PageTable(version, NOWHERE))
+    parts = map(table_of, DiskTable(version, NOWHERE, loader.loads).scan())
+    return (view.of_table(part, table) for table in parts)
+
+
+class _Lookup(NamedTuple):
     view: View
-    place: tuple[str, int]
-    table: StoredTable
-    version: list[Range]
-    lacking: list[Range]
+    # Once the ranges have been copied, it gives a table that has the key if the state has.
+    read: Callable[[], Table]
 
 
 class StoredState:
@@ -65,16 +72,13 @@ class StoredState:
     def get(self, key: Any, default: Any = None) -> Any:
         """The key's state. Of a window or a join, a list of all that is held for the key.
 
-        The key's partition stays in memory, so a later call reads only what has changed.
+        A partition that the job keeps in memory stays in memory here too, so a later call reads
+        only what has changed. Of one on disk, a call reads the few pages that may hold the key.
         """
         with self._lock, contextlib.closing(Copies(self._archive)) as copies:
-            if found := copies.take(self._run, lambda commit: self._look_up(commit, key)):
-                view, place, table, version, lacking = found
-                # Off the shelf while it changes, in case that fails.
-                self._tables.pop(place, None)
-                table.replay(version, copies.entries(lacking), self._loader)
-                self._tables[place] = table
-                return view.value(table.stored[key]) if key in table.stored else default
+            if found := copies.take(self._run, lambda commit: self._look_up(commit, key, copies)):
+                stored = found.read().stored
+                return found.view.value(stored[key]) if key in stored else default
         return self.gather([value for its_key, value in self.items() if its_key == key], default)
 
     def items(self) -> Iterator[tuple[Any, Any]]:
@@ -140,9 +144,7 @@ class StoredState:
                     if part.role == "pane":
                         yield view.of_pane(part, copies.entries(ranges))
                     elif has_catalog(ranges):
-                        from dstreams.state.pages import PageTable
-
-                        yield from view.of_pages(part, PageTable(copies.extents(ranges), NOWHERE))
+                        yield from _of_catalog(view, part, copies.extents(ranges), loader)
                     else:
                         table = StoredTable(with_times or view.needs_times)
                         table.replay(ranges, copies.entries(ranges), loader)
@@ -157,14 +159,19 @@ class StoredState:
     def _repeats_keys(self) -> bool:
         return VIEWS[self._entry(last_commit(self._archive, self._run)).identity.kind].repeats_keys
 
-    def _look_up(self, commit: Commit, key: Any) -> tuple[_Lookup | None, list[Range]]:
+    def _look_up(
+        self, commit: Commit, key: Any, copies: Copies
+    ) -> tuple[_Lookup | None, list[Range]]:
         entry = self._entry(commit)
         view = VIEWS[entry.identity.kind](entry, self._loader)
         # Keys that have no hash of their own may be in any partition of an older table.
         if not (entry.parts and view.is_indexed and portable_hash(key)):
             return None, []
         partitions = parts_of(entry)[0].partitions
-        if any(map(has_catalog, partitions)):
+        # Columns are placed by another hash, so the key's own partition may be empty.
+        catalogs = [version[0] for version in partitions if has_catalog(version)]
+        copies.copy(catalogs)
+        if any(read_catalog(extent).hash != OBJECT_HASH for extent in copies.extents(catalogs)):
             return None, []
         index = portable_hash(key) % len(partitions)
         self._tables = {
@@ -173,10 +180,26 @@ class StoredState:
             if run == commit.run and at < len(partitions)
         }
         place, version = (commit.run, index), partitions[index]
+        if has_catalog(version):
+            from dstreams.state.disk import DiskTable
+
+            self._tables.pop(place, None)
+            extents = copies.extents(version)
+            disk = DiskTable(extents, NOWHERE, self._loader.loads)
+            wanted = [version[extents.index(page.extent)] for page in disk.pages_of(key)]
+            return _Lookup(view, lambda: table_of(disk.look_up(key))), wanted
         table = self._tables.get(place)
         if table is None or (lacking := table.lacking(version)) is None:
             table, lacking = StoredTable(with_times=False), version
-        return _Lookup(view, place, table, version, lacking), lacking
+
+        def read() -> Table:
+            # It is kept only if the replay succeeds.
+            self._tables.pop(place, None)
+            table.replay(version, copies.entries(lacking), self._loader)
+            self._tables[place] = table
+            return table
+
+        return _Lookup(view, read), lacking
 
     def _entry(self, commit: Commit) -> Entry:
         states = states_in(commit)

@@ -6,10 +6,7 @@ from dstreams.checkpoint.manifest import Range
 from dstreams.inspection.standins import Loader
 from dstreams.state.log import Changes
 from dstreams.state.table import Table
-from dstreams.state.versions import Place
-
-# Of a table that is only read.
-NOWHERE = Place("", durable=False)
+from dstreams.state.versions import NOWHERE
 
 
 class StoredTable(Table):
@@ -34,5 +31,5 @@ class StoredTable(Table):
         """`entries` are those of `lacking(version)`."""
         for entry in entries:
             changes = Changes(*loader.loads(entry))
-            self._apply(changes if self._with_times else changes._replace(stamps=None, timers=()))
+            self.apply(changes if self._with_times else changes._replace(stamps=None, timers=()))
         self._version = list(version)

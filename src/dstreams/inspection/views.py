@@ -17,11 +17,11 @@ from dstreams.inspection.converters import (
     results_converter,
 )
 from dstreams.inspection.standins import Loader
-from dstreams.inspection.tables import StoredTable
 from dstreams.operators.event_time.times import Mark
 from dstreams.operators.layouts import (
     Layout,
 )
+from dstreams.state.table import Table
 from dstreams.state.timers import EVENT_CLOCK
 
 if TYPE_CHECKING:
@@ -77,16 +77,16 @@ class View:
         """Of a partition that is kept in columns."""
         raise NotImplementedError
 
-    def of_table(self, part: PartEntry, table: StoredTable) -> Chunk:
+    def of_table(self, part: PartEntry, table: Table) -> Chunk:
         chunk = self._contents(part, table)
         return {**chunk, "key": list(map(self._key, chunk["key"]))} if self._key else chunk
 
-    def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
+    def _contents(self, part: PartEntry, table: Table) -> Chunk:
         return {"key": list(table.stored), "value": list(map(self.value, table.stored.values()))}
 
 
 class _Mapped(View):
-    def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
+    def _contents(self, part: PartEntry, table: Table) -> Chunk:
         chunk = super()._contents(part, table)
         if table.timers.of_key:
             # A key may have a timer and no value.
@@ -159,7 +159,7 @@ class _Aggregated(_WithLayout):
 class _EventWindows(_Aggregated):
     repeats_keys = True
 
-    def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
+    def _contents(self, part: PartEntry, table: Table) -> Chunk:
         return _chunk(self._shown(*span) for span in self._spans(table))
 
     def _of_columns(self, table: "PageTable") -> Iterator[Pairs]:
@@ -174,7 +174,7 @@ class _EventWindows(_Aggregated):
         end = start + math.gcd(window.size, window.slide) if window and window.size else bounds[1]
         return key, {"start": moment(start), "end": moment(end), **results}
 
-    def _spans(self, table: StoredTable) -> Iterator[tuple[Any, Sequence[int], dict[str, Any]]]:
+    def _spans(self, table: Table) -> Iterator[tuple[Any, Sequence[int], dict[str, Any]]]:
         window, thaw = self._layout.window, self._loader.thaw
         if window and not window.gap:
             for (key, start), stored in table.stored.items():
@@ -197,7 +197,7 @@ class _WithTimes(_WithLayout):
 class _Duplicates(_WithTimes):
     needs_times = True
 
-    def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
+    def _contents(self, part: PartEntry, table: Table) -> Chunk:
         return _chunk((key, self._moment(table.expiry.stamps[key])) for key in table.stored)
 
     def _of_columns(self, table: "PageTable") -> Iterator[Pairs]:
@@ -214,7 +214,7 @@ class _Join(_WithTimes):
         shown = record if self._layout.of_rows else self._record(len(record), side)(record)
         return {"side": ("left", "right")[side], "time": self._moment(time), "record": shown}
 
-    def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
+    def _contents(self, part: PartEntry, table: Table) -> Chunk:
         return _chunk(
             (key, self._shown(side, time, record))
             for (key, side, _), stored in table.stored.items()
@@ -236,7 +236,7 @@ class _Window(View):
         records = chain.from_iterable(map(self._loader.loads, entries))
         return self._described("pane", part, map(_as_pair, records))
 
-    def _contents(self, part: PartEntry, table: StoredTable) -> Chunk:
+    def _contents(self, part: PartEntry, table: Table) -> Chunk:
         pairs = ((key, self.value(stored)) for key, stored in table.stored.items())
         return self._described("total", part, pairs)
 

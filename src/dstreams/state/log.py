@@ -95,6 +95,10 @@ class Log:
         return tuple(extent.path for extent in (*self.version, *unfinished))
 
     @property
+    def mean_key_bytes(self) -> float:
+        return self._bytes / max(1, self._keys)
+
+    @property
     def _bytes(self) -> int:
         return sum(extent.end - extent.start for extent in self.version)
 

@@ -23,7 +23,7 @@ from dstreams.state.versions import Catalog, Place, Version, entries_of, read_ca
 from dstreams.storage.entries import HEADER_BYTES, Extent, append_entries, check_entry
 from dstreams.storage.remote_files import make_durable
 
-_MOST_PAGE_BYTES = 16 << 20
+_LEAST_PAGE_BYTES, _MOST_PAGE_BYTES = 4 << 10, 16 << 20
 # Merging holds a few copies of a page.
 _PAGES_IN_MEMORY_LIMIT = 32
 # Smaller pages share a file with the catalogs, so that a small batch syncs only one.
@@ -99,10 +99,9 @@ class PageTable:
     """One partition. Its rule edits `pages` and `notes`, and `end_batch` stores them."""
 
     def __init__(self, version: Version, place: Place, hash_name: str = HASH_NAME) -> None:
-        """`version` is empty or starts with a catalog. A log at its end is left to the caller."""
         catalog = read_catalog(version[0]) if version else Catalog(hash_name, [], {})
         self.hash_name = catalog.hash
-        self.version = version[: 1 + len(catalog.pages)]
+        self.version = version
         self.pages = [
             Page(_Contents(extent), rows, notes)
             for extent, (rows, notes) in zip(self.version[1:], catalog.pages, strict=True)
@@ -124,7 +123,8 @@ class PageTable:
     @staticmethod
     def page_bytes(task: Task) -> int:
         """How large a page should be at most, since it is checked, fetched and merged whole."""
-        return min(_MOST_PAGE_BYTES, task.settings.memory_limit // _PAGES_IN_MEMORY_LIMIT)
+        share = task.settings.memory_limit // _PAGES_IN_MEMORY_LIMIT
+        return max(_LEAST_PAGE_BYTES, min(_MOST_PAGE_BYTES, share))
 
     def write(self, task: Task, frame: pl.DataFrame, notes: dict[str, Any] | None = None) -> Page:
         """The page is kept only if it is in `pages` when this batch ends."""

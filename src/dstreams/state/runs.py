@@ -5,7 +5,7 @@ oldest of them, a page at a time from the least hash up, so no batch pays for a 
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from dstreams.engine.task import Task
-from dstreams.frames.keys import HASH, Integers, key_hashes
+from dstreams.frames.keys import HASH, Integers, key_hashes, places
 from dstreams.state.pages import Page, PageTable, gathered
 
 # True in the row of a key that has been deleted. A page with no such row lacks the column.
@@ -24,6 +24,7 @@ _FAN_IN = 4
 _MOST_RUNS = 16
 # Each merge under way advances by this many bytes for each that is written.
 _MERGE_PACE = 3
+_MOST_PASSES = 64
 _SCAN_BYTES = 4 << 20
 _LEAST_HASH = -(1 << 63)
 
@@ -71,17 +72,17 @@ class KeyedTable:
             for run in reversed(runs.values()):
                 for rows, held in self._probe(run, keys, pending, hashes[pending]):
                     is_found[rows] = True
-                    if DELETED in held:
-                        rows, held = rows[~held[DELETED].to_numpy()], _living(held)
-                    if len(rows):
-                        numbers.append(rows)
-                        found.append(held)
+                    numbers.append(rows)
+                    found.append(held)
                 pending = pending[~is_found[pending]]
         if not found:
             return np.zeros(0, np.int64), None
-        hits = np.concatenate(numbers)
+        hits, held = np.concatenate(numbers), _stacked(found)
         order = np.argsort(hits)
-        return hits[order], gathered(self._plain(_stacked(found)).drop(HASH), order)
+        if DELETED in held:
+            order = order[~held[DELETED].to_numpy()[order]]
+        held = held[[name for name in held.columns if name not in (HASH, DELETED)]]
+        return hits[order], gathered(held, order) if len(order) else None
 
     def put(self, task: Task, frame: pl.DataFrame) -> None:
         """Replace the rows of these keys, which must be distinct."""
@@ -103,28 +104,31 @@ class KeyedTable:
         kept = [name for name in (*self._keys, HASH) if name in keys]
         self.put(task, keys[kept].with_columns(pl.lit(True).alias(DELETED)))
 
+    def tidy(self, task: Task) -> None:
+        """For a batch that writes nothing: go on merging, so that what was deleted goes."""
+        self._merge(task, self._runs(), self._table.page_bytes(task) // _MERGE_PACE + 1)
+
     def scan(self, size: int = _SCAN_BYTES) -> Iterator[pl.DataFrame]:
         """Every row as of this call, with its hash, in frames of about `size` bytes."""
         return self._scan(list(self._runs().values()), size)
 
-    def due(self, column: str, before: int, limit: int) -> Integers:
-        """The hashes of up to `limit` rows whose time in an indexed column is before this one.
+    def due(self, before: Mapping[str, int], count: int) -> Iterator[Integers]:
+        """The hashes of the rows with a time before the one for its indexed column.
 
-        Each row is given once, so the caller must put or delete its key. Some were replaced since.
+        They come in sorted parts of about `count`, and no hash comes twice. Some of the rows have
+        been replaced since. A row is given in one call only, so put or delete each key that is due.
         """
-        found = [np.zeros(0, np.int64)]
+        found: list[tuple[Integers, Integers]] = []
         for at, page in enumerate(self._table.pages):
-            if limit and self._owns(page) and column in page.notes:
-                taken, count, earliest = page.notes[column]
-                if taken < count and earliest < before:
-                    times = page.array(f"{column}.sorted")[:count]
-                    end = min(taken + limit, int(np.searchsorted(times, before)))
-                    rows = page.array(f"{column}.order")[taken:end]
-                    found.append(page.array(HASH)[rows[rows >= page.notes["start"]]])
-                    cursor = end, count, int(times[min(end, count - 1)])
-                    self._table.pages[at] = page.with_notes(**{column: cursor})
-                    limit -= len(found[-1])
-        return np.concatenate(found)
+            for column, time in before.items():
+                taken, length, earliest = page.notes.get(column, (0, 0, 0))
+                if taken < length and earliest < time and self._owns(page):
+                    times = page.array(f"{column}.sorted")[:length]
+                    end = int(times.searchsorted(time))
+                    found.append((page.array(HASH), page.array(f"{column}.order")[taken:end]))
+                    cursor = end, length, int(times[min(end, length - 1)])
+                    self._table.pages[at] = self._table.pages[at].with_notes(**{column: cursor})
+        return _distinct_in_parts(found, count)
 
     def _owns(self, page: Page) -> bool:
         return page.notes.get("keyed") == self._name
@@ -154,7 +158,7 @@ class KeyedTable:
             at = stored.searchsorted(wanted)
             while (is_hit := (at < page.rows) & (stored.take(at, mode="clip") == wanted)).any():
                 at, wanted, rows = at[is_hit], wanted[is_hit], rows[is_hit]
-                held = page.take(at)
+                held = self._plain(page.take(at))
                 is_same = self._are_same(held, gathered(keys, rows)) if self._keys else None
                 if is_same is None or is_same.all():
                     yield rows, held
@@ -174,10 +178,10 @@ class KeyedTable:
         return is_same
 
     def _plain(self, frame: pl.DataFrame) -> pl.DataFrame:
-        if not self._indexed:
-            return frame
-        names = (f"{column}.{part}" for column in self._indexed for part in ("sorted", "order"))
-        return frame.drop(names, strict=False)
+        """Without the columns of the indexes, which are the last."""
+        columns = frame.columns
+        count = 2 * sum(f"{column}.order" in columns for column in self._indexed)
+        return frame[columns[:-count]] if count else frame
 
     def _write(self, task: Task, frame: pl.DataFrame, run: int) -> Run:
         """The frame is sorted by hash."""
@@ -286,17 +290,25 @@ def _next_merge(runs: dict[int, Run], after: int) -> list[int]:
     """
     numbers = [number for number in runs if number > after and runs[number]]
     chosen: list[int] = []
-    newer_rows = newer_deleted = 0
+    newer_rows = deleted = 0
     for at in reversed(range(len(numbers))):
         run = runs[numbers[at]]
         rows = sum(page.rows - page.notes["start"] for page in run)
+        deleted += sum(page.notes["deleted"] for page in run)
         # A little short of the fan-in, since runs of one tier differ in size.
         is_outgrown = newer_rows >= (_FAN_IN - 1.5) * rows
-        if is_outgrown or (at == after == 0 and 2 * newer_deleted >= rows):
+        if is_outgrown or (at == after == 0 and 2 * deleted >= rows):
             chosen = numbers[at:]
         newer_rows += rows
-        newer_deleted += sum(page.notes["deleted"] for page in run)
     return chosen or (numbers[-_FAN_IN:] if len(numbers) > _MOST_RUNS else [])
+
+
+def _distinct_in_parts(found: list[tuple[Integers, Integers]], count: int) -> Iterator[Integers]:
+    """The hashes at some rows of pages. Each part takes a pass, so that they are never all held."""
+    parts = min(_MOST_PASSES, -(-sum(len(rows) for _, rows in found) // count))
+    for part in range(parts):
+        chosen = (hashes[rows] for hashes, rows in found)
+        yield np.unique(np.concatenate([some[places(some, parts) == part] for some in chosen]))
 
 
 def _live_bytes(run: Run) -> float:

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, cast
 
 from dstreams.engine.blocks import Block, BlockWriter
@@ -41,7 +42,11 @@ _T = TypeVar("_T", Table, "PageTable")
 
 
 class ObjectRule(Protocol):
-    """How a stateful operator changes its table of Python objects in one batch."""
+    """How a stateful operator changes its table of Python objects in one batch.
+
+    It must fetch keys before it looks for them. If it sets `reads_by_first_item`, its keys are
+    tuples, and those with the same first item are in memory together or not at all.
+    """
 
     @property
     def timeout(self) -> int | None:
@@ -274,11 +279,13 @@ class _Update:
     def _objects(self, task: Task, index: int, rule: ObjectRule, seeds: Flow) -> Table:
         options = self.options
         table = options.cache.take(index, self.previous, _resident_table(task))
+        table.is_by_first_item = getattr(rule, "reads_by_first_item", False)
         stamp = None if rule.timeout is None else options.time
         table.fit_stamps(task, stamp)
         seeding = _seed_moved if options.is_moved else _seed_initial
         for pairs in seeds.columns(self.site) if options.has_seeds else ():
             table.record(task, seeding(pairs, stamp))
+            table.make_room(task)
         return table
 
 
@@ -329,11 +336,8 @@ class _Restore:
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
         table = self.cache.take(index, Updated(self.version, []), _resident_table(task))
         self.cache.put(index, "", table)
-        check_all(table.stored.values())
-        keys = [*table.stored, *table.timers.of_key]
-        # The hash of a key of the user's own class changes when the class is edited.
-        are_plain = set(map(type, keys)) <= {str, int}
-        return Flow([[are_plain or set(self.partitioner.place(keys)) == {index}]])
+        table.check_classes()
+        return Flow([[table.is_in_place(self.partitioner, index)]])
 
 
 @dataclass
@@ -371,5 +375,6 @@ class _Export:
         if _is_in_columns(self.version):
             frames = rule.export(PageTable(self.version, self.place))
         else:
-            frames = rule.convert(Table(self.version, self.place, is_resident=False))
+            parts = Table(self.version, self.place, is_resident=False).parts()
+            frames = chain.from_iterable(map(rule.convert, parts))
         return Flow(divided(frame, frame[HASH].to_numpy(), self.count) for frame in frames)

@@ -36,6 +36,11 @@ class Timers:
             if keys:
                 queue.touch(keys, times)
 
+    def clear(self) -> None:
+        self.of_key.clear()
+        for queue in self._queues:
+            queue.clear()
+
     def take_due(self, clock: int, now: int) -> list[Any]:
         """The keys with a timer up to `now`. The caller must set the timers of each again."""
         return self._queues[clock].take_idle(now + 1)

@@ -1,6 +1,6 @@
 """A version of one partition of state: the byte ranges of files that hold it.
 
-It is a catalog with the pages that it describes, and then a log. Either half may be absent.
+It is either a log, or a catalog followed by the pages that it describes.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,10 +14,20 @@ from dstreams.storage.remote_files import entries_at, within_reach
 
 Version = tuple[Extent, ...]
 
+# Of pages that hold Python objects: the name of their hash, and their columns of times.
+OBJECT_HASH = "objects-1"
+STAMP = "stamp"
+# By the number of the clock.
+TIMER_COLUMNS = ("batch timer", "event timer")
+
 
 class Place(NamedTuple):
     folder: str
     durable: bool
+
+
+# Of a table that is only read.
+NOWHERE = Place("", durable=False)
 
 
 class Catalog(msgspec.Struct):

@@ -164,6 +164,20 @@ def check_fit(pickles: Iterable[bytes]) -> None:
             loads(data)
 
 
+def class_notes(pickles: Iterable[bytes]) -> set[bytes]:
+    """The distinct notes of those that hold users' classes."""
+    return {_note_in(data) for data in pickles if data[0] == _TEXT}
+
+
+def is_unedited(note: bytes) -> bool:
+    """Whether each class in a note can be found, and has the fields that it had then."""
+    recorded = _recorded(note).items()
+    try:
+        return not any(edited_fields(find_class(*name), fields) for name, fields in recorded)
+    except (ImportError, AttributeError):
+        return False
+
+
 def _note_in(data: bytes) -> bytes:
     return data[1 : data.index(b"\n")] if data[0] == _TEXT else b""
 

@@ -32,6 +32,7 @@ class DropDuplicates:
         dropped: dict[int, list[int]] = {}
         for arrivals in inputs[0].rows():
             late = set()
+            table.fetch(arrivals.keys)
             for key, its_time, position in zip(*arrivals[:3], strict=True):
                 if key not in fresh and (
                     key not in stamps or stamps[key] + within < min(its_time, before)
@@ -48,5 +49,6 @@ class DropDuplicates:
         # A record that is not late may be `within` behind, and its original as far again.
         oldest = self.mark.after - 2 * within
         kept = {key: its_time for key, its_time in fresh.items() if its_time >= oldest}
-        forgotten = [key for key in table.expiry.take_idle(oldest) if key not in kept]
-        table.record(task, Changes(list(kept), [None] * len(kept), list(kept.values()), forgotten))
+        table.record(task, Changes(list(kept), [None] * len(kept), list(kept.values())))
+        for forgotten in table.take_idle(task, oldest):
+            table.change(task, (), (), forgotten)

@@ -59,8 +59,11 @@ class JoinWithin:
     def _join(self, task: Task, table: Table, inputs: tuple[Flow, ...]) -> Chunks:
         changed: Slots = {}
         for side, flow in enumerate(inputs):
-            yield from self._addressed(self._take(side, flow, table.stored, changed))
+            yield from self._addressed(self._take(side, flow, table, changed))
         yield from self._addressed(iter(self._expire(task, table, changed)))
+        for due in table.take_idle(task, self.mark.closing):
+            slots = {slot: _loaded(table.stored[slot]) for slot in due}
+            yield from self._addressed(iter(self._expire(task, table, slots)))
 
     def _addressed(self, found: Iterator[Ordered | LeftOut]) -> Chunks:
         while some := list(islice(found, _EMIT_ROWS)):
@@ -72,10 +75,10 @@ class JoinWithin:
             yield [(reader, [dumps(pile)]) for reader, pile in piles.items()]
 
     def _take(
-        self, side: int, flow: Flow, stored: dict[Any, Any], changed: Slots
+        self, side: int, flow: Flow, table: Table, changed: Slots
     ) -> Iterator[Ordered | LeftOut]:
         """Match one side's records with all of the other's so far, and add them to their slots."""
-        bound = self.bound
+        bound, stored = self.bound, table.stored
         least, most = -bound.reach(1 - side), bound.reach(side)
         width = max(most - least, _LEAST_SLOT)
         open_from = self.mark.before - max(most, 0)
@@ -85,6 +88,11 @@ class JoinWithin:
         grown: Slots = {}
         for arrivals in flow.rows():
             late = set()
+            table.fetch(
+                (key, 1 - side, number)
+                for key, time in zip(arrivals.keys, map(int, arrivals.times), strict=True)
+                for number in range((time + least) // width, (time + most) // width + 1)
+            )
             for key, traced, position, value in zip(*arrivals, strict=True):
                 time = int(traced)
                 if key is None or (type(key) is tuple and None in key):
@@ -120,6 +128,7 @@ class JoinWithin:
             if late:
                 is_late = [position in late for position in arrivals.positions]
                 yield LeftOut(positions_of(arrivals.times, is_late), side)
+        table.fetch(grown)
         for slot, added in grown.items():
             changed[slot] = _loaded(stored[slot]) + added if slot in stored else added
             changed[slot].sort(key=_time)
@@ -127,9 +136,6 @@ class JoinWithin:
     def _expire(self, task: Task, table: Table, changed: Slots) -> list[Ordered]:
         """Store the slots without what can match no more. Return the unmatched among that."""
         closing, stored = self.mark.closing, table.stored
-        for slot in table.expiry.take_idle(closing):
-            if slot not in changed:
-                changed[slot] = _loaded(stored[slot])
         unmatched: list[Ordered] = []
         slots, contents, stamps, emptied = [], [], [], []
         bound = self.bound

@@ -1,6 +1,6 @@
 """The rule of `mapWithState`: it touches only the keys in the batch and those that time out."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress, repeat
 from operator import is_, is_not
@@ -8,6 +8,7 @@ from typing import Any, Generic
 
 from dstreams.engine.task import Task
 from dstreams.operators.event_time.times import Time
+from dstreams.pipeline.chunks import Pairs
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.pipeline.rejects import Rejects, handle_failure
@@ -117,10 +118,9 @@ class MapWithState:
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
         rejects = task.new_rejects(self.site)
-        yield from self._take_records(task, table, self.function, State(time), inputs[0], rejects)
-        if self.timeout is not None and table.may_expire:
-            idle = table.expiry.take_idle(time - self.timeout)
-            yield from self._time_out(task, table, self.function, TimingOut(time), idle, rejects)
+        chunks = inputs[0].columns(self.site)
+        yield from self._take_records(task, table, self.function, State(time), chunks, rejects, {})
+        yield from self._time_out_idle(task, table, TimingOut(time), rejects)
 
     def _take_records(
         self,
@@ -128,18 +128,40 @@ class MapWithState:
         table: Table,
         function: Function,
         state: State,
-        flow: Flow,
+        chunks: Iterator[Pairs],
         rejects: Rejects | None,
+        timers: dict[Any, Any],
     ) -> Chunks:
+        """`timers` is where `function` puts those of a key, if it changes them."""
         touched: dict[Any, Any] = {}
-        for records in flow.columns(self.site):
+
+        def record() -> None:
+            keys, values, removed = kept_and_removed(touched)
+            frozen = freeze_all(values)
+            stamps = None if self.timeout is None else [state.batch_millis] * len(keys)
+            changes = Changes(keys, frozen, stamps, removed, list(timers.items()))
+            table.record(task, changes, is_stored=frozen is values)
+            touched.clear()
+            timers.clear()
+
+        budget = task.budget()
+        for records in table.fetching(chunks):
             if rejects:
                 rejects.seen += len(records)
             yield self._call(function, state, records, touched, table.stored, rejects)
-        keys, values, removed = kept_and_removed(touched)
-        frozen = freeze_all(values)
-        stamp = None if self.timeout is None else state.batch_millis
-        table.change(task, keys, frozen, removed, stamp, is_stored=frozen is values)
+            has_many = max(len(touched), len(timers)) >= table.keys_at_once(task)
+            if has_many or table.is_cache_full(task) or budget.is_spent():
+                record()
+                table.make_room(task)
+                budget.renew()
+        record()
+
+    def _time_out_idle(
+        self, task: Task, table: Table, state: TimingOut, rejects: Rejects | None
+    ) -> Chunks:
+        if self.timeout is not None and table.may_expire:
+            for idle in table.take_idle(task, state.batch_millis - self.timeout):
+                yield from self._time_out(task, table, self.function, state, idle, rejects)
 
     def _call(
         self,

@@ -90,14 +90,18 @@ class TimedMapWithState(MapWithState):
         rejects, state = task.new_rejects(self.site), _TimedState(time, self)
         changed: dict[Any, tuple[Timer, ...]] = {}
         take = partial(self._take_record, table.timers.of_key, changed)
-        yield from self._take_records(task, table, take, state, inputs[0], rejects)
-        table.record(task, Changes((), (), timers=list(changed.items())))
-        idle: list[Any] = []
-        yield self._fire(task, table, state, idle, rejects)
-        if self.timeout is not None and table.may_expire:
-            idle = table.expiry.take_idle(time - self.timeout)
+        chunks = inputs[0].columns(self.site)
+        yield from self._take_records(task, table, take, state, chunks, rejects, changed)
+        now = (
+            1000 * time if table.may_expire else NEVER,
+            self.mark.closing if self.mark else NEVER,
+        )
         last_call = _TimedTimingOut(time, self)
-        yield from self._time_out(task, table, self.function, last_call, idle, rejects)
+        for due in table.take_timed(task, now):
+            idle: list[Any] = []
+            yield self._fire(task, table, state, due, now, idle, rejects)
+            yield from self._time_out(task, table, self.function, last_call, idle, rejects)
+        yield from self._time_out_idle(task, table, last_call, rejects)
 
     def _take_record(
         self,
@@ -124,18 +128,17 @@ class TimedMapWithState(MapWithState):
             state.replace_timer(None, (until, EVENT_CLOCK, None))
 
     def _fire(
-        self, task: Task, table: Table, state: _TimedState, idle: list[Any], rejects: Rejects | None
+        self,
+        task: Task,
+        table: Table,
+        state: _TimedState,
+        due: list[Any],
+        now: tuple[int, int],
+        idle: list[Any],
+        rejects: Rejects | None,
     ) -> list[Any]:
         """Call the timers that are due, and add the keys that time out in event time to `idle`."""
-        now = (
-            1000 * state.batch_millis if table.may_expire else NEVER,
-            self.mark.closing if self.mark else NEVER,
-        )
-        changed = {
-            key: table.timers.of_key[key]
-            for clock in (BATCH_CLOCK, EVENT_CLOCK)
-            for key in table.timers.take_due(clock, now[clock])
-        }
+        changed = {key: table.timers.of_key[key] for key in due}
 
         def call(key: Any, timer: Timer, state: _TimedState) -> Any:
             if self.on_timer is None:

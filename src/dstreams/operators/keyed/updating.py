@@ -1,8 +1,8 @@
 """Rules whose output is the whole table. They log only the keys whose state changes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from typing import Any
 
 from dstreams.engine.task import Task
@@ -25,12 +25,28 @@ class UpdateStateByKey:
     layout = None
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
-        function, stored = self.function, table.stored
         arrived = _values_by_key(inputs[0].columns(self.site))
+        for stored in table.fetch_all(task):
+            self._update(task, table, stored.items(), arrived)
+        new_keys = iter(list(arrived))
+        while some := list(islice(new_keys, table.keys_at_once(task))):
+            self._update(task, table, zip(some, repeat(None)), arrived)
+            table.make_room(task)
+        yield from ()
+
+    def _update(
+        self,
+        task: Task,
+        table: Table,
+        held: Iterable[tuple[Any, Any]],
+        arrived: dict[Any, list[Any]],
+    ) -> None:
+        """The keys take their values out of `arrived`."""
+        function, stored = self.function, table.stored
         keys, states, removed = [], [], []
         take = arrived.pop
         try:
-            for key, old in chain(stored.items(), _unclaimed(arrived)):
+            for key, old in held:
                 values = take(key, None) or []
                 new = function(values, loads(old) if type(old) is bytes else old)
                 if new is None:
@@ -45,7 +61,6 @@ class UpdateStateByKey:
             self.site.blame(error, (key, values))
             raise
         table.change(task, keys, states, removed)
-        yield from ()
 
 
 def _values_by_key(chunks: Iterable[Pairs]) -> dict[Any, list[Any]]:
@@ -65,11 +80,6 @@ def _values_by_key(chunks: Iterable[Pairs]) -> dict[Any, list[Any]]:
     return arrived
 
 
-def _unclaimed(arrived: dict[Any, Any]) -> Iterator[tuple[Any, None]]:
-    """A generator, so that it looks only once the stored keys have taken their values."""
-    yield from zip(list(arrived), repeat(None))
-
-
 @dataclass
 class SlideWindow:
     """Takes the values that leave a window out of each key's total, then adds those that enter."""
@@ -81,10 +91,11 @@ class SlideWindow:
     layout = None
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
-        leaving, entering = inputs
+        leaving, entering = (list(flow.rows()) for flow in inputs)
+        table.fetch(key for key, _ in chain(leaving, entering))
         stored = table.stored
-        totals = {k: self.subtract(thaw(stored[k]), v) for k, v in leaving.rows() if k in stored}
-        for key, value in entering.rows():
+        totals = {k: self.subtract(thaw(stored[k]), v) for k, v in leaving if k in stored}
+        for key, value in entering:
             if key in totals:
                 totals[key] = self.add(totals[key], value)
             else:

@@ -136,21 +136,24 @@ class RowPanes(_PaneWindows):
 
     totals: RowTotals
     timeout = 0
+    reads_by_first_item = True
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
         totals = self.totals
         arrived, late = received(totals, inputs[0])
         yield self._left_out(late)
-        due = table.expiry.take_idle(self.mark.closing + 1)
-        if not (arrived or due):
-            return
-        wanted = dict.fromkeys(due)
+        ids = []
         if arrived:
-            needed = self._needed(pl.concat(f.select(*totals.keys, START) for f in arrived))
-            wanted.update(dict.fromkeys(filter(table.stored.__contains__, self._ids(needed))))
-        panes = self._panes(with_arrivals([self._load(table, list(wanted))], arrived))
-        yield from self._results(panes)
-        self._store(task, table, panes, due)
+            ids = self._ids(self._needed(pl.concat(f.select(*totals.keys, START) for f in arrived)))
+            table.fetch(ids)
+        for due in table.take_idle(task, self.mark.closing + 1):
+            if arrived or due:
+                wanted = dict.fromkeys([*due, *filter(table.stored.__contains__, ids)])
+                panes = self._panes(with_arrivals([self._load(table, list(wanted))], arrived))
+                yield from self._results(panes)
+                self._store(task, table, panes, due)
+            # All that arrived goes with the first portion, which has the keys in memory.
+            arrived, ids = [], []
 
     @collector_paused()
     def _ids(self, panes: pl.DataFrame) -> list[tuple[Any, int]]:
@@ -179,8 +182,8 @@ class RowPanes(_PaneWindows):
         changed = panes.filter(CHANGED, shape.last_end(start) > closing)
         open_from = shape.open_from(closing)
         if waiting := [pane for pane in due if pane[1] >= open_from]:
-            # Not logged: with its old stamp, a restored pane is only read once for nothing.
-            table.expiry.touch(waiting, [shape.first_end(closing)] * len(waiting))
+            # With its old stamp, a restored pane is only read once for nothing.
+            table.restamp(waiting, shape.first_end(closing))
         values = freeze_all(self.totals.parts(changed))
         stamps = changed.select(stamp).to_series().to_list()
         closed = [pane for pane in due if pane[1] < open_from]

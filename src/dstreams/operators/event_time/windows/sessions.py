@@ -116,17 +116,20 @@ class RowSessions(_SessionWindows):
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
         totals = self.totals
         arrived, doubtful = received(totals, inputs[0])
-        known = dict.fromkeys(table.expiry.take_idle(self.mark.closing))
-        if not (arrived or known):
-            return
-        if arrived and table.stored:
+        keys: Sequence[Any] = ()
+        if arrived and not table.is_empty:
             keys = totals.python_keys(pl.concat(f.select(totals.keys) for f in arrived).unique())
-            known.update(dict.fromkeys(filter(table.stored.__contains__, keys)))
-        keys, bounds, (parts,) = _stored(table, list(known), 1)
-        earlier = totals.frame(keys, parts).hstack(bounds)
-        chunks, open = self._advance(with_arrivals([earlier], arrived), doubtful)
-        yield from chunks
-        self._store(task, table, open, known)
+            table.fetch(keys)
+        for due in table.take_idle(task, self.mark.closing):
+            if arrived or due:
+                known = dict.fromkeys(chain(due, filter(table.stored.__contains__, keys)))
+                owners, bounds, (parts,) = _stored(table, list(known), 1)
+                earlier = totals.frame(owners, parts).hstack(bounds)
+                chunks, open = self._advance(with_arrivals([earlier], arrived), doubtful)
+                yield from chunks
+                self._store(task, table, open, known)
+            # All that arrived goes with the first portion, which has the keys in memory.
+            arrived, doubtful, keys = [], [], ()
 
     @collector_paused()
     def _store(self, task: Task, table: Table, open: pl.DataFrame, known: dict[Any, None]) -> None:
