@@ -9,6 +9,7 @@ import polars as pl
 from dstreams.sql import types as t
 from dstreams.sql.compiler import Context, Typed
 from dstreams.sql.errors import ArithmeticException, IllegalArgumentException
+from dstreams.sql.kernels.series import where
 from dstreams.sql.kernels.zones import Zone, zone_named
 from dstreams.sql.values import polars_type
 
@@ -91,3 +92,21 @@ def _run(
                 *((c.to_physical() if c.dtype.is_temporal() else c)[row] for c in columns)
             )
     return result
+
+
+def chosen_by(setting: Typed, choose: Callable[[str], Kernel]) -> Kernel:
+    """A kernel whose first column, such as a pattern or a zone, chooses one for the others.
+
+    A constant chooses when the plan is built, so that a bad one is refused then.
+    """
+    if setting.is_constant and setting.value is not None:
+        fixed = choose(setting.value)
+        return lambda _, *columns: fixed(*columns)
+
+    def by_row(settings: pl.Series, *columns: pl.Series) -> pl.Series:
+        result = pl.Series(dtype=pl.Null).extend_constant(None, len(settings))
+        for text in settings.filter(columns[0].is_not_null()).drop_nulls().unique():
+            result = where(settings == text, choose(text)(*columns), result)
+        return result
+
+    return by_row

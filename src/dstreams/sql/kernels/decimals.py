@@ -19,7 +19,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,9})?")
 _SPACE = "".join(map(chr, range(33)))
 _ROOM = 2**125
 
-# Takes unscaled values, as Python's integers or as expressions, and gives a numerator and denominator.
+# Takes unscaled values, as integers or as expressions, and gives a numerator and denominator.
 Ratio = Callable[..., tuple[Any, Any]]
 
 
@@ -42,7 +42,7 @@ def rounded(numerator: Any, denominator: Any, mode: str) -> Any:
     if mode == decimal.ROUND_FLOOR:
         return numerator // denominator
     if mode == decimal.ROUND_CEILING:
-        return -(-numerator // denominator)
+        return 0 - (0 - numerator) // denominator
     size, step = abs(numerator), abs(denominator)
     whole = size // step
     if mode != decimal.ROUND_DOWN:
@@ -51,7 +51,7 @@ def rounded(numerator: Any, denominator: Any, mode: str) -> Any:
         whole = whole + is_up
     is_negative = (numerator < 0) != (denominator < 0)
     if isinstance(whole, pl.Expr):
-        return pl.when(is_negative).then(-whole).otherwise(whole)
+        return pl.when(is_negative).then(0 - whole).otherwise(whole)
     return -whole if is_negative else whole
 
 

@@ -1,0 +1,94 @@
+"""Reading and writing times as text, with Java's patterns."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+import polars as pl
+
+from dstreams.sql import types as t
+from dstreams.sql.compiler import Context, Typed
+from dstreams.sql.errors import DateTimeException, not_in_dstreams
+from dstreams.sql.expressions import Literal
+from dstreams.sql.functions.coercion import TIMES
+from dstreams.sql.functions.kernel_calls import Failure, chosen_by, computed, labelled, zone_of
+from dstreams.sql.kernels.calendar import SECOND
+from dstreams.sql.kernels.time_patterns import PatternError, Reader, Writer
+from dstreams.sql.table import scalar
+
+Translated = TypeVar("Translated", Reader, Writer)
+_USUAL = Literal("yyyy-MM-dd HH:mm:ss", t.STRING)
+_NO_MATCH = Failure(
+    DateTimeException, "[CANNOT_PARSE_TIMESTAMP] The text {1} is not a time of the pattern {0}."
+)
+
+
+def _translated(context: Context, make: Callable[[str], Translated], pattern: str) -> Translated:
+    policy = context.options.settings.get("spark.sql.legacy.timeParserPolicy", "")
+    if policy.upper() == "LEGACY":
+        raise not_in_dstreams("date patterns under spark.sql.legacy.timeParserPolicy=LEGACY")
+    try:
+        return make(pattern)
+    except PatternError as error:
+        raise not_in_dstreams(str(error)) from None
+
+
+def _written(context: Context, time: Typed, pattern: Typed) -> pl.Expr:
+    zone = zone_of(context.zone)
+    write = chosen_by(pattern, lambda p: partial(_translated(context, Writer, p).write, zone=zone))
+    return computed(context, write, [pattern, time], t.STRING).expr
+
+
+def _read(context: Context, value: Typed, pattern: Typed, kind: t.DataType) -> Typed:
+    """The pattern is not used for a value that is a time already."""
+    if isinstance(value.type, TIMES):
+        return Typed(context.cast(value, kind).expr, kind, not context.ansi)
+    text, zone = (
+        context.coerce(value, t.STRING),
+        zone_of(context.zone) if kind == t.TIMESTAMP else None,
+    )
+    read = chosen_by(pattern, lambda p: partial(_translated(context, Reader, p).read, zone=zone))
+    failure = _NO_MATCH.if_ansi(context)
+    return computed(context, read, [pattern, text], kind, failure, not context.ansi)
+
+
+@scalar("date_format", py="date, format:lit", takes=[t.TIMESTAMP, t.STRING])
+def _date_format(context: Context, time: Typed, pattern: Typed) -> Typed:
+    return Typed(_written(context, time, pattern), t.STRING)
+
+
+@scalar("from_unixtime", py="timestamp, format:lit=None", takes=[t.LONG, t.STRING])
+def _from_unixtime(context: Context, seconds: Typed, pattern: Typed | None = None) -> Typed:
+    pattern, time = pattern or context.compile(_USUAL), Typed(seconds.expr * SECOND, t.LONG)
+    name = labelled("from_unixtime", seconds, pattern)
+    return Typed(_written(context, time, pattern), t.STRING, True, name)
+
+
+@scalar("to_unix_timestamp", py="timestamp, format=None", takes=[None, t.STRING])
+def _to_unix_timestamp(context: Context, value: Typed, pattern: Typed | None = None) -> Typed:
+    pattern = pattern or context.compile(_USUAL)
+    time = _read(context, value, pattern, t.TIMESTAMP)
+    name = labelled(context.function, value, pattern)
+    return Typed(time.expr.cast(pl.Int64) // SECOND, t.LONG, time.nullable, name)
+
+
+@scalar("unix_timestamp", py="timestamp=None, format:lit=None", takes=[None, t.STRING], varies=True)
+def _unix_timestamp(
+    context: Context, value: Typed | None = None, pattern: Typed | None = None
+) -> Typed:
+    return _to_unix_timestamp(context, value or context.call("current_timestamp"), pattern)
+
+
+@scalar("to_timestamp", "to_date", "try_to_date", py="col, format:lit=None", takes=[None, t.STRING])
+@scalar("try_to_timestamp", py="col, format=None", takes=[None, t.STRING])
+@scalar("to_timestamp_ltz", "to_timestamp_ntz", py="timestamp, format=None", takes=[None, t.STRING])
+def _to_time(context: Context, value: Typed, pattern: Typed | None = None) -> Typed:
+    kind = {"date": t.DATE, "_ntz": t.TIMESTAMP_NTZ}.get(context.function[-4:], t.TIMESTAMP)
+    is_try = context.function.startswith("try")
+    context = context.with_ansi(context.ansi and not is_try)
+    if pattern is not None:
+        value = _read(context, value, pattern, t.TIMESTAMP if kind == t.DATE else kind)
+    elif not isinstance(value.type, (*TIMES, t.NumericType) if kind == t.TIMESTAMP else TIMES):
+        value = context.coerce(value, t.STRING)
+    result = context.cast(value, kind)
+    return Typed(result.expr, kind, result.nullable)
