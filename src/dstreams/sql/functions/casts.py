@@ -90,7 +90,7 @@ def cast(context: Context, value: Typed, kind: t.DataType) -> Typed:
 def _converted(
     context: Context, value: Typed, kind: t.DataType, mode: Literal["ansi", "try", "legacy"]
 ) -> pl.Expr:
-    if value.type == t.VOID:
+    if value.type == t.VOID and value.is_constant:
         return null_of(kind).expr
     if _is_widening(value.type, kind):
         return value.expr.cast(polars_type(kind))

@@ -132,19 +132,17 @@ def _extreme(context: Context, first: Typed, second: Typed, *others: Typed) -> T
     return best
 
 
-def _user_error(message: str | None) -> Exception:
-    return SparkRuntimeException(f"[USER_RAISED_EXCEPTION] {message}")
+def _fail(messages: pl.Series) -> pl.Series:
+    raise SparkRuntimeException(f"[USER_RAISED_EXCEPTION] {messages[0]}")
 
 
 @scalar("raise_error", py="errMsg:lit", takes=[t.STRING], varies=True)
 def _raise_error(context: Context, message: Typed) -> Typed:
-    every_row = context.row_id().is_not_null()
-    nulls = context.check(every_row, every_row, _user_error, message.expr)
-    return Typed(pl.when(nulls).then(None), t.VOID, True)
+    return Typed(context.batches(_fail, [context.once(message.expr)], t.VOID), t.VOID, True)
 
 
 @scalar("assert_true", py="col, errMsg:lit=None", takes=[t.BOOLEAN, t.STRING])
 def _assert_true(context: Context, test: Typed, message: Typed | None = None) -> Typed:
     message = message or context.compile(Literal(f"'{test.name}' is not true!", t.STRING))
-    passed = context.check(test.expr, test.expr.ne_missing(True), _user_error, message.expr)
-    return Typed(pl.when(passed).then(None), t.VOID, True, labelled("assert_true", test, message))
+    result = _raise_error(context.where(test.expr.ne_missing(True)), message)
+    return replace(result, name=labelled("assert_true", test, message))

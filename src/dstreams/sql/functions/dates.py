@@ -104,7 +104,11 @@ def _extract(context: Context, name: Typed, source: Typed) -> Typed:
         result = computed(context, partial(field, name=part), [date], t.INT, None, date.nullable)
     else:
         result = context.call(part, source)
-    label = f"extract({name.name} FROM {source.name})" if context.function == "extract" else ""
+    label = (
+        ""
+        if context.function == "date_part"
+        else f"{context.function}({name.name} FROM {source.name})"
+    )
     return Typed(result.expr, result.type, result.nullable, label)
 
 

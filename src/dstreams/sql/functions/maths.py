@@ -217,7 +217,7 @@ def _floor_or_ceil(context: Context, value: Typed, scale: Typed | None = None) -
     whole = (
         value.expr if value.type in BITS else value.expr.floor() if is_floor else value.expr.ceil()
     )
-    return Typed(whole.cast(pl.Int64, wrap_numerical=True), t.LONG, True, name)
+    return Typed(context.cast(Typed(whole, value.type), t.LONG).expr, t.LONG, True, name)
 
 
 @scalar("bin", py="col", takes=[t.LONG])
@@ -278,14 +278,15 @@ def _random(context: Context, seed: Typed | None = None) -> Typed:
         raise not_in_dstreams(
             f"{context.function} with a seed, whose numbers follow Spark's partitions"
         )
-    method = "standard_normal" if context.function == "randn" else "random"
+    is_normal = context.function == "randn"
+    method, name = ("standard_normal", "randn()") if is_normal else ("random", "rand()")
 
     def draw(rows: pl.Series) -> pl.Series:
         import numpy as np
 
         return pl.Series(getattr(np.random.default_rng(), method)(len(rows)))
 
-    return Typed(context.batches(draw, [context.row_id()], t.DOUBLE), t.DOUBLE)
+    return Typed(context.batches(draw, [context.row_id()], t.DOUBLE), t.DOUBLE, name=name)
 
 
 @scalar("uuid", py="", varies=True)

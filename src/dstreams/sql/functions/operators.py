@@ -147,6 +147,7 @@ def _divisor(context: Context, left: Typed, right: Typed, failure: Failure) -> T
 
 
 def _divide(context: Context, left: Typed, right: Typed) -> Typed:
+    left, right = (context.cast(v, t.DOUBLE) if v.type == t.FLOAT else v for v in (left, right))
     left, right = _operands(context, left, right)
     right = _divisor(context, left, right, _BY_ZERO)
     if isinstance(left.type, t.DecimalType):

@@ -7,14 +7,12 @@ import polars as pl
 
 from dstreams.sql import types as t
 from dstreams.sql.compiler import Aggregation, Context, Part, Typed
-from dstreams.sql.errors import ArithmeticException, not_in_dstreams, type_mismatch
+from dstreams.sql.errors import not_in_dstreams, type_mismatch
 from dstreams.sql.functions.aggregates import gathered
 from dstreams.sql.functions.coercion import INTERVALS, TIMES, as_number, is_ordered, wrong_types
-from dstreams.sql.functions.kernel_calls import Failure, labelled
+from dstreams.sql.functions.kernel_calls import labelled
 from dstreams.sql.kernels.series import each, quotient
 from dstreams.sql.table import aggregate
-
-_NO_SPREAD = Failure(ArithmeticException, "[DIVIDE_BY_ZERO] corr needs values that differ.")
 
 
 def _comoment(x: pl.Expr, y: pl.Expr) -> Part:
@@ -65,8 +63,6 @@ def _corr(context: Context, first: Typed, second: Typed) -> Aggregation:
         xy, xx, yy = (state.struct.field("xy") for state in states)
         spread = pl.when(states[0].struct.field("n") > 1).then((xx * yy).sqrt())
         result = context.batches(quotient, [xy, pl.when(spread != 0).then(spread)], t.DOUBLE)
-        if failure := _NO_SPREAD.if_ansi(context):
-            result = context.check(result, spread == 0, failure)
         return Typed(result, t.DOUBLE, True)
 
     return Aggregation([_comoment(x, y), _comoment(x, x), _comoment(y, y)], finish)
@@ -101,9 +97,7 @@ def _interpolated(fraction: float) -> Any:
         place = (count - 1) * fraction
         below, above = place.floor(), place.ceil()
         low, high = (ordered.list.get(end.cast(pl.Int64)) for end in (below, above))
-        return (
-            pl.when(low == high).then(low).otherwise((above - place) * low + (place - below) * high)
-        )
+        return pl.when(low == high).then(low).otherwise(low + (place - below) * (high - low))
 
     return pick
 

@@ -131,7 +131,8 @@ def _moved(context: Context, time: Typed, by: Typed, sign: int, failure: Failure
 
 def _difference(context: Context, left: Typed, right: Typed, name: str) -> Typed:
     kinds = [side.type for side in (left, right) if isinstance(side.type, TIMES)]
-    if not kinds or (right.type == t.STRING and left.type == t.DATE and not context.ansi):
+    has_text = right.type == t.STRING or (left.type == t.STRING and right.type != t.DATE)
+    if not kinds or (has_text and not context.ansi):
         raise wrong_types(context, left, right)
     kind = context.common_type(kinds)
     sides = [context.coerce(side, kind) for side in (left, right)]

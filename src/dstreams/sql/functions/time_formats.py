@@ -13,6 +13,7 @@ from dstreams.sql.expressions import Literal
 from dstreams.sql.functions.coercion import TIMES
 from dstreams.sql.functions.kernel_calls import Failure, chosen_by, computed, labelled, zone_of
 from dstreams.sql.kernels.calendar import SECOND
+from dstreams.sql.kernels.series import truncated
 from dstreams.sql.kernels.time_patterns import PatternError, Reader, Writer
 from dstreams.sql.table import scalar
 
@@ -67,9 +68,13 @@ def _from_unixtime(context: Context, seconds: Typed, pattern: Typed | None = Non
 @scalar("to_unix_timestamp", py="timestamp, format=None", takes=[None, t.STRING])
 def _to_unix_timestamp(context: Context, value: Typed, pattern: Typed | None = None) -> Typed:
     pattern = pattern or context.compile(_USUAL)
-    time = _read(context, value, pattern, t.TIMESTAMP)
+    time = _read(
+        context, value, pattern, value.type if value.type == t.TIMESTAMP_NTZ else t.TIMESTAMP
+    )
     name = labelled(context.function, value, pattern)
-    return Typed(time.expr.cast(pl.Int64) // SECOND, t.LONG, time.nullable, name)
+    return computed(
+        context, lambda at: truncated(at, SECOND), [time], t.LONG, None, time.nullable, name
+    )
 
 
 @scalar("unix_timestamp", py="timestamp=None, format:lit=None", takes=[None, t.STRING], varies=True)

@@ -31,6 +31,7 @@ _OFFSET = re.compile(
     re.ASCII,
 )
 _EPOCH = dt.datetime(1970, 1, 1)
+_LAST = 2**63 - DAY
 _CYCLE = CYCLE_DAYS * DAY
 # From 1970 to 2096. Polars knows no summer time after 2099.
 _QUICK = (0, 4_000_000_000 * SECOND)
@@ -68,6 +69,8 @@ def offset_at(micros: int, zone: Zone, *, is_wall: bool) -> int:
 
 def to_wall(instants: pl.Series, zone: Zone) -> pl.Series:
     instants = instants.to_physical()
+    if zone and not instants.is_between(-_LAST, _LAST).all():
+        raise NotImplementedError("dstreams has time zones only up to 292,000 years from 1970.")
     if isinstance(zone, int):
         return instants + zone * SECOND if zone else instants
     is_quick = instants.is_between(*_QUICK)
