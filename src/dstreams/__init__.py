@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from dstreams.rdd.conf import SparkConf as SparkConf
     from dstreams.rdd.context import SparkContext as SparkContext
     from dstreams.rdd.rdd import RDD as RDD
+    from dstreams.rdd.resources import resource as resource
     from dstreams.rdd.result_iterable import ResultIterable as ResultIterable
     from dstreams.rdd.spark_files import SparkFiles as SparkFiles
     from dstreams.rdd.stat_counter import StatCounter as StatCounter
@@ -58,6 +59,7 @@ _HOMES = {
     "StreamingListener": "streaming.listeners",
     "TaskContext": "rdd.task_context",
     "portable_hash": "engine.hashing",
+    "resource": "rdd.resources",
 }
 _MODULES = ("agg", "sinks", "windows")
 
