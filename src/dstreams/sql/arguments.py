@@ -51,7 +51,7 @@ def as_lambda(function: Callable[..., Any]) -> Lambda:
     count = len(inspect.signature(function).parameters)
     if not 1 <= count <= 3:
         raise ValueError(f"{function!r} must take one, two or three columns.")
-    parameters = tuple(Attribute.new(name, VOID) for name in "xyz"[:count])
+    parameters = tuple(Attribute.new("", VOID) for _ in range(count))
     body = function(*map(Column, parameters))
     if not isinstance(body, HoldsExpression):
         raise ValueError(f"{function!r} must return a Column, and returned {body!r}.")

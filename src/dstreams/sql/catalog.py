@@ -42,7 +42,7 @@ class Catalog:
 
     def clearCache(self) -> None: ...
 
-    def _add(self, name: str, frame: Any, replace: bool) -> None:
+    def add_view(self, name: str, frame: Any, replace: bool) -> None:
         if not replace and self.tableExists(name):
             raise AnalysisException(f"The view {name!r} exists. Use createOrReplaceTempView.")
         self._views[_key(name)] = frame
@@ -58,10 +58,10 @@ class Catalog:
 
 class UDFRegistration:
     def __init__(self) -> None:
-        self._functions: dict[str, Any] = {}
+        self.functions: dict[str, Any] = {}
 
     def register(self, name: str, f: Any, returnType: Any = None) -> Any:
         """Let queries call a Python function."""
         function = load("udf").UserDefinedFunction(f, returnType, name)
-        self._functions[name.lower()] = function
+        self.functions[name.lower()] = function
         return function

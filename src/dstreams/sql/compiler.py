@@ -70,10 +70,9 @@ class Part:
     start: Callable[[pl.Expr], pl.Expr]
     merge: Callable[[pl.Expr], pl.Expr]
 
-    # Windows have quick ways for these four. The sum of no values is 0.
-
     @classmethod
     def sum(cls, values: pl.Expr) -> Self:
+        """The sum of no values is 0."""
         return cls(values, pl.Expr.sum, pl.Expr.sum)
 
     @classmethod
@@ -294,8 +293,8 @@ class Context:
     def call(self, name: str, *arguments: Any) -> Typed:
         """Another function of the table that is not lazy, on compiled arguments."""
         entry = table.look_up(name)
-        result: Typed
-        result, arguments = self._build(entry, arguments)
+        built, arguments = self._build(entry, arguments)
+        result: Typed = built
         values = [one for one in arguments if isinstance(one, Typed)]
         nullable = result.nullable or (not entry.own_nulls and any(v.nullable for v in values))
         label = result.name or f"{name}({', '.join(value.name for value in values)})"

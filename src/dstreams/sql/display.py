@@ -165,6 +165,8 @@ def expression_text(expression: e.Expression) -> str:
     match expression:
         case e.Attribute():
             return expression.name
+        case e.Bound(attribute):
+            return attribute.name
         case e.Name(parts):
             return ".".join(parts)
         case e.Star(target):

@@ -1,8 +1,9 @@
 """The expression tree. Columns and SQL text build it, and the analyser resolves its names."""
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -34,6 +35,11 @@ class Expression:
             elif isinstance(value, tuple) and value and isinstance(value[0], Expression):
                 changed[name] = tuple(map(change, value))
         return dataclasses.replace(self, **changed) if changed else self  # type: ignore[type-var]
+
+    def rewritten(self, rule: Callable[["Expression"], "Expression | None"]) -> "Expression":
+        """With each outermost node replaced for which the rule gives another."""
+        found = rule(self)
+        return self.map_children(lambda child: child.rewritten(rule)) if found is None else found
 
     def attributes(self) -> set["Attribute"]:
         """The columns that it reads."""
@@ -169,6 +175,39 @@ class Star(Expression):
 
     target: tuple[str, ...] = ()
     excluded: tuple[Expression, ...] = ()
+    # Those of the DataFrame that it was taken from, if it was.
+    columns: tuple[Expression, ...] = ()
+
+
+@dataclass(frozen=True)
+class Bound(Expression):
+    """Not yet resolved: a column that was taken from a DataFrame, with that DataFrame's plan."""
+
+    attribute: Attribute
+    origin: Any = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Subquery(Expression):
+    """Not yet resolved: "scalar", "exists" or "in". `build(outer scope)` gives its plan."""
+
+    kind: str
+    build: Callable[[Any], Any]
+    values: tuple[Expression, ...] = ()
+
+
+def conjuncts(condition: Expression | None) -> list[Expression]:
+    if isinstance(condition, Call) and condition.name == "and":
+        return [part for side in condition.arguments for part in conjuncts(side)]
+    return [] if condition is None else [condition]
+
+
+def conjunction(conditions: Sequence[Expression]) -> Expression | None:
+    return functools.reduce(functools.partial(call, "and"), conditions) if conditions else None
+
+
+def without_alias(expression: Expression) -> Expression:
+    return without_alias(expression.child) if isinstance(expression, Alias) else expression
 
 
 def call(name: str, *arguments: Expression) -> Call:

@@ -1,11 +1,14 @@
 """Turns records into columns of Python values. Workers do this, so it imports nothing heavy."""
 
-from collections.abc import Iterable, Sequence
-from itertools import chain, groupby
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby, islice
 from operator import attrgetter, itemgetter
 from typing import Any, Literal, NamedTuple
 
+from dstreams.pipeline.flow import Flow
 from dstreams.sql.row import Row
+
+_ROWS_AT_ONCE = 1 << 15
 
 
 class Columns(NamedTuple):
@@ -21,6 +24,23 @@ def to_columns(records: Iterable[Any]) -> list[Columns]:
     """One item for each run of records that have the same shape."""
     runs = (_runs_of(kind, list(run)) for kind, run in groupby(records, type))
     return list(chain.from_iterable(runs))
+
+
+def in_runs(records: Iterator[Any]) -> Iterator[list[Columns]]:
+    while some := list(islice(records, _ROWS_AT_ONCE)):
+        yield to_columns(some)
+
+
+def few(limit: int, flow: Flow) -> tuple[list[Columns], bool]:
+    """All the runs if they have at most so many rows, and else one row of each shape."""
+    held: list[Columns] = []
+    shapes: dict[Any, Columns] = {}
+    for run in chain.from_iterable(flow.rows()):
+        if (limit := limit - run.length) >= 0:
+            held.append(run)
+        first = run._replace(values=[column[:1] for column in run.values], length=1)
+        shapes.setdefault((run.names, run.by_name, len(run.values)), first)
+    return (held, True) if limit >= 0 else (list(shapes.values()), False)
 
 
 def _runs_of(kind: type, records: list[Any]) -> list[Columns]:

@@ -1,7 +1,9 @@
 """`SparkSession`: a handle on the SparkContext, with settings and temporary views."""
 
+import os
 import threading
-from typing import Any, ClassVar, NoReturn, Self
+import time
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from dstreams.rdd.conf import SparkConf
 from dstreams.rdd.context import SparkContext
@@ -10,7 +12,24 @@ from dstreams.sql.catalog import Catalog, UDFRegistration
 from dstreams.sql.errors import no_structured_streaming
 from dstreams.sql.extra import load
 
+if TYPE_CHECKING:
+    from dstreams.sql.compiler import Options
+
 _NO_DEFAULT: Any = object()
+_ANSI, _CASE = "spark.sql.ansi.enabled", "spark.sql.caseSensitive"
+_ZONE = "spark.sql.session.timeZone"
+_DEFAULTS = {_ANSI: "true", _CASE: "false", "spark.sql.shuffle.partitions": "200"}
+
+
+def _machine_zone() -> str:
+    """By name, since the zone's offset now says nothing of other dates."""
+    place = os.environ.get("TZ", "").lstrip(":") or "/etc/localtime"
+    if not os.path.isabs(place):
+        return place
+    _, is_named, name = os.path.realpath(place).rpartition("zoneinfo/")
+    if not is_named and (time.timezone or time.daylight):
+        raise ValueError(f"The machine's time zone has no name. Set {_ZONE}, or TZ.")
+    return name if is_named else "UTC"
 
 
 def _as_setting(value: Any) -> str:
@@ -27,7 +46,9 @@ class RuntimeConfig:
         self._values[key] = _as_setting(value)
 
     def get(self, key: str, default: Any = _NO_DEFAULT) -> Any:
-        return self._values[key] if default is _NO_DEFAULT else self._values.get(key, default)
+        if key in self._values or default is not _NO_DEFAULT:
+            return self._values.get(key, default)
+        return _machine_zone() if key == _ZONE else _DEFAULTS[key]
 
     def unset(self, key: str) -> None:
         self._values.pop(key, None)
@@ -168,6 +189,17 @@ class SparkSession:
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("the SparkSession exists only on the driver")
+
+    @property
+    def options(self) -> "Options":
+        """The settings that queries follow, as they are now."""
+        from dstreams.sql.compiler import Options
+
+        def is_on(key: str) -> bool:
+            return bool(self.conf.get(key).lower() == "true")
+
+        zone = self.conf.get(_ZONE)
+        return Options(is_on(_ANSI), zone, is_on(_CASE), self.conf.getAll)
 
     @property
     def _time_zone(self) -> str | None:

@@ -275,3 +275,11 @@ def as_type(description: Any) -> DataType:
     if description.lstrip().startswith(("{", '"')):
         return _from_json(json.loads(description))
     return parse_type(description)
+
+
+def as_struct(description: Any) -> StructType:
+    if not isinstance(kind := as_type(description), StructType):
+        raise TypeError(
+            f"A schema names its columns, as 'n int' does, and {description!r} does not."
+        )
+    return kind

@@ -34,7 +34,7 @@ def run_sql(spark: SparkSession, text: str, args: Any, fields: dict[str, Any]) -
                 markers[name] = f":_field_{name}"
                 args = {**(args or {}), f"_field_{name}": value}
         text = text.format(**markers)
-    functions = spark.udf._functions
+    functions = spark.udf.functions
     statement = _translate(text, frozenset(functions))
     for name in statement.tables - tables.keys():
         if name not in statement.with_names or spark.catalog.tableExists(name):
@@ -47,7 +47,7 @@ def run_sql(spark: SparkSession, text: str, args: Any, fields: dict[str, Any]) -
     )
     if statement.creates is None:
         return result
-    spark.catalog._add(statement.creates[0], result, replace=statement.creates[1])
+    spark.catalog.add_view(statement.creates[0], result, replace=statement.creates[1])
     return DataFrame(spark, table=pa.table({}))
 
 

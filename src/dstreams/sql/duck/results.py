@@ -128,12 +128,12 @@ class Results:
         self.rdd.foreachPartition(f)
 
     def createOrReplaceTempView(self, name: str) -> None:
-        self.sparkSession.catalog._add(name, self._snapshot(), replace=True)
+        self.sparkSession.catalog.add_view(name, self._snapshot(), replace=True)
 
     registerTempTable = createOrReplaceTempView
 
     def createTempView(self, name: str) -> None:
-        self.sparkSession.catalog._add(name, self._snapshot(), replace=False)
+        self.sparkSession.catalog.add_view(name, self._snapshot(), replace=False)
 
     def cache(self) -> Self:
         """Compute the rows now, and let go of whatever they were computed from."""

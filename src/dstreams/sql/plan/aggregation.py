@@ -8,8 +8,8 @@ import polars as pl
 
 from dstreams.sql import types as t
 from dstreams.sql.compiler import Context, Moment, Options, Part, Program, Typed, run
-from dstreams.sql.expressions import Call, Option
-from dstreams.sql.plan.nodes import Aggregate, Plan
+from dstreams.sql.expressions import Attribute, Call, Option
+from dstreams.sql.plan.nodes import Aggregate, Attributes, Plan
 from dstreams.sql.plan.rowwise import only
 
 
@@ -21,11 +21,16 @@ class Compiled(NamedTuple):
     after: Program
     results: list[Typed]
 
-    def starts(self) -> list[pl.Expr]:
-        return [
-            part.start(part.input if mask is None else part.input.filter(mask)).alias(name)
-            for name, (part, mask) in self.parts.items()
-        ]
+    def starts(self, where: pl.Expr | None = None) -> list[pl.Expr]:
+        def kept(values: pl.Expr, mask: pl.Expr | None) -> pl.Expr:
+            masks = [one for one in (mask, where) if one is not None]
+            return values.filter(*masks) if masks else values
+
+        parts = self.parts.items()
+        return [part.start(kept(part.input, mask)).alias(name) for name, (part, mask) in parts]
+
+    def merges(self) -> list[pl.Expr]:
+        return [part.merge(pl.col(name)).alias(name) for name, (part, _) in self.parts.items()]
 
 
 def compile_calls(calls: tuple[Call, ...], options: Options) -> Compiled:
@@ -53,6 +58,14 @@ def compile_calls(calls: tuple[Call, ...], options: Options) -> Compiled:
     return Compiled(before.program, parts, after.program, results)
 
 
+def aggregate_node(
+    child: Plan, keys: Attributes, calls: tuple[Call, ...], options: Options
+) -> Aggregate:
+    results = compile_calls(calls, options).results
+    columns = (Attribute.new(result.name, result.type, result.nullable) for result in results)
+    return Aggregate((*keys, *columns), child, options, keys, calls)
+
+
 @dataclass(frozen=True)
 class Aggregator:
     """States have the columns `key0`, `key1`, ... and `part0`, ..., which are stable names.
@@ -70,9 +83,7 @@ class Aggregator:
         return self._fold(rows, named, self._compiled.starts())
 
     def merge(self, states: pl.DataFrame) -> pl.DataFrame:
-        parts = self._compiled.parts.items()
-        merges = [part.merge(pl.col(name)).alias(name) for name, (part, _) in parts]
-        return self._fold(states.lazy(), list(map(pl.col, self.key_names)), merges)
+        return self._fold(states.lazy(), list(map(pl.col, self.key_names)), self._compiled.merges())
 
     def finish(self, states: pl.DataFrame) -> pl.DataFrame:
         """The node's output."""

@@ -13,7 +13,7 @@ from dstreams.sql.expressions import Attribute, Call, Expression, Over, SortOrde
 from dstreams.sql.types import StructType
 from dstreams.sql.values import polars_type
 
-How = Literal["inner", "left", "right", "full", "semi", "anti"]
+How = Literal["inner", "left", "right", "full", "semi", "anti", "mark"]
 Attributes = tuple[Attribute, ...]
 
 
@@ -39,9 +39,19 @@ class Plan:
         for child in self.children:
             yield from child.walk()
 
+    def own_expressions(self) -> list[Expression]:
+        values = (value for name, value in vars(self).items() if name != "output")
+        items = (item for one in values for item in (one if isinstance(one, tuple) else [one]))
+        return [item for item in items if isinstance(item, Expression)]
+
     @cached_property
     def is_streaming(self) -> bool:
         return isinstance(self, StreamSource) or any(one.is_streaming for one in self.children)
+
+    @cached_property
+    def renewals(self) -> frozenset["Renewed"]:
+        own = [self] if isinstance(self, Renewed) else []
+        return frozenset(own).union(*(child.renewals for child in self.children))
 
     @property
     def schema(self) -> StructType:
@@ -53,6 +63,10 @@ class Local(Plan):
     """Rows that the driver holds. The frame's columns are taken by place."""
 
     frame: pl.DataFrame
+
+    @classmethod
+    def empty(cls, output: Attributes) -> Self:
+        return cls(output, pl.DataFrame(schema=polars_schema(output)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +106,18 @@ class Project(RowWise):
     """One expression for each column of the output."""
 
     expressions: tuple[Expression, ...]
+
+
+class Named(Project):
+    """A view or an alias. Names from outside cannot reach what is below it."""
+
+
+class Merged(Project):
+    """Follows a join on names. The columns that it drops can still be named with their table."""
+
+
+class Renewed(Project):
+    """Gives new keys to the right side of a join of a DataFrame with itself."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,11 +222,19 @@ class MapFrames(Unary):
 
 
 @dataclass(frozen=True, eq=False)
+class Cached(Unary):
+    """`kept` holds the child's rows once they have been worked out."""
+
+    kept: list[Any]
+
+
+@dataclass(frozen=True, eq=False)
 class Join(Plan):
     """Rows match if their keys are equal and the condition holds. The sides share no column.
 
     The keys are columns of each side, of the same types. Nulls match where `null_safe` says so.
     The output is the left's columns and then, but for semi and anti joins, the right's.
+    A "mark" join, which subqueries become, adds only whether the row has a match.
     """
 
     left: Plan

@@ -1,0 +1,1 @@
+"""Builds plans: resolves names, and gives aggregates, windows and subqueries their nodes."""

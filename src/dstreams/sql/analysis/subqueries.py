@@ -1,0 +1,150 @@
+"""Turns subqueries into joins. Conditions on the outer row move up to become the join's."""
+
+from dataclasses import replace
+
+from dstreams.sql import types as t
+from dstreams.sql.analysis.scope import Scope
+from dstreams.sql.compiler import Context, Options
+from dstreams.sql.errors import AnalysisException, not_in_dstreams
+from dstreams.sql.expressions import (
+    Attribute,
+    Call,
+    Expression,
+    Literal,
+    Subquery,
+    call,
+    conjunction,
+    conjuncts,
+)
+from dstreams.sql.plan import nodes as n
+from dstreams.sql.plan.aggregation import aggregate_node
+from dstreams.sql.plan.building import filtered, join, with_columns
+from dstreams.sql.plan.nodes import Plan
+
+_TRUE, _FALSE = Literal(True, t.BOOLEAN), Literal(False, t.BOOLEAN)
+
+
+def with_subquery(plan: Plan, subquery: Subquery, scope: Scope) -> tuple[Plan, Expression]:
+    """The plan with columns added, and the subquery's value in terms of them."""
+    inner: Plan = subquery.build(scope)
+    wanted = len(subquery.values) or 1
+    if subquery.kind != "exists" and len(inner.output) != wanted:
+        raise AnalysisException(
+            f"The subquery has {len(inner.output)} columns, and needs {wanted}."
+        )
+    outer, options = set(plan.output), scope.options
+    if subquery.kind == "scalar":
+        return _scalar(plan, inner, options)
+    while subquery.kind == "exists" and isinstance(inner, n.Project | n.Sort):
+        inner = inner.child
+    if _whole_aggregate(inner, outer):
+        raise not_in_dstreams("IN or EXISTS with a correlated aggregate that has no GROUP BY")
+    rows, conditions = _pulled(inner, outer, options)
+
+    def exists(*more: Expression, among: Plan = rows) -> Expression:
+        nonlocal plan
+        plan = join(plan, among, "mark", conjunction([*conditions, *more]), options)
+        return plan.output[-1]
+
+    if subquery.kind == "exists":
+        found = exists()
+        return plan, found
+    equal = [call("=", *pair) for pair in zip(subquery.values, inner.output, strict=True)]
+    found, all_equal = exists(*equal), conjunction(equal) or _TRUE
+    if not Context(options).compile(all_equal).nullable:
+        return plan, found
+    if wanted == 1:
+        nulls = filtered(rows, [call("isnull", inner.output[0])], options)
+        is_null = call("and", call("isnull", subquery.values[0]), exists())
+        is_unknown: Expression = call("or", is_null, exists(among=nulls))
+    else:
+        is_unknown = exists(call("isnull", all_equal))
+    return plan, call("when", found, _TRUE, is_unknown, Literal(None, t.BOOLEAN), _FALSE)
+
+
+def _scalar(plan: Plan, inner: Plan, options: Options) -> tuple[Plan, Expression]:
+    outer = set(plan.output)
+    rows, conditions = _pulled(inner, outer, options)
+    keys = _equated(conditions, outer)
+    calls = call("count", _TRUE), call("first", inner.output[0])
+    summary = aggregate_node(rows, keys, calls, options)
+    plan = join(plan, summary, "left", conjunction(conditions), options)
+    count, first = plan.output[-2:]
+    value: Expression = call("only_row", count, first)
+    if _whole_aggregate(inner, outer):
+        # An aggregate gives a row even for no input, as with a count of 0.
+        plan, of_nothing = _scalar(plan, _emptied(inner), options)
+        value = call("if", call("isnull", count), of_nothing, value)
+    plan, (column,) = with_columns(plan, [value], options)
+    return plan, column.changed(name="scalarsubquery()")
+
+
+def _uses(plan: Plan, outer: set[Attribute]) -> bool:
+    return any(one.attributes() & outer for one in plan.own_expressions())
+
+
+def _is_correlated(plan: Plan, outer: set[Attribute]) -> bool:
+    return any(_uses(node, outer) for node in plan.walk())
+
+
+def _whole_aggregate(plan: Plan, outer: set[Attribute]) -> bool:
+    """Whether it is an aggregate of all the rows that match the outer row."""
+    while isinstance(plan, n.Project):
+        plan = plan.child
+    found = [
+        node
+        for node in plan.walk()
+        if isinstance(node, n.Aggregate) and not node.keys and _is_correlated(node, outer)
+    ]
+    if found and found != [plan]:
+        raise not_in_dstreams("a correlated aggregate inside a larger subquery")
+    return bool(found)
+
+
+def _emptied(plan: Plan) -> Plan:
+    if isinstance(plan, n.Project):
+        return plan.with_children(_emptied(plan.child))
+    return plan.with_children(n.Local.empty(plan.children[0].output))
+
+
+def _equated(conditions: list[Expression], outer: set[Attribute]) -> tuple[Attribute, ...]:
+    """The inner columns that the conditions set equal to the outer row's."""
+    keys = []
+    for condition in conditions:
+        is_equality = isinstance(condition, Call) and condition.name in ("=", "<=>")
+        inner = [side for side in condition.children() if not side.attributes() <= outer]
+        if inner and not (is_equality and len(inner) == 1 and isinstance(inner[0], Attribute)):
+            raise not_in_dstreams("a subquery that aggregates rows matched by more than equality")
+        keys += [side for side in inner if isinstance(side, Attribute)]
+    return tuple(dict.fromkeys(keys))
+
+
+def _pulled(plan: Plan, outer: set[Attribute], options: Options) -> tuple[Plan, list[Expression]]:
+    """The plan without its conditions on the outer row, and with the columns that they read."""
+    if not _is_correlated(plan, outer):
+        return plan, []
+    can_pass = isinstance(plan, n.Project | n.Aggregate | n.Deduplicate | n.Sort)
+    if not isinstance(plan, n.Filter) and (not can_pass or _uses(plan, outer)):
+        raise not_in_dstreams(
+            f"a subquery that uses the outer row in or under a {type(plan).__name__}"
+        )
+    child, conditions = _pulled(plan.children[0], outer, options)
+    if isinstance(plan, n.Filter):
+        parts = conjuncts(plan.condition)
+        own = [part for part in parts if not part.attributes() & outer]
+        return filtered(child, own, options), conditions + [p for p in parts if p not in own]
+    read = {column for one in conditions for column in one.attributes()}
+    more = tuple(column for column in child.output if column in read and column not in plan.output)
+    match plan:
+        case n.Project():
+            return n.Project(
+                plan.output + more, child, options, plan.expressions + more
+            ), conditions
+        case n.Aggregate():
+            keys = (*(key for key in _equated(conditions, outer) if key in more), *plan.keys)
+            results = plan.output[len(plan.keys) :]
+            return replace(plan, output=keys + results, child=child, keys=keys), conditions
+        case n.Deduplicate():
+            keys = (*plan.keys, *_equated(conditions, outer))
+            return replace(plan, output=child.output, child=child, keys=keys), conditions
+    return child, conditions

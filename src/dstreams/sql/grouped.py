@@ -1,0 +1,89 @@
+"""`GroupedData`: a DataFrame with keys, waiting for its aggregates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from dstreams.sql import types as t
+from dstreams.sql.analysis import reshaping
+from dstreams.sql.analysis.grouping import Sets
+from dstreams.sql.analysis.select import Clauses, select
+from dstreams.sql.arguments import as_column, as_literal, flattened
+from dstreams.sql.column import Column
+from dstreams.sql.dataframe import DataFrame
+from dstreams.sql.errors import AnalysisException
+from dstreams.sql.expressions import Alias, Attribute, Expression, Literal, Star, call
+from dstreams.sql.plan.nodes import MapFrames
+
+_MOST_PIVOT_VALUES = 10_000
+_SYNONYMS = {"mean": "avg", "average": "avg", "std": "stddev", "size": "count"}
+
+
+def _of_numbers(name: str) -> Callable[..., DataFrame]:
+    def aggregate(self: "GroupedData", *cols: str) -> DataFrame:
+        chosen = self.frame.select(*cols) if cols else self.frame
+        numeric = [c for c in chosen.logical_plan.output if isinstance(c.type, t.NumericType)]
+        if cols and len(numeric) < len(chosen.columns):
+            raise AnalysisException(f"{name} needs numeric columns, and has {chosen.dtypes}.")
+        given = map(as_column, flattened(cols)) if cols else numeric
+        return self.aggregated([call(name, column) for column in given])
+
+    return aggregate
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedData:
+    frame: DataFrame
+    keys: tuple[Expression, ...]
+    sets: Sets | None = None
+    pivoted: tuple[Expression, list[Expression]] | None = None
+
+    avg = mean = _of_numbers("avg")
+    sum, min, max = _of_numbers("sum"), _of_numbers("min"), _of_numbers("max")
+
+    def count(self) -> DataFrame:
+        return self.aggregated([Alias(call("count", Star()), ("count",))])
+
+    def agg(self, *exprs: Any) -> DataFrame:
+        if len(exprs) == 1 and isinstance(exprs[0], dict):
+            named = ((column, name.lower()) for column, name in exprs[0].items())
+            return self.aggregated([call(_SYNONYMS.get(n, n), as_column(c)) for c, n in named])
+        if not exprs or not all(isinstance(one, Column) for one in exprs):
+            raise TypeError("agg needs Columns such as sum('n'), or a dict such as {'n': 'sum'}.")
+        return self.aggregated(list(map(as_literal, exprs)))
+
+    def pivot(self, pivot_col: str, values: list[Any] | None = None) -> "GroupedData":
+        if self.pivoted or self.sets is not None:
+            raise AnalysisException("A pivot can only follow groupBy, and only once.")
+        if values is not None:
+            return replace(self, pivoted=(as_column(pivot_col), list(map(as_literal, values))))
+        found = self.frame.select(pivot_col).distinct().sort(1).limit(_MOST_PIVOT_VALUES + 1)
+        series, kind = found.to_polars().to_series(), found.schema[0].dataType
+        if len(series) > _MOST_PIVOT_VALUES:
+            raise AnalysisException(f"The pivot has over {_MOST_PIVOT_VALUES} values. List some.")
+        return replace(
+            self, pivoted=(as_column(pivot_col), [Literal(v, kind) for v in series.to_list()])
+        )
+
+    def applyInPandas(self, func: Callable[..., Any], schema: Any) -> DataFrame:
+        from dstreams.sql.pandas_frames import PandasFunction
+
+        session, gives = self.frame.sparkSession, t.as_struct(schema)
+        plan = self.frame.select(*self.keys, "*").logical_plan
+        keys = plan.output[: len(plan.output) - len(self.frame.columns)]
+        function = PandasFunction(func, self.frame.schema, gives, session.options.zone)
+        apply = partial(function.on_groups, t.StructType([key.as_field() for key in keys]))
+        return DataFrame(
+            session, MapFrames(tuple(map(Attribute.of_field, gives)), plan, apply, keys)
+        )
+
+    def aggregated(self, aggregates: list[Expression]) -> DataFrame:
+        session, plan = self.frame.sparkSession, self.frame.logical_plan
+        if self.pivoted:
+            plan = reshaping.pivot(plan, self.keys, *self.pivoted, aggregates, session.options)
+        else:
+            plan = select(
+                plan, Clauses([*self.keys, *aggregates], self.keys, self.sets), session.options
+            )
+        return DataFrame(session, plan)

@@ -1,0 +1,156 @@
+"""sqlglot's parser for Spark, changed to keep functions as written and to bind as Spark does."""
+
+import logging
+from functools import lru_cache
+from typing import Any, ClassVar
+
+from sqlglot import exp
+from sqlglot.dialects.spark import Spark
+from sqlglot.errors import SqlglotError
+from sqlglot.parsers.spark import SparkParser
+from sqlglot.tokens import Token, TokenType
+
+from dstreams.sql.errors import ParseException
+from dstreams.sql.intervals import UNITS
+
+_KEPT = ("CAST", "TRY_CAST", "EXTRACT", "OVERLAY", "POSITION", "TRIM")
+# Loosest first. A shift is two or three tokens.
+_BITWISE = (
+    {(TokenType.PIPE,): "|"},
+    {(TokenType.CARET,): "^"},
+    {(TokenType.AMP,): "&"},
+    {(TokenType.GT,) * 3: ">>>", (TokenType.GT,) * 2: ">>", (TokenType.LT,) * 2: "<<"},
+    {(TokenType.PLUS,): "+", (TokenType.DASH,): "-", (TokenType.DPIPE,): "||"},
+)
+_TYPED_LITERALS = ("DATE", "TIMESTAMP", "TIMESTAMP_LTZ", "TIMESTAMP_NTZ")
+
+# sqlglot warns of a statement that it does not know, which is then refused here.
+logging.getLogger("sqlglot").setLevel(logging.ERROR)
+
+
+def _special(kind: str, *parts: Any) -> exp.Expr:
+    """A call whose name no user can write."""
+    return exp.Anonymous(this=f"#{kind}", expressions=list(parts))
+
+
+class _Parser(SparkParser):
+    FUNCTIONS: ClassVar[dict[str, Any]] = {}
+    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
+        **{name: SparkParser.FUNCTION_PARSERS[name] for name in _KEPT},
+        "SUBSTRING": lambda self: self.substring("substring"),
+        "SUBSTR": lambda self: self.substring("substr"),
+    }
+    NO_PAREN_FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
+        name: SparkParser.NO_PAREN_FUNCTION_PARSERS[name] for name in ("CASE",)
+    }
+    NO_PAREN_FUNCTIONS: ClassVar[dict[Any, Any]] = {}
+    PLACEHOLDER_PARSERS: ClassVar[dict[Any, Any]] = {
+        **SparkParser.PLACEHOLDER_PARSERS,
+        TokenType.PLACEHOLDER: lambda self: exp.Placeholder(this=self.marks_before()),
+    }
+
+    def substring(self, name: str) -> exp.Expr:
+        parts = [self._parse_disjunction()]
+        while self._match_set((TokenType.COMMA, TokenType.FROM, TokenType.FOR)):
+            parts.append(self._parse_disjunction())
+        return exp.Anonymous(this=name, expressions=parts)
+
+    def marks_before(self) -> int:
+        return sum(t.token_type == TokenType.PLACEHOLDER for t in self._tokens[: self._index - 1])
+
+    def _parse_bitwise(self, level: int = 0) -> exp.Expr | None:
+        if level == len(_BITWISE):
+            return self._parse_factor()
+        left = self._parse_bitwise(level + 1)
+        while left and (operator := self._match_operator(_BITWISE[level])):
+            if (right := self._parse_bitwise(level + 1)) is None:
+                self.raise_error(f"A value must follow {operator}")
+            left = _special(operator, left, right)
+        return left
+
+    def _match_operator(self, operators: dict[Any, str]) -> str | None:
+        for kinds, name in operators.items():
+            coming = self._tokens[self._index : self._index + len(kinds)]
+            if tuple(token.token_type for token in coming) == kinds:
+                self._advance(len(kinds))
+                return name
+        return None
+
+    def _parse_type(self, *arguments: Any, **named: Any) -> exp.Expr | None:
+        word = self._curr.text.upper() if self._curr else ""
+        is_quoted = self._curr and self._curr.token_type in (TokenType.STRING, TokenType.IDENTIFIER)
+        if word in _TYPED_LITERALS and not is_quoted and self._next.token_type == TokenType.STRING:
+            self._advance(2)
+            return _special("typed", exp.var(word), exp.Literal.string(self._prev.text))
+        return super()._parse_type(*arguments, **named)
+
+    def _parse_interval(self, *arguments: Any, **named: Any) -> exp.Expr | None:  # type: ignore[override]
+        """Its amounts and units in turn, and then perhaps the unit that follows TO."""
+        start, words = self._index, []
+        if not self._match(TokenType.INTERVAL):
+            return None
+        while True:
+            before = self._index
+            sign = self._prev.text if self._match_set((TokenType.DASH, TokenType.PLUS)) else ""
+            has_amount = self._match_set((TokenType.NUMBER, TokenType.STRING))
+            amount = self._prev
+            if has_amount and self._curr.text.lower().removesuffix("s") in UNITS:
+                words += [sign, amount.text, self._curr.text]
+                self._advance()
+            elif has_amount and not words and not sign and amount.token_type == TokenType.STRING:
+                return _special("interval text", exp.Literal.string(amount.text))
+            else:
+                self._retreat(before if words else start)
+                break
+        if len(words) == 3 and self._match_text_seq("TO"):
+            words.append(self._curr.text)
+            self._advance()
+        return _special("interval", *map(exp.Literal.string, words)) if words else None
+
+
+class _Dialect(Spark):
+    STRICT_CAST = True
+
+
+def _tokens(dialect: Spark, text: str) -> list[Token]:
+    """sqlglot writes `1L` as a cast. Here the number keeps its suffix."""
+    tokens: list[Token] = []
+    found = iter(dialect.tokenize(text))
+    for token in found:
+        if token.token_type == TokenType.DCOLON and text[token.start] != ":":
+            tokens[-1].text += next(found).text
+        else:
+            tokens.append(token)
+    return tokens
+
+
+@lru_cache(maxsize=256)
+def parse(text: str, is_expression: bool = False) -> exp.Expr:
+    dialect = _Dialect()
+    try:
+        tokens, parser = _tokens(dialect, text), _Parser(dialect=dialect)
+        if is_expression:
+            select = dialect.tokenize("select")
+            trees = parser.parse(select + tokens, text)
+        else:
+            trees = parser.parse(tokens, text)
+    except SqlglotError as error:
+        details = getattr(error, "errors", None)
+        problem = (
+            f"{details[0]['description']}, at {details[0]['highlight']!r}" if details else error
+        )
+        raise ParseException(f"[PARSE_SYNTAX_ERROR] {problem}, in: {text:.500}") from None
+    found = [tree for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
+    if len(found) != 1:
+        raise ParseException(f"[PARSE_SYNTAX_ERROR] Give one statement, and not: {text:.500}")
+    if is_expression:
+        if given(found[0]) != {"expressions"} or len(found[0].expressions) != 1:
+            raise ParseException(f"[PARSE_SYNTAX_ERROR] This is not one expression: {text:.500}")
+        only: exp.Expr = found[0].expressions[0]
+        return only
+    return found[0]
+
+
+def given(node: exp.Expr) -> set[str]:
+    """The names of the parts that a node has."""
+    return {name for name, value in node.args.items() if value}
