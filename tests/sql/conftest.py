@@ -9,7 +9,6 @@ from dstreams.sql.session import SparkSession
 
 @pytest.fixture
 def spark(inline):
-    pytest.importorskip("sqlframe")
     return SparkSession(inline)
 
 

@@ -1,4 +1,4 @@
-"""What works with no extra installed."""
+"""Rows, sessions, and what importing them costs."""
 
 import pickle
 
@@ -9,7 +9,7 @@ from dstreams.sql.context import HiveContext, SQLContext
 from dstreams.sql.row import Row
 from dstreams.sql.session import SparkSession
 
-EXTRA = ["sqlframe", "sqlglot", "duckdb", "pyarrow", "pandas", "numpy"]
+HEAVY = ["polars", "sqlglot", "pyarrow", "pandas", "numpy"]
 
 
 def test_a_row_is_a_tuple_with_names():
@@ -46,8 +46,6 @@ def test_the_handles_share_one_context_and_stop_it():
         assert spark is SparkSession(sc) is SparkSession.getActiveSession()
         assert spark is SQLContext(sc).sparkSession is HiveContext(sc).sparkSession
         assert spark is SparkSession.builder.getOrCreate()
-        with pytest.raises(NotImplementedError, match=r"ssc\.frameStream"):
-            _ = SQLContext(sc).readStream
     assert SparkSession.getActiveSession() is None
     assert SparkContext.active() is None
 
@@ -61,7 +59,7 @@ def test_imports_and_handles_load_nothing_heavy(run):
         from pyspark.sql.window import Window
 
         def heavy(_):
-            return Row(names=sorted(sys.modules.keys() & {{"polars", *{EXTRA}}}))
+            return Row(names=sorted(sys.modules.keys() & set({HEAVY})))
 
         StructType([StructField("a", StringType())]).add("b", LongType())
         spark = SparkSession.builder.getOrCreate()
@@ -70,24 +68,16 @@ def test_imports_and_handles_load_nothing_heavy(run):
     """)
 
 
-def test_without_the_extra_each_use_says_how_to_install_it(run):
+def test_queries_need_no_extra(run):
     source = """
         from pyspark.sql import *
         from pyspark.sql.functions import *
-        from pyspark.sql.utils import AnalysisException
 
         spark = SparkSession.builder.getOrCreate()
-        rdd = spark.sparkContext.parallelize([Row(a=1)])
-        uses = [rdd.toDF, lambda: col("a"), lambda: spark.sql("select 1"), lambda: spark.read]
-        for use in [*uses, lambda: Window.partitionBy("a")]:
-            try:
-                use()
-            except ImportError as error:
-                print(error)
+        frame = spark.sparkContext.parallelize([Row(a=1), Row(a=2)]).toDF().repartition(2)
+        print(spark.sql("select sum(a) n from {f}", f=frame).select(col("n") + 1).collect())
     """
-    done = run(source, hidden=EXTRA)
-    assert done.stdout.count("pip install 'dstreams[sql]'") == 5
-    assert done.stderr.count("pip install 'dstreams[sql]'") == 1
+    assert run(source, hidden=["pandas", "pyarrow"]).stdout == "[Row((n + 1)=4)]\n"
 
 
 def test_machine_learning_names_import_and_fail_when_used(run):

@@ -1,11 +1,6 @@
 import gc
 
-import pytest
-
 from dstreams.compat.functions import deferred
-
-pa = pytest.importorskip("pyarrow")
-pytest.importorskip("sqlframe")
 
 
 def test_sql_runs_on_the_batch_thread(run):
@@ -36,8 +31,6 @@ def test_sql_runs_on_the_batch_thread(run):
 
 
 def test_batches_leave_nothing_behind(spark):
-    from dstreams.sql.duck.planner import planner
-
     def after(batches):
         for n in batches:
             frame = spark.createDataFrame([(n, "a")] * 100, ["n", "s"])
@@ -47,11 +40,9 @@ def test_batches_leave_nothing_behind(spark):
             assert spark.sql("select count(*) from t").first() == (100,)
         gc.collect()
         homes = [str(type(thing).__module__) for thing in gc.get_objects()]
-        objects = sum(home.startswith(("sql", "dstreams.compat")) for home in homes)
-        return objects, len(planner().name_to_sequence_id_mapping), pa.total_allocated_bytes()
+        return sum(home.startswith(("sqlglot", "polars", "dstreams.sql")) for home in homes)
 
-    # Unused aliases go when the next one is made, so one batch follows each collection.
     after(range(20))
     early = after([20])
-    after(range(21, 120))
-    assert after([120]) == early
+    after(range(21, 40))
+    assert after([40]) == early

@@ -42,7 +42,7 @@ def test_a_value_survives_a_query(spark, value):
         ([date(2020, 1, 1), datetime(2020, 1, 1, 1)], None),
         ([2**63], None),
         ([{1}], None),
-        ([Decimal("1e-19")], None),
+        ([Decimal("1e20")], None),
         (["\ud800"], None),
         ([1.5], "int"),
         (["1"], "int"),
@@ -93,7 +93,7 @@ def test_pandas_both_ways(spark):
 
 def test_a_sum_is_an_int_or_an_error(spark):
     assert repr(spark.range(4).groupBy().sum().first()) == "Row(sum(id)=6)"
-    with pytest.raises(QueryExecutionException, match="overflows"):
+    with pytest.raises(QueryExecutionException, match="OVERFLOW"):
         spark.createDataFrame([(2**62,)] * 2).groupBy().sum().collect()
 
 

@@ -1,23 +1,24 @@
-"""The classes of `pyspark.sql` that need the `sql` extra. Importing one does not load it."""
+"""The classes of `pyspark.sql`. Each loads when it is used, since it brings Polars with it."""
 
+from importlib import import_module
 from typing import Any
 
-from dstreams.compat.standins import lazy_class, refusing_class
-from dstreams.sql.errors import not_in_dstreams
-from dstreams.sql.extra import load
+from dstreams.compat.standins import lazy_class
 
 
-def _from_extra(module: str, name: str) -> Any:
-    return lazy_class("pyspark.sql", name, lambda: getattr(load(module), name))
+def _lazy(module: str, name: str) -> Any:
+    def find() -> Any:
+        return getattr(import_module(f"dstreams.sql.{module}"), name)
+
+    return lazy_class("pyspark.sql", name, find)
 
 
-Column = _from_extra("columns", "Column")
-DataFrame = _from_extra("dataframe", "DataFrame")
-DataFrameNaFunctions = _from_extra("nulls", "DataFrameNaFunctions")
-DataFrameReader = _from_extra("reader", "DataFrameReader")
-GroupedData = _from_extra("grouping", "GroupedData")
-Window = _from_extra("columns", "Window")
-WindowSpec = _from_extra("columns", "WindowSpec")
-DataFrameWriter = refusing_class(
-    "pyspark.sql", "DataFrameWriter", lambda: not_in_dstreams("pyspark.sql.DataFrameWriter")
-)
+Column = _lazy("column", "Column")
+DataFrame = _lazy("dataframe", "DataFrame")
+DataFrameNaFunctions = _lazy("nulls", "DataFrameNaFunctions")
+DataFrameReader = _lazy("io.reader", "DataFrameReader")
+DataFrameStatFunctions = _lazy("statistics", "DataFrameStatFunctions")
+DataFrameWriter = _lazy("io.writer", "DataFrameWriter")
+GroupedData = _lazy("grouped", "GroupedData")
+Window = _lazy("window", "Window")
+WindowSpec = _lazy("window", "WindowSpec")

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from dstreams.sql.extra import load
-
 _NAMES = """
 AnalyzeArgument AnalyzeResult ArrowUDFType OrderingColumn PandasUDFType PartitioningColumn
 SelectedColumn SkipRestOfInputTableException UserDefinedFunction UserDefinedTableFunction abs acos
@@ -85,7 +83,9 @@ __all__ = sorted(set(_NAMES.split()))
 
 def deferred(name: str) -> Callable[..., Any]:
     def call(*arguments: Any, **named: Any) -> Any:
-        return load("columns").call_function(name, arguments, named)
+        from dstreams.sql.python_functions import function_named
+
+        return function_named(name)(*arguments, **named)
 
     call.__name__ = call.__qualname__ = name
     call.__module__ = "pyspark.sql.functions"

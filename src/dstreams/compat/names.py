@@ -152,7 +152,9 @@ _SQL = {
     "catalog": _from("dstreams.sql.catalog", "Catalog"),
     "column": _from("dstreams.compat.dataframes", "Column"),
     "context": _from("dstreams.sql.context", "HiveContext SQLContext"),
-    "dataframe": _from("dstreams.compat.dataframes", "DataFrame DataFrameNaFunctions"),
+    "dataframe": _from(
+        "dstreams.compat.dataframes", "DataFrame DataFrameNaFunctions DataFrameStatFunctions"
+    ),
     "group": _from("dstreams.compat.dataframes", "GroupedData"),
     "readwriter": _from("dstreams.compat.dataframes", "DataFrameReader DataFrameWriter"),
     "session": _from("dstreams.sql.session", "SparkSession"),

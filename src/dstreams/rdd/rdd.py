@@ -437,7 +437,7 @@ class RDD(Generic[T_co]):
         return chain.from_iterable(primitives.collect(self, [index]) for index in indexes)
 
     def toDF(self, schema: Any = None, sampleRatio: float | None = None) -> Any:
-        """The records as a DataFrame. Needs the `sql` extra."""
+        """The records as a DataFrame."""
         return extensions.to_dataframe(self, schema, sampleRatio)
 
     def count(self) -> int:

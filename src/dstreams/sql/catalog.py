@@ -1,9 +1,14 @@
 """What a query can name: temporary views and Python functions."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dstreams.sql.errors import AnalysisException
-from dstreams.sql.extra import load
+from dstreams.sql.errors import AnalysisException, TempTableAlreadyExistsException
+
+if TYPE_CHECKING:
+    from dstreams.sql.dataframe import DataFrame
+
+
+GLOBAL = "global_temp."
 
 
 class Table(NamedTuple):
@@ -23,10 +28,10 @@ def _key(name: str) -> str:
 
 class Catalog:
     def __init__(self) -> None:
-        self._views: dict[str, Any] = {}
+        self._views: dict[str, DataFrame] = {}
 
     def listTables(self) -> list[Table]:
-        return [Table(name) for name in sorted(self._views)]
+        return [Table(name) for name in sorted(self._views) if not name.startswith(GLOBAL)]
 
     def tableExists(self, tableName: str) -> bool:
         return _key(tableName) in self._views
@@ -34,25 +39,37 @@ class Catalog:
     def dropTempView(self, viewName: str) -> bool:
         return self._views.pop(_key(viewName), None) is not None
 
+    def dropGlobalTempView(self, viewName: str) -> bool:
+        return self.dropTempView(GLOBAL + viewName)
+
     def cacheTable(self, tableName: str, storageLevel: object = None) -> None:
-        """Views are always in memory."""
-        self.view(tableName)
+        self.view(tableName).cache()
 
-    uncacheTable = cacheTable
+    def uncacheTable(self, tableName: str) -> None:
+        self.view(tableName).unpersist()
 
-    def clearCache(self) -> None: ...
+    def isCached(self, tableName: str) -> bool:
+        return self.view(tableName).is_cached
 
-    def add_view(self, name: str, frame: Any, replace: bool) -> None:
+    def clearCache(self) -> None:
+        for view in self._views.values():
+            view.unpersist()
+
+    def add_view(self, name: str, frame: "DataFrame", replace: bool) -> None:
         if not replace and self.tableExists(name):
-            raise AnalysisException(f"The view {name!r} exists. Use createOrReplaceTempView.")
+            raise TempTableAlreadyExistsException(
+                f"The view {name!r} exists. Use createOrReplaceTempView."
+            )
         self._views[_key(name)] = frame
 
     def drop_views(self) -> None:
         self._views.clear()
 
-    def view(self, name: str) -> Any:
+    def view(self, name: str) -> "DataFrame":
         if (frame := self._views.get(_key(name))) is None:
-            raise AnalysisException(f"There is no view {name!r}. There are {sorted(self._views)}.")
+            raise AnalysisException(
+                f"[TABLE_OR_VIEW_NOT_FOUND] There is no view {name!r}. There are {sorted(self._views)}."
+            )
         return frame
 
 
@@ -62,6 +79,8 @@ class UDFRegistration:
 
     def register(self, name: str, f: Any, returnType: Any = None) -> Any:
         """Let queries call a Python function."""
-        function = load("udf").UserDefinedFunction(f, returnType, name)
+        from dstreams.sql.functions.udfs import UserDefinedFunction
+
+        function = UserDefinedFunction(f, returnType, name)
         self.functions[name.lower()] = function
         return function

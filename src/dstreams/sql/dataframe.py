@@ -18,6 +18,7 @@ from dstreams.sql.analysis.resolver import Resolver
 from dstreams.sql.analysis.scope import Scope
 from dstreams.sql.analysis.select import Clauses, distinct, select, sort, where
 from dstreams.sql.arguments import as_column, as_literal, flattened
+from dstreams.sql.catalog import GLOBAL
 from dstreams.sql.column import Column
 from dstreams.sql.compiler import Options
 from dstreams.sql.display import schema_text, table_text
@@ -427,10 +428,10 @@ class DataFrame:
     registerTempTable = createOrReplaceTempView
 
     def createGlobalTempView(self, name: str) -> None:
-        self.createTempView(f"global_temp.{name}")
+        self.createTempView(GLOBAL + name)
 
     def createOrReplaceGlobalTempView(self, name: str) -> None:
-        self.createOrReplaceTempView(f"global_temp.{name}")
+        self.createOrReplaceTempView(GLOBAL + name)
 
     # Actions
 

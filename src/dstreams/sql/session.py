@@ -3,17 +3,17 @@
 import os
 import threading
 import time
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from dstreams.rdd.conf import SparkConf
 from dstreams.rdd.context import SparkContext
 from dstreams.settings import Settings
 from dstreams.sql.catalog import Catalog, UDFRegistration
-from dstreams.sql.errors import no_structured_streaming
-from dstreams.sql.extra import load
 
 if TYPE_CHECKING:
     from dstreams.sql.compiler import Options
+    from dstreams.sql.dataframe import DataFrame
 
 _NO_DEFAULT: Any = object()
 _ANSI, _CASE = "spark.sql.ansi.enabled", "spark.sql.caseSensitive"
@@ -37,8 +37,6 @@ def _as_setting(value: Any) -> str:
 
 
 class RuntimeConfig:
-    """Of these settings, only `spark.sql.session.timeZone` changes what a query does."""
-
     def __init__(self, conf: SparkConf) -> None:
         self._values = dict(conf.getAll())
 
@@ -147,34 +145,49 @@ class SparkSession:
         schema: Any = None,
         samplingRatio: float | None = None,
         verifySchema: bool = True,
-    ) -> Any:
+    ) -> "DataFrame":
         """Types are always inferred from, or checked against, every row."""
-        return load("creation").create_dataframe(self, data, schema)
+        from dstreams.sql.creation import data_plan
+        from dstreams.sql.dataframe import DataFrame
+
+        if isinstance(data, DataFrame):
+            raise TypeError("The data is a DataFrame already.")
+        return DataFrame(self, data_plan(self, data, schema))
 
     def range(
         self, start: int, end: int | None = None, step: int = 1, numPartitions: int | None = None
-    ) -> Any:
-        numbers = range(0, start, step) if end is None else range(start, end, step)
-        return self.createDataFrame(numbers, "bigint").toDF("id")
+    ) -> "DataFrame":
+        from dstreams.sql.creation import range_plan
+        from dstreams.sql.dataframe import DataFrame
 
-    def sql(self, sqlQuery: str, args: Any = None, **kwargs: Any) -> Any:
-        """Run a query now. `args` fills `:name` or `?` markers, and keywords fill `{name}`."""
-        return load("queries").run_sql(self, sqlQuery, args, kwargs)
+        return DataFrame(self, range_plan(self, start, end, step, numPartitions))
 
-    def table(self, tableName: str) -> Any:
-        return self.catalog.view(tableName)
+    def sql(self, sqlQuery: str, args: Any = None, **kwargs: Any) -> "DataFrame":
+        """`args` fills `:name` or `?` markers, and keywords fill `{name}`."""
+        from dstreams.sql.text.statements import run_sql
+
+        return run_sql(self, sqlQuery, args, kwargs)
+
+    def table(self, tableName: str) -> "DataFrame":
+        return self.catalog.view(tableName).alias(tableName.rpartition(".")[2].strip("`"))
 
     @property
     def read(self) -> Any:
-        return load("reader").DataFrameReader(self)
+        from dstreams.sql.io.reader import DataFrameReader
+
+        return DataFrameReader(self)
 
     @property
-    def readStream(self) -> NoReturn:
-        raise no_structured_streaming("readStream")
+    def readStream(self) -> Any:
+        from dstreams.sql.streaming.reader import DataStreamReader
 
-    @property
-    def streams(self) -> NoReturn:
-        raise no_structured_streaming("SparkSession.streams")
+        return DataStreamReader(self)
+
+    @cached_property
+    def streams(self) -> Any:
+        from dstreams.sql.streaming.manager import StreamingQueryManager
+
+        return StreamingQueryManager(self)
 
     def stop(self) -> None:
         """Stop the SparkContext too."""
@@ -200,8 +213,3 @@ class SparkSession:
 
         zone = self.conf.get(_ZONE)
         return Options(is_on(_ANSI), zone, is_on(_CASE), self.conf.getAll)
-
-    @property
-    def _time_zone(self) -> str | None:
-        zone: str | None = self.conf.get("spark.sql.session.timeZone", None)
-        return zone

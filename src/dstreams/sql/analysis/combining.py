@@ -6,7 +6,7 @@ from dstreams.sql import types as t
 from dstreams.sql.analysis.grouping import check_comparable
 from dstreams.sql.analysis.over import with_windows
 from dstreams.sql.analysis.resolver import Resolver
-from dstreams.sql.analysis.scope import Scope, hidden_columns, widened
+from dstreams.sql.analysis.scope import Scope, hidden_columns, widened_sides
 from dstreams.sql.analysis.select import distinct
 from dstreams.sql.compiler import Context, Options
 from dstreams.sql.errors import AnalysisException, not_in_dstreams
@@ -46,7 +46,7 @@ def _apart(left: Plan, right: Plan) -> Plan:
     if taken.isdisjoint((*right.output, *hidden_columns(right))):
         return right
     output = tuple(column.renewed() if column in taken else column for column in right.output)
-    return n.Renewed(output, named(right, None), Options(), right.output)
+    return n.Renewed(output, right, Options(), right.output)
 
 
 def join_on(
@@ -73,9 +73,8 @@ def join_on(
     resolver = Resolver(both, options, outer)
     condition = resolver.condition(condition.rewritten(sides))
     wide_left, wide_right = left, apart
-    for column in condition.attributes():
-        wide_left = widened(wide_left, column) or wide_left
-        wide_right = widened(wide_right, column) or wide_right
+    for column in condition.attributes() - set(both.output):
+        wide_left, wide_right = widened_sides(wide_left, wide_right, column)
     if not condition.attributes() <= {*wide_left.output, *wide_right.output}:
         raise not_in_dstreams("a join whose condition has a subquery, a window or an outer column")
     result = join(wide_left, wide_right, how, condition, options)

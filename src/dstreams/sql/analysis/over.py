@@ -64,10 +64,17 @@ def _with_window(plan: Plan, over: Over, options: Options) -> Plan:
         typed = Context(options).compile(function)
     column = Attribute.new(f"{typed.name} OVER ({_text(over)})", typed.type, typed.nullable)
     over = _with_edges(over, options)
-    if isinstance(plan, Window) and not over.attributes() - set(plan.child.output):
-        if (plan.functions[0].partition, plan.functions[0].order) == (partition, order):
-            return Window((*plan.output, column), plan.child, options, (*plan.functions, over))
+    if isinstance(plan, Window) and _can_share(plan, over):
+        return Window((*plan.output, column), plan.child, options, (*plan.functions, over))
     return Window((*plan.output, column), plan, options, (over,))
+
+
+def _can_share(node: Window, over: Over) -> bool:
+    is_alike = (node.functions[0].partition, node.functions[0].order) == (
+        over.partition,
+        over.order,
+    )
+    return is_alike and over.attributes() <= set(node.child.output)
 
 
 def _bounds(over: Over, function: Call) -> Bounds:

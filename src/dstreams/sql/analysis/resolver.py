@@ -105,9 +105,11 @@ class Resolver:
             if window.name == name.parts[0].lower():
                 return field_of(window, name.parts[1:])
         found = fallback(name) if fallback else None
-        if found := found or (self.scope.outer and self.scope.outer.find(name)):
-            return found
-        raise self.scope.unresolved(text)
+        if found is None and self.scope.outer:
+            found = self.scope.outer.find(name)
+        if found is None:
+            raise self.scope.unresolved(text)
+        return found
 
     def _present(self, column: Attribute) -> Attribute:
         self.plan = widened(self.plan, column) or self.plan

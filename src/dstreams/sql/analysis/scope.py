@@ -134,12 +134,18 @@ def hidden_columns(plan: Plan) -> Attributes:
     return tuple(hidden)
 
 
+def widened_sides(left: Plan, right: Plan, column: Attribute) -> tuple[Plan, Plan]:
+    if wider := widened(left, column):
+        return wider, right
+    return left, widened(right, column) or right
+
+
 def widened(plan: Plan, column: Attribute) -> Plan | None:
     """The plan with a column that it had dropped, if it can be brought back."""
     if column in plan.output:
         return plan
     if isinstance(plan, n.Join):
-        left, right = (widened(side, column) or side for side in plan.children)
+        left, right = widened_sides(plan.left, plan.right, column)
         output = join_output(plan.how, left, right)
         if plan.how == "mark":
             output = (*left.output, plan.output[-1])

@@ -130,7 +130,7 @@ def _at(expression: Expression, columns: Sequence[Expression]) -> Expression | N
         return None
     if not 1 <= expression.value <= len(columns):
         raise AnalysisException(f"There is no column at the place {expression.value}.")
-    return columns[expression.value - 1]
+    return columns[int(expression.value) - 1]
 
 
 def _after_grouping(
@@ -188,7 +188,8 @@ def generate(
         raise AnalysisException(f"{generator.name} does not generate rows.")
     kind = Context(options).compile(generator).type
     assert isinstance(kind, t.ArrayType)
-    assert isinstance(fields := kind.elementType, t.StructType)
+    fields = kind.elementType
+    assert isinstance(fields, t.StructType)
     if names and len(names) != len(fields):
         raise AnalysisException(f"{generator.name} gives {len(fields)} columns, not {len(names)}.")
     is_outer |= entry.outer

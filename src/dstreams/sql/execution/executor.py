@@ -133,7 +133,9 @@ class Executor:
     def _cached(self, plan: n.Cached) -> Data:
         if not plan.kept:
             data = self.data(plan.child)
-            plan.kept.append(_each(data, _same).cache() if isinstance(data, RDD) else data)
+            plan.kept.append(
+                _then(data, tasks.each_frame, _same).cache() if isinstance(data, RDD) else data
+            )
         kept: Data = plan.kept[0]
         return kept
 
@@ -198,10 +200,10 @@ class Executor:
         if isinstance(left, RDD) and isinstance(right, pl.DataFrame) and can_share_right:
             change = partial(_with_shared_right, node, self._context.broadcast(right))
             return _then(left, tasks.each_batch, change)
-        if isinstance(right, RDD) and isinstance(left, pl.DataFrame):
-            if plan.how in ("inner", "right"):
-                change = partial(_with_shared_left, node, self._context.broadcast(left))
-                return _then(right, tasks.each_batch, change)
+        can_share_left = plan.how in ("inner", "right")
+        if isinstance(right, RDD) and isinstance(left, pl.DataFrame) and can_share_left:
+            change = partial(_with_shared_left, node, self._context.broadcast(left))
+            return _then(right, tasks.each_batch, change)
         sides = (left, plan.left, plan.left_keys), (right, plan.right, plan.right_keys)
         return self._by_key(partial(joined, node), *sides)
 

@@ -16,7 +16,9 @@ from dstreams.sql.expressions import (
     conjuncts,
     without_alias,
 )
+from dstreams.sql.functions.coercion import comparable
 from dstreams.sql.plan.nodes import Attributes, Filter, How, Join, Plan, Project
+from dstreams.sql.values import polars_type
 
 
 def output_of(expression: Expression, context: Context) -> Attribute:
@@ -105,21 +107,13 @@ def _key_pair(
     for one, other in (condition.arguments, condition.arguments[::-1]):
         if set() < one.attributes() <= left and set() < other.attributes() <= right:
             context = Context(options)
-            first, second = context.compile(one).type, context.compile(other).type
-            if first == second:
-                return one, other
-            if kind := _compared_as(context, first, second):
-                return (
-                    one if first == kind else cast_to(one, kind),
-                    other if second == kind else cast_to(other, kind),
+            given = context.compile(one), context.compile(other)
+            first, second = (
+                side if before.type == after.type else cast_to(side, after.type)
+                for side, before, after in zip(
+                    (one, other), given, comparable(context, *given), strict=True
                 )
+            )
+            kinds = (polars_type(context.compile(side).type) for side in (first, second))
+            return (first, second) if next(kinds) == next(kinds) else None
     return None
-
-
-def _compared_as(context: Context, *kinds: t.DataType) -> t.DataType | None:
-    """None where a comparison has rules of its own, which the join's condition then follows."""
-    others = [kind for kind in kinds if kind != t.STRING]
-    if len(others) == 1 and not context.ansi:
-        return others[0] if isinstance(others[0], t.IntegralType) else None
-    is_plain = all(isinstance(kind, t.NumericType) for kind in others)
-    return context.common_type(kinds) if is_plain or {*others} <= {t.DATE, t.TIMESTAMP} else None

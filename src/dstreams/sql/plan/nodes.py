@@ -116,7 +116,7 @@ class Merged(Project):
     """Follows a join on names. The columns that it drops can still be named with their table."""
 
 
-class Renewed(Project):
+class Renewed(Named):
     """Gives new keys to the right side of a join of a DataFrame with itself."""
 
 

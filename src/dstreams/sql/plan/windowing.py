@@ -1,5 +1,7 @@
 """Window functions over a frame that holds whole partitions."""
 
+from typing import Any
+
 import polars as pl
 
 from dstreams.sql import table
@@ -67,11 +69,11 @@ def _with_places(frame: pl.DataFrame, partition: list[str], order: list[str]) ->
 def _edge(frame: pl.DataFrame, over: Over, options: Options, is_end: bool) -> pl.Expr:
     """The place at which each row's frame starts, or the one after its end."""
     assert over.bounds is not None
-    distance = over.bounds.end if is_end else over.bounds.start
+    distance: Any = over.bounds.end if is_end else over.bounds.start
     if distance is None:
         return Rows.size if is_end else pl.lit(0, pl.Int64)
     if not over.bounds.is_range:
-        return (Rows.place + distance + int(is_end)).clip(0, Rows.size)
+        return (Rows.place + int(distance) + int(is_end)).clip(0, Rows.size)
     if distance == 0:
         return Rows.peers_end if is_end else Rows.peers_start
     # The analyser has made the distance an expression for the value at the edge.

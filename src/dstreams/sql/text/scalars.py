@@ -50,7 +50,7 @@ _OPERATORS: dict[type[exp.Expr], str] = {
     exp.And: "and",
     exp.Or: "or",
     exp.Not: "not",
-    exp.Neg: "negative",
+    exp.Neg: "unary-",
     exp.BitwiseNot: "~",
     exp.RegexpLike: "rlike",
 }
@@ -148,8 +148,7 @@ class Scalars:
                 return call("<=>", self.one(node.this), self.one(node.expression))
             case exp.Between():
                 check_parts(node, "this low high")
-                value, low, high = self.all([node.this, node.args["low"], node.args["high"]])
-                return call("and", call(">=", value, low), call("<=", value, high))
+                return self._of_parts("between", node, "this low high")
             case exp.In() if query := node.args.get("query"):
                 values = node.this.expressions if isinstance(node.this, exp.Tuple) else [node.this]
                 return Subquery("in", partial(self._query, query), self.all(values))
@@ -182,7 +181,7 @@ class Scalars:
                 for branch in node.args["ifs"]:
                     test = self.one(branch.this)
                     branches.append(call("=", self.one(node.this), test) if node.this else test)
-                    branches.append(self.one(branch.args["true"]))  # type: ignore[arg-type]
+                    branches.append(self.one(branch.args["true"]))
                 return call(
                     "when", *branches, *self.all([node.args["default"]] if part("default") else [])
                 )
@@ -271,7 +270,7 @@ def _dotted(left: Expression, right: Expression) -> Expression:
         case Name(parts), Name(more):
             return Name(parts + more)
         case Name(parts), Star():
-            return replace(right, target=parts)  # type: ignore[type-var]
+            return replace(right, target=parts)
         case _, Name((name,)):
             return call("field", left, literal(name))
     raise ParseException("[PARSE_SYNTAX_ERROR] Only the name of a field can follow a dot.")

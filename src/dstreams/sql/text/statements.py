@@ -8,6 +8,7 @@ from sqlglot import exp
 from dstreams.sql.analysis.combining import named
 from dstreams.sql.analysis.scope import Scope
 from dstreams.sql.arguments import as_literal
+from dstreams.sql.catalog import GLOBAL
 from dstreams.sql.column import Column
 from dstreams.sql.dataframe import DataFrame
 from dstreams.sql.errors import not_in_dstreams
@@ -61,7 +62,7 @@ def _command(queries: Queries, tree: exp.Expr, text: str) -> DataFrame | None:
             columns = [one.name for one in tree.this.expressions] if has_names else []
             view = DataFrame(session, named(queries.query(tree.expression), None, columns))
             name = (tree.this.this if has_names else tree.this).name
-            prefix = "global_temp." if tree.find(exp.GlobalProperty) else ""
+            prefix = GLOBAL if tree.find(exp.GlobalProperty) else ""
             session.catalog.add_view(prefix + name, view, replace=bool(part("replace")))
         case exp.Drop(kind="VIEW" | "TABLE"):
             for table in tree.args["tables"]:

@@ -1,1 +1,0 @@
-"""DataFrames. SQLFrame turns their methods into SQL, and DuckDB runs it over Arrow tables."""
