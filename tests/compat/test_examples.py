@@ -93,7 +93,6 @@ def test_network_wordjoinsentiments(fed, tmp_path):
 
 
 def test_sql_network_wordcount(fed):
-    pytest.importorskip("duckdb")
     program = fed("sql_network_wordcount")
     rule = re.escape("+-----+-----+\n")
     table = rf"=========\n{rule}\| word\|total\|\n{rule}(.+?){rule}"

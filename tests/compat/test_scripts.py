@@ -66,7 +66,7 @@ def test_a_plain_job_loads_nothing_heavy(output_of):
 
         def heavy(_=None):
             import sys
-            return sorted({"polars", "fsspec", "numpy", "duckdb", "asyncio"} & set(sys.modules))
+            return sorted({"polars", "fsspec", "numpy", "sqlglot", "asyncio"} & set(sys.modules))
 
         print(SparkContext("local").textFile(__file__).map(heavy).first(), heavy())
     """) == ["[] []"]

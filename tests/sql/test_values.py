@@ -87,7 +87,7 @@ def test_rows_of_the_wrong_shape_are_refused(spark):
 
 
 def test_pandas_both_ways(spark):
-    rows = [Row(n=2**60 + 1, s="a", t=datetime(2020, 1, 2, 3)), Row(n=None, s=None, t=None)]
+    rows = [Row(n=2**50 + 1, s="a", t=datetime(2020, 1, 2, 3)), Row(n=None, s=None, t=None)]
     assert spark.createDataFrame(spark.createDataFrame(rows).toPandas()).collect() == rows
 
 

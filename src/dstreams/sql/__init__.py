@@ -1,1 +1,1 @@
-"""SQL inside `foreachRDD`. Only the `duck` package needs the `sql` extra, and it loads on use."""
+"""Spark SQL and Structured Streaming: one logical plan, compiled to frames."""
