@@ -40,17 +40,14 @@ _TRUTHS |= dict.fromkeys(["f", "false", "n", "no", "0"], False)
 @scalar("cast", internal=True)
 def _cast(context: Context, value: Typed, kind: t.DataType) -> Typed:
     result = context.cast(value, nullable_type(kind) if value.type == t.VOID else kind)
-    name = f"CAST({value.name} AS {_sql_name(kind)})"
-    return Typed(result.expr, result.type, result.nullable, name)
+    return Typed(result.expr, result.type, result.nullable, _label("CAST", value, kind))
 
 
 @scalar("try_cast", internal=True)
 def _try_cast(context: Context, value: Typed, kind: t.DataType) -> Typed:
     result = _converted(context, value, nullable_type(kind), "try")
     is_safe = _is_widening(value.type, kind) or kind in (value.type, t.STRING)
-    return Typed(
-        result, nullable_type(kind), not is_safe, f"TRY_CAST({value.name} AS {_sql_name(kind)})"
-    )
+    return Typed(result, nullable_type(kind), not is_safe, _label("TRY_CAST", value, kind))
 
 
 _SHORTHANDS = {
@@ -71,15 +68,9 @@ def _typeof(context: Context, value: Typed) -> Typed:
     return Typed(pl.lit(value.type.simpleString()), t.STRING, False, labelled("typeof", value))
 
 
-def _sql_name(kind: t.DataType) -> str:
-    match kind:
-        case t.ArrayType():
-            return f"ARRAY<{_sql_name(kind.elementType)}>"
-        case t.MapType():
-            return f"MAP<{_sql_name(kind.keyType)}, {_sql_name(kind.valueType)}>"
-        case t.StructType():
-            return f"STRUCT<{', '.join(f'{f.name}: {_sql_name(f.dataType)}' for f in kind)}>"
-    return kind.simpleString().upper()
+def _label(word: str, value: Typed, kind: t.DataType) -> str:
+    is_nested = isinstance(kind, t.ArrayType | t.MapType | t.StructType)
+    return value.name if is_nested else f"{word}({value.name} AS {kind.simpleString().upper()})"
 
 
 def cast(context: Context, value: Typed, kind: t.DataType) -> Typed:
@@ -231,7 +222,7 @@ class _Caster:
             ):
                 raise not_in_dstreams("a cast from a string to an interval")
             case t.AtomicType(), t.AtomicType() if kernel := self._kernel(source, target):
-                failure = self._failure(source, target) if self.mode == "ansi" else None
+                failure = self._failure(source, target) if self._fails(source, target) else None
                 convert = checked(kernel, target, failure)
                 if isinstance(source, FLOATS) and isinstance(target, t.DecimalType):
                     # NaN and the infinities become null even in ANSI mode.
@@ -255,9 +246,15 @@ class _Caster:
 
         return convert
 
+    def _fails(self, source: t.DataType, target: t.DataType) -> bool:
+        """Intervals and times have no lenient casts among themselves, or to and from counts."""
+        has_interval = isinstance(source, INTERVALS) or isinstance(target, INTERVALS)
+        is_strict = has_interval or (isinstance(source, TIMES) and isinstance(target, TIMES))
+        return self.mode == "ansi" or (self._is_legacy and is_strict)
+
     @staticmethod
     def _failure(source: t.DataType, target: t.DataType) -> Failure:
-        end = f"{_sql_name(target)}. Use try_cast to get NULL for such values."
+        end = f"{target.simpleString().upper()}. Use try_cast to get NULL for such values."
         if source != t.STRING:
             is_decimal = isinstance(target, t.DecimalType)
             condition = "NUMERIC_VALUE_OUT_OF_RANGE" if is_decimal else "CAST_OVERFLOW"

@@ -138,7 +138,8 @@ def _fail(messages: pl.Series) -> pl.Series:
 
 @scalar("raise_error", py="errMsg:lit", takes=[t.STRING], varies=True)
 def _raise_error(context: Context, message: Typed) -> Typed:
-    return Typed(context.batches(_fail, [context.once(message.expr)], t.VOID), t.VOID, True)
+    name = f"raise_error(USER_RAISED_EXCEPTION, map(errorMessage, {message.name}))"
+    return Typed(context.batches(_fail, [context.once(message.expr)], t.VOID), t.VOID, True, name)
 
 
 @scalar("assert_true", py="col, errMsg:lit=None", takes=[t.BOOLEAN, t.STRING])

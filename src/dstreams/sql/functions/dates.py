@@ -161,7 +161,12 @@ def _date_trunc(context: Context, unit: Typed, time: Typed) -> Typed:
 @scalar("make_date", py="year, month, day", takes=[t.INT] * 3)
 def _make_date(context: Context, year: Typed, month: Typed, day: Typed) -> Typed:
     failure = _NO_SUCH_TIME.if_ansi(context)
-    return computed(context, calendar.days_of, [year, month, day], t.DATE, failure, not failure)
+    counts = computed(context, calendar.days_of, [year, month, day], t.LONG, failure).expr
+    # Java has nine digits for a year, and those that Spark cannot hold fail in either mode.
+    days = Typed(
+        pl.when((year.expr.cast(pl.Int64).abs() < 10**9) | context.ansi).then(counts), t.LONG
+    )
+    return computed(context, lambda counts: counts, [days], t.DATE, TIME_OVERFLOW, not failure)
 
 
 @scalar(

@@ -129,7 +129,7 @@ def _factorial(context: Context, value: Typed) -> Typed:
 
 
 def _round_floats(values: pl.Series, places: int, mode: str) -> pl.Series:
-    """Spark rounds a double's printed digits, which matters only close to a half."""
+    """Spark rounds a double's printed digits, so the double nearest to a half counts as that half."""
 
     def exact(value: float) -> float:
         if not math.isfinite(value):
@@ -141,14 +141,14 @@ def _round_floats(values: pl.Series, places: int, mode: str) -> pl.Series:
     doubles = values.cast(pl.Float64)
     if not 0 <= places <= 22:
         return each(exact, pl.Float64, doubles)
-    scaled = doubles * 10.0**places
-    nearest = scaled.round(
-        mode="half_away_from_zero" if mode == decimal.ROUND_HALF_UP else "half_to_even"
-    )
-    is_clear = (scaled - nearest).abs() < 0.499
-    is_quick = (scaled.abs() < 1e12) & (is_clear | (places == 0))
-    quick = where(nearest == 0, 0.0, quotient(nearest, 10.0**places))
-    return patched(quick, ~is_quick, exact, doubles)
+    size, unit = doubles.abs(), 10.0**places
+    below = (size * unit).floor()
+    half = quotient(below + 0.5, unit)
+    is_up = size > half if mode == decimal.ROUND_HALF_EVEN else size >= half
+    is_up |= (size == half) & (below % 2 == 1)
+    result = quotient(below + is_up, unit)
+    quick = where((doubles < 0) & (result != 0), -result, result)
+    return patched(quick, ~(below < 1e14), exact, doubles)
 
 
 def _round_exactly(value: pl.Series, places: int, mode: str, dtype: pl.Decimal) -> pl.Series:

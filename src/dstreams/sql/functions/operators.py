@@ -237,7 +237,13 @@ def _try(context: Context, left: Typed, right: Typed) -> Typed:
     if _is_temporal(left, right):
         result = time_operation(context, symbol, left, right, fails=False)
         return Typed(result.expr, result.type, True)
-    left, right = _operands(context, left, right)
+    kind = wider_type(left.type, right.type, context.ansi)
+    if context.ansi and isinstance(kind, t.NumericType):
+        left, right = (
+            context.call("try_cast", v, kind) if v.type == t.STRING else v for v in (left, right)
+        )
+    if symbol != "/":
+        left, right = _operands(context, left, right)
     lenient = context.with_ansi(False)
     if symbol in "/%":
         return (_divide if symbol == "/" else _remainder)(lenient, left, right)

@@ -218,7 +218,8 @@ def _timestamp_add(context: Context, unit: Typed, count: Typed, time: Typed) -> 
         amounts = counts * wide((_MICROS | _MONTHS)[field])
         if field in _MONTHS:
             return _plus_months(zone, instants, amounts.cast(pl.Int32, strict=False))
-        return _plus_micros(zone, instants, amounts.cast(pl.Int64, strict=False))
+        micros = amounts.cast(pl.Int64, strict=False)
+        return _plus_micros(zone if _MICROS[field] >= DAY else 0, instants, micros)
 
     name = labelled("timestampadd", unit, count, time)
     return computed(context, add, [count, time], time.type, TIME_OVERFLOW, time.nullable, name)

@@ -29,7 +29,7 @@ def estimate(group: list[int], bits: int) -> int:
     registers = dict(divmod(mark, _RANKS) for mark in sorted(group))
     empty, weight = size - len(registers), sum(2.0**-rank for rank in registers.values())
     alpha = {4: 0.673, 5: 0.697, 6: 0.709}.get(bits, 0.7213 / (1 + 1.079 / size))
-    count = alpha * size**2 / (weight + empty)
+    count: float = alpha * size**2 / (weight + empty)
     if empty and (linear := size * math.log(size / empty)) <= _SMALL[bits - 4]:
         count = linear
     elif count < 5 * size:
