@@ -63,7 +63,7 @@ def local_table(spark, rows, schema):
 
 
 def column_of(text):
-    if not text.startswith(("F.", "col(", "lit(", "(col(", "-col(", "~col(")):
+    if not text.lstrip("-~(").startswith(("F.", "col(", "lit(")):
         return functions.expr(text)
     names = {"F": functions, "W": Window, "col": functions.col, "lit": functions.lit}
     return eval(text, names | {"dt": datetime, "Decimal": decimal.Decimal})
@@ -96,19 +96,19 @@ def answers(spark, table, texts):
     for text in texts:
         is_grouped = text.startswith("agg ")
         try:
-            column = column_of(text.removeprefix("agg "))
-            frame = table.groupBy("g").agg(column) if is_grouped else table.select(column)
+            column = column_of(text.removeprefix("agg ").removeprefix("rows "))
+            frame = table.groupBy("g").agg(column) if is_grouped else table.select("id", column)
             field = frame._jdf.schema().last()
             shape = {"name": field.name(), "type": field.dataType().catalogString()}
         except Exception:
             continue
         found[text] = shape | {"nullable": field.nullable()}
-        if not is_grouped:
+        if not text.startswith(("agg ", "rows ")):
             row_wise[text] = column
             continue
         try:
             found[text]["values"] = [
-                row[1] for row in sorted(collect(frame), key=lambda row: row[0])
+                row[-1] for row in sorted(collect(frame), key=lambda row: row[0])
             ]
         except Exception:
             found[text] = None

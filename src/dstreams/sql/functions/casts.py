@@ -50,19 +50,6 @@ def _try_cast(context: Context, value: Typed, kind: t.DataType) -> Typed:
     return Typed(result, nullable_type(kind), not is_safe, _label("TRY_CAST", value, kind))
 
 
-_SHORTHANDS = {
-    "boolean": t.BOOLEAN, "tinyint": t.BYTE, "smallint": t.SHORT, "int": t.INT, "bigint": t.LONG,
-    "float": t.FLOAT, "double": t.DOUBLE, "decimal": t.DecimalType(), "date": t.DATE,
-    "timestamp": t.TIMESTAMP, "binary": t.BINARY, "string": t.STRING,
-}  # fmt: skip
-
-
-@scalar(*_SHORTHANDS)
-def _shorthand(context: Context, value: Typed) -> Typed:
-    result = context.cast(value, _SHORTHANDS[context.function])
-    return Typed(result.expr, result.type, result.nullable, value.name)
-
-
 @scalar("typeof", py="col", own_nulls=True)
 def _typeof(context: Context, value: Typed) -> Typed:
     return Typed(pl.lit(value.type.simpleString()), t.STRING, False, labelled("typeof", value))

@@ -129,7 +129,7 @@ def _factorial(context: Context, value: Typed) -> Typed:
 
 
 def _round_floats(values: pl.Series, places: int, mode: str) -> pl.Series:
-    """Spark rounds a double's printed digits, so the double nearest to a half counts as that half."""
+    """Spark rounds printed digits, so the double nearest to a half counts as that half."""
 
     def exact(value: float) -> float:
         if not math.isfinite(value):
@@ -217,7 +217,9 @@ def _floor_or_ceil(context: Context, value: Typed, scale: Typed | None = None) -
     whole = (
         value.expr if value.type in BITS else value.expr.floor() if is_floor else value.expr.ceil()
     )
-    return Typed(context.cast(Typed(whole, value.type), t.LONG).expr, t.LONG, True, name)
+    return Typed(
+        context.cast(Typed(whole.fill_nan(0), value.type), t.LONG).expr, t.LONG, True, name
+    )
 
 
 @scalar("bin", py="col", takes=[t.LONG])

@@ -1,0 +1,46 @@
+"""Makes new expressions from the recorded cases, which cover every function of the table.
+
+A case keeps its constants, such as patterns and units. Each of its columns may give way to another
+of its type, to one of any type, or to a whole case of its type.
+"""
+
+import re
+from collections import defaultdict
+
+from sql.oracle import cases
+from sql.oracle.own_side import INEXACT
+from sql.oracle.values import TYPES
+
+WORD = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?<![\w.])[a-z]\w*+(?![(:<'])""")
+PYTHON = re.compile(r"\b(F\.|col\(|lit\()")
+# With any number in place of a small one, these would make values of gigabytes.
+GROWING = re.compile(r"\b(\w*repeat|space|[lr]pad|sequence|array_insert|format_number)\(")
+VARYING = re.compile(r"\b(rand\w*|uuid|current_\w+|now|localtimestamp|monoton\w+|spark_\w+)\(")
+
+
+class Generator:
+    def __init__(self, rng, families):
+        self._rng = rng
+        self._cases = [text for family in families for text in cases.texts(family)]
+        self._columns, self._inner = defaultdict(list), defaultdict(list)
+        for name, kind in TYPES.items():
+            self._columns[kind].append(name)
+        for family in cases.families():
+            for text, answers in cases.recorded(family).items():
+                is_apart = any(form.search(text) for form in (PYTHON, INEXACT, VARYING))
+                if all(answers) and not is_apart and not text.startswith(("agg ", "rows ")):
+                    self._inner[answers[0]["type"]].append(text)
+
+    def expression(self):
+        text = self._rng.choice(self._cases)
+        return text if PYTHON.search(text) or GROWING.search(text) else WORD.sub(self._other, text)
+
+    def _other(self, word):
+        kind, draw = TYPES.get(word[0]), self._rng.random()
+        if kind is None or draw < 0.5:
+            return word[0]
+        if draw < 0.65:
+            return self._rng.choice([*TYPES, "null"])
+        if draw < 0.8 and self._inner[kind]:
+            return f"({self._rng.choice(self._inner[kind])})"
+        return self._rng.choice(self._columns[kind])

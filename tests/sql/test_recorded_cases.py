@@ -1,0 +1,20 @@
+"""Replays the answers that real Spark gave. See tests/sql/oracle for recording more."""
+
+import pytest
+from sql.oracle import cases
+from sql.oracle.own_side import frame_of, verdict
+from sql.oracle.values import rows
+
+
+@pytest.mark.parametrize("family", cases.families())
+def test_no_answer_differs_from_spark(family):
+    frame, recorded = frame_of(rows()), cases.recorded(family)
+    assert list(recorded) == cases.texts(family), "record the new cases"
+    found = [
+        (text, settings, verdict(text, frame, settings, answer))
+        for text, answers in recorded.items()
+        for settings, answer in zip(cases.RECORDED_SETTINGS, answers, strict=True)
+    ]
+    assert [one for one in found if one[2].kind not in ("same", "stricter", "refused")] == []
+    refused = {text for text, _, result in found if result.kind == "refused"}
+    assert refused == cases.refused(family)
