@@ -61,7 +61,7 @@ def column_of(values: list[Any], kind: t.DataType) -> pl.Series:
         case t.NullType():
             return pl.Series([None] * len(values), dtype=dtype)
         case t.ArrayType():
-            return _lists(only(list, tuple), kind.elementType)
+            return _lists(only(list, tuple, bytes), kind.elementType)
         case t.MapType():
             return _lists(only(dict, convert=dict.items), entry_type(kind))
     for one in classes:

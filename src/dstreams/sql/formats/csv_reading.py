@@ -71,7 +71,7 @@ class CsvReader:
         split = lines.str.split_exact(dialect.separator, count).struct.unnest().get_columns()
         columns = [_without(_without(split[place], ""), null) for place in self._places]
         is_uneven = split[count - 1].is_null() | split[count].is_not_null()
-        columns.append(is_uneven & (lines != ""))
+        columns.append((is_uneven | (lines == "")) & lines.is_not_null())
         signs = [pl.escape_regex(dialect.quote)] if dialect.quote else []
         signs += [r"[\x00-\x20]"] if dialect.trims_start or dialect.trims_end else []
         if not signs or not (is_slow := lines.str.contains("|".join(signs)).fill_null(False)).any():

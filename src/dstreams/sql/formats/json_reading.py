@@ -10,6 +10,7 @@ from dstreams.sql import types as t
 from dstreams.sql.errors import not_in_dstreams, type_mismatch
 from dstreams.sql.formats.json_columns import Converter
 from dstreams.sql.formats.json_decoding import Decoder
+from dstreams.sql.formats.json_recovery import recovered
 from dstreams.sql.formats.json_syntax import Container, Malformed, Syntax, Value, is_object, parse
 from dstreams.sql.formats.options import TextOptions, TimeType
 from dstreams.sql.formats.parsed import Parsed, replaced
@@ -64,21 +65,22 @@ class JsonReader:
         is_broken = []
         for text in texts.to_list():
             is_blank = text is None or not text.strip(_SPACE)
-            tree = None if is_blank else self._tree(text)
-            is_broken.append(not is_blank and (not is_object(tree) if is_record else tree is None))
-            trees.append(Container([]) if is_record and is_broken[-1] else tree)
+            tree, is_json = (None, True) if is_blank else self._tree(text)
+            is_lost = not is_blank and (not is_object(tree) if is_record else tree is None)
+            is_broken.append(is_lost or not is_json)
+            trees.append(Container([]) if is_record and is_lost else tree)
         column = self._converter.column(trees, self._kind)
         return Parsed(column.values, column.is_flawed | pl.Series(is_broken, dtype=pl.Boolean))
 
-    def _tree(self, text: str) -> Value:
+    def _tree(self, text: str) -> tuple[Value, bool]:
         try:
             tree = parse(text, self._syntax)
         except Malformed:
-            return None
+            return recovered(text, self._kind, self._syntax), False
         match self._kind:
             case t.ArrayType(elementType=t.StructType()) if is_object(tree):
-                return Container(None, [tree])
-        return tree
+                return Container(None, [tree]), True
+        return tree, True
 
     def _check(self, kind: t.DataType) -> None:
         match kind:

@@ -66,17 +66,23 @@ def is_array(value: Value) -> bool:
     return isinstance(value, Container) and value.keys is None
 
 
+def space_pattern(syntax: Syntax) -> str:
+    comments = r"|//[^\n\r]*+|/\*(?s:.*?)\*/" if syntax.comments else ""
+    return rf"(?:[ \t\r\n]++{comments})*+"
+
+
+def string_pattern(quote: str, syntax: Syntax) -> str:
+    """What may stand between the quotes."""
+    controls = "" if syntax.control_characters else r"\x00-\x1f"
+    escapes = "[^u]" if syntax.any_escape else r'["\\/bfnrt]'
+    escapes += "|'" if syntax.single_quotes else ""
+    return rf"(?:[^{quote}\\{controls}]++|\\(?:u[0-9a-fA-F]{{4}}|{escapes}))*+"
+
+
 @functools.cache
 def _token(syntax: Syntax) -> re.Pattern[str]:
-    def quoted(quote: str) -> str:
-        controls = "" if syntax.control_characters else r"\x00-\x1f"
-        escapes = "[^u]" if syntax.any_escape else r'["\\/bfnrt]'
-        escapes += "|'" if syntax.single_quotes else ""
-        return rf"{quote}(?:[^{quote}\\{controls}]++|\\(?:u[0-9a-fA-F]{{4}}|{escapes}))*+{quote}"
-
-    comments = r"|//[^\n\r]*+|/\*(?s:.*?)\*/" if syntax.comments else ""
-    space = rf"(?:[ \t\r\n]++{comments})*+"
-    text = "|".join(map(quoted, "\"'" if syntax.single_quotes else '"'))
+    space, quotes = space_pattern(syntax), "\"'" if syntax.single_quotes else '"'
+    text = "|".join(quote + string_pattern(quote, syntax) + quote for quote in quotes)
     whole = "[0-9]++" if syntax.leading_zeros else "(?:0|[1-9][0-9]*+)"
     number = rf"-?{whole}(?:\.[0-9]++)?+(?:[eE][+-]?[0-9]++)?+"
     number += "|NaN|[+-]INF|[+-]?Infinity" if syntax.non_numeric_numbers else ""

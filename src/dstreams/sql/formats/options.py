@@ -14,7 +14,7 @@ TimeType = t.DateType | t.TimestampType | t.TimestampNTZType
 
 _PATTERNS: dict[t.DataType, tuple[str, str]] = {
     t.DATE: ("dateformat", "yyyy-MM-dd"),
-    t.TIMESTAMP: ("timestampformat", "yyyy-MM-dd'T'HH:mm:ss.SSSXXX"),
+    t.TIMESTAMP: ("timestampformat", "yyyy-MM-dd'T'HH:mm:ss.SSSXXXXX"),
     t.TIMESTAMP_NTZ: ("timestampntzformat", "yyyy-MM-dd'T'HH:mm:ss.SSS"),
 }
 # Spark knows these, and they would change its answer. It ignores names that it does not know.

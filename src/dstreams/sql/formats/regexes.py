@@ -217,6 +217,8 @@ class _Parser:
             case "*" | "+" | "?" as sign:
                 raise InvalidRegex(f"a {sign} has nothing to repeat")
             case "{":
+                if re.match("[0-9]", self.rest):
+                    raise UntranslatableRegex("a repetition of nothing")
                 raise InvalidRegex("a { begins no repetition")
             case character:
                 return self._one_of(spans(character))

@@ -33,6 +33,7 @@ from dstreams.sql.nested import (
     sort_key,
     unified,
 )
+from dstreams.sql.plan.aggregation import without_negative_zero
 from dstreams.sql.table import scalar
 from dstreams.sql.values import as_lists, field_keys, polars_type
 
@@ -75,7 +76,11 @@ def _at(context: Context, array: Typed, index: pl.Expr, shown: Typed, is_strict:
     if is_strict:
         is_outside = unless_null(~is_inside, array)
         item = context.check(item, is_outside, out_of_bounds, shown.expr, length)
-    return Typed(item, kind.elementType, kind.containsNull or not is_strict)
+    is_sure = is_strict and not kind.containsNull and not shown.is_constant
+    if isinstance(array.source, Call) and array.source.name == "array" and shown.is_constant:
+        place = abs(shown.value or 0) - int(context.function.endswith("element_at"))
+        is_sure = not kind.containsNull and place in range(len(array.source.arguments))
+    return Typed(item, kind.elementType, not is_sure)
 
 
 def _looked_up(context: Context, entries: Typed, key: Typed, kind: t.MapType) -> Typed:
@@ -95,7 +100,7 @@ def getitem(context: Context, whole: Typed, key: Typed) -> Typed:
     if not isinstance(key.type, t.IntegralType):
         key = context.coerce(key, t.INT)
     index = key.expr.cast(pl.Int32, wrap_numerical=True)
-    return replace(_at(context, whole, index, key, context.ansi), name=name, nullable=True)
+    return replace(_at(context, whole, index, key, context.ansi), name=name)
 
 
 @scalar("get", py="col, index", takes=[None, t.INT])
@@ -129,6 +134,13 @@ def _kin(context: Context, first: t.DataType, second: t.DataType) -> t.DataType:
 def _with_item(context: Context, array: Typed, item: Typed) -> tuple[Typed, Typed]:
     kind = array_type(context, array)
     common = _kin(context, kind.elementType, item.type)
+    has_decimal = any(isinstance(one, t.DecimalType) for one in (kind.elementType, item.type))
+    is_widened = not isinstance(common, t.DecimalType) or common not in (
+        kind.elementType,
+        item.type,
+    )
+    if has_decimal and is_widened and context.function in ("array_position", "array_remove"):
+        raise mismatch(context, f"a value of type {kind.elementType.simpleString()}", item)
     array = context.cast(array, t.ArrayType(common, kind.containsNull))
     return replace(array, expr=context.once(array.expr)), context.cast(item, common)
 
@@ -201,10 +213,19 @@ def array_compact(context: Context, array: Typed) -> Typed:
     return Typed(array.expr.list.drop_nulls(), kind)
 
 
+def _with_one_zero(context: Context, array: Typed) -> Typed:
+    kind = array_type(context, array).elementType
+    if not isinstance(kind, t.FloatType | t.DoubleType):
+        return array
+    return Typed(
+        array.expr.list.eval(without_negative_zero(_ITEM, kind)), array.type, array.nullable
+    )
+
+
 @scalar("array_distinct", py="col")
 def array_distinct(context: Context, array: Typed) -> Typed:
     require_order(context, array_type(context, array))
-    return Typed(array.expr.list.unique(maintain_order=True), array.type)
+    return Typed(_with_one_zero(context, array).expr.list.unique(maintain_order=True), array.type)
 
 
 def _distinct(items: _Items) -> dict[Any, Any]:
@@ -217,7 +238,9 @@ def _distinct(items: _Items) -> dict[Any, Any]:
 def _of_both(context: Context, first: Typed, second: Typed) -> tuple[list[Typed], t.DataType]:
     item = _kin(context, *(array_type(context, one).elementType for one in (first, second)))
     require_order(context, item)
-    return [context.cast(one, t.ArrayType(item)) for one in (first, second)], item
+    return [
+        _with_one_zero(context, context.cast(one, t.ArrayType(item))) for one in (first, second)
+    ], item
 
 
 @scalar("array_union", "array_intersect", "array_except", py="col1, col2")
@@ -400,7 +423,7 @@ def _steps(context: Context, first: pl.Expr, last: pl.Expr, size: pl.Expr) -> pl
         pl.when(first == last).then(size * 0).otherwise((last - first) // size) + 1
     )
     is_bad = (count < 1) | (count > _MOST_ITEMS) | ((size == 0) & (first != last))
-    count = context.check(count, is_bad, _bad_steps, first, last, size)
+    count = context.once(context.check(count, is_bad, _bad_steps, first, last, size))
     numbers = pl.int_ranges(0, pl.when(context.if_reached(~is_bad)).then(count).cast(pl.Int64))
     return context.once(numbers).list.eval(_ITEM.cast(pl.Int128) * size + first)
 

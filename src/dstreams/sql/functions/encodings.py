@@ -9,9 +9,15 @@ import polars as pl
 
 from dstreams.sql import types as t
 from dstreams.sql.compiler import Context, Typed
-from dstreams.sql.errors import IllegalArgumentException, SparkRuntimeException, not_in_dstreams
+from dstreams.sql.errors import (
+    IllegalArgumentException,
+    SparkRuntimeException,
+    not_in_dstreams,
+    type_mismatch,
+)
+from dstreams.sql.expressions import Call
 from dstreams.sql.formats import urls
-from dstreams.sql.functions.strings import slowly
+from dstreams.sql.functions.strings import slowly, text_only
 from dstreams.sql.table import scalar
 
 _CODECS = {
@@ -24,6 +30,7 @@ _CODECS = {
     "UTF-32": "utf-32-be",
 }
 _BASE64_LINE = 76
+_BASE64 = "^(D{4})*(DD(==)?|DDD=?)?$".replace("D", "[A-Za-z0-9+/]")
 
 
 def _codec(charset: str) -> str:
@@ -72,8 +79,8 @@ def encode(context: Context, text: Typed, charset: Typed) -> Typed:
 def decode(context: Context, data: Typed, charset: Typed) -> Typed:
     if not _is_utf8(charset):
         return Typed(slowly(context, _decoded, t.STRING, data, charset), t.STRING, nullable=True)
-    text = context.once(data.expr.cast(pl.String, strict=False))
-    is_bad = data.expr.is_not_null() & text.is_null()
+    text = context.cast(data, t.STRING).expr
+    is_bad = text.cast(pl.Binary) != data.expr
     return Typed(context.check(text, is_bad, _miscoded, data.expr, charset.expr), t.STRING, True)
 
 
@@ -101,6 +108,55 @@ def from_base64(context: Context, text: Typed) -> Typed:
     quick = context.once(text.expr.str.decode("base64", strict=False))
     exact = context.exactly(_from_base64, [text.expr], t.BINARY, where=quick.is_null())
     return Typed(pl.coalesce(quick, exact), t.BINARY)
+
+
+def _unreadable(text: str, form: str) -> Exception:
+    return IllegalArgumentException(
+        f"[CONVERSION_INVALID_INPUT] {text!r:.200} is not {form}. For null, use try_to_binary."
+    )
+
+
+@scalar("to_binary", "try_to_binary", py="col, format=None", takes=[t.STRING, t.STRING])
+def to_binary(context: Context, text: Typed, form: Typed | None = None) -> Typed:
+    name = "hex" if form is None else (context.value_of(form) or "").lower()
+    is_strict = context.function == "to_binary"
+    if name in ("utf-8", "utf8"):
+        data = text.expr.cast(pl.Binary)
+    elif name == "hex":
+        data = context.call("unhex", text).expr
+    elif name == "base64":
+        bare = context.once(text.expr.str.replace_all(r"[\t-\r\x1c-\x20]", ""))
+        is_valid = bare.str.contains(_BASE64)
+        data = context.exactly(_from_base64, [bare], t.BINARY, where=is_valid)
+    elif name and is_strict:
+        raise type_mismatch(f"to_binary reads hex, base64 or utf-8, and not {name!r}.")
+    else:
+        return context.constant(None, t.BINARY)
+    if is_strict:
+        is_bad = text.expr.is_not_null() & data.is_null()
+        data = context.check(data, is_bad, _unreadable, text.expr, pl.lit(name))
+    return Typed(data, t.BINARY, nullable=True)
+
+
+def _invalid_utf8(data: bytes) -> Exception:
+    return IllegalArgumentException(f"[INVALID_UTF8_STRING] {data!r:.200} is not UTF-8.")
+
+
+@scalar("is_valid_utf8", "make_valid_utf8", "validate_utf8", "try_validate_utf8", py="str")
+def validate_utf8(context: Context, value: Typed) -> Typed:
+    """A string here is always valid, so only bytes can fail."""
+    if isinstance(value.source, Call) and value.source.name == "cast" and value.type == t.STRING:
+        raise not_in_dstreams(f"{context.function} of a cast. Give it the bytes themselves")
+    text = context.coerce(value, t.STRING).expr
+    data = value.expr if value.type == t.BINARY else text.cast(pl.Binary)
+    is_valid = text.cast(pl.Binary) == data
+    if context.function == "is_valid_utf8":
+        return Typed(is_valid, t.BOOLEAN, nullable=True)
+    if context.function == "validate_utf8":
+        text = context.check(text, ~is_valid, _invalid_utf8, data)
+    elif context.function == "try_validate_utf8":
+        text = pl.when(is_valid).then(text)
+    return Typed(text, t.STRING, nullable=True)
 
 
 @scalar("ascii", py="col", takes=[t.STRING])
@@ -156,8 +212,8 @@ def _url_part(is_strict: bool, url: str, part: str, key: str | None = None) -> s
     return match[1] if match else None
 
 
-@scalar("parse_url", "try_parse_url", py="url, partToExtract, key=None", takes=[t.STRING] * 3)
+@scalar("parse_url", "try_parse_url", py="url, partToExtract, key=None")
 def parse_url(context: Context, url: Typed, part: Typed, key: Typed | None = None) -> Typed:
     find = partial(_url_part, context.ansi and context.function == "parse_url")
-    given = [url, part] if key is None else [url, part, key]
+    given = [text_only(context, one) for one in (url, part, key) if one is not None]
     return Typed(slowly(context, find, t.STRING, *given), t.STRING, nullable=True)

@@ -14,7 +14,7 @@ from dstreams.sql import types as t
 from dstreams.sql.compiler import Context, Typed
 from dstreams.sql.errors import IllegalArgumentException, not_in_dstreams
 from dstreams.sql.formats.code_points import mended
-from dstreams.sql.functions.strings import label, or_default, slowly
+from dstreams.sql.functions.strings import label, or_default, slowly, text_only
 from dstreams.sql.kernels.float_text import float_text
 from dstreams.sql.nested import mismatch
 from dstreams.sql.table import scalar
@@ -192,9 +192,9 @@ def _sound(word: str) -> str:
     return code.ljust(4, "0")[:4]
 
 
-@scalar("soundex", py="col", takes=[t.STRING])
+@scalar("soundex", py="col")
 def soundex(context: Context, word: Typed) -> Typed:
-    return Typed(slowly(context, _sound, t.STRING, word), t.STRING)
+    return Typed(slowly(context, _sound, t.STRING, text_only(context, word)), t.STRING)
 
 
 def _masked(masks: list[str | None], text: str) -> str:
@@ -208,16 +208,28 @@ def _masked(masks: list[str | None], text: str) -> str:
 @scalar(
     "mask",
     py="col, upperChar=None, lowerChar=None, digitChar=None, otherChar=None",
-    takes=[t.STRING] * 5,
 )
 def mask(context: Context, text: Typed, *given: Typed) -> Typed:
+    text, *masks = (text_only(context, one) for one in (text, *given))
     defaults = ["X", "x", "n", None][len(given) :]
-    masks = [*given, *(or_default(context, None, sign) for sign in defaults)]
+    masks += (or_default(context, None, sign) for sign in defaults)
     for one in masks:
         if len(masks) > 4 or (context.value_of(one) is not None and len(one.value) != 1):
             raise mismatch(context, "up to four masks of one character", one)
     masked = slowly(context, partial(_masked, [one.value for one in masks]), t.STRING, text)
     return Typed(masked, t.STRING, True, label(context, text, *masks))
+
+
+def _has_check_digit(text: str) -> bool:
+    if not text.isdecimal():
+        return False
+    digits = list(map(int, reversed(text)))
+    return (sum(digits[::2]) + sum(sum(divmod(2 * n, 10)) for n in digits[1::2])) % 10 == 0
+
+
+@scalar("luhn_check", takes=[t.STRING])
+def luhn_check(context: Context, text: Typed) -> Typed:
+    return Typed(slowly(context, _has_check_digit, t.BOOLEAN, text), t.BOOLEAN, nullable=True)
 
 
 @scalar("quote", py="col", takes=[t.STRING])

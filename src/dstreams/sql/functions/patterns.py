@@ -19,7 +19,7 @@ from dstreams.sql.errors import (
 )
 from dstreams.sql.formats.code_points import mended
 from dstreams.sql.formats.regexes import InvalidRegex, Regex, UntranslatableRegex, translate
-from dstreams.sql.functions.strings import label, or_default, slowly
+from dstreams.sql.functions.strings import label, or_default, slowly, text_only
 from dstreams.sql.nested import checked_map
 from dstreams.sql.table import scalar
 
@@ -154,7 +154,7 @@ def regexp_instr(
 ) -> Typed:
     def exact(regex: Regex, text: str, _: int) -> int:
         match = regex.python.search(text)
-        return len(text[: match.start()].encode("utf-16-le")) // 2 + 1 if match else 0
+        return match.start() + 1 if match else 0
 
     group = or_default(context, group, 0)
     found = _matched(context, t.INT, exact, lambda *_: None, text, pattern, group)
@@ -218,11 +218,12 @@ def _entries(text: str, between: str, within: str) -> list[dict[str, str | None]
     return [{"key": key, "value": value[0] if value else None} for key, *value in pairs]
 
 
-@scalar("str_to_map", py="text, pairDelim=None, keyValueDelim=None", takes=[t.STRING] * 3)
+@scalar("str_to_map", py="text, pairDelim=None, keyValueDelim=None")
 def str_to_map(
     context: Context, text: Typed, between: Typed | None = None, within: Typed | None = None
 ) -> Typed:
-    arguments = text, or_default(context, between, ","), or_default(context, within, ":")
+    given = text, or_default(context, between, ","), or_default(context, within, ":")
+    arguments = [text_only(context, one) for one in given]
     kind = t.MapType(t.STRING, t.STRING)
     entries = checked_map(context, slowly(context, _entries, kind, *arguments), kind)
     return Typed(entries.expr, kind, name=label(context, *arguments))

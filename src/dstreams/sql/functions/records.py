@@ -19,7 +19,7 @@ from dstreams.sql.formats.json_reading import JsonReader
 from dstreams.sql.formats.json_writing import JsonWriter
 from dstreams.sql.formats.options import TextOptions
 from dstreams.sql.formats.parsed import Parsed, struct_of
-from dstreams.sql.functions.strings import slowly
+from dstreams.sql.functions.strings import slowly, text_only
 from dstreams.sql.kernels.series import where
 from dstreams.sql.nested import mismatch
 from dstreams.sql.table import generator, python_form, scalar
@@ -113,36 +113,32 @@ def _read(
 
 def _with_malformed(parsed: Parsed, texts: pl.Series, kind: t.StructType, place: int) -> pl.Series:
     fields = parsed.values.struct.unnest().get_columns()
-    fields.insert(place, where(parsed.is_malformed, texts))
+    fields.insert(place, where(parsed.is_malformed & (texts != ""), texts))
     return struct_of(fields, kind, parsed.values.is_not_null())
 
 
-def _text_only(context: Context, text: Typed) -> Typed:
-    if text.type not in (t.STRING, t.VOID):
-        raise mismatch(context, "a string, such as value.cast('string')", text)
-    return context.cast(text, t.STRING)
-
-
-@scalar("from_json", takes=[t.STRING])
+@scalar("from_json")
 def from_json(
     context: Context, text: Typed, schema: Typed | t.DataType, options: _Options = None
 ) -> Typed:
     kind = _schema(context, schema)
     if not isinstance(kind, t.StructType | t.ArrayType | t.MapType):
         raise type_mismatch(f"from_json makes a struct, array or map, not {kind.simpleString()}.")
-    values = _read(context, text, kind, options_of(context, options), JsonReader)
+    values = _read(
+        context, text_only(context, text), kind, options_of(context, options), JsonReader
+    )
     name = "entries" if isinstance(kind, t.MapType) else f"from_json({text.name})"
     return Typed(values, kind, True, name)
 
 
-@scalar("from_csv", takes=[t.STRING])
+@scalar("from_csv")
 def from_csv(
     context: Context, text: Typed, schema: Typed | t.DataType, options: _Options = None
 ) -> Typed:
     kind = _schema(context, schema)
     if not isinstance(kind, t.StructType):
         raise type_mismatch(f"from_csv makes a struct, not {kind.simpleString()}.")
-    values = _read(context, text, kind, options_of(context, options), CsvReader)
+    values = _read(context, text_only(context, text), kind, options_of(context, options), CsvReader)
     return Typed(values, kind, name=f"from_csv({text.name})")
 
 
@@ -166,8 +162,9 @@ def to_csv(context: Context, row: Typed, options: _Options = None) -> Typed:
     return Typed(pl.when(lines != "").then(lines), t.STRING, True, f"to_csv({row.name})")
 
 
-@scalar("get_json_object", py="col, path:lit", takes=[t.STRING, t.STRING])
+@scalar("get_json_object", py="col, path:lit")
 def get_json_object(context: Context, text: Typed, path: Typed) -> Typed:
+    text, path = text_only(context, text), text_only(context, path)
     if path.is_constant and (steps := json_paths.parse_path(path.value or "")) is not None:
         found = context.batches(partial(json_paths.find_all, steps), [text.expr], t.STRING)
     else:
@@ -177,7 +174,7 @@ def get_json_object(context: Context, text: Typed, path: Typed) -> Typed:
 
 @generator("json_tuple", py="col, *fields:lit")
 def json_tuple(context: Context, text: Typed, first: Typed, *rest: Typed) -> Typed:
-    text, *keys = (_text_only(context, one) for one in (text, first, *rest))
+    text, *keys = (text_only(context, one) for one in (text, first, *rest))
     kind = t.StructType([t.StructField(f"c{place}", t.STRING) for place in range(len(keys))])
 
     def read(texts: pl.Series, *keys: pl.Series) -> pl.Series:
@@ -188,20 +185,20 @@ def json_tuple(context: Context, text: Typed, first: Typed, *rest: Typed) -> Typ
     return Typed(pl.list([row]), t.ArrayType(kind))
 
 
-@scalar("json_array_length", py="col", takes=[t.STRING])
+@scalar("json_array_length", py="col")
 def json_array_length(context: Context, text: Typed) -> Typed:
     def length(text: str) -> int | None:
         found = json_paths.container(text)
         return len(found.values) if found and found.keys is None else None
 
-    return Typed(slowly(context, length, t.INT, text), t.INT, nullable=True)
+    return Typed(slowly(context, length, t.INT, text_only(context, text)), t.INT, nullable=True)
 
 
-@scalar("json_object_keys", py="col", takes=[t.STRING])
+@scalar("json_object_keys", py="col")
 def json_object_keys(context: Context, text: Typed) -> Typed:
     def keys(text: str) -> list[str] | None:
         found = json_paths.container(text)
         return None if found is None or found.keys is None else list(map(mended, found.keys))
 
     kind = t.ArrayType(t.STRING)
-    return Typed(slowly(context, keys, kind, text), kind, nullable=True)
+    return Typed(slowly(context, keys, kind, text_only(context, text)), kind, nullable=True)

@@ -14,7 +14,7 @@ from dstreams.sql.errors import (
     SparkRuntimeException,
 )
 from dstreams.sql.expressions import Call, Expression
-from dstreams.sql.nested import array_of, unified
+from dstreams.sql.nested import array_of, mismatch, unified
 from dstreams.sql.table import python_form, scalar
 
 _TEXT = [t.STRING]
@@ -42,6 +42,13 @@ def slowly(context: Context, function: Callable[..., Any], kind: t.DataType, *of
 def unless_null(result: pl.Expr, *arguments: Typed) -> pl.Expr:
     present = [one.expr.is_not_null() for one in arguments if one.nullable]
     return pl.when(*present).then(result) if present else result
+
+
+def text_only(context: Context, text: Typed) -> Typed:
+    """For the few functions whose arguments Spark does not turn into text."""
+    if text.type not in (t.STRING, t.VOID):
+        raise mismatch(context, "a string, such as value.cast('string')", text)
+    return context.cast(text, t.STRING)
 
 
 def _text_or_bytes(context: Context, value: Typed) -> Typed:
@@ -162,6 +169,8 @@ def right(context: Context, text: Typed, count: Typed) -> Typed:
 def overlay(
     context: Context, value: Typed, new: Typed, place: Typed, count: Typed | None = None
 ) -> Typed:
+    if (value.type == t.BINARY) != (new.type == t.BINARY):
+        raise mismatch(context, f"a replacement of type {value.type.simpleString()}", new)
     (value, new), count = _alike(context, value, new), or_default(context, count, -1)
     replaced = pl.when(count.expr < 0).then(_size(new).cast(pl.Int32)).otherwise(count.expr)
     before = context.call("left", value, Typed(place.expr - 1, t.INT, nullable=True))
@@ -338,13 +347,7 @@ def contains(context: Context, value: Typed, part: Typed) -> Typed:
 
 def _place_of(context: Context, part: Typed, text: pl.Expr) -> pl.Expr:
     """From 1, or null if it is not there."""
-    text = context.once(text)
-    before = text.cast(pl.Binary).bin.head(offset := text.str.find(part.expr, literal=True))
-    return (
-        pl.when(offset.is_not_null())
-        .then(before.cast(pl.String).str.len_chars() + 1)
-        .cast(pl.Int32)
-    )
+    return context.once(text).str.find(part.expr, literal=True).cast(pl.Int32) + 1
 
 
 @scalar("instr", py="str, substr:lit", takes=_TWO_TEXTS)
