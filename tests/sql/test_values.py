@@ -106,11 +106,9 @@ def test_json_types_fit_every_record(spark, tmp_path):
             {"_corrupt_record": None, "a": None, "b": "two"},
             {"_corrupt_record": "{oops", "a": None, "b": None},
         ]
-    with pytest.raises(ValueError, match="DROPMALFORMED"):
-        spark.read.json(path, "b string")
+    assert spark.read.json(path, "b string").collect() == [("1",), ("two",), (None,)]
     assert spark.read.json(path, "b string", mode="dropMalformed").count() == 2
-    with pytest.raises(TypeError, match="'two'"):
-        spark.read.json(path, "b int", mode="dropMalformed")
+    assert spark.read.json(path, "b int", mode="dropMalformed").collect() == [(1,)]
 
 
 def test_json_may_span_lines(spark, tmp_path):

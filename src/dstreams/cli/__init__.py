@@ -1,5 +1,6 @@
 """The `dstreams` command."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +27,16 @@ Master = Annotated[
 Conf = Annotated[
     list[str] | None, typer.Option(metavar="KEY=VALUE", help="A setting. May be repeated.")
 ]
+Submitted = Annotated[str | None, typer.Option(help="As in spark-submit.")]
+# The options of spark-submit that are about the JVM or a cluster manager.
+_JVM_OPTIONS = (
+    "packages exclude-packages repositories jars class deploy-mode queue proxy-user driver-memory "
+    "driver-cores driver-class-path driver-java-options driver-library-path executor-memory "
+    "executor-cores total-executor-cores num-executors"
+)
+Ignored = Annotated[
+    list[str] | None, typer.Option(*(f"--{name}" for name in _JVM_OPTIONS.split()), hidden=True)
+]
 
 
 @app.command(context_settings=_SCRIPT_COMMAND)
@@ -43,8 +54,23 @@ def run(
         bool, typer.Option("--ui", help="Serve a dashboard, at port 4040 or the next free one.")
     ] = False,
     conf: Conf = None,
+    name: Submitted = None,
+    py_files: Submitted = None,
+    files: Submitted = None,
+    archives: Submitted = None,
+    properties_file: Submitted = None,
+    ignored: Ignored = None,
 ) -> None:
-    """Run a script, with `pyspark` imports resolving to dstreams."""
+    """Run a script, with `pyspark` imports resolving to dstreams.
+
+    The options of spark-submit for the JVM, such as --packages, are accepted and ignored.
+    """
+    from dstreams.rdd.submit_args import settings_of
+
+    submitted = {"name": name, "py-files": py_files, "files": files, "archives": archives}
+    submitted["properties-file"] = properties_file
+    words = shlex.join(f"--{option}={value}" for option, value in submitted.items() if value)
+    conf = [*(f"{key}={value}" for key, value in settings_of(words).items()), *(conf or [])]
     _run(script, args, master, conf, drain=drain, resume=resume, ui=ui)
 
 

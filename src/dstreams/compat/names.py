@@ -160,6 +160,18 @@ _SQL = {
     "session": _from("dstreams.sql.session", "SparkSession"),
     "window": _from("dstreams.compat.dataframes", "Window WindowSpec"),
 }
+_QUERIES = {
+    "listener": _from(
+        "dstreams.sql.streaming.progress",
+        "QueryIdleEvent QueryProgressEvent QueryStartedEvent QueryTerminatedEvent SinkProgress "
+        "SourceProgress StateOperatorProgress StreamingQueryListener StreamingQueryProgress",
+    ),
+    "query": _from("dstreams.sql.streaming.query", "StreamingQuery")
+    | _from("dstreams.sql.streaming.manager", "StreamingQueryManager")
+    | _from("dstreams.sql.errors", "StreamingQueryException"),
+    "readwriter": _from("dstreams.sql.streaming.reader", "DataStreamReader")
+    | _from("dstreams.sql.streaming.writer", "DataStreamWriter"),
+}
 _TYPES = _from(
     "dstreams.sql.types",
     "ArrayType BinaryType BooleanType ByteType DataType DateType DayTimeIntervalType DecimalType "
@@ -203,6 +215,10 @@ MODULES: dict[str, dict[str, str]] = {
     | _ROW,
     **{f"pyspark.sql.{name}": names for name, names in _SQL.items()},
     "pyspark.sql.conf": _from("dstreams.sql.session", "RuntimeConfig"),
+    "pyspark.sql.streaming": {
+        n: place for names in _QUERIES.values() for n, place in names.items()
+    },
+    **{f"pyspark.sql.streaming.{name}": names for name, names in _QUERIES.items()},
     "pyspark.sql.types": _TYPES | _ROW,
     "pyspark.sql.utils": _SQL_ERRORS,
     "pyspark.statcounter": _COUNTER,

@@ -5,7 +5,7 @@ from typing import Any
 
 from dstreams.compat.standins import refusing_class
 from dstreams.rdd.jvm_only import PROFILING, RESOURCES, unsupported
-from dstreams.sql.errors import no_structured_streaming, not_in_dstreams
+from dstreams.sql.errors import not_in_dstreams
 
 _CONNECTOR = "Read with that system's Python client, in a subclass of dstreams.Source."
 _PLUMBING = "It is part of PySpark's own machinery. Use the methods of RDD and DStream."
@@ -44,10 +44,16 @@ def _no_machine_learning(name: str) -> NotImplementedError:
     )
 
 
+def _no_custom_state(name: str) -> NotImplementedError:
+    return NotImplementedError(
+        f"dstreams does not have {name}. For state of your own, use mapWithState on a DStream."
+    )
+
+
 _ERRORS = {
     "pyspark.ml": _no_machine_learning,
     "pyspark.mllib": _no_machine_learning,
-    "pyspark.sql.streaming": no_structured_streaming,
+    "pyspark.sql.streaming": _no_custom_state,
 }
 
 

@@ -16,6 +16,7 @@ from dstreams.inspection.converters import (
     record_converter,
     results_converter,
 )
+from dstreams.inspection.queries import chunks_of
 from dstreams.inspection.standins import Loader
 from dstreams.operators.event_time.times import Mark
 from dstreams.operators.layouts import (
@@ -261,7 +262,17 @@ class _Watermark(View):
         yield _chunk([*times, ("late", self._notes["late"])])
 
 
+class _Query(View):
+    """An operator of a Structured Streaming query."""
+
+    repeats_keys = True
+
+    def of_pages(self, part: PartEntry, table: "PageTable") -> Iterator[Chunk]:
+        return chunks_of(table)
+
+
 VIEWS: dict[str, type[View]] = {
+    **dict.fromkeys(["sql.aggregate", "sql.duplicates", "sql.join"], _Query),
     "mapWithState": _Mapped,
     "updateStateByKey": View,
     "runningAggregate": _Aggregated,

@@ -18,15 +18,20 @@ def subscribe_observers(
     nodes: Sequence[StreamNode],
     is_draining: bool,
     may_resume: bool,
+    interval: int | None = None,
 ) -> str | None:
-    """Return the address of the dashboard, if it is on."""
-    Logbook(events, context.appName, nodes[0].graph.interval, is_draining)
+    """Return the address of the dashboard, if it is on.
+
+    `interval` is how often a batch is due, in milliseconds, if the graph does not say that.
+    """
+    interval = interval or nodes[0].graph.interval
+    Logbook(events, context.appName, interval, is_draining)
     url = None
     settings = context.runtime.settings
     if listening := Listening.of(settings):
         from dstreams.monitoring.recorder import HistoryRecorder
 
-        url = HistoryRecorder(events, context, nodes, is_draining, listening).url
+        url = HistoryRecorder(events, context, nodes, interval / 1000, is_draining, listening).url
     if settings.progress and (is_draining or may_resume) and is_terminal(sys.stderr):
         from dstreams.monitoring.terminal import Terminal
 

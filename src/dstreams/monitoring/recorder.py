@@ -55,10 +55,10 @@ class HistoryRecorder:
         events: Events,
         context: SparkContext,
         nodes: Sequence[StreamNode],
+        interval: float,
         is_draining: bool,
         listening: Listening,
     ) -> None:
-        interval = nodes[0].graph.interval / 1000
         history = History(shown(context.appName), shown(context.master), interval, is_draining)
         history.streams = outline(nodes)
         history.workers.update(
@@ -79,7 +79,8 @@ class HistoryRecorder:
         self._last_planned_at: int | None = None
         self._servers = servers = Servers(history, listening)
         self._context = context
-        self.url = context.runtime.ui_url = servers.page_url
+        self.url = servers.page_url
+        context.runtime.ui_url = context.runtime.ui_url if servers.is_second else self.url
         for title, url in (("Dashboard", servers.page_url), ("Metrics", servers.metrics_url)):
             if url:
                 print(f"{title}: {url}", file=sys.stderr, flush=True)
@@ -160,9 +161,10 @@ class HistoryRecorder:
                 history.add(trace.record(figures))
             self._trace = None
             history.end(None if error is None else fault_of(error))
-        if error is None:
+        if error is None or self._servers.is_second:
             self._servers.close()
-            self._context.runtime.ui_url = None
+            if self._context.runtime.ui_url == self.url:
+                self._context.runtime.ui_url = None
 
     def _trace_if_due(self) -> Trace | None:
         if not self._trace and self._history.busy_since and time.perf_counter() >= self._trace_at:

@@ -67,13 +67,6 @@ class UnsupportedOperationException(SqlError): ...
 class StreamingQueryException(SqlError): ...
 
 
-def no_structured_streaming(name: str) -> NotImplementedError:
-    return NotImplementedError(
-        f"{name} is part of Structured Streaming, which dstreams does not have. For a stream of "
-        "tables, use ssc.frameStream(path, format=..., schema=...) on a StreamingContext."
-    )
-
-
 def not_in_dstreams(name: str) -> NotImplementedError:
     return NotImplementedError(
         f"dstreams does not have {name}. Do that step in Python, with a udf or on df.rdd."

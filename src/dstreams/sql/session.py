@@ -187,7 +187,7 @@ class SparkSession:
     def streams(self) -> Any:
         from dstreams.sql.streaming.manager import StreamingQueryManager
 
-        return StreamingQueryManager(self)
+        return StreamingQueryManager()
 
     def stop(self) -> None:
         """Stop the SparkContext too."""

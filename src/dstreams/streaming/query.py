@@ -21,7 +21,10 @@ _log = logging.getLogger("dstreams")
 
 
 class Query:
-    """Call `open`, and then `drain` or a clock's `drive`. Several may share one runtime."""
+    """Call `open`, and then `drain`, `run_on_demand` or a clock's `drive`.
+
+    Several may share one runtime.
+    """
 
     def __init__(
         self,
@@ -77,6 +80,23 @@ class Query:
                 batches.run(batches.plan())
 
         self._attempt(run)
+
+    def run_on_demand(self, now: int, is_wanted: Callable[[], bool]) -> bool:
+        """Run one batch now, if there is input or it is wanted without. Return whether one ran."""
+        committed = self._timetable.committed
+
+        def run(batches: Batches) -> None:
+            if self.stopping.is_set():
+                return
+            self._timetable.skip_to(now)
+            plans = batches.plan()
+            has_input = any(plan is not None for plan in plans.values())
+            if has_input or self._timetable.is_catching_up or is_wanted():
+                self.has_run = True
+                batches.run(plans)
+
+        self._attempt(run)
+        return self._timetable.committed != committed and not self.error
 
     def follow_clock_step(self, step: int, now: int) -> None:
         _log.warning("The clock has moved by %+.0f s. Batch times go on increasing.", step / 1000)

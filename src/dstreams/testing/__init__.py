@@ -7,9 +7,10 @@ if TYPE_CHECKING:
     from dstreams.testing.contracts import check_sink, check_source
     from dstreams.testing.jobs import Job
     from dstreams.testing.launches import Launch
+    from dstreams.testing.queries import QueryJob
     from dstreams.testing.steps import STEPS, Crash
 
-__all__ = ["STEPS", "Crash", "Job", "Launch", "check_sink", "check_source"]
+__all__ = ["STEPS", "Crash", "Job", "Launch", "QueryJob", "check_sink", "check_source"]
 
 # Imported on first use, since every run of pytest loads the plugin in this package.
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "Crash": "steps",
     "Job": "jobs",
     "Launch": "launches",
+    "QueryJob": "queries",
     "check_sink": "contracts",
     "check_source": "contracts",
 }

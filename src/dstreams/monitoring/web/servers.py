@@ -21,13 +21,16 @@ class Servers:
     current: ClassVar["Servers | None"] = None
 
     def __init__(self, history: History, listening: Listening) -> None:
-        if Servers.current:
+        if Servers.current and Servers.current.history.fault:
             Servers.current.close()
+        self.history: History = history
+        # A query that runs beside another has the next port for its page, and no metrics.
+        self.is_second = Servers.current is not None
         self._running: list[tuple[uvicorn.Server, threading.Thread]] = []
         self.page_url = self.metrics_url = None
-        Servers.current = self
+        Servers.current = Servers.current or self
         # First, since it may be refused.
-        if listening.metrics_port is not None:
+        if listening.metrics_port is not None and not self.is_second:
             host = listening.metrics_host
             app = metrics_app(history, [host, socket.gethostname(), *listening.metrics_names])
             address = self._serve(app, _exactly(host, listening.metrics_port))

@@ -1,0 +1,1 @@
+"""`spark.read` and `df.write`, and the formats that they share with streaming queries."""

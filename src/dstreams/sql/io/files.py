@@ -1,0 +1,176 @@
+"""The files at some paths as a table: which they are, their columns, and how they are read."""
+
+import fnmatch
+import glob
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from urllib.parse import unquote, urlparse
+
+from dstreams.engine.operators import ReadEach
+from dstreams.rdd.context import SparkContext
+from dstreams.rdd.rdd import RDD
+from dstreams.sql import compiler
+from dstreams.sql import types as t
+from dstreams.sql.errors import AnalysisException
+from dstreams.sql.io import inference
+from dstreams.sql.io.conversions import nullable
+from dstreams.sql.io.formats import FORMATS, FileFormat, JsonFormat
+from dstreams.sql.io.options import Options
+from dstreams.storage.lines import Span
+from dstreams.storage.paths import expand, file_sizes, folder_values, path_or_url
+from dstreams.storage.splitting import divide
+from dstreams.storage.urls import is_hidden, is_url
+
+# Where Spark's file sink lists the files that it has committed.
+SPARK_LOG = "_spark_metadata"
+
+_LEAST_PARTITION_BYTES, _MOST_PARTITION_BYTES = 1 << 20, 128 << 20
+
+
+class FileTable:
+    def __init__(
+        self,
+        context: SparkContext,
+        session: compiler.Options,
+        format: str,
+        paths: Sequence[str],
+        options: Options,
+        given: t.StructType | None,
+        may_wait: bool,
+    ) -> None:
+        options.refuse(
+            "reading files",
+            modifiedBefore=None,
+            modifiedAfter=None,
+            ignoreCorruptFiles="false",
+            ignoreMissingFiles="false",
+        )
+        self._context, self._session, self._options = context, session, options
+        self._kind, self._may_wait = FORMATS[format], may_wait
+        self.paths = list(map(path_or_url, paths))
+        if format == "parquet" and any(map(is_url, self.paths)):
+            raise NotImplementedError("dstreams reads Parquet from this machine's folders only.")
+        self._spans = [span for path in self.paths for span in self._list(path)]
+        self.schema = self._with_folder_columns(self._inferred(format) if given is None else given)
+        self.format([])
+
+    def format(self, places: Sequence[int]) -> FileFormat:
+        return self._kind(self.schema, places, self._options, self._session)
+
+    def read(self, places: list[int]) -> RDD:
+        format = self.format(places)
+        readers = [ReadEach(format.read, part) for part in self._divided(format)]
+        return self._context.read_partitions(lambda: readers)
+
+    def _divided(self, format: FileFormat) -> list[list[Span]]:
+        size, workers = sum(span.end for span in self._spans), self._context.defaultParallelism
+        count = max(1, min(workers, size // _LEAST_PARTITION_BYTES), size // _MOST_PARTITION_BYTES)
+        return list(filter(None, divide(self._spans, count, format.record_end)))
+
+    def _inferred(self, format: str) -> t.StructType:
+        if format == "text":
+            return t.StructType([t.StructField("value", t.STRING)])
+        if not self._spans:
+            raise AnalysisException(
+                f"[UNABLE_TO_INFER_SCHEMA] {', '.join(self.paths)} has no {format} file to take "
+                "the columns from. Give a schema."
+            )
+        if format == "parquet":
+            merges = self._options.flag("mergeSchema")
+            return inference.of_parquet(self._spans if merges else self._spans[:1])
+        probe = self._kind(
+            t.StructType([t.StructField("probe", t.STRING)]), [], self._options, self._session
+        )
+        parts = self._context.parallelize(divided := self._divided(probe), len(divided))
+        if isinstance(probe, JsonFormat):
+            return inference.of_json(parts.flatMap(list).flatMap(probe.texts), probe)
+        return inference.of_csv(self._spans, parts.flatMap(list), probe)
+
+    def _with_folder_columns(self, stored: t.StructType) -> t.StructType:
+        """They come last. The schema may give their types."""
+        fold, found = self._session.fold, self._folder_values
+        known = {fold(field.name): field for field in stored}
+        if len(known) < len(stored):
+            raise AnalysisException(f"[COLUMN_ALREADY_EXISTS] A name repeats in {stored.names}.")
+        last = [
+            known.pop(fold(name), t.StructField(name, inference.of_folders(values)))
+            for name, values in found.items()
+        ]
+        schema = nullable(t.StructType([*known.values(), *last]))
+        assert isinstance(schema, t.StructType)
+        return schema
+
+    @cached_property
+    def _folder_values(self) -> dict[str, set[str | None]]:
+        found: dict[str, set[str | None]] = {}
+        layouts = {tuple(name for name, _ in span.folders) for span in self._spans}
+        if len(layouts) > 1:
+            raise AnalysisException(
+                f"[CONFLICTING_PARTITION_COLUMN_NAMES] The name=value folders differ: "
+                f"{sorted(layouts)}. Read each layout by itself."
+            )
+        for name, value in (pair for span in self._spans for pair in span.folders):
+            found.setdefault(name, set()).add(value)
+        return found
+
+    def _list(self, pattern: str) -> Iterator[Span]:
+        names = self._options.get("pathglobfilter", "*")
+        is_recursive = self._options.flag("recursiveFileLookup")
+        if is_url(pattern):
+            yield from (Span(path, 0, size) for path, size in file_sizes(pattern) if size)
+            return
+        # A stream's pattern may have no match yet.
+        if not (matches := expand(pattern)) and not (self._may_wait and glob.has_magic(pattern)):
+            raise AnalysisException(f"[PATH_NOT_FOUND] No file or folder matches {pattern}.")
+        for match in matches:
+            base = self._options.get("basepath")
+            root = path_or_url(base) if base else match
+            for path in _files_under(match, is_recursive):
+                size = os.path.getsize(path)
+                if size and fnmatch.fnmatchcase(os.path.basename(path), names):
+                    yield Span(path, 0, size, () if is_recursive else folder_values(root, path))
+
+
+def _files_under(path: str, is_recursive: bool) -> Iterator[str]:
+    if not os.path.isdir(path):
+        yield path
+    elif os.path.isdir(log := os.path.join(path, SPARK_LOG)):
+        # By name alone, since the folder may have been moved.
+        listed = {unquote(urlparse(json.loads(entry)["path"]).path) for entry in spark_log(log)}
+        names = set(map(os.path.basename, listed))
+        yield from (f for f in _walk(path, is_recursive) if os.path.basename(f) in names)
+    else:
+        yield from _walk(path, is_recursive)
+
+
+def _walk(folder: str, is_recursive: bool) -> Iterator[str]:
+    with os.scandir(folder) as listed:
+        entries = sorted(listed, key=lambda entry: entry.name)
+    for entry in entries:
+        is_partition = "=" in entry.name and not entry.name.startswith(".")
+        if not entry.is_dir():
+            if not (is_hidden(entry.name) or entry.name.endswith("._COPYING_")):
+                yield entry.path
+        elif is_partition or (is_recursive and not is_hidden(entry.name)):
+            yield from _walk(entry.path, is_recursive)
+
+
+def spark_batches(log: str) -> dict[int, str]:
+    """The files of one of Spark's logs, by batch number and in that order."""
+    names = os.listdir(log) if os.path.isdir(log) else []
+    found = filter(None, (re.fullmatch(r"(\d+)(\.compact)?", name) for name in names))
+    return dict(sorted((int(match[1]), os.path.join(log, match[0])) for match in found))
+
+
+def spark_log(log: str) -> list[str]:
+    """The entries of a file sink's log, each as JSON."""
+    paths = list(spark_batches(log).values())
+    first = max((i for i, path in enumerate(paths) if path.endswith(".compact")), default=0)
+    entries = []
+    for path in paths[first:]:
+        with open(path, encoding="utf-8") as file:
+            entries += file.read().splitlines()[1:]
+    return entries

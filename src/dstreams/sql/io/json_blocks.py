@@ -1,0 +1,124 @@
+"""The quickest way through a JSON file: a block of lines at once, where all are plainly right."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from dstreams.sql import types as t
+from dstreams.sql.formats.json_columns import Converter
+from dstreams.sql.formats.options import TextOptions, TimeType
+from dstreams.sql.values import field_keys, polars_type
+from dstreams.storage.lines import with_lf_endings
+
+_DECODED_AS: dict[t.DataType, type] = {
+    t.STRING: str,
+    t.BOOLEAN: bool,
+    t.INT: int,
+    t.LONG: int,
+    t.DOUBLE: float,
+}
+# Decoded objects are still in the processor's cache when this much is turned to columns.
+_PIECE_BYTES = 512 << 10
+
+
+class _Doubt(Exception):
+    """The block needs the reader that knows all of Spark's rules."""
+
+
+def is_plain(kind: t.DataType) -> bool:
+    if isinstance(kind, t.StructType):
+        are_names = all(name.isidentifier() for name in kind.names)
+        return (
+            are_names
+            and len(set(kind.names)) == len(kind) > 0
+            and all(is_plain(f.dataType) for f in kind)
+        )
+    return kind in _DECODED_AS or isinstance(kind, TimeType)
+
+
+class BlockReader:
+    def __init__(self, schema: t.StructType, options: dict[str, str], zone: str) -> None:
+        """The schema must be plain."""
+        self._schema = schema
+        self._converter = Converter(TextOptions(options, zone), keeps_source=True)
+        self._record = _Record(schema)
+        self._decoder = msgspec.json.Decoder(self._record.type)
+
+    def read(self, block: bytes) -> pl.DataFrame | None:
+        with suppress(
+            _Doubt, msgspec.DecodeError, UnicodeError, RecursionError, TypeError, OverflowError
+        ):
+            block, pieces, start = with_lf_endings(block), [], 0
+            while start < len(block):
+                end = block.find(b"\n", start + _PIECE_BYTES) + 1 or len(block)
+                pieces.append(self._record.columns(self._records(memoryview(block)[start:end])))
+                start = end
+            columns = zip(pl.concat(pieces, rechunk=True), self._schema, strict=True)
+            return pl.DataFrame([self._typed(column, field.dataType) for column, field in columns])
+        return None
+
+    def _records(self, piece: memoryview) -> list[Any]:
+        # decode_lines pays no heed to where lines end. No object can hold "}\n{", so if every line
+        # end is one of those and the counts agree, each line is one object.
+        data = np.frombuffer(piece, np.uint8)
+        ends = np.flatnonzero(data[:-1] == ord("\n"))
+        records = self._decoder.decode_lines(piece)
+        are_apart = (data[ends - 1] == ord("}")).all() and (data[ends + 1] == ord("{")).all()
+        if len(records) != len(ends) + 1 or not are_apart:
+            raise _Doubt
+        return records
+
+    def _typed(self, column: pl.Series, kind: t.DataType) -> pl.Series:
+        if column.dtype == polars_type(kind):
+            return column
+        if isinstance(kind, t.StructType):
+            fields = zip(column.struct.unnest(), kind, strict=True)
+            frame = pl.DataFrame([self._typed(inner, field.dataType) for inner, field in fields])
+            return _where(column.is_not_null(), frame).alias(column.name)
+        times = self._converter.from_text(column, kind)
+        if times.null_count() > column.null_count():
+            raise _Doubt
+        return times.alias(column.name)
+
+
+class _Record:
+    """What msgspec decodes an object as. Times stay text."""
+
+    def __init__(self, kind: t.StructType) -> None:
+        kinds = [field.dataType for field in kind]
+        self._keys = field_keys(kind)
+        self._inner = [_Record(one) if isinstance(one, t.StructType) else None for one in kinds]
+        self._dtypes = [polars_type(one) if one in _DECODED_AS else pl.String() for one in kinds]
+        names = [f"f{place}" for place in range(len(kinds))]
+        fields: list[Any] = [
+            (name, (inner.type if inner else _DECODED_AS.get(one, str)) | None, None)
+            for name, one, inner in zip(names, kinds, self._inner, strict=True)
+        ]
+        rename = dict(zip(names, kind.names, strict=True))
+        self.type: Any = msgspec.defstruct("Record", fields, rename=rename, gc=False)
+        # Generated, since a comprehension reads a slot over twice as fast as attrgetter does.
+        lists = ", ".join(f"[record.{name} for record in records]" for name in names)
+        self._transpose: Callable[[list[Any]], list[list[Any]]] = eval(f"lambda records: [{lists}]")
+
+    def columns(self, records: list[Any]) -> pl.DataFrame:
+        parts = zip(self._keys, self._transpose(records), self._dtypes, self._inner, strict=True)
+        return pl.DataFrame(
+            [
+                inner.structs(values).alias(key) if inner else pl.Series(key, values, dtype)
+                for key, values, dtype, inner in parts
+            ]
+        )
+
+    def structs(self, records: list[Any]) -> pl.Series:
+        if all(records):
+            return self.columns(records).to_struct()
+        empty, is_there = self.type(), pl.Series(list(map(bool, records)))
+        return _where(is_there, self.columns([record or empty for record in records]))
+
+
+def _where(is_there: pl.Series, fields: pl.DataFrame) -> pl.Series:
+    return pl.select(pl.when(is_there).then(fields.to_struct())).to_series()

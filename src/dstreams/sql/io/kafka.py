@@ -1,0 +1,260 @@
+"""Kafka under Spark's options and columns."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import polars as pl
+from confluent_kafka import Message
+
+from dstreams.connectors.kafka.beginning import Beginning
+from dstreams.connectors.kafka.fetching import Fetcher
+from dstreams.connectors.kafka.frames import FrameRows
+from dstreams.connectors.kafka.java_settings import consumer_settings, producer_settings
+from dstreams.connectors.kafka.offsets import Admin, Directory, Offsets, Place
+from dstreams.connectors.kafka.ranges import Range
+from dstreams.connectors.kafka.reading import Reader
+from dstreams.connectors.kafka.record import KafkaRecord
+from dstreams.connectors.kafka.settings import Config, checked_topic, client_config
+from dstreams.connectors.kafka.sink import Kafka
+from dstreams.connectors.kafka.source import KafkaSource
+from dstreams.pipeline.chunks import Frame
+from dstreams.rdd.context import SparkContext
+from dstreams.rdd.rdd import RDD
+from dstreams.settings import Settings
+from dstreams.sql.io.options import Options
+from dstreams.sql.streaming.sources import NO_LIMIT, QuerySource
+from dstreams.streaming.sink import Delivery
+from dstreams.streaming.source import Amount
+
+_USER = 'The format "kafka"'
+_EARLIEST, _LATEST = -2, -1
+_LISTING_SECONDS = 10
+
+
+class _Admin(Admin):
+    def __init__(self, admin: Admin) -> None:
+        vars(self).update(vars(admin))
+
+    def topic_names(self) -> list[str]:
+        return list(self._client.list_topics(timeout=_LISTING_SECONDS).topics)
+
+
+def _config(context: SparkContext, options: Options, is_producer: bool) -> dict[str, Any]:
+    """What `--conf` gives replaces the script's own, so that a script runs unchanged."""
+    java = {k.removeprefix("kafka."): v for k, v in options.items() if k.startswith("kafka.")}
+    if stores := [name for name in java if re.match(r"ssl\.(trust|key)store\.location", name)]:
+        raise NotImplementedError(
+            f"dstreams cannot read the Java key store of kafka.{stores[0]}. Give PEM files as "
+            "kafka.ssl.ca.location, kafka.ssl.certificate.location and kafka.ssl.key.location."
+        )
+    config = producer_settings(java) if is_producer else consumer_settings(java)
+    # Spark keeps its offsets in the checkpoint alone.
+    config.pop("group.id", None)
+    settings = context.runtime.settings
+    brokers = settings.kafka_brokers or options.required("kafka.bootstrap.servers", _USER)
+    return client_config(brokers, config | settings.family(Settings.KAFKA_CONFIG), _USER)
+
+
+def by_place(text: str, option: str) -> Offsets:
+    """From Spark's JSON, as in {"topic": {"0": 23}}."""
+    try:
+        return {
+            (topic, int(partition)): int(number)
+            for topic, numbers in json.loads(text).items()
+            for partition, number in numbers.items()
+        }
+    except (ValueError, TypeError, AttributeError):
+        raise ValueError(
+            f'{option} is {text!r}. Give JSON such as {{"topic": {{"0": 23, "1": -1}}}}.'
+        ) from None
+
+
+def _by_topic(offsets: Offsets) -> dict[str, dict[str, int]]:
+    topics: dict[str, dict[str, int]] = {}
+    for (topic, partition), offset in sorted(offsets.items()):
+        topics.setdefault(topic, {})[str(partition)] = offset
+    return topics
+
+
+class _Subscription:
+    def __init__(self, options: Options) -> None:
+        given = [name for name in ("subscribe", "subscribepattern", "assign") if name in options]
+        if len(given) != 1:
+            raise ValueError(f"{_USER} needs one of subscribe, subscribePattern and assign.")
+        self.description = text = options[given[0]]
+        self._pattern = re.compile(text, re.ASCII) if given == ["subscribepattern"] else None
+        self._assigned = json.loads(text) if given == ["assign"] else None
+        names = self._assigned or ([] if self._pattern else map(str.strip, text.split(",")))
+        self._topics = sorted({checked_topic(name) for name in names if name})
+        if not (self._topics or self._pattern):
+            raise ValueError(f"The option {given[0]} names no topic.")
+
+    def topics(self, admin: Admin) -> list[str]:
+        if self._pattern is None:
+            return self._topics
+        names = (name for name in _Admin(admin).topic_names() if not name.startswith("__"))
+        return sorted(filter(self._pattern.fullmatch, names))
+
+    def includes(self, place: Place) -> bool:
+        return self._assigned is None or place[1] in self._assigned.get(place[0], ())
+
+
+class _Bound:
+    """Where reading starts or ends."""
+
+    def __init__(self, options: Options, side: str, default: str) -> None:
+        self._name = f"{side}Offsets"
+        self._time = options.number(f"{side}Timestamp", 0)
+        times = options.get(f"{side}offsetsbytimestamp")
+        self._times = by_place(times, f"{side}OffsetsByTimestamp") if times else None
+        text = options.get(f"{side}offsets", default).strip()
+        self._end = {"earliest": _EARLIEST, "latest": _LATEST}.get(text.lower())
+        self._given = None if self._end else by_place(text, self._name)
+        strategy = options.choice(
+            "startingOffsetsByTimestampStrategy", ("error", "latest"), "error"
+        )
+        self._needs_match = side == "starting" and strategy == "error"
+
+    def offsets(self, admin: Admin, places: Collection[Place]) -> Offsets:
+        if self._time is not None:
+            return self._at_times(admin, dict.fromkeys(places, self._time))
+        given = self._times or self._given or dict.fromkeys(places, self._end or _LATEST)
+        if given.keys() != set(places):
+            raise ValueError(
+                f"{self._name} names {sorted(given)}, and the partitions are {sorted(places)}. "
+                "Name them all, with -1 for the latest offset and -2 for the earliest."
+            )
+        if self._times:
+            return self._at_times(admin, given)
+        earliest = admin.earliest([place for place in places if given[place] == _EARLIEST])
+        return given | earliest | admin.latest([p for p in places if given[p] == _LATEST])
+
+    def _at_times(self, admin: Admin, times: Offsets) -> Offsets:
+        ends = admin.latest(times)
+        offsets: Offsets = {}
+        for place, time in times.items():
+            offsets |= admin.first_since([place], time)
+            if self._needs_match and offsets[place] >= ends[place]:
+                raise ValueError(
+                    f"Topic {place[0]}, partition {place[1]}, has no message from {time} on. To "
+                    "start at its end, set startingOffsetsByTimestampStrategy to latest."
+                )
+        return offsets
+
+
+class _Start(Beginning):
+    """For topics that the query meets after its start, which are read whole."""
+
+    def __init__(self, subscription: _Subscription) -> None:
+        super().__init__("earliest", None, "earliest")
+        self._subscription = subscription
+
+    def includes(self, place: Place) -> bool:
+        return self._subscription.includes(place)
+
+    def check(self, places: Collection[Place]) -> None: ...
+
+
+class _Columns(FrameRows):
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = list(names)
+        fields = [name for name in names if name != "timestampType"]
+        super().__init__("binary", None, fields or ["partition"], {})
+
+    def __call__(self, messages: list[Message], where: Range) -> Frame:
+        frame = super().__call__(messages, where).data
+        if "timestamp" in self._names:
+            frame = frame.with_columns(pl.col("timestamp").dt.cast_time_unit("us"))
+        if "headers" in self._names:
+            frame = frame.with_columns(pl.when(pl.col("headers").list.len() > 0).then("headers"))
+        if "timestampType" in self._names:
+            # Java numbers the kinds from -1.
+            kinds = [message.timestamp()[0] - 1 for message in messages]
+            frame = frame.with_columns(pl.Series("timestampType", kinds, pl.Int32))
+        return Frame(frame)
+
+
+class Topics(KafkaSource, QuerySource):
+    def __init__(
+        self, context: SparkContext, options: Options, columns: Sequence[str], is_once: bool
+    ) -> None:
+        self._subscription = _Subscription(options)
+        config, skips_lost = (
+            _config(context, options, False),
+            not options.flag("failOnDataLoss", True),
+        )
+        # The topics are found when the source starts.
+        super().__init__(config, "unknown", _Columns(columns), "earliest", skips_lost)
+        self.description = self._subscription.description
+        self.title = f"KafkaV2[{self.description}]"
+        self._beginning = _Start(self._subscription)
+        self._start: _Bound | None = _Bound(options, "starting", "latest")
+        self._most = None if is_once else options.number("maxOffsetsPerTrigger")
+        # Where another engine has left off. Partitions that it did not know are read whole.
+        self.inherited: Offsets | None = None
+
+    def start(self, surroundings: Any, position: Any) -> None:
+        if position is not None:
+            self._start = self.inherited = None
+        super().start(surroundings, position)
+
+    def plan(self, limit: Amount) -> list[Range] | None:
+        return super().plan(NO_LIMIT._replace(records=self._most))
+
+    def offsets(self) -> Any:
+        return _by_topic({place: self._next[place] for place in self._places})
+
+    def latest_offsets(self) -> Any:
+        return _by_topic({p: self._next[p] + self._left_over.get(p, 0) for p in self._places})
+
+    def _find_partitions(self, admin: Admin) -> None:
+        self._topics = self._subscription.topics(admin)
+        super()._find_partitions(admin)
+        if self.inherited is not None:
+            self._next |= {p: at for p, at in self.inherited.items() if p in self._next}
+        elif self._start:
+            self._next |= self._start.offsets(admin, self._places)
+        self._start = self.inherited = None
+
+
+def read_batch(context: SparkContext, options: Options, columns: Sequence[str]) -> RDD:
+    config, subscription = _config(context, options, False), _Subscription(options)
+    start, end = _Bound(options, "starting", "earliest"), _Bound(options, "ending", "latest")
+
+    def ranges(admin: Admin) -> list[Range]:
+        topics = admin.topics(subscription.topics(admin))
+        every = ((name, p) for name, topic in topics.items() for p in range(topic.partitions))
+        places = list(filter(subscription.includes, every))
+        starts, ends = start.offsets(admin, places), end.offsets(admin, places)
+        latest = admin.latest(places)
+        return [Range(*p, starts[p], max(starts[p], min(ends[p], latest[p]))) for p in places]
+
+    reader = Reader(Fetcher(config), _Columns(columns), not options.flag("failOnDataLoss", True))
+    return reader.rdd(context, Directory(config).call(ranges))
+
+
+class Topic(Kafka):
+    """Takes frames whose columns are the key, the value and perhaps the headers."""
+
+    stored_kind = Kafka.stored_kind
+
+    def __init__(self, context: SparkContext, options: Options) -> None:
+        config: Config = _config(context, options, is_producer=True)
+        topic = options["topic"].strip()
+        super().__init__(config["bootstrap.servers"], topic, config=config)
+
+    def stage_as(
+        self, delivery: Delivery, records: Iterator[Any], are_frames: bool
+    ) -> Iterator[tuple[Any, ...]]:
+        rows = (row for frame in records for row in _messages(frame))
+        return super().stage_as(delivery, rows, are_frames=False)
+
+
+def _messages(frame: pl.DataFrame) -> Iterator[tuple[Any, ...]]:
+    keys, values = frame.to_series(0).to_list(), frame.to_series(1).to_list()
+    if frame.width == 2:
+        return zip(keys, values, strict=True)
+    headers = [[(h["key"], h["value"]) for h in one or ()] for one in frame[:, 2].to_list()]
+    return map(KafkaRecord, keys, values, headers)

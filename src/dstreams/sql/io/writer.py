@@ -1,0 +1,214 @@
+"""`df.write`, and what `df.writeStream` shares with it."""
+
+import os
+import secrets
+import shutil
+import threading
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, Self
+
+from dstreams.rdd.rdd import RDD
+from dstreams.sql import types as t
+from dstreams.sql.dataframe import DataFrame
+from dstreams.sql.errors import AnalysisException
+from dstreams.sql.execution.executor import Executor
+from dstreams.sql.io.file_writing import FileWriter, reveal
+from dstreams.sql.io.formats import FORMATS, unknown_format
+from dstreams.sql.io.options import Configurable, Options
+from dstreams.storage.paths import local_path
+from dstreams.streaming.sink import Delivery, Sink
+
+_MODES = ("append", "overwrite", "ignore", "error", "errorifexists", "default")
+# Writes share one name, so that they share their connections.
+_RUN = secrets.token_hex(8)
+_clock = threading.local()
+
+
+class Writer(Configurable):
+    def __init__(self, df: DataFrame) -> None:
+        super().__init__()
+        self._df = df
+        self._spark = df.sparkSession
+        self._partition_by: list[str] = []
+
+    def partitionBy(self, *cols: Any) -> Self:
+        is_list = len(cols) == 1 and isinstance(cols[0], list | tuple)
+        self._partition_by = list(cols[0] if is_list else cols)
+        return self
+
+    def _configure(
+        self, path: Any, format: Any, partition_by: Any, options: dict[str, Any]
+    ) -> None:
+        if format is not None:
+            self.format(format)
+        if partition_by is not None:
+            self.partitionBy(partition_by)
+        self.options(path=path and os.fspath(path), **options)
+
+    def _file_writer(self) -> FileWriter:
+        folder = local_path(self._options.required("path", f"The {self._format} format"))
+        options, session = Options(self._options), self._spark.options
+        return FileWriter(
+            folder, self._format, self._df.schema, self._partition_by, options, session
+        )
+
+    def _kafka(self) -> tuple[DataFrame, Sink]:
+        """The messages, and their sink."""
+        from dstreams.sql.io.kafka import Topic
+
+        df, options = self._df, Options(self._options)
+        kinds = {field.name: field.dataType for field in df.schema}
+        if "value" not in kinds:
+            raise AnalysisException(
+                "Kafka needs a column named value. Make one with to_json(struct('*'))."
+            )
+        for name in ("key", "value"):
+            if kinds.get(name, t.STRING) not in (t.STRING, t.BINARY):
+                raise AnalysisException(f"Kafka's {name} must be a string or binary. Cast it.")
+        if "partition" in kinds:
+            raise NotImplementedError(
+                "dstreams places messages by their key, and not by a column named partition. "
+                "Drop that column."
+            )
+        if "topic" not in options:
+            raise NotImplementedError(
+                "dstreams takes Kafka's topic from the option topic, and not from a column. Set "
+                "the option, and for several topics start a query for each."
+            )
+        key = "key" if "key" in kinds else "cast(null as binary) as key"
+        messages = df.selectExpr(key, "value", *(["headers"] if "headers" in kinds else []))
+        return messages, Topic(self._spark.sparkContext, options)
+
+
+class DataFrameWriter(Writer):
+    def __init__(self, df: DataFrame) -> None:
+        super().__init__(df)
+        self._mode = "error"
+        if df.isStreaming:
+            raise AnalysisException(
+                "[CALL_ON_STREAMING_DATASET_UNSUPPORTED] A stream has writeStream, and not write."
+            )
+
+    def mode(self, saveMode: str | None) -> Self:
+        if saveMode is not None:
+            self._mode = Options(mode=saveMode).choice("mode", _MODES, "error")
+        return self
+
+    def save(
+        self,
+        path: Any = None,
+        format: str | None = None,
+        mode: str | None = None,
+        partitionBy: Any = None,
+        **options: Any,
+    ) -> None:
+        self.mode(mode)
+        self._configure(path, format, partitionBy, options)
+        if self._format in FORMATS:
+            self._save_files()
+        elif self._format == "noop":
+            self._frames(self._df).foreach(len)
+        elif self._format == "console":
+            self._df.show(
+                self._options.number("numRows") or 20, self._options.flag("truncate", True)
+            )
+        elif self._format == "kafka":
+            if self._mode in ("overwrite", "ignore"):
+                raise AnalysisException(f"Kafka is appended to, and the mode is {self._mode}.")
+            messages, sink = self._kafka()
+            deliver(self._frames(messages), sink)
+        elif self._format == "jdbc":
+            from dstreams.sql.io.jdbc import save_table
+
+            frames = self._frames(self._df)
+            save_table(frames, self._df.schema, self._options, self._mode)
+        else:
+            raise unknown_format(self._format, "kafka, jdbc, console or noop")
+
+    def json(self, path: Any, mode: str | None = None, **options: Any) -> None:
+        self.save(path, "json", mode, **options)
+
+    def csv(self, path: Any, mode: str | None = None, **options: Any) -> None:
+        self.save(path, "csv", mode, **options)
+
+    def parquet(
+        self, path: Any, mode: str | None = None, partitionBy: Any = None, compression: Any = None
+    ) -> None:
+        self.save(path, "parquet", mode, partitionBy, compression=compression)
+
+    def text(self, path: Any, compression: Any = None, lineSep: Any = None) -> None:
+        self.save(path, "text", compression=compression, lineSep=lineSep)
+
+    def jdbc(self, url: str, table: str, mode: str | None = None, properties: Any = None) -> None:
+        self.save(None, "jdbc", mode, url=url, dbtable=table, **(properties or {}))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("saveAsTable", "insertInto", "bucketBy", "sortBy", "clusterBy", "orc", "xml"):
+            raise NotImplementedError(
+                f"dstreams does not have write.{name}. Save to a path, as {', '.join(FORMATS)}."
+            )
+        raise AttributeError(name)
+
+    def _frames(self, df: DataFrame) -> RDD:
+        return Executor(self._spark.sparkContext).rdd(df.logical_plan)
+
+    def _save_files(self) -> None:
+        """What is overwritten goes only once all the new files are staged."""
+        writer = self._file_writer()
+        folder = writer.folder
+        if os.path.lexists(folder) and self._mode not in ("append", "overwrite"):
+            if self._mode == "ignore":
+                return
+            raise AnalysisException(
+                f'[PATH_ALREADY_EXISTS] {folder} exists. Set the mode to "append" or "overwrite".'
+            )
+        is_new = not os.path.lexists(folder)
+        staging = os.path.join(folder, f".staging-{secrets.token_hex(8)}")
+        try:
+            stage = partial(writer.stage, staging, "0", _RUN)
+            moves = self._frames(self._df).mapPartitionsWithIndex(stage).collect()
+            moves = moves or writer.stage_empty(staging)
+            if self._mode == "overwrite" and not is_new:
+                self._clear(folder, {os.path.dirname(final) for _, final in moves}, staging)
+            reveal(moves)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+            if is_new and os.path.isdir(folder) and not os.listdir(folder):
+                os.rmdir(folder)
+        os.makedirs(folder, exist_ok=True)
+        open(os.path.join(folder, "_SUCCESS"), "wb").close()
+
+    def _clear(self, root: str, written: set[str], staging: str) -> None:
+        setting = self._spark.options.settings.get("spark.sql.sources.partitionOverwriteMode")
+        scope = self._options.choice(
+            "partitionOverwriteMode", ("static", "dynamic"), setting or "static"
+        )
+        for folder in written if scope == "dynamic" and self._partition_by else [root]:
+            for entry in list(os.scandir(folder)) if os.path.isdir(folder) else ():
+                if not entry.is_dir(follow_symlinks=False):
+                    os.unlink(entry.path)
+                elif entry.path != staging:
+                    shutil.rmtree(entry.path)
+
+
+def stage(frames: RDD, sink: Sink) -> tuple[Delivery, RDD]:
+    """The first half of a write that belongs to no query. `sink.publish` is the second."""
+    _clock.time = now = max(time.time_ns() // 1_000_000, getattr(_clock, "time", 0) + 1)
+    delivery = Delivery(_RUN, f"write-{threading.get_ident()}", now)
+    delivery = delivery.chained(secrets.token_hex(8), None, is_durable=False)
+    staged = frames.mapPartitionsWithIndex(partial(_staged, sink, delivery)).cache()
+    counts = staged.mapPartitions(lambda items: [sum(1 for _ in items)]).collect()
+    delivery.partitions = tuple(index for index, count in enumerate(counts) if count)
+    return delivery, staged
+
+
+def deliver(frames: RDD, sink: Sink) -> None:
+    delivery, staged = stage(frames, sink)
+    if delivery.partitions:
+        sink.publish(delivery, staged)
+
+
+def _staged(sink: Sink, delivery: Delivery, index: int, frames: Iterator[Any]) -> Any:
+    return sink.stage_frames(delivery.of_partition(index), frames)

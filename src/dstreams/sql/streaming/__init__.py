@@ -1,0 +1,1 @@
+"""Structured Streaming: a plan with stream leaves, run as a graph of frame operators."""

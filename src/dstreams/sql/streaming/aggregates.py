@@ -1,0 +1,99 @@
+"""An aggregate of a stream, in each output mode."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from dstreams.engine.task import Task
+from dstreams.frames.keys import HASH
+from dstreams.frames.values import coarser
+from dstreams.operators.aggregates.partials import merged_in_runs
+from dstreams.operators.layouts import Layout, StoredAggregate
+from dstreams.pipeline.chunks import Frame
+from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.loops import Chunks
+from dstreams.sql.plan.aggregation import Aggregator
+from dstreams.sql.plan.nodes import Aggregate, Plan, polars_schema
+from dstreams.sql.streaming.rules import (
+    DUE,
+    NEVER,
+    QueryRule,
+    event_time,
+    microseconds_of,
+    stored_columns,
+)
+from dstreams.state.pages import PageTable
+from dstreams.state.runs import KeyedTable
+
+
+class Aggregation(QueryRule):
+    title = "stateStoreSave"
+
+    def __init__(self, node: Aggregate, mode: str) -> None:
+        self._aggregator = Aggregator(replace(node, child=Plan(node.child.output)))
+        self._mode = mode
+        self.keys = self._aggregator.key_names
+        time = None if mode == "complete" else event_time(node.keys)
+        self.closes = time is not None
+        self._time = time and (self.keys[node.keys.index(time)], time.type)
+        self._input = polars_schema(node.child.output)
+        parts = self._no_rows().drop(self.keys).dtypes
+        names = ", ".join(call.name for call in node.calls)
+        results = tuple(column.type.simpleString() for column in node.output[len(node.keys) :])
+        stored = StoredAggregate(names, f"{len(parts)} parts", results)
+        kind = "closing" if self.closes else "lasting"
+        self.layout = Layout(False, stored_columns(node.keys), (stored,), mode=kind)
+
+    def apply(self, task: Task, table: PageTable, time: int, *inputs: Flow) -> Chunks:
+        frames = [frame.drop(HASH) for frame in inputs[0].frames()]
+        # With no keys there is a result even for no rows.
+        arrived = self._merged(frames or [self._no_rows()])
+        if self.closes:
+            return self._emit(self._update_closing(task, table, arrived))
+        totals = KeyedTable(table, self.keys)
+        added = arrived.height
+        if arrived.height:
+            found, held = totals.get(arrived)
+            arrived = arrived if held is None else self._merged([held[arrived.columns], arrived])
+            totals.put(task, arrived)
+            added -= len(found)
+        self._report(table, added, arrived.height, 0)
+        return self._emit(totals.scan() if self._mode == "complete" else [arrived])
+
+    def _update_closing(
+        self, task: Task, table: PageTable, arrived: pl.DataFrame
+    ) -> list[pl.DataFrame]:
+        assert self._time
+        time, rows = microseconds_of(*self._time), self._timed(table)
+
+        def placed(states: pl.DataFrame) -> pl.DataFrame:
+            hashes = pl.Series(HASH, self._hashes(states))
+            return states.with_columns(hashes, time.fill_null(NEVER).alias(DUE))
+
+        totals = placed(arrived := self._on_time(arrived, time))
+        times = totals[DUE].to_numpy()
+        held = list(rows.find(totals, times, times))
+        for found in held:
+            rows.remove(found.ids)
+        if held:
+            totals = placed(self._merged([*(f.rows[arrived.columns] for f in held), arrived]))
+        rows.add(totals)
+        closed = rows.take_before(self._closed_before)
+        rows.save(task)
+        added = totals.height - sum(len(found.ids) for found in held)
+        self._report(table, added, totals.height, sum(map(len, closed)))
+        return closed if self._mode == "append" else [totals]
+
+    def _prepared(self, side: int, frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        states = (self._aggregator.start(frame, self.moment) for frame in coarser(frames))
+        return merged_in_runs(states, self._aggregator.merge)
+
+    def _no_rows(self) -> pl.DataFrame:
+        return self._aggregator.start(pl.DataFrame(schema=self._input))
+
+    def _merged(self, states: list[pl.DataFrame]) -> pl.DataFrame:
+        return self._aggregator.merge(pl.concat(states, how="vertical_relaxed"))
+
+    def _emit(self, states: Iterable[pl.DataFrame]) -> Chunks:
+        return (Frame(self._aggregator.finish(frame)) for frame in states if frame.height)

@@ -1,0 +1,99 @@
+"""A checkpoint that Spark wrote. A stateless Kafka query goes on from it, and only reads it."""
+
+import json
+import os
+from typing import TYPE_CHECKING, cast
+
+from dstreams.checkpoint.locations import open_store
+from dstreams.errors import CheckpointError
+from dstreams.sql.io.files import SPARK_LOG, spark_batches
+from dstreams.sql.streaming.course import Course
+from dstreams.sql.streaming.sources import QuerySource
+
+if TYPE_CHECKING:
+    from dstreams.sql.io.kafka import Topics
+
+
+def take_over(
+    location: str,
+    course: Course,
+    sources: list[QuerySource],
+    is_stateless: bool,
+    output: str | None,
+) -> None:
+    """Call once the course is restored. `output` is the folder of a file sink."""
+    store = open_store(location)
+    try:
+        names, folder = store.names(), store.location
+    finally:
+        store.close()
+    if not {"metadata", "offsets", "commits"}.intersection(names):
+        return
+    if "://" in folder:
+        raise _refusal(location, "it is not in a folder of this machine")
+    planned = _latest(os.path.join(folder, "offsets"))
+    if course.is_restored:
+        if planned != course.notes.sparks_batch:
+            raise CheckpointError(
+                f"Spark has run on {location} since dstreams took it over, so both have read the "
+                "same input. To go on from Spark's offsets, move the run-* folders out of it."
+            )
+        return
+    if not is_stateless or "state" in names:
+        raise _refusal(location, "the query has state, which only Spark can read")
+    if not all(source.title.startswith("Kafka") for source in sources):
+        raise _refusal(location, "the query reads something other than Kafka")
+    done = _latest(os.path.join(folder, "commits"))
+    # Spark's file sink commits a batch just before the checkpoint does.
+    if output and planned > done and _latest(os.path.join(output, SPARK_LOG)) == planned:
+        done = planned
+    try:
+        offsets = _offsets(folder, done, len(sources))
+        with open(os.path.join(folder, "metadata"), encoding="utf-8") as file:
+            course.notes.id = json.load(file)["id"]
+        from dstreams.sql.io.kafka import by_place
+
+        for source, text in zip(sources, offsets, strict=True):
+            if text != "-":
+                cast("Topics", source).inherited = by_place(text, "An offset")
+    except (OSError, ValueError, KeyError) as error:
+        raise _refusal(location, f"its offsets do not fit this query ({error})") from None
+    course.notes.batch, course.notes.sparks_batch = done, planned
+
+
+def _latest(log: str) -> int:
+    """The number of the last entry in one of Spark's logs, or -1."""
+    return max(spark_batches(log), default=-1)
+
+
+def _offsets(folder: str, batch: int, count: int) -> list[str]:
+    """For each source, JSON of where it stood after the batch, or "-" if it had no position."""
+    if batch >= 0:
+        offsets = _entry(os.path.join(folder, "offsets", str(batch)))[1:]
+    else:
+        offsets = ["-"] * count
+    if len(offsets) != count:
+        raise ValueError(f"it has {len(offsets)} sources")
+    # Each source also records where it first started.
+    firsts = (os.path.join(folder, "sources", str(index), "0") for index in range(count))
+    return [
+        _entry(first)[0] if text == "-" and os.path.exists(first) else text
+        for text, first in zip(offsets, firsts, strict=True)
+    ]
+
+
+def _entry(path: str) -> list[str]:
+    with open(path, encoding="utf-8") as file:
+        version, *lines = file.read().lstrip("\0").splitlines()
+    if version != "v1":
+        raise ValueError(f"{path} has the version {version!r}")
+    return lines
+
+
+def _refusal(location: str, reason: str) -> CheckpointError:
+    return CheckpointError(
+        f"Spark wrote the checkpoint {location}, and dstreams cannot go on from it: {reason}. "
+        "Give the query a new checkpointLocation, and say where to begin: for Kafka, set "
+        "startingOffsets to the last line of the newest file in offsets/, or early enough to "
+        "rebuild the state. For files, move away those that Spark has read."
+    )
