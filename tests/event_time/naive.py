@@ -107,36 +107,37 @@ def joined(left_batches, right_batches, delay, least, most, how):
     def matches(a, b):
         return a["k"] is not None and a["k"] == b["k"] and least <= b["t"] - a["t"] <= most
 
-    lefts, rights, waiting, outputs, late_lefts, late_rights = [], [], [], [], [], []
+    kept, waiting, outputs, lates = [[], []], [[], []], [], [[], []]
+    reach, is_outer = (most, -least), (how in ("left", "full"), how in ("right", "full"))
     sides = watermarks(left_batches, delay), watermarks(right_batches, delay)
     for (new_lefts, *left_marks), (new_rights, *right_marks) in zip(*sides, strict=True):
         before, after = map(min, left_marks, right_marks)
         pairs = []
-        late_lefts.append([])
-        late_rights.append([])
-        for a in map(dict, new_lefts):
-            found = [(a, b) for b in rights if matches(a, b)]
-            pairs += found
-            if found or a["k"] is None or a["t"] + max(most, 0) >= before:
-                lefts.append(a)
-                waiting += [] if found or how == "inner" else [a]
-            else:
-                late_lefts[-1].append(a)
-        for b in new_rights:
-            found = [(a, b) for a in lefts if matches(a, b)]
-            pairs += found
-            waiting = [a for a in waiting if not matches(a, b)]
-            if found or b["k"] is None or b["t"] + max(-least, 0) >= before:
-                rights.append(b)
-            else:
-                late_rights[-1].append(b)
-        done = [a for a in waiting if a["k"] is None or a["t"] + most < after]
-        waiting = [a for a in waiting if not has(done, a)]
-        outputs.append(pairs + [(a, None) for a in done])
-        lefts = [a for a in lefts if not has(done, a)]
-        lefts = [a for a in lefts if has(waiting, a) or a["t"] + most - min(least, 0) >= after]
-        rights = [b for b in rights if b["t"] - least + max(most, 0) >= after]
-    return outputs, late_lefts, late_rights
+        for side, records in enumerate((new_lefts, new_rights)):
+            lates[side].append([])
+            for one in map(dict, records):
+                candidates = [(other, one) if side else (one, other) for other in kept[1 - side]]
+                found = [pair for pair in candidates if matches(*pair)]
+                pairs += found
+                partners = [pair[1 - side] for pair in found]
+                waiting[1 - side] = [r for r in waiting[1 - side] if not has(partners, r)]
+                if found or one["k"] is None or one["t"] + max(reach[side], 0) >= before:
+                    kept[side].append(one)
+                    waiting[side] += [one] if is_outer[side] and not found else []
+                else:
+                    lates[side][-1].append(one)
+        for side in (0, 1):
+            done = [r for r in waiting[side] if r["k"] is None or r["t"] + reach[side] < after]
+            waiting[side] = [r for r in waiting[side] if not has(done, r)]
+            pairs += [(None, r) if side else (r, None) for r in done]
+            stay = reach[side] + max(reach[1 - side], 0)
+            kept[side] = [
+                r
+                for r in kept[side]
+                if not has(done, r) and (has(waiting[side], r) or r["t"] + stay >= after)
+            ]
+        outputs.append(pairs)
+    return outputs, *lates
 
 
 def timers(batches, delay, timeout):

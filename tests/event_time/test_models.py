@@ -191,16 +191,38 @@ def test_dropping_duplicates(by, batches, delay, history):
     expect_each(run(build, [batches], history), model)
 
 
-@pytest.mark.parametrize("how", ["inner", "left"])
-@settings(max_examples=12)
+def as_row(a, b):
+    left = a or {"k": b["k"], "t": None, "v": None}
+    return {**left, "t_right": b and b["t"], "v_right": b and b["v"]}
+
+
+@settings(max_examples=4)
+@given(streams(BATCHES), streams(BATCHES), histories)
+def test_duplicates_and_joins_with_no_watermark(lefts, rights, history):
+    def build(*inputs):
+        frames = [one.toFrames(SCHEMA) for one in inputs]
+        distinct = [
+            inputs[0].dropDuplicates(["k", "v"]),
+            frames[0].dropDuplicates(["k", "v"]).rows(),
+        ]
+        pairs = inputs[0].joinWithin(inputs[1], None, "k").map(lambda joined: as_row(*joined[1]))
+        return [*distinct, pairs, frames[0].joinWithin(frames[1], None, "k").rows()]
+
+    distinct = naive.without_duplicates(lefts, 1000, itemgetter("k", "v"))[0]
+    pairs = naive.joined(lefts, rights, 1000, -1000, 1000, "inner")[0]
+    rows = [[as_row(*pair) for pair in batch] for batch in pairs]
+    # With no watermark, a final drain has no batch of its own.
+    outputs = [[*output, []][: BATCHES + 1] for output in run(build, [lefts, rights], history)]
+    expect_each(outputs, [distinct, rows])
+
+
+@pytest.mark.parametrize("how", ["inner", "left", "right", "full"])
+@settings(max_examples=8)
 @given(
     st.sampled_from([(0, 0), (0, 5), (-4, 4), (3, 20), (-9, -2)]),
     *(streams(BATCHES), streams(BATCHES), delays, histories),
 )
 def test_joins(how, bound, lefts, rights, delay, history):
-    def as_row(a, b):
-        return {**a, "t_right": b and b["t"], "v_right": b and b["v"]}
-
     def build(*inputs):
         rows, *others = on_both(lambda a, b: a.joinWithin(b, bound, "k", how), delay)(*inputs)
         return [rows.map(lambda joined: as_row(*joined[1])), *others]

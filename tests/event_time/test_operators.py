@@ -233,7 +233,28 @@ def in_state(call):
     ("build", "error", "message"),
     [
         (counts, TypeError, "windowAggregate needs event time"),
-        (lambda s: timed(s).union(s).dropDuplicates(), TypeError, "after any union"),
+        (
+            lambda s: counts(timed(s).union(s).map(abs)),
+            TypeError,
+            "lost in union at .*operators.py",
+        ),
+        (lambda s: counts(timed(s).toFrames({"t": int})), TypeError, "lost in toFrames"),
+        (lambda s: counts(timed(s).mapPartitions(list)), TypeError, "lost in mapPartitions"),
+        (lambda s: timed(s).joinWithin(timed(s).glom(), 1), TypeError, "lost in glom"),
+        (
+            lambda s: counts(frames(s).windowAggregate(TUMBLING, mode="update", n=agg.count())),
+            *(TypeError, "lost in windowAggregate"),
+        ),
+        (
+            lambda s: counts(frames(s).mapFrames(lambda f: f.select(u="t")).mapFrames(lambda f: f)),
+            *(ValueError, r"\['u'\]. It was dropped by mapFrames at"),
+        ),
+        (lambda s: s.joinWithin(s, None, how="left"), ValueError, "needs a bound"),
+        (lambda s: s.joinWithin(frames(s), None), TypeError, "another DStream"),
+        (
+            lambda s: frames(s).union(s.toFrames({"t": float})).rows(),
+            *(TypeError, "t: Int64 on one, and t: Float64"),
+        ),
         (lambda s: timed(s, -1), ValueError, "at least 0 s"),
         (lambda s: timed(s, unit="min"), ValueError, "one of"),
         (lambda s: timed(s).windowAggregate(10, n=agg.count()), TypeError, "windows.tumbling"),
@@ -246,7 +267,7 @@ def in_state(call):
         (lambda s: timed(s).joinWithin(timed(s), "id", 5), TypeError, "names of fields"),
         (lambda s: timed(s).joinWithin(timed(s), "1 h"), TypeError, "'1 h'"),
         (lambda s: timed(s).joinWithin(timed(s), (2, 1)), ValueError, "least, most"),
-        (lambda s: timed(s).joinWithin(timed(s), 1, how="full"), ValueError, "'inner' or 'left'"),
+        (lambda s: timed(s).joinWithin(timed(s), 1, how="outer"), ValueError, "'right' or 'full'"),
         (lambda s: timed(s).joinWithin(timed(s), 1), TypeError, r"\(key, value\) pairs"),
         (lambda s: counts(s.toFrames({"u": int}).withWatermark("t", 0)), ValueError, "only ..u"),
         (

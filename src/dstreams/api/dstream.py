@@ -6,7 +6,9 @@ on first use, so that other jobs start sooner and never load Polars.
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from datetime import datetime
+from functools import partial
 from operator import add, iadd, itemgetter, sub
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, overload
 
@@ -14,6 +16,7 @@ from dstreams.api.callbacks import print_batch, returning_rdd, with_optional_tim
 from dstreams.connectors.files.text_sink import text_files_sink
 from dstreams.durations import Duration, milliseconds
 from dstreams.engine.hashing import portable_hash
+from dstreams.operators.event_time.losses import needs_event_time, timed_nodes
 from dstreams.operators.event_time.times import Time
 from dstreams.operators.event_time.watermarks.node import MAX_AHEAD, MAX_JUMP, policy
 from dstreams.operators.keyed.builders import map_with_state, update_state_by_key
@@ -48,7 +51,7 @@ if TYPE_CHECKING:
     from dstreams.operators.event_time.windows.shapes import Shape
     from dstreams.operators.frames import FrameFunction
 
-_NEED_EVENT_TIME = ("windowAggregate", "dropDuplicates", "joinWithin", "lateRecords")
+_NEED_EVENT_TIME = ("windowAggregate", "lateRecords")
 
 
 class _Stream:
@@ -69,15 +72,22 @@ class _Stream:
                 return object.__getattribute__(self, name)
 
             def refuse(*arguments: Any, **options: Any) -> None:
-                raise TypeError(
-                    f"{name} needs event time. Call withWatermark() before it, and after "
-                    "any union, transform, aggregate, rows() or toFrames()."
-                )
+                raise needs_event_time(name, self.node)
 
             return refuse
 
     def _partitions(self, requested: int | None = None) -> int:
         return partitions_or_default(self._sc, requested)
+
+    def _check_join(self, other: "_Stream", kind: type, within: object) -> None:
+        if not isinstance(other, kind):
+            raise TypeError(
+                f"joinWithin needs another {kind.__name__}, not {type(other).__name__}. "
+                "rows() and toFrames() turn one kind of stream into the other."
+            )
+        for side in (self, other):
+            if within is not None and not isinstance(side, _EventTime):
+                raise needs_event_time("joinWithin with a bound", side.node)
 
 
 class _EventTime:
@@ -473,6 +483,36 @@ class DStream(_Stream, Generic[T_co]):
         rules = policy(delay, idle, maxJump, maxAhead)
         return TimedDStream(self._ssc, TimedRows.of(self.node, eventTime, unit, rules, name))
 
+    def dropDuplicates(self, by: "By | None" = None, *, name: str | None = None) -> "DStream[T_co]":
+        """The first record of each key, which is by default the whole record.
+
+        With no watermark, every key is kept for ever.
+        """
+        from dstreams.operators.event_time.timed_rows import TimedRows
+
+        distinct = TimedRows.timeless(self.node).drop_duplicates(by, self._partitions(), name)
+        return DStream(self._ssc, distinct.without_times())
+
+    def joinWithin(
+        self,
+        other: "DStream",
+        within: None,
+        on: "By | None" = None,
+        how: str = "inner",
+        *,
+        name: str | None = None,
+    ) -> "DStream":
+        """`(key, (left, right))` for all records of a key, of any batches. All are kept for ever.
+
+        Without `on`, the records are (key, value) pairs. A bound needs `withWatermark`.
+        """
+        from dstreams.operators.event_time.timed_rows import TimedRows
+
+        self._check_join(other, DStream, within)
+        left, right = (TimedRows.timeless(side.node) for side in (self, other))
+        pairs = left.join_within(right, None, on, how, self._partitions(), name)
+        return DStream(self._ssc, pairs.without_times())
+
     def toFrames(self, schema: Any) -> "FrameStream":
         """Dicts, tuples or single values as frames. A value that does not fit is an error."""
         from dstreams.operators import frame_nodes
@@ -506,34 +546,75 @@ class MapWithStateDStream(DStream[R], Generic[K, S, R]):
 
 
 class TimedDStream(_EventTime, DStream[T_co]):
-    """Each record keeps its event time through the methods below, and loses it in any other."""
+    """Each record keeps its event time through the methods below, and loses it in any other.
+
+    If it has a `plain` node, that makes the same records with no times, for the outputs and
+    operators that need none. Only the nodes that an output needs are run.
+    """
 
     timed: "TimedRows"
 
-    def __init__(self, ssc: "StreamingContext", timed: "TimedRows") -> None:
-        super().__init__(ssc, timed.without_times())
-        self.timed = timed
+    def __init__(
+        self, ssc: "StreamingContext", timed: "TimedRows", plain: StreamNode | None = None
+    ) -> None:
+        super().__init__(ssc, plain or timed.without_times())
+        self.timed, self._has_plain = timed, plain is not None
+        timed_nodes.update([self.node, timed.node])
 
     def map(self, f: Callable[[T_co], U], preservesPartitioning: bool = False) -> "TimedDStream[U]":
-        return TimedDStream(self._ssc, self.timed.map(checked_function(f)))
+        return self._then(self.timed.map, DStream.map, f, preservesPartitioning)
 
     def flatMap(
         self, f: Callable[[T_co], Iterable[U]], preservesPartitioning: bool = False
     ) -> "TimedDStream[U]":
-        return TimedDStream(self._ssc, self.timed.flat_map(checked_function(f)))
+        return self._then(self.timed.flat_map, DStream.flatMap, f, preservesPartitioning)
 
     def filter(self, f: Callable[[T_co], object]) -> "TimedDStream[T_co]":
-        return TimedDStream(self._ssc, self.timed.filter(checked_function(f)))
+        return self._then(self.timed.filter, DStream.filter, f)
 
     def mapValues(
         self: "TimedDStream[tuple[K, V]]", f: Callable[[V], U]
     ) -> "TimedDStream[tuple[K, U]]":
-        return TimedDStream(self._ssc, self.timed.map_values(checked_function(f)))
+        return self._then(self.timed.map_values, DStream.mapValues, f)
 
     def flatMapValues(
         self: "TimedDStream[tuple[K, V]]", f: Callable[[V], Iterable[U]]
     ) -> "TimedDStream[tuple[K, U]]":
-        return TimedDStream(self._ssc, self.timed.flat_map_values(checked_function(f)))
+        return self._then(self.timed.flat_map_values, DStream.flatMapValues, f)
+
+    def mapPartitions(
+        self, f: Callable[[Iterator[T_co]], Iterable[U]], preservesPartitioning: bool = False
+    ) -> "DStream[U]":
+        """The results keep event time if it is a field, which each must then have."""
+        plain = super().mapPartitions(f, preservesPartitioning)
+        return self._by_field(plain, partial(_without_index, f))
+
+    def mapPartitionsWithIndex(
+        self, f: Callable[[int, Iterator[T_co]], Iterable[U]], preservesPartitioning: bool = False
+    ) -> "DStream[U]":
+        return self._by_field(super().mapPartitionsWithIndex(f, preservesPartitioning), f)
+
+    @overload
+    def union(self, other: "TimedDStream[U]") -> "TimedDStream[T_co | U]": ...
+    @overload
+    def union(self, other: DStream[U]) -> DStream[T_co | U]: ...
+    def union(self, other: DStream[U]) -> DStream[T_co | U]:
+        """If both have event time, so has the result, under the earlier of their watermarks."""
+        plain = super().union(other)
+        if not isinstance(other, TimedDStream):
+            return plain
+        return TimedDStream(self._ssc, self.timed.union(other.timed), plain.node)
+
+    def toFrames(self, schema: Any) -> "FrameStream":
+        """The frames keep event time if it is a field, and the schema has that."""
+        from dstreams.operators import frame_nodes
+        from dstreams.operators.event_time.timed_frames import TimedFrames
+
+        plain, rows = super().toFrames(schema), self.timed
+        if rows.field is None or rows.field not in plain.schema:
+            return plain
+        node = frame_nodes.of_rows(rows.without_times(), schema) if self._has_plain else plain.node
+        return TimedFrameStream(self._ssc, TimedFrames.of_rows(node, rows, rows.field), plain.node)
 
     def lateRecords(self) -> DStream:
         """The records that an operator below left out, as `withWatermark` or a join gave them."""
@@ -550,10 +631,12 @@ class TimedDStream(_EventTime, DStream[T_co]):
     ) -> DStream[dict[str, Any]]:
         """A dict for each key and window: when it closes, or in "update" mode when it changes.
 
-        `by` names fields of the records, or is a function whose result is named "key".
+        `by` names fields of the records, or is a function whose result is named "key". Final
+        results have the last time before their end, so another window can follow.
         """
-        node = self.timed.window_aggregate(window, by, mode, aggregates, self._partitions(), name)
-        return DStream(self._ssc, node)
+        partitions = self._partitions()
+        node, timed = self.timed.window_aggregate(window, by, mode, aggregates, partitions, name)
+        return TimedDStream(self._ssc, timed, node) if timed else DStream(self._ssc, node)
 
     def dropDuplicates(
         self, by: "By | None" = None, *, name: str | None = None
@@ -584,22 +667,34 @@ class TimedDStream(_EventTime, DStream[T_co]):
         *,
         name: str | None = None,
     ) -> "TimedDStream": ...
+    @overload
     def joinWithin(
         self,
-        other: "TimedDStream",
-        within: Duration | Sequence[Duration],
+        other: DStream,
+        within: None,
         on: "By | None" = None,
         how: str = "inner",
         *,
         name: str | None = None,
-    ) -> "TimedDStream":
+    ) -> DStream: ...
+    def joinWithin(
+        self,
+        other: DStream,
+        within: Duration | Sequence[Duration] | None,
+        on: "By | None" = None,
+        how: str = "inner",
+        *,
+        name: str | None = None,
+    ) -> DStream:
         """`(key, (left, right))` for records of a key that are up to `within` apart in time.
 
         `within` may be a pair: the least and the most that the right one is later. Without `on`,
-        the records are (key, value) pairs. The result has the time of the left record.
+        the records are (key, value) pairs. `how` is "inner", "left", "right" or "full". The result
+        has the time of the left record, or of the right in a right join and where there is no left.
         """
-        if not isinstance(other, TimedDStream):
-            raise TypeError("joinWithin needs two DStreams with event time. Call withWatermark().")
+        self._check_join(other, DStream, within)
+        if within is None or not isinstance(other, TimedDStream):
+            return super().joinWithin(other, None, on, how, name=name)
         joined = self.timed.join_within(other.timed, within, on, how, self._partitions(), name)
         return TimedDStream(self._ssc, joined)
 
@@ -607,9 +702,29 @@ class TimedDStream(_EventTime, DStream[T_co]):
         self: "TimedDStream[tuple[K, V]]", spec: StateSpec[K, V, S, R], *, name: str | None = None
     ) -> "MapWithStateDStream[K, S, R]":
         """As for any DStream, and the function may also use the event time and the watermark."""
+        if self._has_plain and isinstance(spec, StateSpec) and not self._uses_times(spec):
+            return super().mapWithState(spec, name=name)
         timed = self.timed
         state = map_with_state(self._sc, timed.by_key(), spec, name, lambda: timed.timing.mark)
         return MapWithStateDStream(self._ssc, state)
+
+    def _uses_times(self, spec: StateSpec) -> bool:
+        return bool(spec.event_timeout or (spec.timer_function and self.timed.is_sure()))
+
+    def _then(
+        self,
+        timed: Callable[[Any], "TimedRows"],
+        plain: Callable[..., DStream],
+        function: Callable[..., Any],
+        *options: Any,
+    ) -> "TimedDStream":
+        node = plain(self, function, *options).node if self._has_plain else None
+        return TimedDStream(self._ssc, timed(checked_function(function)), node)
+
+    def _by_field(self, plain: DStream[U], function: Callable[..., Any]) -> DStream[U]:
+        if self.timed.field is None:
+            return plain
+        return TimedDStream(self._ssc, self.timed.map_partitions(function), plain.node)
 
 
 class FrameStream(_Stream):
@@ -617,14 +732,64 @@ class FrameStream(_Stream):
 
     _why_driver_only = "A task cannot use a stream. Join with a Polars frame instead."
 
+    @property
+    def schema(self) -> "pl.Schema":
+        """The names and types of its columns. The functions above it are called with no rows."""
+        from dstreams.operators.frame_nodes import schema_of
+
+        return copy(schema_of(self.node))
+
     def mapFrames(self, func: "FrameFunction") -> "FrameStream":
         """Transform each batch with a function from LazyFrame to LazyFrame.
 
         One that treats each row alone runs on all workers. Any other gets the whole batch in one.
         It is also called on the driver with no rows, to find out which kind it is.
         """
-        function = checked_function(func)
-        return FrameStream(self._ssc, Derived([self.node], lambda _, f: f.then(function)))
+        from dstreams.operators.frame_nodes import mapped
+
+        return FrameStream(self._ssc, mapped(self.node, checked_function(func)))
+
+    def union(self, other: "FrameStream") -> "FrameStream":
+        """Each batch's rows of this stream, and then of another with the same columns."""
+        from dstreams.operators.frame_nodes import united
+
+        if not isinstance(other, FrameStream):
+            raise TypeError(
+                f"union needs another frame stream, not {type(other).__name__}. Use toFrames()."
+            )
+        return FrameStream(self._ssc, united(self.node, other.node))
+
+    def dropDuplicates(
+        self, by: str | Sequence[str] | None = None, *, name: str | None = None
+    ) -> "FrameStream":
+        """The first row of each key, which is by default all the columns.
+
+        With no watermark, every key is kept for ever.
+        """
+        from dstreams.operators.event_time.timed_frames import TimedFrames
+
+        distinct = TimedFrames.timeless(self.node).drop_duplicates(by, self._partitions(), name)
+        return FrameStream(self._ssc, distinct.node)
+
+    def joinWithin(
+        self,
+        other: "FrameStream",
+        within: None,
+        on: str | Sequence[str],
+        how: str = "inner",
+        *,
+        name: str | None = None,
+    ) -> "FrameStream":
+        """A row for each two rows of a key, of any batches. All are kept for ever.
+
+        A right column whose name is taken gets the suffix "_right". A bound needs `withWatermark`.
+        """
+        from dstreams.operators.event_time.timed_frames import TimedFrames
+
+        self._check_join(other, FrameStream, within)
+        left, right = (TimedFrames.timeless(side.node) for side in (self, other))
+        pairs = left.join_within(right, None, on, how, self._partitions(), name)
+        return FrameStream(self._ssc, pairs.node)
 
     def runningAggregate(
         self,
@@ -682,16 +847,40 @@ class FrameStream(_Stream):
 
 
 class TimedFrameStream(_EventTime, FrameStream):
-    """It keeps its event time through `mapFrames`, for as long as the column stays as it is."""
+    """It keeps its event time for as long as the column stays as it is.
+
+    A `plain` node is as for `TimedDStream`.
+    """
 
     timed: "TimedFrames"
 
-    def __init__(self, ssc: "StreamingContext", timed: "TimedFrames") -> None:
-        super().__init__(ssc, timed.node)
+    def __init__(
+        self, ssc: "StreamingContext", timed: "TimedFrames", plain: StreamNode | None = None
+    ) -> None:
+        super().__init__(ssc, plain or timed.node)
         self.timed = timed
+        timed_nodes.update([self.node, timed.node])
 
     def mapFrames(self, func: "FrameFunction") -> "TimedFrameStream":
-        return TimedFrameStream(self._ssc, self.timed.with_node(super().mapFrames(func).node))
+        plain = node = super().mapFrames(func).node
+        if self.timed.node is not self.node:
+            node = FrameStream(self._ssc, self.timed.node).mapFrames(func).node
+        return TimedFrameStream(self._ssc, self.timed.with_node(node), plain)
+
+    @overload
+    def union(self, other: "TimedFrameStream") -> "TimedFrameStream": ...
+    @overload
+    def union(self, other: FrameStream) -> FrameStream: ...
+    def union(self, other: FrameStream) -> FrameStream:
+        """If both have event time, so has the result, under the earlier of their watermarks."""
+        plain = super().union(other)
+        if not isinstance(other, TimedFrameStream):
+            return plain
+        return TimedFrameStream(self._ssc, self.timed.union(other.timed), plain.node)
+
+    def rows(self) -> TimedDStream[dict[str, Any]]:
+        """The rows, as a DStream of dicts that keep their event time."""
+        return TimedDStream(self._ssc, self.timed.rows(), super().rows().node)
 
     def lateRecords(self) -> FrameStream:
         """The rows that an operator below left out, as `withWatermark` or a join gave them."""
@@ -709,9 +898,11 @@ class TimedFrameStream(_EventTime, FrameStream):
         """A row for each key and window: when it closes, or in "update" mode when it changes.
 
         Its columns are the keys, `window_start`, `window_end`, and one for each aggregate.
+        Final results have the last time before their end, so another window can follow.
         """
-        node = self.timed.window_aggregate(window, by, mode, aggregates, self._partitions(), name)
-        return FrameStream(self._ssc, node)
+        partitions = self._partitions()
+        node, timed = self.timed.window_aggregate(window, by, mode, aggregates, partitions, name)
+        return TimedFrameStream(self._ssc, timed) if timed else FrameStream(self._ssc, node)
 
     def dropDuplicates(
         self, by: str | Sequence[str] | None = None, *, name: str | None = None
@@ -722,6 +913,7 @@ class TimedFrameStream(_EventTime, FrameStream):
         """
         return TimedFrameStream(self._ssc, self.timed.drop_duplicates(by, self._partitions(), name))
 
+    @overload
     def joinWithin(
         self,
         other: "TimedFrameStream",
@@ -730,16 +922,35 @@ class TimedFrameStream(_EventTime, FrameStream):
         how: str = "inner",
         *,
         name: str | None = None,
-    ) -> "TimedFrameStream":
+    ) -> "TimedFrameStream": ...
+    @overload
+    def joinWithin(
+        self,
+        other: FrameStream,
+        within: None,
+        on: str | Sequence[str],
+        how: str = "inner",
+        *,
+        name: str | None = None,
+    ) -> FrameStream: ...
+    def joinWithin(
+        self,
+        other: FrameStream,
+        within: Duration | Sequence[Duration] | None,
+        on: str | Sequence[str],
+        how: str = "inner",
+        *,
+        name: str | None = None,
+    ) -> FrameStream:
         """A row for each two rows of a key that are up to `within` apart in time.
 
         `within` may be a pair: the least and the most that the right one is later. A right column
-        whose name is taken gets the suffix "_right". The result has the time of the left row.
+        whose name is taken gets the suffix "_right". `how` and the time of the result are as for
+        a DStream.
         """
-        if not isinstance(other, TimedFrameStream):
-            raise TypeError(
-                "joinWithin needs two frame streams with event time. Call withWatermark()."
-            )
+        self._check_join(other, FrameStream, within)
+        if within is None or not isinstance(other, TimedFrameStream):
+            return super().joinWithin(other, None, on, how, name=name)
         joined = self.timed.join_within(other.timed, within, on, how, self._partitions(), name)
         return TimedFrameStream(self._ssc, joined)
 
@@ -761,6 +972,10 @@ def frames_of_input(
     from dstreams.operators import frame_nodes
 
     return FrameStream(ssc, frame_nodes.of_input(frames, schema))
+
+
+def _without_index(function: Callable[..., Any], index: int, records: Iterator[Any]) -> Any:
+    return function(records)
 
 
 def under_one_key(record: Any) -> tuple[None, Any]:

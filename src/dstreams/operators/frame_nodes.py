@@ -1,4 +1,4 @@
-"""Builds the nodes that make `Frames` of RDDs and of state."""
+"""Builds the nodes that make `Frames` of RDDs, of state and of other frames."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -7,36 +7,76 @@ from typing import Any, TypeVar
 import polars as pl
 
 from dstreams.frames.schema import as_schema
-from dstreams.operators.frames import Frames
+from dstreams.operators.frames import FrameFunction, Frames, check_united, schema_after
 from dstreams.operators.stateful import Stateful
 from dstreams.streaming.graph import Derived, StreamNode
 
 T = TypeVar("T")
 
 
+class FrameNode(Derived):
+    """`schema` works out its columns from those of the nodes above, and runs no batch."""
+
+    def __init__(
+        self,
+        parents: Sequence[StreamNode],
+        function: Callable[..., Frames],
+        schema: Callable[[], pl.Schema],
+    ) -> None:
+        super().__init__(parents, function)
+        self.schema = schema
+
+
+def schema_of(node: StreamNode) -> pl.Schema:
+    """Any other node that makes frames has the columns of its last parent."""
+    while not isinstance(node, FrameNode):
+        node = node.parents[-1]
+    return node.schema()
+
+
 def of_rows(parent: StreamNode, schema: Any) -> StreamNode:
     columns = as_schema(schema)
-    return Derived([parent], lambda _, rows: Frames.of_rows(rows, columns))
+    return FrameNode([parent], lambda _, rows: Frames.of_rows(rows, columns), lambda: columns)
 
 
 def of_input(parent: StreamNode, schema: pl.Schema) -> StreamNode:
-    return Derived([parent], lambda _, rdd: Frames(rdd, schema))
+    return FrameNode([parent], lambda _, rdd: Frames(rdd, schema), lambda: schema)
 
 
-def of_state(state: Stateful, schema_of: Callable[..., pl.Schema]) -> StreamNode:
-    """The frames that a rule emits. `schema_of` is given the `Frames` of each parent."""
-    parents = [state.emitted(), *state.parents]
-    return Derived(parents, lambda _, emitted, *inputs: Frames(emitted, schema_of(*inputs)))
+def mapped(parent: StreamNode, function: FrameFunction) -> StreamNode:
+    node: FrameNode = FrameNode(
+        [parent],
+        lambda _, frames: frames.then(function),
+        lambda: schema_after(function, node.site, schema_of(parent)),
+    )
+    return node
 
 
-def once_per_schema(plan: Callable[[pl.Schema], T]) -> Callable[[Frames], T]:
-    """Call `plan` again only when a batch's schema differs from the one before."""
+def united(one: StreamNode, other: StreamNode) -> StreamNode:
+    return FrameNode(
+        [one, other],
+        lambda _, frames, others: frames.union(others),
+        lambda: check_united(schema_of(one), schema_of(other)),
+    )
+
+
+def of_state(state: Stateful, output: Callable[..., pl.Schema]) -> StreamNode:
+    """The frames that a rule emits. `output` gives their columns from those of each parent."""
+    return FrameNode(
+        [state.emitted(), *state.parents],
+        lambda _, emitted, *inputs: Frames(emitted, output(*(one.schema for one in inputs))),
+        lambda: output(*map(schema_of, state.parents)),
+    )
+
+
+def once_per_schema(plan: Callable[..., T]) -> Callable[..., T]:
+    """Call `plan` again only when the schemas that it is given differ from those before."""
 
     @lru_cache(maxsize=1)
-    def cached(columns: tuple[Any, ...]) -> T:
-        return plan(pl.Schema(columns))
+    def cached(*columns: tuple[Any, ...]) -> T:
+        return plan(*map(pl.Schema, columns))
 
-    return lambda frames: cached(tuple(frames.schema.items()))
+    return lambda *schemas: cached(*(tuple(schema.items()) for schema in schemas))
 
 
 def first_rows(frames: Frames, count: int) -> list[str]:

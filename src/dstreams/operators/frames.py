@@ -63,7 +63,7 @@ class Frames:
     def map_rows(self, function: FrameFunction) -> "Frames":
         """For a function that is known to be row-wise: it runs on each chunk, unchecked."""
         site = calling_site()
-        schema = _checked(function, site, pl.LazyFrame(schema=self.schema)).collect_schema()
+        schema = schema_after(function, site, self.schema)
         return Frames(self.source, schema, FrameQuery((*self.query.steps, (function, site))))
 
     def rdd(self) -> RDD:
@@ -72,6 +72,12 @@ class Frames:
         return primitives.then(
             self.source, Apply(partial(_run_query, self.query), self.query.steps[-1][1])
         )
+
+    def union(self, other: "Frames") -> "Frames":
+        check_united(self.schema, other.schema)
+        if other.schema.names() != self.schema.names():
+            other = other.map_rows(partial(_in_order, self.schema.names()))
+        return Frames(primitives.union(self.rdd(), [other.rdd()]), self.schema)
 
     def scattered(self, scatter: Callable[..., Chunks], partitioner: Partitioner) -> RDD:
         """A shuffle whose map side is `scatter(query, partitioner, index, flow)`."""
@@ -89,6 +95,25 @@ class Frames:
 
     def rows(self) -> RDD:
         return primitives.then(self.rdd(), Apply(_as_dicts, calling_site()))
+
+
+def check_united(one: pl.Schema, other: pl.Schema) -> pl.Schema:
+    if dict(one) != dict(other):
+        differing = [name for name in {**one, **other} if one.get(name) != other.get(name)]
+        sides = (", ".join(f"{n}: {s.get(n, 'missing')}" for n in differing) for s in (one, other))
+        raise TypeError(
+            "A union needs the same columns on both sides, but has {} on one, and {} on the other. "
+            "Select and cast them with mapFrames.".format(*sides)
+        )
+    return one
+
+
+def schema_after(function: FrameFunction, site: Site, schema: pl.Schema) -> pl.Schema:
+    return _checked(function, site, pl.LazyFrame(schema=schema)).collect_schema()
+
+
+def _in_order(names: list[str], frame: pl.LazyFrame) -> pl.LazyFrame:
+    return frame.select(pl.selectors.by_name(names))
 
 
 def _checked(function: FrameFunction, site: Site, frame: pl.LazyFrame) -> pl.LazyFrame:

@@ -28,9 +28,9 @@ def running_aggregate(
     plan = once_per_schema(lambda schema: RunningAggregate(schema, keys, aggregates))
 
     def prepare(frames: Frames) -> tuple[Rule, list[RDD]]:
-        rule = plan(frames)
+        rule = plan(frames.schema)
         return rule, [frames.scattered(rule.scatter, partitioner)]
 
     traits = [*keys, *sorted(f"{one} {one.column}" for one in aggregates.values())]
     state = Stateful([parent], "runningAggregate", name, Tables(partitioner), prepare, traits)
-    return of_state(state, lambda frames: plan(frames).output_schema)
+    return of_state(state, lambda schema: plan(schema).output_schema)

@@ -3,6 +3,8 @@
 `mapFrames` may drop any column, so a row cannot carry its position. It is known by its values.
 """
 
+import operator
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,28 +13,35 @@ import polars as pl
 from dstreams.engine.operators import Apply
 from dstreams.frames.values import stacked
 from dstreams.operators.aggregates.aggregate import TIME
-from dstreams.operators.event_time.frame_times import TimeColumn
-from dstreams.operators.event_time.lateness import Lateness
+from dstreams.operators.event_time.frame_times import FindTime, TimeColumn
+from dstreams.operators.event_time.lateness import Lateness, RowLateness
+from dstreams.operators.event_time.records import first_position
 from dstreams.operators.event_time.timing import StreamWatermark
 from dstreams.operators.frames import Frames
 from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.rdd import primitives
-from dstreams.streaming.graph import StreamNode
+from dstreams.streaming.graph import Batch, StreamNode
 
 _ROW, _REPEAT = "dstreams.row", "dstreams.repeat"
 
 
 class FrameLateness(Lateness):
-    def __init__(self, origin: StreamNode, timing: StreamWatermark, column: str) -> None:
-        super().__init__(origin, timing)
-        self._column = column
+    def __init__(
+        self,
+        origin: StreamNode,
+        timing: StreamWatermark,
+        find_time: FindTime,
+        parents: Sequence[Lateness] = (),
+    ) -> None:
+        super().__init__(origin, timing, parents)
+        self._find_time = find_time
 
     def _find(self, made: Frames, evidence: list[Any]) -> set[int]:
         late, behind = stacked(evidence), self._behind(made).with_row_index(_ROW)
         if not late.join(behind, TIME, "anti").is_empty():
-            raise self._time(made).changed()
+            raise self._find_time(made.schema).changed()
         # The time, and every column that has reached the operator unchanged.
         same = [TIME]
         for name, dtype in behind.schema.items():
@@ -53,11 +62,59 @@ class FrameLateness(Lateness):
         return Frames(primitives.then(records, Apply(_as_chunks, self.origin.site)), made.schema)
 
     def _behind(self, made: Frames) -> pl.DataFrame:
-        behind = partial(_before, self._time(made), self.timing.mark.before)
-        return stacked(made.rdd().map(behind).collect())
+        time = self._find_time(made.schema)
+        behind = made.rdd().map(partial(_before, time, self.timing.mark.before)).collect()
+        return stacked(behind or [_before(time, 0, pl.DataFrame(schema=made.schema))])
 
-    def _time(self, made: Frames) -> TimeColumn:
-        return TimeColumn.find(made.schema, self._column, self.timing.mark.unit)
+
+class FrameUnionLateness(FrameLateness):
+    """The parents of its origin are two frame streams."""
+
+    def _in_parents(self, batch: Batch, positions: set[int]) -> Sequence[Any]:
+        behind = self._behind(self.origin.made[batch.time])
+        lefts = self._behind(self.origin.parents[0].made[batch.time]).height
+        rows = pl.Series(sorted(positions))
+        return [behind[rows.filter(rows < lefts)], behind[rows.filter(rows >= lefts)]]
+
+
+class FramesOfRowsLateness(FrameLateness):
+    """Its origin is made of the (time, record) pairs of `rows`, one for one."""
+
+    def __init__(
+        self, origin: StreamNode, find_time: FindTime, rows: StreamNode, parent: Lateness
+    ) -> None:
+        super().__init__(origin, parent.timing, find_time, [parent])
+        self._rows = rows
+
+    def _in_parents(self, batch: Batch, positions: set[int]) -> Sequence[Any]:
+        made: Frames = self.origin.made[batch.time]
+        is_behind = partial(operator.gt, self.timing.mark.before)
+        times = self._rows.made[batch.time].keys().filter(is_behind).collect()
+        if times != self._behind(made)[TIME].to_list():
+            raise self._find_time(made.schema).changed()
+        return [[times[row].position for row in positions]]
+
+
+class RowsOfFramesLateness(RowLateness):
+    """The parent of its origin is a frame stream."""
+
+    def __init__(self, origin: StreamNode, find_time: FindTime, parent: Lateness) -> None:
+        super().__init__(origin, parent.timing, [parent])
+        self._find_time = find_time
+
+    def _in_parents(self, batch: Batch, positions: set[int]) -> Sequence[Any]:
+        frames: Frames = self.origin.parents[0].made[batch.time]
+        rows = Apply(partial(_at, pl.Series(sorted(positions))), self.origin.site)
+        late = stacked(primitives.then(frames.rdd(), rows).collect())
+        return [late.with_columns(self._find_time(frames.schema).micros().alias(TIME))]
+
+
+def _at(positions: pl.Series, index: int, flow: Flow) -> Chunks:
+    start = first_position(index)
+    for frame in flow.frames():
+        rows = positions - start
+        yield Frame(frame[rows.filter((rows >= 0) & (rows < frame.height))])
+        start += frame.height
 
 
 def _as_chunks(index: int, flow: Flow) -> Chunks:

@@ -13,13 +13,14 @@ from dstreams.operators.event_time.records import first_position
 from dstreams.operators.layouts import (
     StoredColumn,
 )
-from dstreams.pipeline.chunks import Frame
+from dstreams.pipeline.chunks import Frame, Pairs
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 
 Prepare = Callable[[pl.DataFrame], pl.LazyFrame]
 
 POSITION = "dstreams.position"
+_DICTS_PER_CHUNK = 1024
 
 
 def timed_frames(
@@ -33,6 +34,13 @@ def timed_frames(
             raise time.changed()
         if frame.height:
             yield frame
+
+
+def timed_dicts(time: TimeColumn, earliest: int, index: int, flow: Flow) -> Chunks:
+    """(time, dict) for each row."""
+    for frame in timed_frames(pl.DataFrame.lazy, time, earliest, flow):
+        for part in frame.iter_slices(_DICTS_PER_CHUNK):
+            yield Pairs(part.drop_in_place(TIME).to_list(), part.to_dicts())
 
 
 def without(index: int, flow: Flow, dropped: Flow) -> Chunks:

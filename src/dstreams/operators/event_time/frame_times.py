@@ -1,6 +1,7 @@
 """The column of a frame that holds its event time."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -17,6 +18,10 @@ class TimeColumn:
     name: str
     dtype: pl.DataType
     unit: str
+    # Added to it, in microseconds. A window's time is the last before its end.
+    shift: int = 0
+    # The column that counts where this one is null.
+    otherwise: "TimeColumn | None" = None
 
     @classmethod
     def find(cls, schema: pl.Schema, name: str, unit: str) -> "TimeColumn":
@@ -38,6 +43,14 @@ class TimeColumn:
             return "number"
         return "aware" if getattr(self.dtype, "time_zone", None) else "naive"
 
+    def renamed(self, name_of: Callable[[str], str], schema: pl.Schema) -> "TimeColumn":
+        found = TimeColumn.find(schema, name_of(self.name), self.unit)
+        otherwise = self.otherwise and self.otherwise.renamed(name_of, schema)
+        return replace(found, shift=self.shift, otherwise=otherwise)
+
+    def or_else(self, other: "TimeColumn") -> "TimeColumn":
+        return replace(self, otherwise=self.otherwise.or_else(other) if self.otherwise else other)
+
     def changed(self) -> TimestampError:
         return TimestampError(
             f"{self.name!r} was changed after withWatermark, and is now missing or behind the "
@@ -46,6 +59,10 @@ class TimeColumn:
 
     def micros(self) -> pl.Expr:
         """Null where the time is missing or unreadable."""
+        micros = self._own_micros() + self.shift if self.shift else self._own_micros()
+        return micros.fill_null(self.otherwise.micros()) if self.otherwise else micros
+
+    def _own_micros(self) -> pl.Expr:
         values, nanoseconds = pl.col(self.name), NANOSECONDS[self.unit]
         if isinstance(self.dtype, pl.Datetime):
             nanoseconds = NANOSECONDS[self.dtype.time_unit]
@@ -64,7 +81,10 @@ class TimeColumn:
     def written(self, micros: pl.Expr, grain: int) -> pl.Expr:
         """As the column writes times. `grain` divides all that was added to its own."""
         if isinstance(self.dtype, pl.Datetime):
-            return micros.cast(pl.Datetime("us", self.dtype.time_zone)).cast(self.dtype)
+            times = micros.cast(pl.Datetime("us", self.dtype.time_zone))
+            return (
+                times if self.dtype.time_unit == "ms" and grain % 1000 else times.cast(self.dtype)
+            )
         if isinstance(self.dtype, pl.Date | pl.String):
             return micros.cast(pl.Datetime("us"))
         scale = NANOSECONDS[self.unit] // 1000
@@ -74,6 +94,10 @@ class TimeColumn:
             return micros // scale
         # Polars would multiply by the reciprocal of a constant, which is off in the last digit.
         return micros / (micros * 0 + scale)
+
+
+# Finds the event time in the columns of a batch.
+FindTime = Callable[[pl.Schema], TimeColumn]
 
 
 def _parsed(text: pl.Series) -> pl.Series:

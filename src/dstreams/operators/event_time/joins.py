@@ -130,8 +130,8 @@ class JoinWithin:
                 yield LeftOut(positions_of(arrivals.times, is_late), side)
         table.fetch(grown)
         for slot, added in grown.items():
-            changed[slot] = _loaded(stored[slot]) + added if slot in stored else added
-            changed[slot].sort(key=_time)
+            earlier = changed.get(slot) or (_loaded(stored[slot]) if slot in stored else [])
+            changed[slot] = sorted(earlier + added, key=_time)
 
     def _expire(self, task: Task, table: Table, changed: Slots) -> list[Ordered]:
         """Store the slots without what can match no more. Return the unmatched among that."""

@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 from dstreams.engine.operators import Apply
-from dstreams.operators.event_time.records import LeftOut
+from dstreams.operators.event_time.records import LeftOut, first_position
 from dstreams.operators.event_time.timing import StreamWatermark
 from dstreams.operators.stateful import Stateful, StateUpdate, Tables
 from dstreams.pipeline.chunks import Frame
@@ -21,10 +22,14 @@ _log = logging.getLogger("dstreams")
 
 
 class Lateness:
-    """The late records of an origin, which is the output of `withWatermark` or of a join."""
+    """The late records of an origin: the output of `withWatermark`, or of a step that makes new
+    records or numbers them anew. If those are the records of `parents`, they are late there too.
+    """
 
-    def __init__(self, origin: StreamNode, timing: StreamWatermark) -> None:
-        self.origin, self.timing = origin, timing
+    def __init__(
+        self, origin: StreamNode, timing: StreamWatermark, parents: Sequence["Lateness"] = ()
+    ) -> None:
+        self.origin, self.timing, self._parents = origin, timing, parents
         self._readers: list[StreamNode] = []
         self._batch_time: int | None = None
         # Where they are in that batch. Several operators may leave out the same record.
@@ -40,13 +45,22 @@ class Lateness:
         if not set(self._readers).isdisjoint(graph.leading_to([operator])):
             raise ValueError("A stream cannot be joined with its own lateRecords().")
         graph.run_last(self._readers)
+        for parent in self._parents:
+            parent.follow(operator)
+        for one, other in combinations(self._parents, 2):
+            one.timing.add_peer(other.timing)
 
     def add(self, batch: Batch, evidence: list[Any]) -> int:
         """Take in what one operator left out, and return how many records that is."""
         if self._batch_time != batch.time:
             self._batch_time, self._positions = batch.time, set()
         found = self._find(self.origin.made[batch.time], evidence)
-        self.timing.watermarks[0].progress.late += len(found - self._positions)
+        if not self._parents:
+            self.timing.watermarks[0].progress.late += len(found - self._positions)
+        elif found:
+            for parent, its in zip(self._parents, self._in_parents(batch, found), strict=True):
+                if len(its):
+                    parent.add(batch, [its])
         self._positions |= found
         return len(found)
 
@@ -54,6 +68,10 @@ class Lateness:
         return self._select(made, self._positions if self._batch_time == batch.time else set())
 
     def _find(self, made: Any, evidence: list[Any]) -> set[int]:
+        raise NotImplementedError
+
+    def _in_parents(self, batch: Batch, positions: set[int]) -> Sequence[Any]:
+        """For each parent, the evidence of these records."""
         raise NotImplementedError
 
     def _select(self, made: Any, positions: set[int]) -> Any:
@@ -70,6 +88,19 @@ class RowLateness(Lateness):
         if not positions:
             return made.ctx.emptyRDD()
         return primitives.then(made, Apply(partial(_at, frozenset(positions)), self.origin.site))
+
+
+class RowUnionLateness(RowLateness):
+    """The parents of its origin are two streams of (time, record) pairs."""
+
+    def _in_parents(self, batch: Batch, positions: set[int]) -> Sequence[Any]:
+        sides, wanted, first = [], sorted(positions), 0
+        for parent in self.origin.parents:
+            rdd = parent.made[batch.time]
+            start, first = first_position(first), first + rdd.getNumPartitions()
+            its = frozenset(one - start for one in wanted if start <= one < first_position(first))
+            sides.append(primitives.then(rdd, Apply(partial(_traces, its), parent.site)).collect())
+        return sides
 
 
 class Closing(Stateful):
@@ -137,3 +168,9 @@ def _only(reports: bool, index: int, flow: Flow) -> Chunks:
 def _at(positions: frozenset[int], index: int, flow: Flow) -> Chunks:
     for chunk in flow.chunks():
         yield [record for time, record in chunk if getattr(time, "position", None) in positions]
+
+
+def _traces(positions: frozenset[int], index: int, flow: Flow) -> Chunks:
+    """For the records at these positions, those that they have in their own origin."""
+    numbered = enumerate(flow.rows(), first_position(index))
+    return [[time.position for position, (time, _) in numbered if position in positions]]

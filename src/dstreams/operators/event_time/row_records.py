@@ -2,7 +2,7 @@
 
 import copy
 import operator
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from datetime import datetime, timezone
 from functools import partial
@@ -135,6 +135,37 @@ def traced(watermark: int, index: int, flow: Flow) -> Chunks:
         return time, pair[1]
 
     return Flow.of_rows(map(trace, count(first_position(index)), flow.rows())).chunks()
+
+
+def retimed(
+    function: Callable[[int, Iterator[Any]], Iterable[Any]],
+    time_of: Callable[[Any], int],
+    watermark: int,
+    index: int,
+    timed: Iterator[tuple[int, Any]],
+) -> Iterator[tuple[int, Any]]:
+    """What a function of a partition's records gives, each with the time that is in it.
+
+    One that is behind the watermark stands for the record itself, or else the latest of that time.
+    """
+    behind: dict[int, list[tuple[int, Any]]] = {}
+
+    def records() -> Iterator[Any]:
+        for pair in timed:
+            if pair[0] < watermark:
+                behind.setdefault(pair[0], []).append(pair)
+            yield pair[1]
+
+    for record in function(index, records()):
+        if (time := time_of(record)) < watermark:
+            if time not in behind:
+                raise TimestampError(
+                    "The function has moved an event time behind the watermark. Compute the event "
+                    "time before withWatermark."
+                )
+            same = (traced for traced, given in reversed(behind[time]) if given is record)
+            time = next(same, behind[time][-1][0])
+        yield time, record
 
 
 def positions_of(times: Iterable[Any], is_late: Iterable[bool]) -> list[int]:

@@ -1,6 +1,6 @@
 """Builds the nodes of event time for Python records."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,19 +13,20 @@ from dstreams.engine.task import Task
 from dstreams.operators.event_time.duplicates import DropDuplicates
 from dstreams.operators.event_time.input_order import in_left_order, stored
 from dstreams.operators.event_time.joins import JoinWithin
-from dstreams.operators.event_time.lateness import RowLateness
+from dstreams.operators.event_time.lateness import Lateness, RowLateness, RowUnionLateness
 from dstreams.operators.event_time.row_records import (
     By,
     Key,
     RowRecords,
     instants,
+    retimed,
     time_field,
     traced,
     whole,
     without,
 )
 from dstreams.operators.event_time.timed_node import RuleInput, TimedNode
-from dstreams.operators.event_time.times import Mark
+from dstreams.operators.event_time.times import Mark, to_micros
 from dstreams.operators.event_time.timing import JoinBound, StreamWatermark
 from dstreams.operators.event_time.watermarks.node import Watermark
 from dstreams.operators.event_time.watermarks.progress import Policy
@@ -40,7 +41,7 @@ from dstreams.rdd.primitives import checked_function
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import Site, calling_site
 from dstreams.state.store import Rule
-from dstreams.streaming.graph import Derived, StreamNode
+from dstreams.streaming.graph import Batch, Derived, StreamNode
 
 if TYPE_CHECKING:
     from dstreams.operators.aggregates.aggregate import Aggregate
@@ -48,7 +49,22 @@ if TYPE_CHECKING:
 
 
 class TimedRows(TimedNode):
-    """Its node makes (time, record) pairs."""
+    """Its node makes (time, record) pairs.
+
+    If the time came from a `field`, it is `shift` microseconds after the value of that.
+    `is_sure` says whether every record is known to have one, before any batch has run.
+    """
+
+    def __init__(
+        self,
+        node: StreamNode,
+        lateness: Lateness,
+        field: str | None = None,
+        shift: int = 0,
+        is_sure: Callable[[], bool] = lambda: True,
+    ) -> None:
+        super().__init__(node, lateness)
+        self.field, self.shift, self.is_sure = field, shift, is_sure
 
     @classmethod
     def of(
@@ -62,8 +78,8 @@ class TimedRows(TimedNode):
 
         watermark = Watermark(parent, prepare, time_of, unit, policy, name)
         timing = StreamWatermark((watermark,))
-        timed = Derived([watermark], lambda _, batch: _traced(timing, batch.records()))
-        return cls(timed, RowLateness(timed, timing))
+        timed = Derived([watermark], lambda _, batch: with_traces(timing, batch.records()))
+        return cls(timed, RowLateness(timed, timing), time if isinstance(time, str) else None)
 
     @classmethod
     def timeless(cls, parent: StreamNode) -> "TimedRows":
@@ -96,6 +112,29 @@ class TimedRows(TimedNode):
     def flat_map_values(self, function: Unary) -> "TimedRows":
         return self.flat_map(partial(_with_values, function))
 
+    def map_partitions(
+        self, function: Callable[[int, Iterator[Any]], Iterable[Any]]
+    ) -> "TimedRows":
+        """Each result has its time in `field`."""
+
+        def make(batch: Batch, rdd: RDD) -> RDD:
+            mark = self.timing.mark
+            time_of = partial(_time_in, self.field, mark.unit, self.shift)
+            return rdd.mapPartitionsWithIndex(partial(retimed, function, time_of, mark.before))
+
+        node = Derived([self.node], make)
+        return TimedRows(node, self.lateness, self.field, self.shift, is_sure=lambda: False)
+
+    def union(self, other: "TimedRows") -> "TimedRows":
+        timing = self.timing.together(other.timing)
+        node = Derived([self.node, other.node], lambda _, a, b: with_traces(timing, a.union(b)))
+        lateness = RowUnionLateness(node, timing, [self.lateness, other.lateness])
+        sides = {(side.field, side.shift, side.timing.mark.unit) for side in (self, other)}
+        field = self.field if len(sides) == 1 else None
+        return TimedRows(
+            node, lateness, field, self.shift, lambda: self.is_sure() and other.is_sure()
+        )
+
     def window_aggregate(
         self,
         window: "Shape",
@@ -104,7 +143,8 @@ class TimedRows(TimedNode):
         aggregates: dict[str, "Aggregate"],
         partitions: int,
         name: "str | Aggregate | None",
-    ) -> StreamNode:
+    ) -> tuple[StreamNode, "TimedRows | None"]:
+        """The results, and the same with their event time if they have one."""
         # These import Polars, which no other operator on rows needs.
         from dstreams.operators.event_time.windows.row_totals import RowTotals
         from dstreams.operators.event_time.windows.spec import WindowSpec
@@ -117,7 +157,12 @@ class TimedRows(TimedNode):
             map_side = partial(totals.scatter, self.timing.mark, partitioner)
             return totals, _shuffled(rdd, _Rejecting(map_side, calling_site()), partitioner)
 
-        return spec.stateful(self.node, self.lateness, partitions, scatter, [by]).emitted()
+        results = spec.stateful(self.node, self.lateness, partitions, scatter, [by]).emitted()
+        if (timing := spec.timing_of_results(self.timing)) is None:
+            return results, None
+        time_of = partial(_time_in, "window_end", timing.mark.unit, -1)
+        timed = Derived([results], lambda _, rdd: with_traces(timing, rdd.keyBy(time_of)))
+        return results, TimedRows(timed, RowLateness(timed, timing), "window_end", -1)
 
     def drop_duplicates(self, by: By | None, partitions: int, name: str | None) -> "TimedRows":
         key = Key(whole if by is None else by)
@@ -130,7 +175,7 @@ class TimedRows(TimedNode):
             return rule, RuleInput(keyed, partial(_scattered, records, keyed))
 
         state = self._deduplicating(by, plan, without, partitions, name)
-        return TimedRows(state.emitted(), self.lateness)
+        return self._with_node(state.emitted())
 
     def join_within(
         self,
@@ -150,22 +195,29 @@ class TimedRows(TimedNode):
             return JoinWithin(bound, mark, layout), given
 
         def in_order(timing: StreamWatermark, placed: RDD) -> RDD:
-            return _traced(timing, in_left_order(placed))
+            return with_traces(timing, in_left_order(placed))
 
         state, timing = self._joining(other, on, bound, plan, in_order, partitions, name)
         pairs = state.emitted()
         return TimedRows(pairs, RowLateness(pairs, timing))
 
     def _each(self, method: Callable[..., RDD], function: Unary) -> "TimedRows":
-        return TimedRows(Derived([self.node], lambda _, rdd: method(rdd, function)), self.lateness)
+        return self._with_node(Derived([self.node], lambda _, rdd: method(rdd, function)))
+
+    def _with_node(self, node: StreamNode) -> "TimedRows":
+        return TimedRows(node, self.lateness, self.field, self.shift, self.is_sure)
 
 
-def _traced(timing: StreamWatermark, timed: RDD) -> RDD:
+def with_traces(timing: StreamWatermark, timed: RDD) -> RDD:
     """The records, with what their `Lateness` needs to find the late ones again."""
     mark = timing.mark
     if not mark.has_behind:
         return timed
     return primitives.then(timed, Apply(partial(traced, mark.before), calling_site()))
+
+
+def _time_in(field: Any, unit: str, shift: int, record: Any) -> int:
+    return to_micros(time_field(field, record), unit) + shift
 
 
 def _no_time(record: Any) -> int:

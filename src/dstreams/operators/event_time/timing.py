@@ -46,13 +46,15 @@ class StreamWatermark(NamedTuple):
         for watermark in self.watermarks:
             watermark.reaches.append(from_source if self.lead else reach)
 
-    def with_peer(self, other: "StreamWatermark") -> "StreamWatermark":
-        """That of two streams together. An idle one then follows the other."""
+    def together(self, other: "StreamWatermark") -> "StreamWatermark":
+        watermarks = (*self.watermarks, *other.watermarks)
+        return StreamWatermark(watermarks, max(self.lag, other.lag), max(self.lead, other.lead))
+
+    def add_peer(self, other: "StreamWatermark") -> None:
+        """Have each follow the other while it is idle."""
         for one, peer in ((self, other), (other, self)):
             for watermark in one.watermarks:
                 watermark.peers += peer.watermarks
-        watermarks = (*self.watermarks, *other.watermarks)
-        return StreamWatermark(watermarks, max(self.lag, other.lag), max(self.lead, other.lead))
 
 
 class JoinBound(NamedTuple):
@@ -64,9 +66,15 @@ class JoinBound(NamedTuple):
     is_bounded: bool = True
 
     @classmethod
-    def of(cls, within: Duration | Any, how: str) -> "JoinBound":
-        if how not in ("inner", "left"):
-            raise ValueError(f"how is {how!r}. It must be 'inner' or 'left'.")
+    def of(cls, within: Duration | Sequence[Duration] | None, how: str) -> "JoinBound":
+        if how not in ("inner", "left", "right", "full"):
+            raise ValueError(f"how is {how!r}. It must be 'inner', 'left', 'right' or 'full'.")
+        if within is None:
+            if how != "inner":
+                raise ValueError(
+                    f"A {how} join needs a bound: with within=None, a match may always still come."
+                )
+            return cls(0, 0, how, is_bounded=False)
         if isinstance(within, str) or not isinstance(within, Sequence):
             most = microseconds(within, "The bound", least=0)
             return cls(-most, most, how)
@@ -94,7 +102,8 @@ class JoinBound(NamedTuple):
         self, left: StreamWatermark, right: StreamWatermark
     ) -> tuple[StreamWatermark, StreamWatermark]:
         """The timing of the join's input, and that of its output."""
-        both = left.with_peer(right)
+        left.add_peer(right)
+        both = left.together(right)
         both.add_reach(lambda time: time + max(self.stay(LEFT), self.stay(RIGHT)) + 1)
         # The output has the times of these sides.
         sides = {"right": [RIGHT], "full": [LEFT, RIGHT]}.get(self.how, [LEFT])

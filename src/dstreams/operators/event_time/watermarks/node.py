@@ -63,7 +63,7 @@ class Watermark(StreamNode):
         self.mark = Mark(unit=unit)
         # For each operator below, from a time to the watermark that closes all it can be part of.
         self.reaches: list[Callable[[int], int]] = []
-        # The watermarks of the streams that this one is joined with.
+        # The watermarks of the streams that this one is joined or united with.
         self.peers: list[Watermark] = []
         self._has_told_of_wait = False
         self._prepare = prepare

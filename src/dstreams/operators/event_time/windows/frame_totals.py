@@ -13,7 +13,7 @@ from dstreams.operators.event_time.frame_records import timed_frames
 from dstreams.operators.event_time.frame_times import TimeColumn
 from dstreams.operators.event_time.records import Arrivals
 from dstreams.operators.event_time.times import Mark
-from dstreams.operators.event_time.windows.shapes import END, START, Shape
+from dstreams.operators.event_time.windows.shapes import END, START, Session, Shape
 from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
@@ -92,5 +92,8 @@ class FrameTotals:
         return collected(self._shape.group(frame.lazy(), self.keys, *self.merges))
 
     def _finish(self, windows: pl.DataFrame) -> pl.DataFrame:
-        start, end = (self._time.written(pl.col(n), self._shape.grain) for n in (START, END))
+        # The bounds of a session are times of its rows.
+        is_shifted = self._time.shift and isinstance(self._shape, Session)
+        grain = 1 if is_shifted else self._shape.grain
+        start, end = (self._time.written(pl.col(n), grain) for n in (START, END))
         return self._partials.finish(windows, start.alias("window_start"), end.alias("window_end"))

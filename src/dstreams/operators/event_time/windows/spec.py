@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from dstreams.engine.hashing import Partitioner
 from dstreams.operators.aggregates.aggregate import Aggregate, check_aggregates
 from dstreams.operators.event_time.lateness import Closing, Lateness
-from dstreams.operators.event_time.timing import by_first_item
+from dstreams.operators.event_time.timing import StreamWatermark, by_first_item
 from dstreams.operators.event_time.windows.panes import FramePanes, RowPanes
 from dstreams.operators.event_time.windows.sessions import FrameSessions, RowSessions
 from dstreams.operators.event_time.windows.shapes import Fixed, Session, Shape
@@ -45,6 +45,15 @@ class WindowSpec:
         check_aggregates([*keys, "window_start", "window_end"], aggregates)
         self.aggregates = aggregates
         self._shape, self._keys, self._mode, self._name = shape, keys, mode, name
+
+    def timing_of_results(self, timing: StreamWatermark) -> StreamWatermark | None:
+        """Each has the last time before its end. Updates have none, since they replace others."""
+        if self._mode == "update":
+            return None
+        if isinstance(self._shape, Fixed):
+            return timing._replace(lead=timing.lead + self._shape.size)
+        # A session is still open when the watermark reaches its end.
+        return timing._replace(lag=timing.lag + 1, lead=timing.lead + self._shape.gap)
 
     def stateful(
         self,
