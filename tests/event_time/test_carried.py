@@ -127,7 +127,7 @@ def test_a_stream_that_needs_no_times_may_drop_them(inline):
     with Job(inline) as job:
         timed, frames = both(job.queue([[{"k": "a", "t": 1, "v": 2}]]), 0)
         values = frames.mapFrames(lambda f: f.select("v")).rows().map(lambda row: row["v"])
-        results = collect(values.union(timed.mapPartitions(lambda records: [len(list(records))])))
+        results = collect(values.union(timed.mapPartitions(lambda rs: [r["t"] for r in rs])))
         job.run(1)
     assert results == [2, 1]
 
