@@ -265,7 +265,7 @@ def in_state(call):
         (lambda s: windows.sliding(86_400, 0.001), ValueError, "86,400,000 panes"),
         (lambda s: timed(s).joinWithin(s, 1), TypeError, "withWatermark"),
         (lambda s: timed(s).joinWithin(timed(s), "id", 5), TypeError, "names of fields"),
-        (lambda s: timed(s).joinWithin(timed(s), "1 h"), TypeError, "'1 h'"),
+        (lambda s: timed(s).joinWithin(timed(s), "soon"), ValueError, "'soon'"),
         (lambda s: timed(s).joinWithin(timed(s), (2, 1)), ValueError, "least, most"),
         (lambda s: timed(s).joinWithin(timed(s), 1, how="outer"), ValueError, "'right' or 'full'"),
         (lambda s: timed(s).joinWithin(timed(s), 1), TypeError, r"\(key, value\) pairs"),

@@ -59,7 +59,7 @@ def records(lines: DStream[str]) -> None:
     clicks.foreachRDD(lambda time, rdd: print(time.year, rdd.first().user))
     clicks.foreachRDD(lambda time, rdd: time.yeer)  # type: ignore[arg-type, misc]
     clicks.foreachRDD(lambda rdd: rdd.first().usr)  # type: ignore[attr-defined]
-    clicks.dropDuplicates()  # type: ignore[attr-defined]
+    clicks.lateRecords()  # type: ignore[attr-defined]
     timed = clicks.withWatermark(lambda click: click.cents, 5).dropDuplicates()
     timed.map(lambda click: click.usr)  # type: ignore[attr-defined]
 
