@@ -14,14 +14,14 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
-from dstreams.engine.grouping import CombineFully, CombinePartly
+from dstreams.engine.grouping import CombineFully, CombinePartly, group
 from dstreams.lifting import policy
 from dstreams.lifting.backends import history
 from dstreams.lifting.backends.polars.backend import PolarsBackend
 from dstreams.lifting.options import Lifting
 from dstreams.lifting.runs import LiftingRunner
 from dstreams.pipeline import loops, steps
-from dstreams.pipeline.flow import Flow
+from dstreams.pipeline.flow import Flow, Portion
 from dstreams.pipeline.loops import Link, Runner
 from dstreams.pipeline.rejects import Rejects, traced
 from dstreams.sites import Site
@@ -55,7 +55,7 @@ def steps_of(generated):
 PRELUDE_CODE = compile(PRELUDE, "prelude.py", "exec")
 
 
-def outcome(pipeline, parts, lifting, keeps_letters):
+def outcome(pipeline, parts, lifting, keeps_letters, is_grouping=False):
     """As text, which tells 1 from True and 1.0, and 0.0 from -0.0, and finds NaN equal to itself.
 
     Each of the parts is a partition. A combiner's results go through a shuffle.
@@ -72,16 +72,20 @@ def outcome(pipeline, parts, lifting, keeps_letters):
             if is_combining:
                 combined = CombinePartly(pipeline[-1]).run(task, 0, [flow])
                 results += map(copy.copy, combined.chunks())
+            elif is_grouping:
+                results += flow.groups(pipeline[-1].site, Portion(count=1))
             else:
                 results.extend(flow.rows())
         if is_combining and pipeline[-1].create is None:
             results = list(CombineFully(pipeline[-1]).run(task, 0, [Flow(results)]).rows())
         elif is_combining:
             results = list(map(list, results))
+        elif is_grouping:
+            results = list(group(task, [iter(results)], pipeline[-1].site))
     except Exception as raised:
         # Every error that a user's function raises has a note, so no other passes unseen.
         error = type(raised), str(raised), raised.__notes__, raised.__context__
-    shown = None if error and is_combining else results
+    shown = None if error and (is_combining or is_grouping) else results
     return repr((shown, error or [link.rejects for link in links]))
 
 
@@ -106,8 +110,9 @@ class Witness:
 
     def watching_polars(self, combine):
         def watched(*arguments):
-            self.has_used_polars |= (has_worked := self.allows_polars and combine(*arguments))
-            return has_worked
+            made = combine(*arguments) if self.allows_polars else None
+            self.has_used_polars |= made is not None
+            return made
 
         return watched
 
@@ -145,10 +150,10 @@ def _compare_program(seed, seen, witness, examples, polars_share):
         sizes = rng.choice([[1], [1], [1], [2], [1, 1]])
         parts = [[shape(records(rng, generated.input)) for _ in range(size)] for size in sizes]
         keeps_letters = rng.random() < 0.5
-        expected = outcome(pipeline, parts, Runner(), keeps_letters)
+        expected = outcome(pipeline, parts, Runner(), keeps_letters, generated.is_grouping)
         witness.has_fallen_back = witness.has_used_polars = False
         witness.allows_polars = rng.random() < polars_share
-        got = outcome(pipeline, parts, FORCED, keeps_letters)
+        got = outcome(pipeline, parts, FORCED, keeps_letters, generated.is_grouping)
         assert got == expected, f"{seed}\n{generated.source}\n{parts!r:.2000}\n{expected}\n{got}"
         is_lifted = not witness.has_fallen_back
         seen["polars" if witness.has_used_polars else "inlined" if is_lifted else "fell back"] += 1

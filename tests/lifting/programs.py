@@ -38,6 +38,13 @@ STOP = {"a", "WORLD", "", 1}
 LIST = ["a", 2, "7", 1.5]
 FIELD, LIMIT, HALF, PREFIXES = "s", 3, 0.5, ("a", "#")
 PATTERN = re.compile(r"[a-z]+")
+SETTING = re.compile(r"(?P<name>\\w+?)(?:[=.-](\\S))?\\b", re.I)
+def setting(text):
+    found = SETTING.search(text)
+    if found is None:
+        return "none"
+    name, value = found.groups()
+    return found["name"] + found.group() + (value or name)
 def clamp(value, low=0, *, high=100):
     if value < low:
         return low
@@ -91,6 +98,7 @@ TEMPLATES = {
             "PATTERN.sub('_', {s})",
             "'{{}}'.format({x})",
         ),
+        *("setting({s})", "re.sub(r'\\W+|^a', '$1', {s})", "re.match('.?(.*)', {s}).group(1)"),
         *("''.join(c for c in {s} if c != 'a')", "first_long({l})", "Event({s}, size={i}).name"),
         *("max((w.lower() for w in {l}), default='')", "' '.join(map(str.upper, {l}))"),
         "datetime.strptime(stamp({i}), '%Y-%m-%d %H:%M').strftime('%d %H')",
@@ -128,12 +136,14 @@ TEMPLATES = {
             "({i} in {{1, 2, 3}})",
             "({b} == 1)",
         ),
+        *("PATTERN.fullmatch({s})", "re.search(r'\\d$', {s})", "({s} in {{'a', 'b', ''}})"),
         *("any(w in STOP for w in {l})", "all(w[0] < 'x' for w in {l})"),
     ],
     "l": [
         *("{s}.split()", "{s}.split(' ')", "{s}.split('-')", "{s}.split('a', 1)", "[{s}, {s}]"),
         *("{s}.split(None, 1)", "{s}.split('ab')", "{s}.split(sep='=')", "{l}[1:]", "sorted({l})"),
         *("([{s}] if {b} else [])", "PATTERN.findall({s})", "{s}.rsplit(' ', 1)"),
+        *("re.findall(r'#?(\\w)\\S*', {s})", "re.split(r'[\\s=]+', {s})"),
         *("[w.lower() for w in {l}]", "[w + {s} for w in {l} if w not in STOP]", "[*{l}, {s}]"),
         *("[p for w in {l} for p in w.split('-') if p]", "[w if w > 'a' else {s} for w in {l}]"),
         *("list(long_words({l}))", "list(with_ends({l}))", "list(filter(None, {l}))"),
@@ -253,6 +263,7 @@ class Program:
         # The compiler treats a name differently if it has seen the import.
         self._lines, self.steps = rng.choice([[], ["import json, math, operator"]]), []
         self._add("Map", first)
+        self.is_grouping = False
         for _ in range(rng.choice([0, 0, 1, 1, 2, 3])):
             rng.choice([self._filter, self._filter, self._reshape, self._flatten])()
         if rng.random() < 0.6:
@@ -306,6 +317,9 @@ class Program:
         if value == "{i}" and rng.random() < 0.3:
             self._atoms = {"i": ["r"]}
             self._add("MapValues", self._function("{i}"))
+        if rng.random() < 0.2:
+            self.is_grouping = True
+            return
         if value[0] == "{" and rng.random() < 0.25:
             create, add, fold = rng.choice(FOLDS)
             self._lines.append(f"fold = {fold}\ncombiner = {create}, {add}")

@@ -56,7 +56,7 @@ def test_polars_is_not_tried_while_records_fall_back(inline, tmp_path, monkeypat
     monkeypatch.setattr(backend, "_LEAST_SECONDS", 0)
     monkeypatch.setattr(backend, "_SECONDS_BEFORE_IMPORT", 0)
     attempts = []
-    monkeypatch.setattr(Vectorized, "totals", attempts.append)
+    monkeypatch.setattr(Vectorized, "terms", attempts.append)
     (tmp_path / "rows").write_text(("k,1\n" * 499 + "k,-\n") * 1000)
     totals = inline.textFile(str(tmp_path / "rows"), 1).map(parsed).reduceByKey(add)
     assert totals.collect() == [("k", 499_000)]
@@ -81,7 +81,7 @@ def test_polars_and_the_loop_share_a_partition(inline, tmp_path, monkeypatch):
     monkeypatch.setattr(backend, "_MOST_SLOWDOWN", float("inf"))
     rows = [(f"k{n * n % 9973}", 10**30 if n == 100_000 else n) for n in range(200_000)]
     (tmp_path / "rows").write_text("".join(f"{key},{n}\n" for key, n in rows))
-    attempts, combine = Counter(), Vectorized.totals
+    attempts, combine = Counter(), Vectorized.terms
 
     def counted(*arguments):
         attempts["begun"] += 1
@@ -89,7 +89,7 @@ def test_polars_and_the_loop_share_a_partition(inline, tmp_path, monkeypatch):
         attempts["done"] += 1
         return totals
 
-    monkeypatch.setattr(Vectorized, "totals", counted)
+    monkeypatch.setattr(Vectorized, "terms", counted)
     fields = inline.textFile(str(tmp_path / "rows"), 1).map(lambda line: line.split(","))
     totals = fields.map(lambda f: (f[0], int(f[1]))).reduceByKey(add, 1).collect()
     expected = Counter()

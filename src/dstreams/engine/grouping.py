@@ -13,7 +13,7 @@ from typing import Any
 from dstreams.engine.blocks import Block, BlockWriter, read_blocks
 from dstreams.engine.shuffle import scatter
 from dstreams.engine.task import Task
-from dstreams.pipeline.chunks import Packed, Pairs
+from dstreams.pipeline.chunks import Grouped, Packed, Pairs
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks, Link
 from dstreams.pipeline.steps import Combiner
@@ -115,7 +115,7 @@ class Group:
     site: Site
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
-        tables = group(task, [flow.columns(self.site) for flow in inputs], self.site)
+        tables = group(task, [flow.groups(self.site) for flow in inputs], self.site)
         return Flow.of_rows(chain.from_iterable(map(lambda sides: self.emit(*sides), tables)))  # noqa: C417
 
 
@@ -127,7 +127,7 @@ def group(
     budget = task.budget()
     for table, chunk in ((t, c) for t, side in zip(tables, sides, strict=True) for c in side):
         try:
-            deque(map(list.append, map(table.__getitem__, chunk.keys), chunk.values), maxlen=0)
+            add_values(table, chunk)
         except TypeError as error:
             site.blame(error)
             raise
@@ -150,6 +150,12 @@ def group(
     ]
     for bucket in range(_BUCKETS):
         yield from group(task, [read_blocks(s.get(bucket, ())) for s in spills], site, depth + 1)
+
+
+def add_values(table: Groups, chunk: Pairs | Grouped) -> None:
+    """`table` is a defaultdict of lists."""
+    add: Any = list.extend if type(chunk) is Grouped else list.append
+    deque(map(add, map(table.__getitem__, chunk.keys), chunk.values), maxlen=0)
 
 
 def _spill(

@@ -18,8 +18,12 @@ def scatter(
     readers: int,
     writer: BlockWriter,
     site: Site,
+    may_group: bool = False,
 ) -> Written:
-    """Write pairs for the readers that `place` picks for their keys, keeping their order."""
+    """Write pairs for the readers that `place` picks for their keys, keeping their order.
+
+    With `may_group`, that is the order of each key's values, and of the keys' first pairs.
+    """
 
     def places_of(keys: Sequence[Any]) -> list[int]:
         try:
@@ -32,14 +36,17 @@ def scatter(
         for reader, part in ({0: packed} if readers == 1 else packed.divided(places_of)).items():
             writer.add(part, reader)
         return writer.finish()
-    for pairs in flow.columns(site, writer.portion):
+    for pairs in (flow.groups if may_group else flow.columns)(site, writer.portion):
         if readers == 1:
             size = writer.add(pairs)
         else:
             places = places_of(pairs.keys)
             keys, values = deal(pairs.keys, places, readers), deal(pairs.values, places, readers)
-            size = sum(writer.add(Pairs(keys[r], values[r]), r) for r in range(readers) if keys[r])
-        writer.portion.adjust(len(pairs), size)
+            size = sum(
+                writer.add(type(pairs)(keys[r], values[r]), r) for r in range(readers) if keys[r]
+            )
+        if isinstance(pairs, Pairs):
+            writer.portion.adjust(len(pairs), size)
     return writer.finish()
 
 
@@ -47,11 +54,12 @@ def scatter(
 class ShuffleByKey:
     partitioner: Partitioner
     site: Site
+    may_group: bool = False
 
     def write(self, task: Task, flow: Flow) -> Written:
         readers = self.partitioner.numPartitions
         writer = ShuffleWriter(task, readers)
-        return scatter(flow, self.partitioner.place, readers, writer, self.site)
+        return scatter(flow, self.partitioner.place, readers, writer, self.site, self.may_group)
 
 
 class ShuffleAddressed:

@@ -40,7 +40,10 @@ class LiftPlan:
         if translation.steps < len(steps):
             self.gain -= _HANDOVER
         # Other records take longer to turn into columns than to combine.
-        self._works_on_text = bool(kinds & {ir.MethodCall, ir.GetSlice})
+        self._works_on_text = any(map(_is_on_text, tree.evaluated()))
+        if self.reads_json:
+            # Its fields are Python's values already. Only the words of one are worth columns.
+            self._works_on_text = any(_is_on_text(loop.item.items) for loop in tree.loops())
         self._history = history = LiftHistory()
         debt = 1 + min(100, _FALLBACK // max(1, self.gain))
         self._python = PythonBackend(translation, history, debt)
@@ -49,6 +52,14 @@ class LiftPlan:
     def suits_polars(self, lifting: Lifting) -> bool:
         may_pay = self._works_on_text and lifting.memory_limit >= _LEAST_MEMORY
         return self._polars is not None and (may_pay or lifting.is_forced)
+
+    def grouped(self, chunks: Chunks, run: TaskRun) -> Chunks:
+        """Polars' groups, and the chunks that it leaves."""
+        return (
+            self._polars.run(chunks, run)
+            if self._polars and self.suits_polars(run.lifting)
+            else chunks
+        )
 
     def outputs(self, chunks: Chunks, run: TaskRun) -> Iterator[Iterator[Any]]:
         if self._polars and self.suits_polars(run.lifting):
@@ -60,6 +71,12 @@ class LiftPlan:
             yield from self._python.run(chunks, run)
         else:
             yield run.plain(run.cut(chunks))
+
+
+def _is_on_text(node: ir.Expr) -> bool:
+    if isinstance(node, ir.Call):
+        return getattr(node.function, "__module__", None) == "re"
+    return isinstance(node, ir.GetSlice) or (isinstance(node, ir.MethodCall) and node.name != "get")
 
 
 def _most_guards(block: Block) -> int:

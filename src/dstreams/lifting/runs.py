@@ -2,15 +2,15 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import TYPE_CHECKING, Any
 
 from dstreams.lifting.backends.task_run import TaskRun
 from dstreams.lifting.frontend.captures import Found, signature
 from dstreams.lifting.options import Lifting
-from dstreams.pipeline.chunks import Packed
+from dstreams.pipeline.chunks import Grouped, Packed
 from dstreams.pipeline.loops import Chunks, Link, Runner
-from dstreams.pipeline.steps import Combiner
+from dstreams.pipeline.steps import Combiner, keep_last
 
 if TYPE_CHECKING:
     from dstreams.lifting.policy import LiftPlan
@@ -43,8 +43,28 @@ class LiftingRunner(Runner):
         run = TaskRun(self.lifting, links, table, is_full, packed)
         return chain.from_iterable(_outputs(iter(chunks), run))
 
+    def grouped(self, chunks: Chunks, links: Sequence[Link]) -> Iterator[Iterable[Any]]:
+        # A combiner that only stores its values shows what the keys and the values are.
+        ending = Link(Combiner(None, keep_last, links[-1].step.site))
+        run = TaskRun(self.lifting, [*links, ending])
+        for plan, some in _planned(iter(chunks), run):
+            made = plan.grouped(some, run) if plan else some
+            for is_grouped, alike in groupby(made, lambda chunk: type(chunk) is Grouped):
+                if is_grouped:
+                    yield from alike
+                else:
+                    yield self.rows(alike, links)
+
 
 def _outputs(chunks: Iterator[Iterable[Any]], run: TaskRun) -> Iterator[Iterator[Any]]:
+    for plan, some in _planned(chunks, run):
+        yield from plan.outputs(some, run) if plan else [run.plain(run.cut(some))]
+
+
+def _planned(
+    chunks: Iterator[Iterable[Any]], run: TaskRun
+) -> Iterator[tuple["LiftPlan | None", Chunks]]:
+    """The chunks with their plan. The first ones may come without, and must be read at once."""
     # Code upstream may set up what the functions refer to, up to its first record.
     if not (first := _first_with_records(chunks)):
         return
@@ -53,12 +73,12 @@ def _outputs(chunks: Iterator[Iterable[Any]], run: TaskRun) -> Iterator[Iterator
     bound = _known_plan(key, steps)
     if bound is None and not run.lifting.is_forced:
         rest: list[Iterable[Any]] = []
-        yield run.plain(run.cut(_opening(chunks, rest)))
+        yield None, _opening(chunks, rest)
         if not rest:
             return
         chunks = chain(rest, chunks)
     plan, run.slots = bound or _new_plan(key, steps)
-    yield from plan.outputs(chunks, run)
+    yield plan, chunks
 
 
 def _known_plan(key: Any, steps: Sequence[Any]) -> tuple["LiftPlan", list[Found]] | None:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 
 from dstreams.storage.lines import TextBlock
@@ -58,6 +59,22 @@ class Frame:
         return Frame, (self.data,)
 
 
+class Grouped:
+    """A chunk of pairs held as keys, each with a list of its values."""
+
+    __slots__ = ("keys", "values")
+
+    def __init__(self, keys: Sequence[Any], values: Sequence[list[Any]]) -> None:
+        self.keys = keys
+        self.values = values
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        return chain.from_iterable(map(zip, map(repeat, self.keys), self.values))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Grouped, (self.keys, self.values)
+
+
 class Packed(ABC):
     """Combined pairs in Polars' columns, one for each key. It knows how they were combined."""
 
@@ -78,4 +95,4 @@ class Packed(ABC):
 
 
 Rows = Iterable[Any]
-Chunk = Rows | Pairs | TextBlock | Frame | Packed
+Chunk = Rows | Pairs | Grouped | TextBlock | Frame | Packed

@@ -3,10 +3,10 @@
 import operator
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import TYPE_CHECKING, Any, cast
 
-from dstreams.pipeline.chunks import Frame, Packed, Pairs
+from dstreams.pipeline.chunks import Frame, Grouped, Packed, Pairs
 from dstreams.pipeline.loops import Chunks, Link
 from dstreams.pipeline.steps import Combiner, PairWithOne, counted_once
 from dstreams.sites import Site
@@ -103,6 +103,17 @@ class Flow:
             return
         for part in self.portions(portion or Portion(count=_LAZY_CHUNK_ROWS)):
             yield part if isinstance(part, Pairs) else _as_columns(part, site)
+
+    def groups(self, site: Site, portion: Portion | None = None) -> Iterator[Pairs | Grouped]:
+        """Like `columns`, for a reader that needs only each key's own order."""
+        chunks = self._whole()
+        if self._steps:
+            chunks = self._steps[0].runner.grouped(chunks, self._steps)
+        for is_grouped, alike in groupby(chunks, lambda chunk: type(chunk) is Grouped):
+            if is_grouped:
+                yield from cast(Iterator[Grouped], alike)
+            else:
+                yield from Flow(alike).columns(site, portion)
 
     def combine(
         self,

@@ -45,6 +45,10 @@ class Runner:
     ) -> Iterator[None]:
         return combine(brief(chunks) if is_full else whole(chunks), links, table, is_full)
 
+    def grouped(self, chunks: Chunks, links: Sequence["Link"]) -> Iterator[Iterable[Any]]:
+        """The pairs, for a reader that needs only each key's own order. Some may be `Grouped`."""
+        yield self.rows(chunks, links)
+
 
 class Link(NamedTuple):
     """A step or a combiner in a task. Without `rejects`, a failure ends the task."""

@@ -35,6 +35,10 @@ def counted_once(record: Any) -> tuple[Any, int]:
     return record, 1
 
 
+def keep_last(earlier: Any, later: Any) -> Any:
+    return later
+
+
 class Filter(Step):
     lines = ("if not {f}({row}): continue", "{out} = {row}")
 

@@ -36,7 +36,9 @@ def cogroup(
     is_shared = all(other.partitioner == partitioner for other in others)
     if not (partitioner and is_shared and count in (None, partitioner.numPartitions)):
         partitioner = Partitioner(primitives.partition_count(rdd, count, *others))
-    first, *rest = (primitives.partitioned(side, partitioner) for side in (rdd, *others))
+    first, *rest = (
+        primitives.partitioned(side, partitioner, may_group=True) for side in (rdd, *others)
+    )
     return primitives.then(first, Group(emit, site), keeps_keys=True, others=rest)
 
 

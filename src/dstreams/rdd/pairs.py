@@ -42,7 +42,9 @@ def starting_from(zero: Any, fold: Binary) -> Unary:
     return partial(_fold_into_copy, fold, zero)
 
 
-def group(placed: AnyRDD) -> AnyRDD:
+def group(rdd: AnyRDD, count: int | None, hash: KeyHash) -> AnyRDD:
+    partitioner = Partitioner(primitives.partition_count(rdd, count), hash)
+    placed = primitives.partitioned(rdd, partitioner, may_group=True)
     return primitives.then(placed, Group(_as_iterables, calling_site()), keeps_keys=True)
 
 

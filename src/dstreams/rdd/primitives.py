@@ -55,10 +55,11 @@ def shuffle(
     return derive(rdd, Shuffled(stage, count), partitioner)
 
 
-def partitioned(rdd: AnyRDD, partitioner: Partitioner) -> AnyRDD:
+def partitioned(rdd: AnyRDD, partitioner: Partitioner, may_group: bool = False) -> AnyRDD:
+    """With `may_group`, the reader needs only each key's own order."""
     if rdd.partitioner == partitioner:
         return rdd
-    sink = ShuffleByKey(partitioner, calling_site())
+    sink = ShuffleByKey(partitioner, calling_site(), may_group)
     return shuffle(rdd, sink, partitioner.numPartitions, partitioner)
 
 

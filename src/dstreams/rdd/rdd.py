@@ -357,7 +357,7 @@ class RDD(Generic[T_co]):
         partitionFunc: KeyHash = portable_hash,
     ) -> "RDD[tuple[K, ResultIterable[V]]]":
         """Pairs of each key and its values, in input order."""
-        return pairs.group(self.partitionBy(numPartitions, partitionFunc))
+        return pairs.group(self, numPartitions, partitionFunc)
 
     def sortByKey(
         self: "RDD[tuple[K, V]]",

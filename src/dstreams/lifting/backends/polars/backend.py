@@ -1,5 +1,6 @@
 """Decides which chunks go to Polars, and gathers those into batches."""
 
+import functools
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from dstreams.lifting import ir
 from dstreams.lifting.backends.history import LiftHistory
 from dstreams.lifting.backends.polars.folds import folds_of
+from dstreams.lifting.backends.python.json_fields import JsonUses
 from dstreams.lifting.backends.task_run import TaskRun
 from dstreams.lifting.frontend.translation import Translation
 from dstreams.lifting.ir import Block
@@ -34,31 +36,32 @@ class PolarsBackend:
     def __init__(self, translation: Translation, history: LiftHistory) -> None:
         self._translation, self._history = translation, history
         self._folds = {c.held: folds for c in translation.tree.combines() if (folds := folds_of(c))}
+        self._json = functools.cache(functools.partial(JsonUses, translation.tree))
 
     @staticmethod
     def accepts(tree: Block) -> bool:
-        """A tree that ends in known folds, reads no JSON, and loops only over a split."""
+        """A tree that ends in known folds, and whose loops do nothing but append to lists."""
         combines = tree.combines()
-        sources = [
-            s.items for block in tree.blocks() for s in block.statements if isinstance(s, ir.Each)
-        ]
+        folding = [way for combine in combines for way in (combine.first, combine.later)]
         return (
             bool(combines)
             and all(map(folds_of, combines))
-            and not {ir.LoadJson, ir.Own} & set(map(type, tree.evaluated()))
-            and len(sources) == len(tree.loops()) < 2
-            and all(isinstance(items, ir.MethodCall) and items.name == "split" for items in sources)
+            and not any(way.loops() or ir.Own in map(type, way.evaluated()) for way in folding)
+            and all(map(_is_simple_loop, tree.loops()))
+            and all(map(_only_appends, tree.evaluated()))
         )
 
     def run(self, chunks: Chunks, run: TaskRun) -> Chunks:
-        """Combine what Polars can. Yield the other chunks, which must be combined at once."""
+        """Combine what Polars can. Yield the other chunks, which must be combined at once.
+
+        A run with no table wants the values of each key, which are yielded as `Grouped`.
+        """
         is_forced = run.lifting.is_forced
         most = min(_MOST_BYTES, run.lifting.memory_limit // _SHARE_OF_MEMORY)
         for batch, size in _batches(chunks, lambda: most if is_forced or self._is_ready() else 0):
             is_tried = size and (is_forced or self._is_worth_trying(size))
-            if is_tried and self._combine(batch, size, run):
-                # The reader looks at the size of the table after each chunk.
-                yield ()
+            if is_tried and (made := self._combine(batch, size, run)) is not None:
+                yield from made
                 continue
             _unpack(run)
             start = time.process_time()
@@ -77,21 +80,40 @@ class PolarsBackend:
     def _seconds_in_loop(self, size: int) -> float:
         return size * self._history.loop_seconds / max(1, self._history.loop_bytes)
 
-    def _combine(self, batch: list[Any], size: int, run: TaskRun) -> bool:
+    def _combine(self, batch: list[Any], size: int, run: TaskRun) -> Chunks | None:
+        from dstreams.lifting.backends.polars.totals import PackedTotals, groups_of
         from dstreams.lifting.backends.polars.vector import Vectorized
 
         start = time.process_time()
-        attempt = Vectorized(self._translation, self._folds, run.slots)
+        attempt = Vectorized(self._translation, self._folds, self._json(), run.slots)
+        # The reader looks at the size of the table after each chunk.
+        made: Chunks = [()]
         try:
-            if outcome := attempt.totals(batch):
-                _add(run, *outcome)
+            if terms := attempt.terms(batch):
+                if run.table is None:
+                    made = groups_of(terms.layout, terms.frame)
+                else:
+                    _add(run, PackedTotals.of_rows(terms.layout, terms.frame), terms.starts)
         except Exception:
             self._history.vector_patience.note(False)
-            return False
+            return None
         run.tally(*(attempt.seen[step] for step in range(self._translation.steps)))
         seconds = time.process_time() - start
         self._history.vector_patience.note(seconds < _MOST_SLOWDOWN * self._seconds_in_loop(size))
-        return True
+        return made
+
+
+def _is_simple_loop(loop: ir.Each | ir.Loop) -> bool:
+    # A range takes no room, but its items would.
+    if isinstance(items := loop.item.items, ir.Call) and items.function is range:
+        return False
+    return isinstance(loop, ir.Each) or not loop.start.variables
+
+
+def _only_appends(node: ir.Expr) -> bool:
+    if isinstance(node, ir.Change):
+        return node.name in ("append", "yield") and len(node.arguments) == 1
+    return not isinstance(node, ir.Own) or isinstance(node.value, ir.MakeList)
 
 
 def _add(run: TaskRun, totals: "PackedTotals", starts: Sequence[Any]) -> None:

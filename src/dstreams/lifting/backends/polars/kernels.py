@@ -10,11 +10,15 @@ from typing import Any
 import polars as pl
 
 from dstreams.lifting import ir
+from dstreams.lifting.backends.polars import regexes
 from dstreams.lifting.backends.polars.columns import (
     INTEGER_LIMIT,
     Column,
+    Lists,
+    Matches,
     Pieces,
     Same,
+    Tuples,
     checked,
     magnitude,
     series_of,
@@ -46,6 +50,14 @@ def compute(node: Expr, args: Sequence[Column], length: int) -> Column | None:
             return _binary(symbol, first, args[1], length)
         case ir.Concat():
             return _joined(args, length)
+        case ir.MakeTuple():
+            return Tuples(tuple(args))
+        case ir.MethodCall(name=name, keywords=[]) if isinstance(first, Same):
+            is_regex = name in regexes.FUNCTIONS and type(first.value) is re.Pattern
+            return regexes.applied(name, first.value, args[1:]) if is_regex else None
+        case ir.Call(function, keywords=[]) if isinstance(first, Same):
+            is_regex = function.__name__ in regexes.FUNCTIONS
+            return regexes.applied(function.__name__, first.value, args[1:]) if is_regex else None
     if len(fixed) < len(args) - 1:
         return None
     match node, first:
@@ -53,6 +65,16 @@ def compute(node: Expr, args: Sequence[Column], length: int) -> Column | None:
             return pieces.piece(fixed[0])
         case ir.Call(function, keywords=[]), Pieces() as pieces if function is len:
             return pieces.lengths()
+        case ir.GetItem(), Tuples(parts) if type(fixed[0]) is int:
+            return parts[fixed[0]]
+        case ir.Call(function, [_], []), Lists() as lists:
+            return _summary(function, lists)
+        case ((ir.GetItem() | ir.MethodCall(name="group", keywords=[])), Matches() as matches):
+            if len(fixed) > 1:
+                return regexes.groups(matches, fixed)
+            return regexes.group(matches, *fixed or [0])
+        case ir.MethodCall(_, "groups", [], []), Matches() as matches:
+            return regexes.groups(matches, range(1, len(matches.groups)))
         case ir.Call(function, keywords=[]), pl.Series() as values:
             return _conversion(function, values, fixed)
         case ir.MethodCall(name=name, keywords=[]), pl.Series() as texts if type_of(texts) is str:
@@ -63,18 +85,51 @@ def compute(node: Expr, args: Sequence[Column], length: int) -> Column | None:
 
 
 def truth(column: Column) -> pl.Series | None:
-    if isinstance(column, Pieces):
+    if isinstance(column, Pieces | Lists):
         return column.lengths() > 0
+    if isinstance(column, Matches):
+        return column.groups[0].is_not_null()
     if not isinstance(column, pl.Series):
         return None
     return column if column.dtype == pl.Boolean else column != ("" if type_of(column) is str else 0)
 
 
+def _summary(function: Any, lists: Lists) -> Column | None:
+    if function is len:
+        return lists.lengths()
+    if not lists.count or type_of(lists.items) not in (int, bool, str):
+        return None
+    items = series_of(lists.items, lists.count)
+    if function is any or function is all:
+        is_true = truth(items)
+        assert is_true is not None
+        return _sums(is_true, lists) > 0 if function is any else _sums(~is_true, lists) == 0
+    if function is sum and type_of(items) is not str:
+        fits = magnitude(items.cast(pl.Int64)) * lists.count < INTEGER_LIMIT
+        return _sums(items, lists) if fits else None
+    return None
+
+
+def _sums(items: pl.Series, lists: Lists) -> pl.Series:
+    running = pl.concat([pl.Series([0]), items.cast(pl.Int64).cum_sum()])
+    return running.gather(lists.offsets()).diff()[1:]
+
+
 def _binary(symbol: str, left: Any, right: Any, length: int) -> Column | None:
     kinds = type_of(left), type_of(right)
     if symbol == "is":
-        is_typed = isinstance(left, Pieces) or kinds[0] in (str, int, float)
+        if isinstance(left, Matches) and right.value is None:
+            return left.groups[0].is_null()
+        is_typed = isinstance(left, Pieces | Lists | Tuples) or kinds[0] in (str, int, float)
         return Same(False) if is_typed else None
+    if symbol == "in" and kinds[0] is str and kinds[1] in (set, frozenset, tuple, list):
+        # For a large set, asking Python about each distinct text is quicker.
+        is_small = len(right.value) < length // 4
+        if is_small and _are_texts([text for text in right.value if type(text) is not str or text]):
+            is_member: pl.Series = left.is_in(
+                pl.Series(list(right.value), dtype=pl.String).implode()
+            )
+            return is_member
     if kinds == (str, str):
         if symbol == "in" and isinstance(left, Same) and _are_texts([left.value]):
             found: pl.Series = right.str.contains(left.value, literal=True)

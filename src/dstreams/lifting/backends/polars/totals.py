@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from dstreams.lifting.backends.polars.columns import INTEGER_LIMIT, Same, Unfit, magnitude
-from dstreams.pipeline.chunks import Packed
+from dstreams.pipeline.chunks import Grouped, Packed
 
 # More than this is left to a dict, which can be spilled.
 _MOST_BYTES = 32 << 20
+_CHUNK_VALUES = 1 << 16
 
 _ABSENT: Any = object()
 _MERGES: dict[str, Callable[[Any, Any], Any]] = {
@@ -52,9 +53,7 @@ class PackedTotals(Packed):
 
     @classmethod
     def of_rows(cls, layout: TotalsLayout, rows: pl.DataFrame) -> "PackedTotals":
-        # Equal floats may differ, as 0.0 and -0.0 do.
-        if any(rows.schema[name] == pl.Float64 for name in layout.key_names):
-            raise Unfit
+        _check_keys(layout, rows)
         return cls(layout, _grouped(layout, rows, len(rows)))
 
     @property
@@ -109,6 +108,29 @@ class PackedTotals(Packed):
 
     def _values(self, parts: list[list[Any]]) -> list[Any]:
         return list(zip(*parts, strict=True)) if self.layout.is_tuple else parts[0]
+
+
+def groups_of(layout: TotalsLayout, rows: pl.DataFrame) -> Iterator[Grouped]:
+    """Each key with all its values. If it raises, it does so at once."""
+    _check_keys(layout, rows)
+    names = [str(place) for place in range(len(layout.kinds))]
+    groups = rows.group_by(layout.key_names, maintain_order=True).agg(names)
+    portion = (pl.col("0").list.len().cum_sum() // _CHUNK_VALUES).alias("portion")
+
+    def chunk(some: pl.DataFrame) -> Grouped:
+        parts = [some[name].explode(empty_as_null=False).to_list() for name in names]
+        values = list(zip(*parts, strict=True)) if layout.is_tuple else parts[0]
+        ends = some["0"].list.len().cum_sum().to_list()
+        lists = map(values.__getitem__, map(slice, [0, *ends], ends))
+        return Grouped(_keys(layout.key, some), list(lists))
+
+    return map(chunk, groups.with_columns(portion).partition_by("portion"))
+
+
+def _check_keys(layout: TotalsLayout, rows: pl.DataFrame) -> None:
+    # Equal floats may differ, as 0.0 and -0.0 do.
+    if any(rows.schema[name] == pl.Float64 for name in layout.key_names):
+        raise Unfit
 
 
 def _read(layout: TotalsLayout, data: bytes) -> PackedTotals:

@@ -6,7 +6,7 @@ So an operation only ever sees the records that Python would give it.
 import functools
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice, repeat
 from typing import Any, NamedTuple
 
@@ -15,20 +15,28 @@ import polars as pl
 from dstreams.lifting import ir, plain
 from dstreams.lifting.backends.polars import kernels
 from dstreams.lifting.backends.polars.columns import (
+    Coded,
     Column,
+    Lists,
     Pieces,
     Same,
+    Tuples,
     Unfit,
     column_of,
     column_of_chunks,
+    indexes,
+    lists_of,
+    parts_of,
     series_of,
     take,
     type_of,
     values_of,
 )
 from dstreams.lifting.backends.polars.folds import Folds
-from dstreams.lifting.backends.polars.totals import PackedTotals, TotalsLayout
+from dstreams.lifting.backends.polars.rows import Gathering, Part, Rows, in_order
+from dstreams.lifting.backends.polars.totals import TotalsLayout
 from dstreams.lifting.backends.python.expressions import function_of
+from dstreams.lifting.backends.python.json_fields import JsonUses
 from dstreams.lifting.frontend import captures
 from dstreams.lifting.frontend.captures import Found
 from dstreams.lifting.frontend.translation import Translation
@@ -41,82 +49,72 @@ _PART_VALUES, _SAMPLED = 256, 16
 _function_of = functools.lru_cache(maxsize=1024)(function_of)
 
 
-class _Rows:
-    """Some of the records, or of the items that they make, with the values computed for them."""
-
-    def __init__(self, length: int, parent: "_Rows | None", find: Callable[[], pl.Series] | None):
-        """`find` gives a mask of the parent's rows, or their indexes. Without it, they are all."""
-        self.length = length
-        self.columns: dict[int, Column] = {}
-        self.is_of_items = False
-        self._parent = parent
-        self._find = find and functools.cache(find)
-
-    def known(self, number: int) -> Column | None:
-        if number not in self.columns and self._parent:
-            inherited = self._parent.known(number)
-            if inherited is not None:
-                self.columns[number] = self._inherit(inherited)
-        return self.columns.get(number)
-
-    def positions(self) -> pl.Series:
-        """Numbers that sort rows from anywhere in the tree into the order that Python has."""
-        own = pl.int_range(self.length, dtype=pl.Int64, eager=True)
-        if self._parent is None:
-            return own * (1 << 32)
-        inherited = series_of(self._inherit(self._parent.positions()), self.length)
-        return inherited + own if self.is_of_items else inherited
-
-    def _inherit(self, column: Column) -> Column:
-        return take(column, self._find()) if self._find and type(column) is not Same else column
-
-
-class _Arrival(NamedTuple):
-    """The rows that reach the combiner by one path."""
+class Terms(NamedTuple):
+    """What reaches the combiner, in the order that Python has."""
 
     layout: TotalsLayout
     frame: pl.DataFrame
+    # What each part of a new key's value starts from.
     starts: list[Same | None]
-    rows: _Rows
 
 
 class Vectorized:
     """One attempt at a batch of records. It raises unless it can do them all."""
 
     def __init__(
-        self, translation: Translation, folds: dict[Expr, Folds], slots: Sequence[Found]
+        self,
+        translation: Translation,
+        folds: dict[Expr, Folds],
+        json: JsonUses,
+        slots: Sequence[Found],
     ) -> None:
-        self._translation, self._folds, self._slots = translation, folds, slots
+        self._translation, self._folds, self._json, self._slots = translation, folds, json, slots
+        self._gatherings: dict[int, Gathering] = {}
+        # By each path that reaches the combiner: its folds and starts, and its keys and terms.
+        self._arrivals: list[tuple[Folds, list[Same | None], Part]] = []
         self.seen: Counter[int] = Counter()
 
-    def totals(self, chunks: list[Any]) -> tuple[PackedTotals, list[Same | None]] | None:
-        """The totals and what each part starts from, unless every record is filtered out."""
+    def terms(self, chunks: list[Any]) -> Terms | None:
+        """None if every record is filtered out."""
         records = column_of_chunks(chunks)
-        rows = _Rows(len(records), None, None)
+        rows = Rows(len(records))
         rows.columns[ir.RECORD] = records
-        arrivals = list(self._descend(self._translation.tree, rows))
-        if not arrivals:
+        self._descend(self._translation.tree, rows)
+        if not self._arrivals:
             return None
-        layout, frame, starts, _ = arrivals[0]
-        if len({repr((a.layout, a.frame.schema, a.starts)) for a in arrivals}) > 1:
+        ways = {repr(([p.kind for p in f.parts], f.is_tuple, s)) for f, s, _ in self._arrivals}
+        arrived = in_order([part for _, _, part in self._arrivals], rows)
+        if len(ways) > 1 or not isinstance(arrived.items, Tuples):
             raise Unfit
-        if len(arrivals) > 1:
-            frames = (a.frame.with_columns(position=a.rows.positions()) for a in arrivals)
-            frame = functools.reduce(lambda a, b: a.merge_sorted(b, "position"), frames)
-        return PackedTotals.of_rows(layout, frame), starts
+        (folds, starts, _), (key, *terms) = self._arrivals[0], arrived.items.parts
+        columns = {str(place): series_of(term, arrived.count) for place, term in enumerate(terms)}
+        kinds = tuple(part.kind for part in folds.parts)
+        layout = TotalsLayout(_named(key, arrived.count, columns), kinds, folds.is_tuple)
+        return Terms(layout, pl.DataFrame(columns), starts)
 
-    def _descend(self, block: Block, rows: _Rows) -> Iterator[_Arrival]:
+    def _descend(self, block: Block, rows: Rows) -> None:
         for statement in block.statements:
-            if isinstance(statement, ir.Enter):
-                self.seen[statement.step] += rows.length
-            elif isinstance(statement, ir.Each):
-                rows = self._items(statement, rows)
-                if not rows.length:
-                    return
-            elif isinstance(statement, ir.Loop):
-                raise Unfit
-            else:
-                self._value(statement, rows)
+            match statement:
+                case ir.Enter(step):
+                    self.seen[step] += rows.length
+                case ir.Each(item=item):
+                    rows = self._items(item, rows, is_last_use=True)
+                    if not rows.length:
+                        return
+                case ir.Loop(item, _, body):
+                    if (inner := self._items(item, rows)).length:
+                        self._descend(body, inner)
+                case ir.Own(value):
+                    gathering = self._gatherings[statement.number] = Gathering(rows)
+                    for element in value.args:
+                        gathering.append(rows, self._value(element, rows))
+                case ir.Change(owner, _, arguments):
+                    self._gatherings[owner.number].append(rows, self._value(arguments[0], rows))
+                    rows.columns[statement.number] = Same(None)
+                case ir.CheckType(ir.Own(), Guard.ITERABLE):
+                    pass
+                case _:
+                    self._value(statement, rows)
         match block.ending:
             case ir.Branch(condition, yes, no):
                 is_true = self._truth(self._value(condition, rows), rows.length)
@@ -124,59 +122,46 @@ class Vectorized:
                 for way, mask, length in (yes, is_true, count), (no, ~is_true, rows.length - count):
                     if length:
                         find = mask.clone if length < rows.length else None
-                        yield from self._descend(way, _Rows(length, rows, find))
+                        self._descend(way, Rows(length, rows, find))
             case ir.Combine(key, held):
-                yield self._arrival(key, self._folds[held], rows)
-            case ending if ending is not Stop.DROP:
+                self._arrive(key, self._folds[held], rows)
+            case Stop.RAISE | ir.Result():
                 raise Unfit
 
     def _truth(self, column: Column, length: int) -> pl.Series:
         if isinstance(column, Same):
             return series_of(Same(bool(column.value)), length)
         is_true = kernels.truth(column)
-        return pl.Series(list(map(bool, values_of(column, length)))) if is_true is None else is_true
+        return series_of(_in_python(bool, [column], length), length) if is_true is None else is_true
 
-    def _items(self, each: ir.Each, rows: _Rows) -> _Rows:
-        source = self._value(each.items, rows)
-        # The pieces of a text take room in proportion to it. Other items may take any amount.
-        if not isinstance(source, Pieces):
-            raise Unfit
-        lengths, items = source.lengths(), source.lists().explode(empty_as_null=False)
-
-        def owners() -> pl.Series:
-            numbers = pl.int_range(rows.length).repeat_by(pl.lit(lengths))
-            return pl.select(numbers.explode(empty_as_null=False)).to_series()
-
-        inner = _Rows(int(lengths.sum()), rows, owners)
-        inner.columns[each.item.number], inner.is_of_items = items, True
+    def _items(self, item: ir.Item, rows: Rows, is_last_use: bool = False) -> Rows:
+        source = item.items
+        if isinstance(source, ir.Own):
+            column = self._gatherings[source.number].read(rows, is_last_use)
+        elif isinstance(source, ir.MakeList | ir.MakeTuple):
+            column = in_order([Part(rows, self._value(e, rows)) for e in source.elements], rows)
+        else:
+            column = self._value(source, rows)
+        lists = lists_of(column, rows.length)
+        inner = Rows(lists.count, rows, lists.owners, is_of_items=True)
+        inner.columns[item.number] = lists.items
         return inner
 
-    def _arrival(self, key: Expr, folds: Folds, rows: _Rows) -> _Arrival:
+    def _arrive(self, key: Expr, folds: Folds, rows: Rows) -> None:
         # The two sides of the fork reuse one another's numbers.
-        first, later = (_Rows(rows.length, rows, None) for _ in range(2))
+        first, later = (Rows(rows.length, rows) for _ in range(2))
         for checks, side in (folds.first_checks, first), (folds.later_checks, later):
             for node in checks:
                 self._value(node, side)
-        columns: dict[str, pl.Series] = {}
-        for place, part in enumerate(folds.parts):
-            terms = columns[str(place)] = series_of(self._value(part.term, later), rows.length)
-            if part.breaks_ties_otherwise and type_of(terms) is float:
+        terms = [self._value(part.term, later) for part in folds.parts]
+        for part, term in zip(folds.parts, terms, strict=True):
+            if part.breaks_ties_otherwise and type_of(term) not in (int, str):
                 raise Unfit
         starts = [part.start and self._value(part.start, first) for part in folds.parts]
-        kinds = tuple(part.kind for part in folds.parts)
-        layout = TotalsLayout(self._key(key, rows, columns), kinds, folds.is_tuple)
         fixed = [start if isinstance(start, Same) else None for start in starts]
-        return _Arrival(layout, pl.DataFrame(columns), fixed, rows)
+        self._arrivals.append((folds, fixed, Part(rows, Tuples((self._value(key, rows), *terms)))))
 
-    def _key(self, key: Expr, rows: _Rows, columns: dict[str, pl.Series]) -> Any:
-        """Add the key's columns, and return their names in the shape of the key."""
-        if isinstance(key, ir.MakeTuple) and key.args:
-            return tuple(self._key(part, rows, columns) for part in key.args)
-        name = f"key{len(columns)}"
-        columns[name] = series_of(self._value(key, rows), rows.length)
-        return name
-
-    def _value(self, node: Expr, rows: _Rows) -> Column:
+    def _value(self, node: Expr, rows: Rows) -> Column:
         match node:
             case ir.Const(value):
                 return Same(value)
@@ -184,12 +169,18 @@ class Vectorized:
                 return Same(self._slots[slot].value)
             case ir.Term(value):
                 return self._value(value, rows)
+            case ir.Own():
+                return self._gatherings[node.number].read(rows)
         column = rows.known(node.number)
         if column is None:
-            # Variables have their columns already, and a tree that reads JSON is not accepted.
-            assert not isinstance(node, ir.Variable | ir.LoadJson)
+            assert not isinstance(node, ir.Variable)
             args = [self._value(argument, rows) for argument in node.args]
-            column = rows.columns[node.number] = self._compute(node, args, rows.length)
+            if read := self._json.function_of(node):
+                column = column_of(list(map(read, *(values_of(a, rows.length) for a in args))))
+            else:
+                assert not isinstance(node, ir.LoadJson)
+                column = self._compute(node, args, rows.length)
+            rows.columns[node.number] = column
         return column
 
     def _compute(
@@ -215,7 +206,7 @@ class Vectorized:
         if isinstance(check, ir.CheckUnchanged):
             lookup = self._translation.captures.lookups[check.slot]
             return captures.is_unchanged(lookup, self._slots[check.slot])
-        values = [*args[0]] if isinstance(args[0], Same) else args[0]
+        values = _distinct(args[0])
         if isinstance(check, ir.CheckType):
             return _passes(check.guard, values)
         return isinstance(values, list) and all(
@@ -226,14 +217,40 @@ class Vectorized:
 _ITEM = ir.GetItem(ir.Record(), ir.Const(None))
 
 
-def _passes(guard: Guard, values: pl.Series | Pieces | list[Any]) -> bool:
-    if isinstance(values, Pieces):
-        return guard in (Guard.PLAIN, Guard.CONTAINER, Guard.SEARCHABLE)
-    if isinstance(values, pl.Series):
-        return guard is not Guard.TEXT or type_of(values) is str
+def _named(key: Column, length: int, columns: dict[str, pl.Series]) -> Any:
+    """Add the key's columns, and return their names in the shape of the key."""
+    if parts := parts_of(key):
+        return tuple(_named(part, length, columns) for part in parts)
+    name = f"key{len(columns)}"
+    columns[name] = series_of(key, length)
+    return name
+
+
+def _distinct(column: Column) -> Column:
+    if isinstance(column, Coded):
+        return column.compacted().values
+    return [column.value] if isinstance(column, Same) else column
+
+
+def _passes(guard: Guard, values: Column) -> bool:
+    if isinstance(values, Tuples):
+        is_shallow = guard in (Guard.CONTAINER, Guard.ITERABLE)
+        inner = Guard.PLAIN if guard is Guard.SEARCHABLE else guard
+        are_plain = (_passes(inner, _distinct(part)) for part in values.parts)
+        return is_shallow or (guard not in (Guard.TEXT, Guard.DICT) and all(are_plain))
+    if isinstance(values, Pieces | Lists):
+        return guard in (Guard.PLAIN, Guard.CONTAINER, Guard.SEARCHABLE, Guard.ITERABLE)
+    if isinstance(values, pl.Series) and guard in (Guard.TEXT, Guard.ITERABLE):
+        return type_of(values) is str
+    if not isinstance(values, list):
+        return guard is not Guard.DICT and isinstance(values, pl.Series)
     kinds = set(map(type, values))
     if guard is Guard.TEXT:
         return kinds == {str}
+    if guard is Guard.DICT:
+        return kinds == {dict}
+    if guard is Guard.ITERABLE:
+        return kinds <= plain.ITERABLES or all(map(plain.is_iterable, values))
     if guard is Guard.CONTAINER and all(map(plain.is_container_class, kinds)):
         return True
     if guard is Guard.SEARCHABLE and kinds <= plain.SEARCHABLE:
@@ -243,7 +260,9 @@ def _passes(guard: Guard, values: pl.Series | Pieces | list[Any]) -> bool:
 
 
 def _unpacked(column: Column, count: int, length: int) -> Column:
-    if isinstance(column, Pieces):
+    if isinstance(column, Tuples):
+        is_even = len(column.parts) == count
+    elif isinstance(column, Pieces):
         is_even = (column.lengths() == count).all()
     else:
         is_same = isinstance(column, Same)
@@ -270,9 +289,15 @@ def _in_python(function: Callable[..., Any], args: list[Column], length: int) ->
                 raise Unfit
         return results
 
-    if len(varying) == 1 and isinstance(one := varying[0], pl.Series) and type_of(one) is not float:
+    one = varying[0] if len(varying) == 1 else None
+    if isinstance(one, pl.Series) and type_of(one) is not float:
         distinct = one.unique()
-        results = column_of(apply(lambda _: distinct.to_list()))
-        places = one.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
-        return take(results, places)
-    return column_of(apply(lambda column: values_of(column, length)))
+        coded = Coded(distinct.to_list(), one.replace_strict(distinct, indexes(len(distinct))))
+    elif isinstance(one, Coded):
+        coded = one.compacted()
+    else:
+        return column_of(apply(lambda column: values_of(column, length)))
+    results = column_of(apply(lambda _: coded.values))
+    return (
+        Coded(results, coded.places) if isinstance(results, list) else take(results, coded.places)
+    )

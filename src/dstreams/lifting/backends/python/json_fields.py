@@ -55,6 +55,7 @@ class JsonUses:
     def __init__(self, tree: Block) -> None:
         # Paths may use one number for different documents, which then share a shape.
         self._documents: dict[int, JsonShape] = {}
+        self._functions: dict[Expr, Callable[..., Any] | None] = {}
         for root in tree.roots():
             self._use_whole(root)
         for node in tree.nodes():
@@ -81,6 +82,21 @@ class JsonUses:
         else:
             otherwise = f"{name} = {args[2] if args[2:] else None}"
         return [f"{name} = {args[0]}.{owner.attribute(key)}", f"if {name} is missing: {otherwise}"]
+
+    def function_of(self, node: Expr) -> Callable[..., Any] | None:
+        """What computes the node from its arguments, if it decodes or reads a struct."""
+        if node not in self._functions:
+            constants = Constants(missing=MISSING, Unsure=Exception, line_type=str)
+            args = [f"a{index}" for index in range(len(node.args))]
+            if isinstance(node, ir.LoadJson):
+                lines = [f"value = {self.decoding(node, args[0], constants)}"]
+            else:
+                lines = self.reading(node, "value", args, constants)
+            if lines:
+                source = "\n ".join([f"def read({', '.join(args)}):", *lines, "return value"])
+                exec(source, constants.values)
+            self._functions[node] = constants.values.get("read")
+        return self._functions[node]
 
     def _shape(self, node: Expr) -> JsonShape | None:
         if isinstance(node, ir.LoadJson):

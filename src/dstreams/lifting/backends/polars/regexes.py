@@ -1,0 +1,166 @@
+"""The regexes on which Polars agrees with `re`.
+
+Both prefer the same match, if no repeat can match nothing or has a group in it, and if there is no
+lookaround or back reference. Each character class is spelt out as the ASCII that `re` accepts for
+it. Texts with other characters, or with a line break, are left to `re`.
+"""
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from re import _compiler, _parser  # type: ignore[attr-defined]
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from dstreams.lifting.backends.polars.columns import (
+    Column,
+    Matches,
+    Pieces,
+    Same,
+    Tuples,
+    Unfit,
+    column_of,
+    type_of,
+)
+
+FUNCTIONS = frozenset({"findall", "split", "sub", "match", "fullmatch", "search"})
+
+_MOST_REPEATS = 100
+_ANCHORS = {
+    **dict.fromkeys(("AT_BEGINNING", "AT_BEGINNING_STRING"), "^"),
+    **dict.fromkeys(("AT_END", "AT_END_STRING"), "$"),
+    "AT_BOUNDARY": r"(?-u:\b)",
+}
+_FORMS = {"match": "^({})", "fullmatch": "^({})$", "search": "({})"}
+
+
+class _Translated(NamedTuple):
+    source: str
+    may_be_empty: bool
+    has_anchors: bool
+
+
+class _Untranslatable(Exception): ...
+
+
+def applied(name: str, pattern: Any, args: Sequence[Column]) -> Column | None:
+    """A function of `re`, whose pattern is the same for all the records."""
+    if type(pattern) is str:
+        pattern = re.compile(pattern)
+    if type(pattern) is not re.Pattern or len(args) != (2 if name == "sub" else 1):
+        return None
+    texts, translated = args[-1], _translated(pattern)
+    if translated is None or not isinstance(texts, pl.Series) or type_of(texts) is not str:
+        return None
+    source, method = translated.source, getattr(pattern, name)
+    if name in _FORMS:
+        return _matches(texts, method, _FORMS[name].format(source))
+    # The two differ in where they go on after an empty match.
+    if translated.may_be_empty:
+        return None
+    match name, pattern.groups, args[0]:
+        case "findall", 0, _:
+            return Pieces(_mixed(texts, lambda plain: plain.str.extract_all(source), method))
+        case "findall", 1, _ if not translated.has_anchors:
+            group = pl.element().str.extract(f"^(?:{source})").fill_null("")
+            return Pieces(
+                _mixed(texts, lambda plain: plain.str.extract_all(source).list.eval(group), method)
+            )
+        case "split", 0, _:
+            return Pieces(
+                _mixed(texts, lambda p: p.str.replace_all(source, "\n").str.split("\n"), method)
+            )
+        case "sub", _, Same(str() as new) if new.isascii() and "\\" not in new:
+            literal, exact = new.replace("$", "$$"), functools.partial(method, new)
+            return _mixed(texts, lambda plain: plain.str.replace_all(source, literal), exact)
+    return None
+
+
+def group(matches: Matches, which: Any) -> Column | None:
+    pattern = matches.search.__self__
+    number = pattern.groupindex.get(which) if type(which) is str else which
+    if type(number) is not int or not 0 <= number <= pattern.groups:
+        return None
+    if matches.groups[0].has_nulls():
+        raise Unfit
+    found = matches.groups[number]
+    return column_of(found.to_list()) if found.has_nulls() else found
+
+
+def groups(matches: Matches, numbers: Sequence[Any]) -> Column | None:
+    parts = [part for number in numbers if (part := group(matches, number)) is not None]
+    return Tuples(tuple(parts)) if 0 < len(parts) == len(numbers) else None
+
+
+def _matches(texts: pl.Series, method: Any, source: str) -> Matches:
+    names = [str(number + 1) for number in range(method.__self__.groups + 1)]
+
+    def exact(text: str) -> dict[str, str | None]:
+        found = method(text)
+        return {name: found and found[number] for number, name in enumerate(names)}
+
+    fields = _mixed(texts, lambda plain: plain.str.extract_groups(source), exact).struct.unnest()
+    return Matches(texts, method, tuple(fields))
+
+
+def _mixed(
+    texts: pl.Series, quick: Callable[[pl.Series], pl.Series], exact: Callable[[str], Any]
+) -> pl.Series:
+    strings = texts.str
+    is_odd = (strings.len_bytes() != strings.len_chars()) | strings.contains("\n", literal=True)
+    if not is_odd.any():
+        return quick(texts)
+    plain = quick(texts.filter(~is_odd))
+    odd = pl.Series(list(map(exact, texts.filter(is_odd).to_list())), dtype=plain.dtype)
+    places = pl.concat([(~is_odd).arg_true(), is_odd.arg_true()]).arg_sort()
+    return pl.concat([plain, odd]).gather(places)
+
+
+@functools.lru_cache(maxsize=256)
+def _translated(pattern: re.Pattern[Any]) -> _Translated | None:
+    if type(pattern.pattern) is not str:
+        return None
+    parsed, writer = _parser.parse(pattern.pattern, pattern.flags), _Writer(pattern.flags)
+    try:
+        return _Translated(
+            writer.sequence(parsed, False), not parsed.getwidth()[0], writer.has_anchors
+        )
+    except _Untranslatable:
+        return None
+
+
+class _Writer:
+    def __init__(self, flags: int) -> None:
+        self._flags = flags
+        self.has_anchors = False
+
+    def sequence(self, parsed: Any, is_repeated: bool) -> str:
+        return "".join(self._part(parsed.state, part, is_repeated) for part in parsed)
+
+    def _part(self, state: Any, part: Any, is_repeated: bool) -> str:
+        match str(part[0]), part[1]:
+            case (("LITERAL" | "NOT_LITERAL" | "ANY" | "IN"), _):
+                one = _compiler.compile(_parser.SubPattern(state, [part]), self._flags)
+                accepted = [f"\\x{code:02x}" for code in range(128) if one.match(chr(code))]
+                # No text that Polars is given has a line break.
+                return f"[{''.join(accepted)}]" if accepted else r"\n"
+            case "SUBPATTERN", (None, 0, 0, inner):
+                return f"(?:{self.sequence(inner, is_repeated)})"
+            case "SUBPATTERN", (_, 0, 0, inner) if not is_repeated:
+                return f"({self.sequence(inner, False)})"
+            # Polars merges what all the ways begin with, which is only sound at a fixed length.
+            case "BRANCH", (_, ways) if any(len(set(way.getwidth())) == 1 for way in ways):
+                return f"(?:{'|'.join(self.sequence(way, is_repeated) for way in ways)})"
+            case (("MAX_REPEAT" | "MIN_REPEAT") as kind, (least, most, inner)) if inner.getwidth()[
+                0
+            ]:
+                is_open = most == _parser.MAXREPEAT
+                if (least if is_open else most) <= _MOST_REPEATS:
+                    body = self.sequence(inner, is_repeated or most > 1)
+                    laziness = "?" if kind == "MIN_REPEAT" else ""
+                    return f"(?:{body}){{{least},{'' if is_open else most}}}{laziness}"
+            case "AT", anchor if str(anchor) in _ANCHORS:
+                self.has_anchors = True
+                return _ANCHORS[str(anchor)]
+        raise _Untranslatable

@@ -1,0 +1,139 @@
+"""The subsets into which branches and loops divide a batch, and the order that Python has."""
+
+import functools
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import polars as pl
+
+from dstreams.lifting.backends.polars.columns import (
+    MOST_ITEMS,
+    Column,
+    Lists,
+    Same,
+    Unfit,
+    concatenated,
+    indexes,
+    take,
+    type_of,
+)
+
+# A text that is repeated for each item takes no room, until something is computed from it.
+_MOST_REPEATED_BYTES = 256 << 20
+
+
+class Rows:
+    """Some of the records, or of the items that they make, with the values computed for them."""
+
+    def __init__(
+        self,
+        length: int,
+        parent: "Rows | None" = None,
+        find: Callable[[], pl.Series] | None = None,
+        is_of_items: bool = False,
+    ) -> None:
+        """`find` gives a mask of the parent's rows, or their indexes. Without it, they are all."""
+        self.length, self.parent, self.is_of_items = length, parent, is_of_items
+        self.columns: dict[int, Column] = {}
+        self._find = find and functools.cache(find)
+
+    def known(self, number: int) -> Column | None:
+        if number not in self.columns and self.parent:
+            inherited = self.parent.known(number)
+            if inherited is not None:
+                self.columns[number] = self.inherit(inherited)
+        return self.columns.get(number)
+
+    def inherit(self, column: Column) -> Column:
+        """The values for these rows, of those for the parent's."""
+        if self._find is None or isinstance(column, Same):
+            return column
+        if self.is_of_items and isinstance(column, pl.Series) and type_of(column) is str:
+            size = column.str.len_bytes().cast(pl.Int64).gather(self._find()).sum()
+            if size > _MOST_REPEATED_BYTES:
+                raise Unfit
+        return take(column, self._find())
+
+    def path_from(self, top: "Rows") -> list["Rows"]:
+        return [] if self is top or self.parent is None else [*self.parent.path_from(top), self]
+
+    def inherit_from(self, top: "Rows", column: Column) -> Column:
+        for rows in self.path_from(top):
+            column = rows.inherit(column)
+        return column
+
+    def outermost_loop(self, top: "Rows") -> "Rows | None":
+        return next((rows for rows in self.path_from(top) if rows.is_of_items), None)
+
+
+class Part(NamedTuple):
+    """The values that one statement gives, one for each of the rows that reach it."""
+
+    rows: Rows
+    values: Column
+
+
+def in_order(parts: Sequence[Part], top: Rows) -> Lists:
+    """What each row of `top` gives in all. The parts come in the order of their statements."""
+    runs: list[Lists] = []
+    for loop, alike in groupby(parts, lambda part: part.rows.outermost_loop(top)):
+        if loop is None:
+            runs += (_raised(_singles(part), part.rows, top) for part in alike)
+        else:
+            runs.append(_raised(in_order(list(alike), loop), loop, top))
+    if len(runs) == 1:
+        return runs[0]
+    if not runs:
+        return Lists(top.length, 0, [], lambda: indexes(0))
+    counts = [run.count for run in runs]
+    if sum(counts) > MOST_ITEMS:
+        raise Unfit
+    frames = (
+        pl.DataFrame({"owner": run.owners()}).with_row_index(offset=sum(counts[:number]))
+        for number, run in enumerate(runs)
+    )
+    merged = pl.concat(frames).sort("owner", maintain_order=True)
+    items = take(concatenated([run.items for run in runs], counts), merged["index"])
+    return Lists(top.length, len(merged), items, merged["owner"].clone)
+
+
+def _singles(part: Part) -> Lists:
+    length = part.rows.length
+    return Lists(length, length, part.values, lambda: indexes(length))
+
+
+def _raised(lists: Lists, rows: Rows, top: Rows) -> Lists:
+    """The same items, as those of the rows of `top` that they come from."""
+
+    def owners() -> pl.Series:
+        places = rows.inherit_from(top, indexes(top.length))
+        assert isinstance(places, pl.Series)
+        return places.gather(lists.owners())
+
+    return Lists(top.length, lists.count, lists.items, functools.cache(owners))
+
+
+class Gathering:
+    """A list that each of the rows of `home` has made, and appends to."""
+
+    def __init__(self, home: Rows) -> None:
+        self._home = home
+        self._parts: list[Part] = []
+        self._lists: Lists | None = None
+        # Something may then refer to the list, and would not see it grow.
+        self._is_shared = False
+
+    def append(self, rows: Rows, values: Column) -> None:
+        if self._is_shared:
+            raise Unfit
+        self._parts.append(Part(rows, values))
+        self._lists = None
+
+    def read(self, rows: Rows, is_last_use: bool = False) -> Column:
+        loop = rows.outermost_loop(self._home)
+        if loop and any(part.rows.outermost_loop(self._home) is loop for part in self._parts):
+            raise Unfit
+        self._is_shared |= not is_last_use
+        self._lists = self._lists or in_order(self._parts, self._home)
+        return rows.inherit_from(self._home, self._lists)
