@@ -705,7 +705,7 @@ class TimedDStream(_EventTime, DStream[T_co]):
         if self._has_plain and isinstance(spec, StateSpec) and not self._uses_times(spec):
             return super().mapWithState(spec, name=name)
         timed = self.timed
-        state = map_with_state(self._sc, timed.by_key(), spec, name, lambda: timed.timing.mark)
+        state = map_with_state(self._sc, timed.by_key(), spec, name, timed.lateness)
         return MapWithStateDStream(self._ssc, state)
 
     def _uses_times(self, spec: StateSpec) -> bool:

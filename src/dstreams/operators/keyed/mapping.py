@@ -131,8 +131,12 @@ class MapWithState:
         chunks: Iterator[Pairs],
         rejects: Rejects | None,
         timers: dict[Any, Any],
+        steps: Callable[[Pairs], Iterable[tuple[Any, Any]]] = iter,
     ) -> Chunks:
-        """`timers` is where `function` puts those of a key, if it changes them."""
+        """`timers` is where `function` puts those of a key, if it changes them.
+
+        `steps` gives the calls that are made for a chunk of records.
+        """
         touched: dict[Any, Any] = {}
 
         def record() -> None:
@@ -148,7 +152,7 @@ class MapWithState:
         for records in table.fetching(chunks):
             if rejects:
                 rejects.seen += len(records)
-            yield self._call(function, state, records, touched, table.stored, rejects)
+            yield self._call(function, state, steps(records), touched, table.stored, rejects)
             has_many = max(len(touched), len(timers)) >= table.keys_at_once(task)
             if has_many or table.is_cache_full(task) or budget.is_spent():
                 record()

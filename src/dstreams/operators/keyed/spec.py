@@ -23,6 +23,8 @@ class StateSpec(Generic[K, V, S, R]):
 
     def __init__(self, function: Callable[[Any, Any, State], Any]) -> None:
         self.record_function = checked_function(function)
+        self.takes_groups = False
+        self.is_in_time_order = False
         self.initial: RDD | Iterable[Any] | None = None
         self.partitions: int | None = None
         self.batch_timeout: int | None = None
@@ -33,6 +35,23 @@ class StateSpec(Generic[K, V, S, R]):
     def function(cls, f: Callable[[_K, _V, State[_S]], _R | None]) -> "StateSpec[_K, _V, _S, _R]":
         """`f(key, value, state)` is called for each record. Any result but None is emitted."""
         return cast("StateSpec[_K, _V, _S, _R]", cls(f))
+
+    @classmethod
+    def groups(
+        cls, f: Callable[[_K, list[_V], State[_S]], _R | None]
+    ) -> "StateSpec[_K, _V, _S, _R]":
+        """`f(key, values, state)` is called once for each key of a batch, with all its values."""
+        spec = cls(f)
+        spec.takes_groups = True
+        return cast("StateSpec[_K, _V, _S, _R]", spec)
+
+    def inEventTimeOrder(self) -> Self:
+        """Hold each record until the watermark reaches it, so that a key sees its times in order.
+
+        A record that comes behind the watermark is late, and is left out.
+        """
+        self.is_in_time_order = True
+        return self
 
     def initialState(self, rdd: "RDD | Iterable[Any]") -> Self:
         """Start from these (key, state) pairs."""

@@ -25,10 +25,12 @@ from dstreams.state.table import Table
 from dstreams.state.timers import BATCH_CLOCK, EVENT_CLOCK, Timer
 from dstreams.state.values import freeze_all
 
+TimersByKey = dict[Any, tuple[Timer, ...]]
+
 _when = itemgetter(0)
 
 
-class _TimedState(State):
+class TimedState(State):
     def __init__(self, batch_time: int, rule: "TimedMapWithState") -> None:
         super().__init__(batch_time)
         self._rule = rule
@@ -74,7 +76,7 @@ class _TimedState(State):
         self.key_timers = tuple(sorted([*others, *new], key=_when)) if others else new
 
 
-class _TimedTimingOut(_TimedState, TimingOut):
+class TimedTimingOut(TimedState, TimingOut):
     pass
 
 
@@ -87,29 +89,34 @@ class TimedMapWithState(MapWithState):
     mark: Mark | None
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
-        rejects, state = task.new_rejects(self.site), _TimedState(time, self)
-        changed: dict[Any, tuple[Timer, ...]] = {}
-        take = partial(self._take_record, table.timers.of_key, changed)
-        chunks = inputs[0].columns(self.site)
-        yield from self._take_records(task, table, take, state, chunks, rejects, changed)
+        rejects, state = task.new_rejects(self.site), TimedState(time, self)
+        yield from self._take_all(task, table, state, inputs[0], rejects)
         now = (
             1000 * time if table.may_expire else NEVER,
             self.mark.closing if self.mark else NEVER,
         )
-        last_call = _TimedTimingOut(time, self)
+        last_call = TimedTimingOut(time, self)
         for due in table.take_timed(task, now):
             idle: list[Any] = []
             yield self._fire(task, table, state, due, now, idle, rejects)
             yield from self._time_out(task, table, self.function, last_call, idle, rejects)
         yield from self._time_out_idle(task, table, last_call, rejects)
 
+    def _take_all(
+        self, task: Task, table: Table, state: TimedState, flow: Flow, rejects: Rejects | None
+    ) -> Chunks:
+        changed: TimersByKey = {}
+        take = partial(self._take_record, table.timers.of_key, changed)
+        chunks = flow.columns(self.site)
+        return self._take_records(task, table, take, state, chunks, rejects, changed)
+
     def _take_record(
         self,
-        stored: dict[Any, tuple[Timer, ...]],
-        changed: dict[Any, tuple[Timer, ...]],
+        stored: TimersByKey,
+        changed: TimersByKey,
         key: Any,
         value: Any,
-        state: _TimedState,
+        state: TimedState,
     ) -> Any:
         if self.mark:
             state.event_micros, value = value
@@ -121,7 +128,29 @@ class TimedMapWithState(MapWithState):
             changed[key] = state.key_timers
         return result
 
-    def _put_off_timeout(self, state: _TimedState, until: int) -> None:
+    def _take_timer(
+        self,
+        changed: TimersByKey,
+        rejects: Rejects | None,
+        key: Any,
+        timer: Timer,
+        state: TimedState,
+    ) -> Any:
+        if self.on_timer is None:
+            return None  # The function has gone from the program since the timer was set.
+        if rejects:
+            rejects.seen += 1
+        time, clock, name = timer
+        state.event_micros = time if clock == EVENT_CLOCK else NEVER
+        state.key_timers = changed[key]
+        result = self.on_timer(key, name, state)
+        if self.event_timeout is not None and not any(t[2] is None for t in state.key_timers):
+            since = time if clock == EVENT_CLOCK else state.mark.after
+            self._put_off_timeout(state, since + self.event_timeout + 1)
+        changed[key] = state.key_timers
+        return result
+
+    def _put_off_timeout(self, state: TimedState, until: int) -> None:
         if not state.exists():
             state.replace_timer(None)
         elif not any(name is None and time >= until for time, _, name in state.key_timers):
@@ -131,7 +160,7 @@ class TimedMapWithState(MapWithState):
         self,
         task: Task,
         table: Table,
-        state: _TimedState,
+        state: TimedState,
         due: list[Any],
         now: tuple[int, int],
         idle: list[Any],
@@ -139,25 +168,19 @@ class TimedMapWithState(MapWithState):
     ) -> list[Any]:
         """Call the timers that are due, and add the keys that time out in event time to `idle`."""
         changed = {key: table.timers.of_key[key] for key in due}
+        reached = self.mark.after if self.mark else NEVER
 
-        def call(key: Any, timer: Timer, state: _TimedState) -> Any:
-            if self.on_timer is None:
-                return None  # The function has gone from the program since the timer was set.
-            if rejects:
-                rejects.seen += 1
-            time, clock, name = timer
-            state.event_micros = time if clock == EVENT_CLOCK else NEVER
-            state.key_timers = changed[key]
-            result = self.on_timer(key, name, state)
-            if self.event_timeout is not None and not any(t[2] is None for t in state.key_timers):
-                since = time if clock == EVENT_CLOCK else state.mark.after
-                self._put_off_timeout(state, since + self.event_timeout + 1)
-            changed[key] = state.key_timers
-            return result
+        def timers() -> Iterator[tuple[Any, Timer]]:
+            for key in list(changed):
+                for timer in firing(changed, key, now, reached, self.event_timeout):
+                    if timer[2] is None:
+                        idle.append(key)
+                    else:
+                        yield key, timer
 
         touched: dict[Any, Any] = {}
-        firing = self._firing(changed, now, idle)
-        emitted = self._call(call, state, firing, touched, table.stored, rejects)
+        call = partial(self._take_timer, changed, rejects)
+        emitted = self._call(call, state, timers(), touched, table.stored, rejects)
         idle[:] = filter(table.stored.__contains__, idle)
         keys, values, removed = kept_and_removed(touched)
         # A timer is no record, so it does not put off a timeout.
@@ -166,30 +189,29 @@ class TimedMapWithState(MapWithState):
         table.record(task, changes if self.timeout is None else changes._replace(stamps=stamps))
         return emitted
 
-    def _firing(
-        self, timers: dict[Any, tuple[Timer, ...]], now: tuple[int, int], idle: list[Any]
-    ) -> Iterator[tuple[Any, Timer]]:
-        """Each timer is taken from `timers` just before its call, which may set others.
 
-        Of those, only later ones fire in this batch, and only by the real watermark, so it ends.
-        """
-        reached = now[BATCH_CLOCK], self.mark.after if self.mark else NEVER
-        for key in list(timers):
-            waiting = {timer for timer in timers[key] if timer[0] <= now[timer[1]]}
-            while timer := next((timer for timer in timers[key] if timer in waiting), None):
-                waiting.remove(timer)
-                timers[key] = before = tuple(other for other in timers[key] if other != timer)
-                time, clock, name = timer
-                if name is None:
-                    if self.event_timeout is None:
-                        continue
-                    idle.append(key)
-                    # Its later event timers go with the key. Those of the other clock are due.
-                    waiting = {other for other in waiting if other[1] == BATCH_CLOCK}
-                    continue
-                yield key, timer
-                waiting.update(
-                    new
-                    for new in timers[key]
-                    if new not in before and new[1] == clock and time < new[0] <= reached[clock]
-                )
+def firing(
+    timers: TimersByKey, key: Any, now: tuple[int, int], watermark: int, event_timeout: int | None
+) -> Iterator[Timer]:
+    """Each timer is taken from `timers` just before its call, which may set others.
+
+    Of those, only later ones fire now, and only by the real watermark, so that it ends.
+    """
+    reached = now[BATCH_CLOCK], watermark
+    waiting = {timer for timer in timers[key] if timer[0] <= now[timer[1]]}
+    while timer := next((timer for timer in timers[key] if timer in waiting), None):
+        waiting.remove(timer)
+        timers[key] = before = tuple(other for other in timers[key] if other != timer)
+        time, clock, name = timer
+        if name is None:
+            if event_timeout is not None:
+                yield timer
+                # Its later event timers go with the key. Those of the other clock are due.
+                waiting = {other for other in waiting if other[1] == BATCH_CLOCK}
+            continue
+        yield timer
+        waiting.update(
+            new
+            for new in timers[key]
+            if new not in before and new[1] == clock and time < new[0] <= reached[clock]
+        )
