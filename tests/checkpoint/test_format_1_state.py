@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from datetime import datetime
 
 import pytest
-from checkpoint.format_1.archive import resume, unpack
+from checkpoint.format_1.archive import kill_before_the_first_commit, resume, unpack
 from checkpoint.format_1.jobs.events import (
     AGGREGATES,
     DELAY,
@@ -203,6 +203,19 @@ def test_timers_classes_and_running_aggregates(tmp_path, master):
     unpack("state-unfinished", tmp_path)
     shown = resume("state", tmp_path, master)
     assert differences(shown, lambda number: state_model(number, GROUPINGS)) == {}
+
+
+@pytest.mark.parametrize("job", ["event_time", "state"])
+def test_a_move_to_disk_that_is_killed_is_made_again(tmp_path, job):
+    unpack(f"{job}-unfinished", tmp_path)
+    tiny = {"PYSPARK_SUBMIT_ARGS": "--conf spark.python.worker.memory=1k"}
+    kill_before_the_first_commit(job, tmp_path, "local[2]", **tiny)
+    shown = resume(job, tmp_path, "local[2]", **tiny)
+    if job == "state":
+        assert differences(shown, lambda number: state_model(number, GROUPINGS)) == {}
+    else:
+        del shown["watermarks"], shown["late"]
+        assert differences(shown, event_time_model) == {}
 
 
 @MASTERS

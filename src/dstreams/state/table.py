@@ -33,6 +33,7 @@ _SHARE_OF_CACHE = 0.2
 _BYTES_PER_KEY, _BYTES_PER_STAMP, _BYTES_PER_TIMERS = 110, 60, 300
 # A batch works on at most one key for each this many bytes of the limit before it stores them.
 _LIMIT_PER_OPEN_KEY = 2048
+_LEAST_OPEN_KEYS = 16
 # A look-up on disk has a fixed cost, so small chunks are looked up together.
 _CHUNKS_A_FETCH, _KEYS_A_FETCH = 32, 16_384
 _SAMPLE_KEYS = 1000
@@ -85,9 +86,8 @@ class Table:
     def keys_at_once(self, task: Task) -> int:
         """How many keys a rule may work on before it records them and makes room."""
         # On disk, each is also held as its pickle.
-        return max(
-            1, task.settings.memory_limit // (_LIMIT_PER_OPEN_KEY * (3 if self._disk else 1))
-        )
+        share = _LIMIT_PER_OPEN_KEY * (3 if self._disk else 1)
+        return max(_LEAST_OPEN_KEYS, task.settings.memory_limit // share)
 
     def is_cache_full(self, task: Task) -> bool:
         return bool(self._disk) and self.size > _SHARE_OF_CACHE * task.settings.memory_limit

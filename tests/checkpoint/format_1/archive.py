@@ -24,6 +24,25 @@ def unpack(name, folder):
     return json.loads(server.read_text()) if server.exists() else None
 
 
+# Runs a job, and kills it once its first batch has written all its state.
+_KILLING = """
+import os, runpy, sys
+from dstreams.testing.steps import observe_steps
+observe_steps(after=lambda step: step == "compute" and os.kill(os.getpid(), 9))
+del sys.argv[0]
+sys.path.insert(0, os.path.dirname(sys.argv[0]))
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def kill_before_the_first_commit(job, folder, master, **variables):
+    script = Path(__file__).with_name("jobs") / f"{job}.py"
+    command = [sys.executable, "-c", _KILLING, script, master]
+    environment = os.environ | variables | {"TMPDIR": str(folder)}
+    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, timeout=200)
+    assert result.returncode == -9, result.stderr
+
+
 def resume(job, folder, master, **variables):
     """Return the records of each stream that the job shows, by batch."""
     command = [sys.executable, Path(__file__).with_name("jobs") / f"{job}.py", master]
