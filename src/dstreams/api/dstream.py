@@ -709,7 +709,8 @@ class TimedDStream(_EventTime, DStream[T_co]):
         return MapWithStateDStream(self._ssc, state)
 
     def _uses_times(self, spec: StateSpec) -> bool:
-        return bool(spec.event_timeout or (spec.timer_function and self.timed.is_sure()))
+        needs_them = spec.is_in_time_order or spec.event_timeout
+        return bool(needs_them or (spec.timer_function and self.timed.is_sure()))
 
     def _then(
         self,
