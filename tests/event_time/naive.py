@@ -60,7 +60,7 @@ def summary(window, records):
     )
 
 
-def windows(batches, delay, shape, mode):
+def windows(batches, delay, shape, mode, summary=summary):
     windows_of, is_closed = shape
     records, outputs, lates = [], [], []
     for batch, before, after in watermarks(batches, delay):

@@ -22,7 +22,7 @@ def column(values, dtype):
     return pl.Series([*values, None], dtype=dtype)
 
 
-KINDS = [kind for kind in agg.__all__ if kind != "fold"]
+KINDS = ["count", "first", "last", "max", "mean", "min", "sum"]
 NUMBERS = {
     "int8": column([127, -128, 0, 1], pl.Int8),
     "int64": column([2**63 - 1, -(2**63), 2**62, -1], pl.Int64),
@@ -223,7 +223,7 @@ def last_result(sc, batches, schema, aggregate, by="k"):
     ("expression", "advice"),
     [
         (pl.col("v").filter(pl.col("v") > 1), "pl.when"),
-        (pl.col("v").n_unique(), "dropDuplicates"),
+        (pl.col("v").n_unique(), "agg.distinct"),
         (pl.col("v").max(), "to agg.max"),
         (pl.len(), r"agg.count\(\)"),
         (pl.col("v").shift(), "mapWithState"),

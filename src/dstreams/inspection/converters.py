@@ -68,15 +68,16 @@ def results_converter(layout: Layout) -> Convert:
 
 def _result(aggregate: StoredAggregate, at: int) -> Convert:
     # Imported here, since it loads Polars, which other kinds of state do not need.
-    from dstreams.operators.aggregates.kinds import KINDS
+    from dstreams.operators.aggregates.aggregate import kind_named
 
-    finish = KINDS[aggregate.kind].finish if aggregate.kind in KINDS else _itself
+    kind = kind_named(aggregate.kind, aggregate.amount)
     if not aggregate.parts:
+        finish = kind.finish if kind else _itself
         return lambda parts: finish(parts[at])
-    if aggregate.kind not in KINDS or not KINDS[aggregate.kind].combines_parts:
-        convert = _converter(aggregate.parts[0])
+    convert = _converter(aggregate.parts[0])
+    if kind is None:
         return lambda parts: convert(parts[at])
-    return lambda parts: finish(parts[at : at + len(aggregate.parts)])
+    return lambda parts: kind.of_parts(parts[at : at + len(aggregate.parts)], convert)
 
 
 def record_converter(layout: Layout, side: int) -> Convert:

@@ -14,12 +14,16 @@ class StoredColumn(msgspec.Struct, frozen=True):
         return f"{self.name} as {self.type}" if self.type else self.name
 
 
-class StoredAggregate(msgspec.Struct, frozen=True):
+class StoredAggregate(msgspec.Struct, frozen=True, omit_defaults=True):
     # Such as "sum(price)", after its name if that alone tells it from another.
     label: str
     kind: str
     # The types of its partial results in frames. For rows it has one, of any type.
     parts: tuple[str, ...] = ()
+    # How many `top` gives, or the share of a percentile.
+    amount: float | None = None
+    # The types of the values in its lists.
+    details: tuple[str, ...] = ()
 
 
 class StoredWindow(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -83,7 +87,7 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
             clauses.append("as rows")
         else:
             types = [key.type for key in self.keys or ()]
-            types += [part for one in self.aggregates for part in one.parts]
+            types += [part for one in self.aggregates for part in (*one.parts, *one.details)]
             clauses.append(f"as {', '.join(types)}")
         if self.window:
             clauses.append(f"in {self.mode} {self.window}")

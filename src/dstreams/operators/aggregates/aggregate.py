@@ -8,8 +8,16 @@ from typing import Any
 import polars as pl
 
 from dstreams.frames.plans import is_row_wise
-from dstreams.operators.aggregates.kinds import COUNT_OF_ROWS, KINDS, FramePlan, Values
+from dstreams.operators.aggregates.kinds import (
+    COUNT_OF_ROWS,
+    SCALAR_KINDS,
+    AggregateKind,
+    FramePlan,
+    Values,
+)
 from dstreams.operators.aggregates.kinds import TIME as TIME
+from dstreams.operators.aggregates.lists import Collect, Distinct, Top
+from dstreams.operators.aggregates.sketches import ApproxDistinct, Percentile
 
 # A column's name, an expression over one row of a frame, or a function of a record.
 Column = str | pl.Expr | Callable[[Any], Any]
@@ -20,41 +28,68 @@ _INSTEAD = {
     "skipped. For first and last, filter the rows with mapFrames.",
     "drop_nulls": "Nulls are skipped anyway, except by first and last: for those, filter the rows "
     "with mapFrames.",
-    "unique|n_unique|approx_n_unique": "To count distinct values, use agg.count() with the column "
-    "as a further key, or after dropDuplicates.",
+    "unique|n_unique|approx_n_unique": "Use agg.distinct or agg.approxDistinct.",
+    "quantile|median": "Use agg.percentile.",
+    "std": "Use agg.stddev.",
     "len|count": "Use agg.count().",
     "sum|min|max|mean|first|last": "Give the column itself to agg.{0}.",
 }
+
+
+_KINDS = {kind.name: kind for kind in (*SCALAR_KINDS, Distinct(), ApproxDistinct(), Collect())}
+
+
+def kind_named(name: str, amount: float | None = None) -> AggregateKind | None:
+    """None for a fold. `amount` is how many `top` gives, or the share of a percentile."""
+    if amount is None:
+        return _KINDS.get(name)
+    return Top(int(amount)) if name == Top.name else Percentile(amount)
 
 
 @dataclass(frozen=True, eq=False)
 class Aggregate:
     """Made by the functions of `dstreams.agg`."""
 
-    # A key of `KINDS`, or "fold".
+    # As `kind_named` takes it.
     kind: str
     column: Column | None
     # Of a fold: its zero, and its functions to add a record and to merge two results.
     folding: tuple[Any, ...] = ()
+    amount: float | None = None
+    # What `top` gives of each row, if not all of it.
+    picked: Column | None = None
+
+    def __post_init__(self) -> None:
+        if self.column is None and self.kind not in ("count", "fold"):
+            raise TypeError(f"agg.{self.kind} needs a column, not None.")
 
     def __str__(self) -> str:
-        names = [self.column] if isinstance(self.column, str) else []
-        if isinstance(self.column, pl.Expr):
-            names = self.column.meta.root_names()
-        return f"{self.kind}({', '.join(names)})"
+        amount = [] if self.amount is None else [str(self.amount)]
+        return f"{self.kind}({', '.join([*_names(self.column), *amount, *_names(self.picked)])})"
 
     def plan(self, schema: pl.Schema, is_timed: bool) -> FramePlan:
-        if self.folding or not isinstance(self.column, str | pl.Expr | None):
+        kind, column, picked = kind_named(self.kind, self.amount), self.column, self.picked
+        if not (
+            kind
+            and isinstance(column, str | pl.Expr | None)
+            and isinstance(picked, str | pl.Expr | None)
+        ):
             raise TypeError(
                 f"On frames, agg.{self.kind} cannot call a Python function. Use a column or a "
                 "Polars expression, or aggregate the stream's rows()."
             )
-        if self.column is None:
+        if column is None:
             return COUNT_OF_ROWS
-        column = self.column
+        values = Values(*self._typed(column, schema), is_timed, column)
+        if isinstance(kind, Top):
+            row = pl.struct(map(pl.col, schema)), pl.Struct(schema)
+            values = values._replace(picked=row if picked is None else self._typed(picked, schema))
+        return kind.plan(values)
+
+    def _typed(self, column: str | pl.Expr, schema: pl.Schema) -> tuple[pl.Expr, pl.DataType]:
         values = pl.col(column) if isinstance(column, str) else self._of_each_row(column, schema)
         (dtype,) = pl.LazyFrame(schema=schema).select(values).collect_schema().dtypes()
-        return KINDS[self.kind].plan(Values(values, dtype, is_timed, column))
+        return values, dtype
 
     def _of_each_row(self, expression: pl.Expr, schema: pl.Schema) -> pl.Expr:
         if len(pl.LazyFrame(schema=schema).select(expression).collect_schema()) != 1:
@@ -73,6 +108,12 @@ class Aggregate:
             return expression
         # In a group, a literal is one value, however many rows there are.
         return pl.when(pl.int_range(pl.len()) >= 0).then(expression)
+
+
+def _names(column: Column | None) -> list[str]:
+    if isinstance(column, pl.Expr):
+        return column.meta.root_names()
+    return [column] if isinstance(column, str) else []
 
 
 def check_aggregates(other_columns: list[str], aggregates: Mapping[str, Aggregate]) -> None:

@@ -3,6 +3,7 @@
 A kind says this for frames in `plan`, and for Python records in its other methods.
 """
 
+import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,8 +13,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-# Given a column of partial results, and the last column of the same aggregate.
-Merge = Callable[[pl.Expr, pl.Expr], pl.Expr]
+# Given a column of partial results, and then all the columns of the same aggregate.
+Merge = Callable[..., pl.Expr]
 
 # The event time of each row, where it decides which is the first and the last.
 TIME = "dstreams.time"
@@ -32,6 +33,8 @@ class Partial(NamedTuple):
 class FramePlan(NamedTuple):
     partials: list[Partial]
     finish: Callable[..., pl.Expr]
+    # What a restart must not change, beyond the types of the partial results.
+    details: tuple[str, ...] = ()
 
 
 class Values(NamedTuple):
@@ -43,6 +46,8 @@ class Values(NamedTuple):
     is_timed: bool
     # As the user gave it, for messages.
     column: str | pl.Expr
+    # What `top` gives of each row that it picks, and its type.
+    picked: tuple[pl.Expr, pl.DataType] | None = None
 
 
 class Groups(NamedTuple):
@@ -62,17 +67,17 @@ class Groups(NamedTuple):
         return self.of(list(zip(self.times(), self.values, strict=True)))
 
 
-def unchanged(result: Any) -> Any:
-    return result
-
-
 class AggregateKind(ABC):
     name: str
     # Whether its values must be ones that can be added.
     adds = False
-    # Whether `finish` also takes the parts that frames store. If not, the first is the result.
-    combines_parts = False
-    finish = staticmethod(unchanged)
+
+    def finish(self, result: Any) -> Any:
+        return result
+
+    def of_parts(self, parts: Sequence[Any], convert: Callable[[Any], Any]) -> Any:
+        """The result, from the parts that frames store. `convert` gives the first its type."""
+        return convert(parts[0])
 
     @abstractmethod
     def plan(self, values: Values) -> FramePlan: ...
@@ -89,12 +94,12 @@ def _are_numbers(values: Sequence[Any]) -> bool:
     return _NUMBERS.issuperset(map(type, values))
 
 
-def _present(values: Sequence[Any]) -> list[Any]:
+def present(values: Sequence[Any]) -> list[Any]:
     return [value for value in values if value is not None]
 
 
 def _total(values: Sequence[Any]) -> Any:
-    return reduce(_plus, _present(values), 0)
+    return reduce(_plus, present(values), 0)
 
 
 def _plus(left: Any, right: Any) -> Any:
@@ -120,7 +125,7 @@ def _decimal_sum(dtype: pl.Decimal, values: pl.Expr, *_: pl.Expr) -> pl.Expr:
     return pl.when(fits).then(values.cast(dtype).sum())
 
 
-def _by_method(method: str, results: pl.Expr, _: pl.Expr) -> pl.Expr:
+def _by_method(method: str, results: pl.Expr, *_: pl.Expr) -> pl.Expr:
     merged: pl.Expr = getattr(results, method)()
     return merged
 
@@ -152,6 +157,14 @@ def _sum_part(kind: str, values: Values) -> Partial:
     )
 
 
+def as_floats(kind: str, values: Values) -> pl.Expr:
+    if not (values.dtype.is_numeric() or values.dtype == pl.Boolean):
+        raise TypeError(
+            f"agg.{kind} takes numbers, but {values.column} is of type {values.dtype}. Cast it."
+        )
+    return values.expression.cast(pl.Float64)
+
+
 def _by_own_method(method: str, values: Values) -> FramePlan:
     return FramePlan(
         [Partial(getattr(values.expression, method)(), partial(_by_method, method))], _only
@@ -168,7 +181,7 @@ class _Count(AggregateKind):
     def of_groups(self, groups: Groups) -> Iterable[Any]:
         if _are_numbers(groups.values):
             return groups.sizes()
-        return map(len, map(_present, groups.of(groups.values)))
+        return map(len, map(present, groups.of(groups.values)))
 
 
 class _Sum(AggregateKind):
@@ -184,7 +197,6 @@ class _Sum(AggregateKind):
 
 class _Mean(AggregateKind):
     name, adds = "mean", True
-    combines_parts = True
 
     def plan(self, values: Values) -> FramePlan:
         return FramePlan([_sum_part(self.name, values), _count_part(values)], self._quotient)
@@ -198,9 +210,52 @@ class _Mean(AggregateKind):
     def merge(self, left: Any, right: Any) -> Any:
         return _plus(left[0], right[0]), left[1] + right[1]
 
-    @staticmethod
-    def finish(result: Any) -> Any:
+    def finish(self, result: Any) -> Any:
         return result[0] / result[1] if result[1] else None
+
+    def of_parts(self, parts: Sequence[Any], convert: Callable[[Any], Any]) -> Any:
+        return self.finish(parts)
+
+
+class _StandardDeviation(AggregateKind):
+    """Its parts are the count, the mean, and the sum of the squared distances from the mean."""
+
+    name, adds = "stddev", True
+
+    def plan(self, values: Values) -> FramePlan:
+        floats = as_floats(self.name, values)
+        count = floats.count()
+        mean = Partial(floats.mean().fill_null(0.0), lambda _, n, mean, __: self._mean(n, mean))
+        squares = Partial((floats.var(ddof=0) * count).fill_null(0.0), self._squares)
+        return FramePlan([Partial(count.cast(pl.Int64), _sum), mean, squares], self._root)
+
+    def _mean(self, counts: pl.Expr, means: pl.Expr) -> pl.Expr:
+        return (counts * means).sum() / counts.sum().clip(1)
+
+    def _squares(self, _: pl.Expr, counts: pl.Expr, means: pl.Expr, squares: pl.Expr) -> pl.Expr:
+        return (squares + counts * (means - self._mean(counts, means)) ** 2).sum()
+
+    def _root(self, count: pl.Expr, _: pl.Expr, squares: pl.Expr) -> pl.Expr:
+        return pl.when(count > 1).then((squares / (count - 1)).sqrt())
+
+    def of_groups(self, groups: Groups) -> Iterable[Any]:
+        for values in groups.of(groups.values):
+            floats = list(map(float, present(values)))
+            mean = sum(floats) / max(1, len(floats))
+            yield len(floats), mean, sum([(one - mean) * (one - mean) for one in floats])
+
+    def merge(self, left: Any, right: Any) -> Any:
+        if not (left[0] and right[0]):
+            return left if left[0] else right
+        count, gap = left[0] + right[0], right[1] - left[1]
+        share = right[0] / count
+        return count, left[1] + gap * share, left[2] + right[2] + gap * gap * left[0] * share
+
+    def finish(self, result: Any) -> Any:
+        return math.sqrt(result[2] / (result[0] - 1)) if result[0] > 1 else None
+
+    def of_parts(self, parts: Sequence[Any], convert: Callable[[Any], Any]) -> Any:
+        return self.finish(parts)
 
 
 class _Extreme(AggregateKind):
@@ -219,9 +274,9 @@ class _Extreme(AggregateKind):
         return self._of_any((left, right))
 
     def _of_any(self, values: Sequence[Any]) -> Any:
-        present = _present(values)
+        given = present(values)
         # No NaN compares with anything, so it is the result only if there is nothing else.
-        return self._pick([value for value in present if value == value] or present, default=None)
+        return self._pick([value for value in given if value == value] or given, default=None)
 
 
 class _ByTime(AggregateKind):
@@ -233,13 +288,14 @@ class _ByTime(AggregateKind):
     def plan(self, values: Values) -> FramePlan:
         if not values.is_timed:
             return _by_own_method(self.name, values)
-        time, pick = pl.col(TIME), self.pick
-        return FramePlan(
-            [Partial(pick(one, time), pick) for one in (values.expression, time)], _only
-        )
+        time = pl.col(TIME)
+        parts = [Partial(self.pick(one, time), self._merged) for one in (values.expression, time)]
+        return FramePlan(parts, _only)
 
-    @staticmethod
-    def finish(result: Any) -> Any:
+    def _merged(self, results: pl.Expr, *parts: pl.Expr) -> pl.Expr:
+        return self.pick(results, parts[-1])
+
+    def finish(self, result: Any) -> Any:
         return result[1]
 
 
@@ -270,7 +326,13 @@ class _Last(_ByTime):
 
 
 COUNT_OF_ROWS = FramePlan([Partial(pl.len().cast(pl.Int64), _sum)], _only)
-KINDS = {
-    kind.name: kind
-    for kind in (_Count(), _Sum(), _Mean(), _Extreme(min), _Extreme(max), _First(), _Last())
-}
+SCALAR_KINDS = (
+    _Count(),
+    _Sum(),
+    _Mean(),
+    _StandardDeviation(),
+    _Extreme(min),
+    _Extreme(max),
+    _First(),
+    _Last(),
+)

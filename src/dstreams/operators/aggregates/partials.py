@@ -35,15 +35,15 @@ class Partials:
         self.merges: list[pl.Expr] = []
         self.parts: list[str] = []
         self._sums = [name for name, aggregate in aggregates.items() if aggregate.kind == "sum"]
-        results, parts_of = {}, {}
+        results, parts_of, details = {}, {}, {}
         for name, aggregate in in_stored_order(aggregates):
-            partials, finish = aggregate.plan(schema, is_timed)
+            partials, finish, details[name] = aggregate.plan(schema, is_timed)
             parts = part_names(len(self.parts), len(partials))
             self.parts += parts
             parts_of[name] = parts
             for part, partial in zip(parts, partials, strict=True):
                 self.of_rows.append(partial.of_rows.alias(part))
-                self.merges.append(partial.merge(pl.col(part), pl.col(parts[-1])).alias(part))
+                self.merges.append(partial.merge(pl.col(part), *map(pl.col, parts)).alias(part))
             results[name] = finish(*map(pl.col, parts)).alias(name)
         self._results = [results[name] for name in aggregates]
         rows = pl.LazyFrame(schema={**schema, TIME: pl.Int64})
@@ -51,7 +51,11 @@ class Partials:
         types, label = {c.name: stored_type(c.dtype) for c in self.empty}, labels(aggregates)
         stored = (
             StoredAggregate(
-                label[name], aggregates[name].kind, tuple(map(types.__getitem__, parts))
+                label[name],
+                aggregates[name].kind,
+                tuple(map(types.__getitem__, parts)),
+                aggregates[name].amount,
+                details[name],
             )
             for name, parts in parts_of.items()
         )

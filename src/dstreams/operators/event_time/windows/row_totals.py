@@ -15,7 +15,7 @@ import polars as pl
 from dstreams.engine.hashing import Partitioner, deal
 from dstreams.engine.memory import collector_paused
 from dstreams.operators.aggregates.aggregate import TIME, Aggregate, in_stored_order, labels
-from dstreams.operators.aggregates.kinds import Groups, unchanged
+from dstreams.operators.aggregates.kinds import Groups
 from dstreams.operators.aggregates.rows import for_rows
 from dstreams.operators.event_time.records import Arrivals
 from dstreams.operators.event_time.row_records import Key, instants, positions_of
@@ -48,7 +48,9 @@ class RowTotals:
         stored = [name for name, _ in in_order]
         self._outputs = [(name, stored.index(name)) for name in aggregates]
         label = labels(aggregates)
-        described = tuple(StoredAggregate(label[name], one.kind) for name, one in in_order)
+        described = tuple(
+            StoredAggregate(label[name], one.kind, amount=one.amount) for name, one in in_order
+        )
         self.layout = Layout(True, key.stored, described)
         self._index_of_key: dict[Any, int] = {}
         # Frozen, since a pane is merged into many windows by functions that may change it.
@@ -129,9 +131,7 @@ class RowTotals:
         results = self._by_aggregate(thaw_all(self.parts(windows)))
         for name, index in self._outputs:
             finish = self._aggregates[index].finish
-            columns[name] = (
-                results[index] if finish is unchanged else list(map(finish, results[index]))
-            )
+            columns[name] = list(map(finish, results[index])) if finish else results[index]
         return list(map(dict, map(zip, repeat(list(columns)), zip(*columns.values(), strict=True))))
 
     def _summarise(
