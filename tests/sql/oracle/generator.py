@@ -1,7 +1,7 @@
 """Makes new expressions from the recorded cases, which cover every function of the table.
 
 A case keeps its constants, such as patterns and units. Each of its columns may give way to another
-of its type, to one of any type, or to a whole case of its type.
+of its type, to a constant, to a column of any type, or to a whole case of its type.
 """
 
 import re
@@ -16,6 +16,18 @@ PYTHON = re.compile(r"\b(F\.|col\(|lit\()")
 # With any number in place of a small one, these would make values of gigabytes.
 GROWING = re.compile(r"\b(\w*repeat|space|[lr]pad|sequence|array_insert|format_number)\(")
 VARYING = re.compile(r"\b(rand\w*|uuid|current_\w+|now|localtimestamp|monoton\w+|spark_\w+)\(")
+CONSTANTS = {
+    "boolean": ["true", "false"],
+    "int": ["0", "(-1)", "3", "2147483647"],
+    "bigint": ["0L", "1710079509L", "(-5L)"],
+    "double": ["0d", "49d", "(-2.5d)", "cast('nan' as double)"],
+    "decimal(10,2)": ["0.0", "1.005", "(-12345.5)"],
+    "string": ["''", "'12'", "'a,b'", "'2024-03-10 02:30:00'"],
+    "timestamp": ["timestamp'2024-11-03 01:30:00'"],
+    "date": ["date'2024-01-31'"],
+    "interval day to second": ["(interval 36 hours)", "(interval 1 day)", "(interval 13 months)"],
+    "array<int>": ["array(1, 2)", "array()"],
+}
 
 
 class Generator:
@@ -39,8 +51,10 @@ class Generator:
         kind, draw = TYPES.get(word[0]), self._rng.random()
         if kind is None or draw < 0.5:
             return word[0]
-        if draw < 0.65:
+        if draw < 0.58 and kind in CONSTANTS:
+            return self._rng.choice([*CONSTANTS[kind], f"cast(null as {kind})"])
+        if draw < 0.7:
             return self._rng.choice([*TYPES, "null"])
-        if draw < 0.8 and self._inner[kind]:
+        if draw < 0.85 and self._inner[kind]:
             return f"({self._rng.choice(self._inner[kind])})"
         return self._rng.choice(self._columns[kind])

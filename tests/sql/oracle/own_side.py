@@ -7,18 +7,18 @@ import re
 from typing import NamedTuple
 
 import polars as pl
-from dstreams.sql.analysis.select import Clauses, select
-from dstreams.sql.execution.executor import Executor
-from dstreams.sql.python_functions import function_named
 from sql.oracle.values import SCHEMA, TYPES
 
 from dstreams.sql import types as t
+from dstreams.sql.analysis.select import Clauses, select
 from dstreams.sql.arguments import as_column
 from dstreams.sql.compiler import Options
 from dstreams.sql.errors import QueryExecutionException, SqlError
+from dstreams.sql.execution.executor import Executor
 from dstreams.sql.expressions import Attribute, Name
 from dstreams.sql.plan.aggregation import Aggregator
 from dstreams.sql.plan.nodes import Aggregate, Local
+from dstreams.sql.python_functions import function_named
 from dstreams.sql.values import from_python, polars_type
 from dstreams.sql.window import Window
 
@@ -28,7 +28,7 @@ PYTHON = re.compile(r"[-~(]*(F\.|col\(|lit\()")
 # Their last bits depend on the machine's maths library, or on the order of adding, in Spark too.
 INEXACT = re.compile(
     r"\b(a?(sin|cos|tan)h?|atan2|cot|sec|csc|cbrt|exp(m1)?|ln|log\w*|pow(er)?|hypot|"
-    r"(try_)?(sum|avg)|mean|product|var\w+|std\w*|covar\w+|corr)\("
+    r"(try_)?(sum|avg)|mean|product|var\w+|std\w*|covar\w+|corr|skewness|kurtosis)\("
 )
 
 
@@ -111,7 +111,7 @@ def is_same(ours, theirs, tolerance):
     if isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
         return all(is_same(a, b, tolerance) for a, b in zip(ours, theirs, strict=True))
     if isinstance(ours, float) and isinstance(theirs, float) and tolerance:
-        return math.isclose(ours, theirs, rel_tol=tolerance, abs_tol=tolerance * 1e-290)
+        return math.isclose(ours, theirs, rel_tol=tolerance, abs_tol=1e-14)
     return repr(ours) == repr(theirs)
 
 

@@ -183,6 +183,8 @@ def _make_timestamp(context: Context, *given: Typed) -> Typed:
     kinds = [*[t.INT] * 5, t.DecimalType(16, 6), t.STRING]
     fields = [context.coerce(value, kind) for value, kind in zip(given, kinds, strict=False)]
     own_zone = context.constant("UTC" if is_ntz else context.zone, t.STRING)
+    nullable = any(value.nullable for value in fields)
+    label = labelled(context.function, *fields[: 6 if context.function.startswith("try") else 7])
     zone = fields.pop() if len(fields) == 7 else own_zone
 
     def in_zone(name: str) -> Kernel:
@@ -198,7 +200,7 @@ def _make_timestamp(context: Context, *given: Typed) -> Typed:
 
     build = chosen_by(zone, in_zone)
     failure = None if context.function.startswith("try") else _NO_SUCH_TIME.if_ansi(context)
-    kind, nullable = t.TIMESTAMP_NTZ if is_ntz else t.TIMESTAMP, any(f.nullable for f in fields)
+    kind = t.TIMESTAMP_NTZ if is_ntz else t.TIMESTAMP
     return computed(
         context,
         lambda *c: build(c[-1], *c[:-1]),
@@ -206,6 +208,7 @@ def _make_timestamp(context: Context, *given: Typed) -> Typed:
         kind,
         failure,
         nullable or not failure,
+        label,
     )
 
 

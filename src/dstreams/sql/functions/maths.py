@@ -24,10 +24,11 @@ from dstreams.sql.kernels.series import by_numpy, each, patched, quotient, where
 from dstreams.sql.table import python_form, scalar
 from dstreams.sql.values import polars_type
 
-# NumPy's name for each.
+# Polars' name for each.
 _PLAIN = {name: name for name in ("sqrt", "cbrt", "exp", "expm1", "rint", "degrees", "radians")}
 _PLAIN |= {name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 _PLAIN |= {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
+_STRICT = ("exp", "expm1", "cosh", "log", "log2", "log10")
 _RECIPROCALS = {"cot": "tan", "sec": "cos", "csc": "sin"}
 _LOWER_CASE = ("rint", "sign", "ln", "pow", "ceiling")
 _MOST_PLACES = 400
@@ -38,13 +39,17 @@ def _name(context: Context, *values: Typed) -> str:
     return labelled(function if function in _LOWER_CASE else function.upper(), *values)
 
 
-def _numpy(context: Context, name: str, *values: pl.Expr) -> pl.Expr:
-    def apply(*columns: pl.Series) -> pl.Series:
-        import numpy as np
+def _applied(context: Context, name: str, value: pl.Expr) -> pl.Expr:
+    if name not in _STRICT:
+        result: pl.Expr = value.round() if name == "rint" else getattr(value, name)()
+        return result
 
-        return by_numpy(getattr(np, name), *columns)
+    def apply(values: pl.Series) -> pl.Series:
+        from dstreams.sql.kernels import strict_math
 
-    return context.batches(apply, values, t.DOUBLE)
+        return by_numpy(getattr(strict_math, name), values)
+
+    return context.batches(apply, [value], t.DOUBLE)
 
 
 def _ratio(context: Context, dividend: pl.Expr, divisor: pl.Expr) -> pl.Expr:
@@ -53,7 +58,7 @@ def _ratio(context: Context, dividend: pl.Expr, divisor: pl.Expr) -> pl.Expr:
 
 @scalar(*_PLAIN, *_RECIPROCALS, py="col", takes=[t.DOUBLE])
 def _of_double(context: Context, value: Typed) -> Typed:
-    result = _numpy(context, (_PLAIN | _RECIPROCALS)[context.function], value.expr)
+    result = _applied(context, (_PLAIN | _RECIPROCALS)[context.function], value.expr)
     if context.function in _RECIPROCALS:
         result = _ratio(context, pl.lit(1.0, pl.Float64), result)
     return Typed(result, t.DOUBLE, True, _name(context, value))
@@ -67,15 +72,12 @@ def _sign(context: Context, value: Typed) -> Typed:
 
 def _logarithm(context: Context, value: Typed, name: str = "log") -> pl.Expr:
     least = -1 if name == "log1p" else 0
-    return _numpy(context, name, pl.when(value.expr > least).then(value.expr))
+    return _applied(context, name, pl.when(value.expr > least).then(value.expr))
 
 
 @scalar("ln", "log2", "log10", "log1p", py="col", takes=[t.DOUBLE])
 def _log_of(context: Context, value: Typed) -> Typed:
-    name = "log" if context.function in ("ln", "log2") else context.function
-    result = _logarithm(context, value, name)
-    if context.function == "log2":
-        result = _ratio(context, result, pl.lit(math.log(2), pl.Float64))
+    result = _logarithm(context, value, "log" if context.function == "ln" else context.function)
     return Typed(result, t.DOUBLE, True, _name(context, value))
 
 
@@ -96,7 +98,7 @@ def _log_form(arg1: Any, arg2: Any = None) -> Expression:
 @scalar("pow", takes=[t.DOUBLE, t.DOUBLE])
 @scalar("power", py="col1, col2", takes=[t.DOUBLE, t.DOUBLE])
 def _power(context: Context, base: Typed, exponent: Typed) -> Typed:
-    result = _numpy(context, "power", base.expr, exponent.expr)
+    result = context.batches(pl.Series.pow, [base.expr, exponent.expr], t.DOUBLE)
     # C gives 1 for these.
     is_undefined = (base.expr.abs() == 1) & ~exponent.expr.is_finite()
     result = pl.when(is_undefined).then(math.nan).otherwise(result)
@@ -110,9 +112,12 @@ def _pow_form(col1: Any, col2: Any) -> Expression:
 
 @scalar("atan2", "hypot", py="col1, col2", takes=[t.DOUBLE, t.DOUBLE])
 def _of_two_doubles(context: Context, first: Typed, second: Typed) -> Typed:
-    sides = (pl.when(v.expr == 0).then(0.0).otherwise(v.expr) for v in (first, second))
-    result = _numpy(context, context.function.replace("atan", "arctan"), *sides)
-    return Typed(result, t.DOUBLE, name=_name(context, first, second))
+    function = getattr(math, context.function)
+
+    def apply(*columns: pl.Series) -> pl.Series:
+        return each(lambda a, b: function(a + 0.0, b + 0.0), pl.Float64, *columns)
+
+    return computed(context, apply, [first, second], t.DOUBLE, name=_name(context, first, second))
 
 
 @scalar("e", "pi", py="")
@@ -220,6 +225,17 @@ def _floor_or_ceil(context: Context, value: Typed, scale: Typed | None = None) -
     return Typed(
         context.cast(Typed(whole.fill_nan(0), value.type), t.LONG).expr, t.LONG, True, name
     )
+
+
+@scalar("width_bucket", py="v, min, max, numBucket", takes=[*[t.DOUBLE] * 3, t.LONG])
+def _width_bucket(context: Context, value: Typed, start: Typed, end: Typed, count: Typed) -> Typed:
+    x, a, b, n = value.expr, start.expr, end.expr, count.expr
+    inside = _ratio(context, n * (x - a), b - a).cast(pl.Int64, wrap_numerical=True) + 1
+    is_before = pl.when(a < b).then(x < a).otherwise(x > a)
+    is_after = pl.when(a < b).then(x >= b).otherwise(x <= b)
+    bucket = pl.when(is_before).then(0).when(is_after).then(n + 1).otherwise(inside)
+    is_valid = (n > 0) & (n < 2**63 - 1) & x.is_not_nan() & a.is_finite() & b.is_finite() & (a != b)
+    return Typed(pl.when(is_valid).then(bucket), t.LONG, True)
 
 
 @scalar("bin", py="col", takes=[t.LONG])

@@ -12,7 +12,7 @@ from dstreams.sql import types as t
 from dstreams.sql.arguments import as_column
 from dstreams.sql.compiler import Context, Typed
 from dstreams.sql.ddl import MOST_DIGITS
-from dstreams.sql.errors import ArithmeticException
+from dstreams.sql.errors import ArithmeticException, IllegalArgumentException
 from dstreams.sql.expressions import call
 from dstreams.sql.functions.casts import BITS
 from dstreams.sql.functions.coercion import (
@@ -296,6 +296,16 @@ def _bit_count(context: Context, value: Typed) -> Typed:
     if value.type not in (*BITS, t.BOOLEAN):
         raise wrong_types(context, value)
     return Typed(value.expr.cast(pl.Int64).bitwise_count_ones().cast(pl.Int32), t.INT)
+
+
+@scalar("bit_get", "getbit", py="col, pos", takes=(None, t.INT))
+def _bit_get(context: Context, value: Typed, place: Typed) -> Typed:
+    if value.type not in BITS:
+        raise wrong_types(context, value)
+    bit = context.call("shiftright", context.cast(value, t.LONG), place).expr & 1
+    is_outside = ~place.expr.is_between(0, BITS[value.type] - 1) & value.expr.is_not_null()
+    failure = Failure(IllegalArgumentException, "[INVALID_PARAMETER_VALUE] There is no bit {}.")
+    return Typed(context.check(bit.cast(pl.Int8), is_outside, failure, place.expr), t.BYTE)
 
 
 @scalar("<<", ">>", ">>>", takes=(None, t.INT))

@@ -1,6 +1,7 @@
 """Arithmetic on dates, timestamps and intervals."""
 
-from decimal import ROUND_HALF_UP
+from collections.abc import Sequence
+from decimal import ROUND_HALF_UP, Decimal
 from functools import partial
 
 import polars as pl
@@ -246,3 +247,35 @@ def _timestamp_diff(context: Context, unit: Typed, start: Typed, end: Typed) -> 
 
     name = labelled("timestampdiff", unit, start, end)
     return computed(context, between, [start, end], t.LONG, TIME_OVERFLOW, name=name)
+
+
+def _made(
+    context: Context, given: Sequence[Typed], sizes: Sequence[int], kind: t.DataType
+) -> Typed:
+    """An interval from its fields, of which the last ones may be left out. Seconds have places."""
+    if len(given) > len(sizes):
+        raise wrong_types(context, *given)
+    zero = context.constant(0, t.INT, "0")
+    seconds = context.constant(Decimal(0), t.DecimalType(18, 6), "0.000000")
+    defaults = [seconds if size == SECOND else zero for size in sizes]
+    fields = [*map(context.coerce, given, (one.type for one in defaults)), *defaults[len(given) :]]
+
+    def total(*columns: pl.Series) -> pl.Series:
+        pairs = zip(columns, sizes, strict=True)
+        amounts = [decimals.unscaled(c) * wide(1 if size == SECOND else size) for c, size in pairs]
+        return sum(amounts[1:], amounts[0]).cast(pl.Int64, strict=False)
+
+    name = labelled(context.function, *fields)
+    return computed(
+        context, total, fields, kind, _BAD_INTERVAL, any(f.nullable for f in fields), name
+    )
+
+
+@scalar("make_dt_interval", py="days=0, hours=0, mins=0, secs=None")
+def _make_day_time(context: Context, *fields: Typed) -> Typed:
+    return _made(context, fields, [DAY, HOUR, MINUTE, SECOND], t.DayTimeIntervalType())
+
+
+@scalar("make_ym_interval", py="years=0, months=0")
+def _make_year_month(context: Context, *fields: Typed) -> Typed:
+    return _made(context, fields, [12, 1], t.YearMonthIntervalType())

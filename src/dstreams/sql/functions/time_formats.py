@@ -58,6 +58,14 @@ def _date_format(context: Context, time: Typed, pattern: Typed) -> Typed:
     return Typed(_written(context, time, pattern), t.STRING)
 
 
+@scalar("to_char", "to_varchar", py="col, format")
+def _to_char(context: Context, time: Typed, pattern: Typed) -> Typed:
+    if not isinstance(time.type, TIMES):
+        raise not_in_dstreams(f"{context.function} of anything but a date or a timestamp")
+    result = context.call("date_format", time, pattern)
+    return Typed(result.expr, t.STRING, result.nullable, result.name)
+
+
 @scalar("from_unixtime", py="timestamp, format:lit=None", takes=[t.LONG, t.STRING])
 def _from_unixtime(context: Context, seconds: Typed, pattern: Typed | None = None) -> Typed:
     pattern, time = pattern or context.compile(_USUAL), Typed(seconds.expr * SECOND, t.LONG)
