@@ -1,6 +1,6 @@
 """Makes new expressions from the recorded cases, which cover every function of the table.
 
-A case keeps its constants, such as patterns and units. Each of its columns may give way to another
+A case keeps its constants, such as regexes and units. Each of its columns may give way to another
 of its type, to a constant, to a column of any type, or to a whole case of its type.
 """
 
@@ -16,6 +16,18 @@ PYTHON = re.compile(r"\b(F\.|col\(|lit\()")
 # With any number in place of a small one, these would make values of gigabytes.
 GROWING = re.compile(r"\b(\w*repeat|space|[lr]pad|sequence|array_insert|format_number)\(")
 VARYING = re.compile(r"\b(rand\w*|uuid|current_\w+|now|localtimestamp|monoton\w+|spark_\w+)\(")
+DATE_PATTERN = re.compile(r'^(date_format|to_timestamp)\(.*"')
+DATE_FIELDS = [
+    "y yy yyy yyyy yyyy yyyy",
+    "M MM MM MMM MMMM LL",
+    "d dd dd D DDD",
+    "H HH HH h hh k K",
+    "m mm [mm]",
+    "s ss ss",
+    "S SSS SSSSSS",
+    "a",
+    "X XX XXX xxx Z ZZZZZ",
+]
 CONSTANTS = {
     "boolean": ["true", "false"],
     "int": ["0", "(-1)", "3", "2147483647"],
@@ -45,7 +57,23 @@ class Generator:
 
     def expression(self):
         text = self._rng.choice(self._cases)
+        if DATE_PATTERN.search(text) and self._rng.random() < 0.8:
+            return self._with_date_patterns()
         return text if PYTHON.search(text) or GROWING.search(text) else WORD.sub(self._other, text)
+
+    def _with_date_patterns(self):
+        """Writes a time by a new pattern, and may read it back by one that is much like it."""
+        rng = self._rng
+        fields = [field.split() for field in DATE_FIELDS if rng.random() < 0.5]
+        written = [rng.choice(forms) for forms in fields]
+        read = [
+            rng.choice(f) if rng.random() < 0.2 else w for f, w in zip(fields, written, strict=True)
+        ]
+        marks = [rng.choice(["", "-", " ", ":", "'T'", "."]) for _ in fields]
+        write, read = ("".join(map(str.__add__, marks, forms)) for forms in (written, read))
+        text = f'date_format(t, "{write}")'
+        reader = rng.choice([None, "to_timestamp", "to_timestamp", "to_date", "to_timestamp_ntz"])
+        return f'{reader}({text}, "{read}")' if reader else text
 
     def _other(self, word):
         kind, draw = TYPES.get(word[0]), self._rng.random()

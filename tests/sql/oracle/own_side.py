@@ -100,8 +100,6 @@ def plain(value, kind):
             return [plain(item, f.dataType) for item, f in zip(value.values(), kind, strict=True)]
         case bytes():
             return value.hex()
-        case decimal.Decimal():
-            return f"{value:f}"
         case float() if not math.isfinite(value):
             return str(value)
     return value
@@ -110,6 +108,8 @@ def plain(value, kind):
 def is_same(ours, theirs, tolerance):
     if isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
         return all(is_same(a, b, tolerance) for a, b in zip(ours, theirs, strict=True))
+    if isinstance(ours, decimal.Decimal) and isinstance(theirs, str):
+        return ours == decimal.Decimal(theirs)
     if isinstance(ours, float) and isinstance(theirs, float) and tolerance:
         return math.isclose(ours, theirs, rel_tol=tolerance, abs_tol=1e-14)
     return repr(ours) == repr(theirs)

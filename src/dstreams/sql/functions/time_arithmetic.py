@@ -271,7 +271,7 @@ def _made(
     )
 
 
-@scalar("make_dt_interval", py="days=0, hours=0, mins=0, secs=None")
+@scalar("make_dt_interval", py="days=0, hours=0, mins=0, secs=0")
 def _make_day_time(context: Context, *fields: Typed) -> Typed:
     return _made(context, fields, [DAY, HOUR, MINUTE, SECOND], t.DayTimeIntervalType())
 

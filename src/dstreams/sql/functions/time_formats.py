@@ -10,7 +10,7 @@ from dstreams.sql import types as t
 from dstreams.sql.compiler import Context, Typed
 from dstreams.sql.errors import DateTimeException, not_in_dstreams
 from dstreams.sql.expressions import Literal
-from dstreams.sql.functions.coercion import TIMES
+from dstreams.sql.functions.coercion import TIMES, wrong_types
 from dstreams.sql.functions.kernel_calls import Failure, chosen_by, computed, labelled, zone_of
 from dstreams.sql.kernels.calendar import SECOND
 from dstreams.sql.kernels.series import truncated
@@ -75,6 +75,8 @@ def _from_unixtime(context: Context, seconds: Typed, pattern: Typed | None = Non
 
 @scalar("to_unix_timestamp", py="timestamp, format=None", takes=[None, t.STRING])
 def _to_unix_timestamp(context: Context, value: Typed, pattern: Typed | None = None) -> Typed:
+    if not isinstance(value.type, (*TIMES, t.StringType, t.NullType)):
+        raise wrong_types(context, value)
     pattern = pattern or context.compile(_USUAL)
     time = _read(
         context, value, pattern, value.type if value.type == t.TIMESTAMP_NTZ else t.TIMESTAMP
