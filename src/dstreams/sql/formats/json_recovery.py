@@ -26,6 +26,7 @@ _WORDS: dict[str, Value] = {"true": True, "false": False, "null": None}
 _NUMBER = re.compile(r"(-?)([0-9]+)(?:(\.)([0-9]*))?(?:([eE])[+-]?([0-9]*))?")
 _NOT_FINITE = re.compile(r"(NaN|[+-]INF|[+-]?Infinity)(?![\w$])")
 _BAD_ESCAPE = re.compile(r"\\u[0-9a-fA-F]{0,3}.?|\\?.?", re.DOTALL)
+_BAD_START = re.compile(r"(?:[+-]I?)?.?", re.DOTALL)
 _OPENINGS, _CLOSINGS = ("{", "["), ("}", "]")
 _DEEPEST = 1000
 
@@ -135,10 +136,10 @@ class _Tokens:
             self._value = self._string(sign)
         else:
             self.position -= 1
-            self._value = self._scalar(sign)
+            self._value = self._scalar()
         return "scalar"
 
-    def _scalar(self, sign: str) -> Value:
+    def _scalar(self) -> Value:
         start = self.position
         if number := self._take(_NUMBER):
             if re.match("0[0-9]", number[2]) and not self.syntax.leading_zeros:
@@ -153,7 +154,8 @@ class _Tokens:
             source = self.text[start : self.position]
             return Number(source) if self.syntax.non_numeric_numbers else self._fail()
         if not (word := self._take(_WORD)) or not word[0]:
-            self._fail(2 if sign in ("+", "-") else 1)
+            self._take(_BAD_START)
+            raise Malformed
         return _WORDS[word[0]] if word[0] in _WORDS else self._fail()
 
 

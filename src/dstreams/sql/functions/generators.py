@@ -15,15 +15,19 @@ from dstreams.sql.values import entry_type, polars_type
 _ITEM = pl.element()
 
 
+def _rows(row: t.StructType) -> t.ArrayType:
+    return t.ArrayType(row, containsNull=False)
+
+
 @generator("explode", py="col")
 @generator("explode_outer", py="col", outer=True)
 def explode(context: Context, whole: Typed) -> Typed:
     if isinstance(whole.type, t.MapType):
-        return Typed(whole.expr, t.ArrayType(entry_type(whole.type)))
+        return Typed(whole.expr, _rows(entry_type(whole.type)))
     if not isinstance(whole.type, t.ArrayType):
         raise mismatch(context, "an array or a map", whole)
     row = t.StructType([t.StructField("col", whole.type.elementType, whole.type.containsNull)])
-    return Typed(whole.expr.list.eval(pl.struct(col=_ITEM)), t.ArrayType(row))
+    return Typed(whole.expr.list.eval(pl.struct(col=_ITEM)), _rows(row))
 
 
 @generator("posexplode", py="col")
@@ -36,7 +40,7 @@ def posexplode(context: Context, whole: Typed) -> Typed:
     places = pl.int_ranges(0, lists.list.len(), dtype=pl.Int32)
     columns = [lists.list.eval(_ITEM.struct.field(name)) for name in row.names]
     row = t.StructType([t.StructField("pos", t.INT, nullable=False), *row])
-    return Typed(zipped(context, [places, *columns], row), t.ArrayType(row))
+    return Typed(zipped(context, [places, *columns], row), _rows(row))
 
 
 @generator("inline", py="col")
@@ -49,7 +53,7 @@ def inline(context: Context, structs: Typed) -> Typed:
         t.StructField(field.name, field.dataType, field.nullable or kind.containsNull)
         for field in kind.elementType
     ]
-    return Typed(structs.expr, t.ArrayType(t.StructType(fields)))
+    return Typed(structs.expr, _rows(t.StructType(fields)))
 
 
 @generator("stack", py="*cols")
@@ -71,4 +75,4 @@ def stack(context: Context, count: Typed, first: Typed, *rest: Typed) -> Typed:
         )
         for _ in range(count.value)
     ]
-    return Typed(pl.list(rows), t.ArrayType(t.StructType(fields)))
+    return Typed(pl.list(rows), _rows(t.StructType(fields)))

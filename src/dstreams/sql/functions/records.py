@@ -9,7 +9,12 @@ import polars as pl
 from dstreams.sql import types as t
 from dstreams.sql.arguments import as_column, as_literal
 from dstreams.sql.compiler import Context, Typed
-from dstreams.sql.errors import AnalysisException, QueryExecutionException, type_mismatch
+from dstreams.sql.errors import (
+    AnalysisException,
+    QueryExecutionException,
+    not_in_dstreams,
+    type_mismatch,
+)
 from dstreams.sql.expressions import Call, Expression, Option
 from dstreams.sql.formats import json_paths
 from dstreams.sql.formats.code_points import mended
@@ -142,6 +147,31 @@ def from_csv(
     return Typed(values, kind, name=f"from_csv({text.name})")
 
 
+@scalar("schema_of_json", py="json:lit, options:option=None", own_nulls=True)
+def schema_of_json(context: Context, text: Typed, options: _Options = None) -> Typed:
+    from dstreams.sql.io.inference import of_json_text
+
+    sample = context.value_of(text_only(context, text))
+    if options_of(context, options):
+        raise not_in_dstreams("options for schema_of_json")
+    if sample is None or (kind := of_json_text(sample)) is None:
+        raise mismatch(context, "a JSON value other than null", text)
+    return context.constant(_definition(kind), t.STRING, f"schema_of_json({text.name})")
+
+
+def _definition(kind: t.DataType) -> str:
+    if isinstance(kind, t.ArrayType):
+        return f"ARRAY<{_definition(kind.elementType)}>"
+    if not isinstance(kind, t.StructType):
+        return kind.simpleString().upper()
+    fields = (f"{_quoted(field.name)}: {_definition(field.dataType)}" for field in kind)
+    return f"STRUCT<{', '.join(fields)}>"
+
+
+def _quoted(name: str) -> str:
+    return name if name.isascii() and name.isidentifier() else f"`{name.replace('`', '``')}`"
+
+
 @scalar("to_json")
 def to_json(context: Context, value: Typed, options: _Options = None) -> Typed:
     if not isinstance(value.type, t.StructType | t.ArrayType | t.MapType):
@@ -174,7 +204,10 @@ def get_json_object(context: Context, text: Typed, path: Typed) -> Typed:
 
 @generator("json_tuple", py="col, *fields:lit")
 def json_tuple(context: Context, text: Typed, first: Typed, *rest: Typed) -> Typed:
-    text, *keys = (text_only(context, one) for one in (text, first, *rest))
+    keys = [first, *rest]
+    for one in (text, *keys):
+        if one.type != t.STRING:
+            raise mismatch(context, "strings", one)
     kind = t.StructType([t.StructField(f"c{place}", t.STRING) for place in range(len(keys))])
 
     def read(texts: pl.Series, *keys: pl.Series) -> pl.Series:

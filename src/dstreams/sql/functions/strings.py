@@ -11,6 +11,7 @@ from dstreams.sql.arguments import as_column
 from dstreams.sql.compiler import Context, Typed
 from dstreams.sql.errors import (
     ArrayIndexOutOfBoundsException,
+    IllegalArgumentException,
     SparkRuntimeException,
 )
 from dstreams.sql.expressions import Call, Expression
@@ -67,12 +68,14 @@ def _size(value: Typed) -> pl.Expr:
     return size.cast(pl.Int64)
 
 
-@scalar("upper", "ucase", py="col", takes=_TEXT)
+@scalar("upper", py="col", takes=_TEXT)
+@scalar("ucase", py="str", takes=_TEXT)
 def upper(context: Context, text: Typed) -> Typed:
     return Typed(text.expr.str.to_uppercase(), t.STRING)
 
 
-@scalar("lower", "lcase", py="col", takes=_TEXT)
+@scalar("lower", py="col", takes=_TEXT)
+@scalar("lcase", py="str", takes=_TEXT)
 def lower(context: Context, text: Typed) -> Typed:
     return Typed(text.expr.str.to_lowercase(), t.STRING)
 
@@ -89,7 +92,8 @@ def initcap(context: Context, text: Typed) -> Typed:
     return Typed(pl.coalesce(exact, text.expr.str.to_titlecase()), t.STRING)
 
 
-@scalar("length", "char_length", "character_length", py="col")
+@scalar("length", py="col")
+@scalar("char_length", "character_length", py="str")
 @scalar("len")
 def length(context: Context, value: Typed) -> Typed:
     return Typed(_size(_text_or_bytes(context, value)).cast(pl.Int32), t.INT)
@@ -350,9 +354,34 @@ def _place_of(context: Context, part: Typed, text: pl.Expr) -> pl.Expr:
     return context.once(text).str.find(part.expr, literal=True).cast(pl.Int32) + 1
 
 
-@scalar("instr", py="str, substr:lit", takes=_TWO_TEXTS)
-def instr(context: Context, text: Typed, part: Typed) -> Typed:
-    return Typed(unless_null(_place_of(context, part, text.expr).fill_null(0), text, part), t.INT)
+def _occurrence(text: str, part: str, start: int, count: int) -> int:
+    """A negative start searches backwards from that far before the end."""
+    if count < 1:
+        raise IllegalArgumentException(f"[INVALID_PARAMETER_VALUE] There is no occurrence {count}.")
+    if not part:
+        return 1
+    places = range(start - 1, len(text)) if start > 0 else range(len(text) + start, -1, -1)
+    found = [place + 1 for place in places if start and text.startswith(part, place)]
+    return found[count - 1] if count <= len(found) else 0
+
+
+@scalar(
+    "instr", py="str, substr:lit, start=None, occurrence=None", takes=[*_TWO_TEXTS, t.INT, t.INT]
+)
+def instr(
+    context: Context,
+    text: Typed,
+    part: Typed,
+    start: Typed | None = None,
+    count: Typed | None = None,
+) -> Typed:
+    if start is None:
+        place = _place_of(context, part, text.expr).fill_null(0)
+        return Typed(unless_null(place, text, part), t.INT)
+    arguments = text, part, start, or_default(context, count, 1)
+    return Typed(
+        slowly(context, _occurrence, t.INT, *arguments), t.INT, name=label(context, *arguments)
+    )
 
 
 @scalar("locate", py="substr:lit, str, pos:lit=1", takes=[*_TWO_TEXTS, t.INT], own_nulls=True)

@@ -1,7 +1,10 @@
 """Users' own functions: `udf` for one row at a time, and `pandas_udf` for many."""
 
+import contextvars
 import functools
 import inspect
+import threading
+import traceback
 import typing
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
@@ -12,7 +15,7 @@ from dstreams.engine.task import current_task
 from dstreams.extras import require
 from dstreams.pipeline.loops import Link, Runner
 from dstreams.pipeline.steps import Map
-from dstreams.sites import calling_site
+from dstreams.sites import PACKAGE_FOLDER, calling_site
 from dstreams.sql import types as t
 from dstreams.sql.arguments import as_column
 from dstreams.sql.column import Column
@@ -20,28 +23,36 @@ from dstreams.sql.compiler import Context, Typed
 from dstreams.sql.errors import PythonException, not_in_dstreams
 from dstreams.sql.expressions import Call, Option
 from dstreams.sql.table import python_form, scalar
+from dstreams.sql.udf_kinds import ROW_AT_A_TIME, PandasUDFType
 from dstreams.sql.udf_results import column_of
 from dstreams.sql.values import to_python
 
 # The most rows that Spark gives to a pandas function at once.
 _PANDAS_ROWS = 10_000
+_ONE_AT_A_TIME = threading.RLock()
 
 
-class PandasUDFType:
-    SCALAR, GROUPED_MAP, GROUPED_AGG, SCALAR_ITER = 200, 201, 202, 204
-
-
+@python_form("UserDefinedFunction")
 class UserDefinedFunction:
     def __init__(
         self,
         func: Callable[..., Any],
-        returnType: t.DataType | str = t.STRING,
+        returnType: t.DataType | str | None = None,
         name: str | None = None,
-        evalType: int = 100,
+        evalType: int = ROW_AT_A_TIME,
     ) -> None:
         if not callable(func):
             raise TypeError(f"A udf needs a function, and was given {func!r}.")
-        self.func, self.returnType, self.evalType = func, t.as_type(returnType), evalType
+        if isinstance(func, UserDefinedFunction):
+            # One that is registered under a name stays what it is.
+            if returnType is not None:
+                raise TypeError(
+                    f"The udf {func.__name__} already has a type. Leave returnType out."
+                )
+            func, returnType, evalType = func.func, func.returnType, func.evalType
+        self.func: Callable[..., Any] = func
+        self.returnType: t.DataType = t.STRING if returnType is None else t.as_type(returnType)
+        self.evalType: int = evalType
         self.deterministic = True
         self.site = calling_site()._replace(operator="udf")
         self.__name__ = name or getattr(func, "__name__", type(func).__name__)
@@ -78,6 +89,8 @@ def pandas_udf(f: Any = None, returnType: Any = None, functionType: int | None =
         style = functionType or _style(function)
         if style not in (PandasUDFType.SCALAR, PandasUDFType.SCALAR_ITER):
             raise not_in_dstreams("a pandas_udf for groups")
+        if kind is None:
+            raise TypeError("pandas_udf needs the type of its result, as in @pandas_udf('double').")
         return UserDefinedFunction(function, kind, evalType=style)
 
     return _decorator(make, f, returnType)
@@ -103,16 +116,24 @@ def python_udf(
     if function.evalType in (PandasUDFType.SCALAR, PandasUDFType.SCALAR_ITER):
         apply = functools.partial(_on_pandas, function, call, kinds, context.zone)
     else:
-        task = current_task.get()
-        apply = functools.partial(
-            _on_rows, function, call, kinds, task.runner if task else Runner()
-        )
+        apply = functools.partial(_on_rows, function, call, kinds)
     # It is called for every row, also if no argument is a column.
-    inputs = [context.once(pl.lit(0)), *(argument.expr for argument in arguments)]
+    inputs = [context.row_id(), *(argument.expr for argument in arguments)]
     labels = [""] * (len(arguments) - len(keywords)) + [f"{name} => " for name in keywords]
     names = ", ".join(label + one.name for label, one in zip(labels, arguments, strict=True))
-    values = context.batches(apply, inputs, function.returnType)
+    values = context.batches(_as_in_this_thread(apply), inputs, function.returnType)
     return Typed(values, function.returnType, True, f"{function.__name__}({names})")
+
+
+def _as_in_this_thread(apply: Callable[..., pl.Series]) -> Callable[..., pl.Series]:
+    """Polars calls from threads of its own. Users' code expects its task, and to run alone."""
+    variables = contextvars.copy_context()
+
+    def call(*columns: pl.Series) -> pl.Series:
+        with _ONE_AT_A_TIME:
+            return variables.copy().run(apply, *columns)
+
+    return call
 
 
 def _with_keywords(function: Callable[..., Any], keywords: tuple[str, ...]) -> Callable[..., Any]:
@@ -121,17 +142,19 @@ def _with_keywords(function: Callable[..., Any], keywords: tuple[str, ...]) -> C
 
 
 def _failure(function: UserDefinedFunction, error: Exception) -> PythonException:
-    failure = PythonException(f"The udf {function.__name__} raised {type(error).__name__}: {error}")
-    for note in getattr(error, "__notes__", ()):
-        failure.add_note(note)
-    return failure
+    """Polars keeps only the message of an error, so that has the traceback."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        frame for frame in frames if not frame.filename.startswith((PACKAGE_FOLDER, "<dstreams"))
+    ]
+    lines = [*traceback.format_list(own), *traceback.format_exception_only(error)]
+    return PythonException(f"The udf {function.__name__} failed:\n{''.join(lines).rstrip()}")
 
 
 def _on_rows(
     function: UserDefinedFunction,
     call: Callable[..., Any],
     kinds: list[t.DataType],
-    runner: Runner,
     rows: pl.Series,
     *columns: pl.Series,
 ) -> pl.Series:
@@ -142,6 +165,7 @@ def _on_rows(
     else:
         records = list(zip(*values, strict=True)) or [()] * len(rows)
         step = Map(lambda row: call(*row), function.site)
+    runner = task.runner if (task := current_task.get()) else Runner()
     try:
         results = list(runner.rows([records], [Link(step, runner=runner)]))
     except Exception as error:
