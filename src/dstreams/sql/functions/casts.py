@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import ROUND_DOWN, Decimal
 from functools import partial
 from typing import Literal
@@ -48,6 +48,12 @@ def _try_cast(context: Context, value: Typed, kind: t.DataType) -> Typed:
     result = _converted(context, value, nullable_type(kind), "try")
     is_safe = _is_widening(value.type, kind) or kind in (value.type, t.STRING)
     return Typed(result, nullable_type(kind), not is_safe, _label("TRY_CAST", value, kind))
+
+
+@scalar("named_cast", internal=True)
+def _named_cast(context: Context, value: Typed, kind: t.DataType) -> Typed:
+    """As in `int(x)`, which keeps its argument's name."""
+    return replace(_cast(context, value, kind), name=value.name)
 
 
 @scalar("typeof", py="col", own_nulls=True)
@@ -160,7 +166,7 @@ def as_text(
                 )
             return text + "}"
         case t.CalendarIntervalType():
-            raise not_in_dstreams("text for an interval that mixes months and days")
+            return each(time_text.calendar_text, pl.String, *values.struct.unnest())
     return values.cast(pl.String)
 
 

@@ -23,7 +23,7 @@ from dstreams.sql.functions.kernel_calls import (
 from dstreams.sql.functions.time_arithmetic import TIME_OVERFLOW, as_timestamp
 from dstreams.sql.kernels import calendar, decimals
 from dstreams.sql.kernels.calendar import DAY, HOUR, MINUTE, SECOND, field
-from dstreams.sql.kernels.series import where, wide
+from dstreams.sql.kernels.series import remainder, truncated, where, wide
 from dstreams.sql.kernels.time_patterns import MONTHS, WEEKDAYS
 from dstreams.sql.kernels.zones import from_wall, to_wall
 from dstreams.sql.table import python_form, scalar
@@ -84,13 +84,33 @@ def _name(context: Context, date: Typed) -> Typed:
     return computed(context, lambda days: short.gather(field(days, part) - 1), [date], t.STRING)
 
 
+def _interval_part(
+    context: Context, part: str, value: Typed, kind: t.DayTimeIntervalType | t.YearMonthIntervalType
+) -> Typed:
+    if part not in kind.units[kind.startField : kind.endField + 1]:
+        raise wrong_types(context, value)
+    if part == "second":
+        return computed(
+            context,
+            lambda micros: decimals.scaled(remainder(micros, MINUTE), pl.Decimal(8, 6)),
+            [value],
+            t.DecimalType(8, 6),
+        )
+    if part in ("year", "day"):
+        return computed(
+            context, lambda n: truncated(n, DAY if part == "day" else 12), [value], t.INT
+        )
+    unit, span = _CLOCK_PARTS.get(part, (1, 12))
+    return computed(context, lambda n: remainder(truncated(n, unit), span), [value], t.BYTE)
+
+
 @scalar("extract", "date_part", "datepart", py="field, source")
 def _extract(context: Context, name: Typed, source: Typed) -> Typed:
-    if isinstance(source.type, INTERVALS):
-        raise not_in_dstreams(f"{context.function} of an interval")
     if (part := _FIELDS.get(str(context.value_of(name)).lower())) is None:
         raise IllegalArgumentException(f"[INVALID_EXTRACT_FIELD] {name.name} is not a field.")
-    if part == "second":
+    if isinstance(source.type, INTERVALS):
+        result = _interval_part(context, part, source, source.type)
+    elif part == "second":
         time, zone = as_timestamp(context, source)
         result = computed(
             context,

@@ -10,7 +10,7 @@ from dstreams.sql import types as t
 from dstreams.sql.compiler import Context, Typed
 from dstreams.sql.errors import ArithmeticException, IllegalArgumentException
 from dstreams.sql.functions.coercion import INTERVALS, TIMES, as_number, wrong_types
-from dstreams.sql.functions.kernel_calls import Failure, computed, labelled, zone_of
+from dstreams.sql.functions.kernel_calls import Failure, Kernel, computed, labelled, zone_of
 from dstreams.sql.kernels import calendar, decimals
 from dstreams.sql.kernels.calendar import DAY, HOUR, MINUTE, SECOND
 from dstreams.sql.kernels.series import quotient, remainder, truncated, where, wide
@@ -25,6 +25,7 @@ _MICROS = {
     "MICROSECOND": 1, "MILLISECOND": 1000, "SECOND": SECOND, "MINUTE": MINUTE, "HOUR": HOUR,
     "DAY": DAY, "DAYOFYEAR": DAY, "WEEK": 7 * DAY,
 }  # fmt: skip
+_CALENDAR = t.CalendarIntervalType()
 _MONTHS = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}
 
 
@@ -77,8 +78,11 @@ def time_operation(
         return computed(
             context, lambda a, b: _exact_sum(a, b * sign), sides, kind, failure, name=name
         )
-    if symbol == "+" and not isinstance(right.type, INTERVALS) and not isinstance(left.type, TIMES):
+    is_length = isinstance(right.type, INTERVALS) or right.type == _CALENDAR
+    if symbol == "+" and not is_length and not isinstance(left.type, TIMES):
         left, right = right, left
+    if right.type == _CALENDAR:
+        return _moved_on_calendar(context, left, right, sign, failure)
     if isinstance(right.type, INTERVALS):
         return _moved(context, left, right, sign, failure)
     if left.type == t.DATE and (symbol == "+" or isinstance(right.type, t.IntegralType)):
@@ -128,6 +132,24 @@ def _moved(context: Context, time: Typed, by: Typed, sign: int, failure: Failure
     moved = computed(context, lambda a, b: plus(a, b * sign), [start, by], start.type, failure)
     result = context.cast(moved, t.STRING) if time.type == t.STRING else moved
     return Typed(result.expr, result.type, start.nullable, name)
+
+
+def _moved_on_calendar(
+    context: Context, time: Typed, by: Typed, sign: int, failure: Failure | None
+) -> Typed:
+    if not isinstance(time.type, TIMES):
+        raise wrong_types(context, time, by)
+    start, zone = as_timestamp(context, time)
+
+    def move(instants: pl.Series, intervals: pl.Series) -> pl.Series:
+        months, days, micros = (part.cast(pl.Int64) * sign for part in intervals.struct.unnest())
+        if time.type == t.DATE and context.ansi and failure and (micros != 0).any():
+            raise IllegalArgumentException("[INVALID_INTERVAL] A date takes no part of a day.")
+        later = _plus_micros(zone, _plus_months(zone, instants, months), calendar.midnight(days))
+        return _exact_sum(later, micros)
+
+    result = context.cast(computed(context, move, [start, by], start.type, failure), time.type)
+    return Typed(result.expr, time.type, name=f"{time.name} {'+' if sign > 0 else '-'} {by.name}")
 
 
 def _difference(context: Context, left: Typed, right: Typed, name: str) -> Typed:
@@ -249,33 +271,48 @@ def _timestamp_diff(context: Context, unit: Typed, start: Typed, end: Typed) -> 
     return computed(context, between, [start, end], t.LONG, TIME_OVERFLOW, name=name)
 
 
-def _made(
-    context: Context, given: Sequence[Typed], sizes: Sequence[int], kind: t.DataType
-) -> Typed:
-    """An interval from its fields, of which the last ones may be left out. Seconds have places."""
-    if len(given) > len(sizes):
+def _fields(context: Context, given: Sequence[Typed], count: int, has_seconds: bool) -> list[Typed]:
+    """An interval's fields, of which the last ones may be left out."""
+    if len(given) > count:
         raise wrong_types(context, *given)
-    zero = context.constant(0, t.INT, "0")
-    seconds = context.constant(Decimal(0), t.DecimalType(18, 6), "0.000000")
-    defaults = [seconds if size == SECOND else zero for size in sizes]
-    fields = [*map(context.coerce, given, (one.type for one in defaults)), *defaults[len(given) :]]
+    defaults = [context.constant(0, t.INT, "0")] * count
+    if has_seconds:
+        defaults[-1] = context.constant(Decimal(0), t.DecimalType(18, 6), "0.000000")
+    return [*map(context.coerce, given, (one.type for one in defaults)), *defaults[len(given) :]]
 
-    def total(*columns: pl.Series) -> pl.Series:
-        pairs = zip(columns, sizes, strict=True)
-        amounts = [decimals.unscaled(c) * wide(1 if size == SECOND else size) for c, size in pairs]
-        return sum(amounts[1:], amounts[0]).cast(pl.Int64, strict=False)
 
-    name = labelled(context.function, *fields)
-    return computed(
-        context, total, fields, kind, _BAD_INTERVAL, any(f.nullable for f in fields), name
+def _total(sizes: Sequence[int], *counts: pl.Series) -> pl.Series:
+    """Seconds count as their unscaled value, which is in microseconds."""
+    amounts = [decimals.unscaled(n) * wide(size) for n, size in zip(counts, sizes, strict=True)]
+    return sum(amounts[1:], amounts[0]).cast(pl.Int64, strict=False)
+
+
+def _calendar_interval(*counts: pl.Series) -> pl.Series:
+    parts = pl.DataFrame(
+        {
+            "months": _total([12, 1], *counts[:2]).cast(pl.Int32, strict=False),
+            "days": _total([7, 1], *counts[2:4]).cast(pl.Int32, strict=False),
+            "microseconds": _total([HOUR, MINUTE, 1], *counts[4:]),
+        }
+    )
+    return where(
+        parts.select(pl.all_horizontal(pl.all().is_not_null())).to_series(), parts.to_struct()
     )
 
 
-@scalar("make_dt_interval", py="days=0, hours=0, mins=0, secs=0")
-def _make_day_time(context: Context, *fields: Typed) -> Typed:
-    return _made(context, fields, [DAY, HOUR, MINUTE, SECOND], t.DayTimeIntervalType())
-
-
 @scalar("make_ym_interval", py="years=0, months=0")
-def _make_year_month(context: Context, *fields: Typed) -> Typed:
-    return _made(context, fields, [12, 1], t.YearMonthIntervalType())
+@scalar("make_dt_interval", py="days=0, hours=0, mins=0, secs=0")
+@scalar("make_interval", py="years=0, months=0, weeks=0, days=0, hours=0, mins=0, secs=0")
+def _make_interval(context: Context, *given: Typed) -> Typed:
+    forms: dict[str, tuple[int, Kernel, t.DataType]] = {
+        "make_ym_interval": (2, partial(_total, [12, 1]), t.YearMonthIntervalType()),
+        "make_dt_interval": (4, partial(_total, [DAY, HOUR, MINUTE, 1]), t.DayTimeIntervalType()),
+        "make_interval": (7, _calendar_interval, _CALENDAR),
+    }
+    count, kernel, kind = forms[context.function]
+    fields = _fields(context, given, count, has_seconds=count > 2)
+    failure = _BAD_INTERVAL.if_ansi(context) if kind == _CALENDAR else _BAD_INTERVAL
+    nullable = not failure or any(field.nullable for field in fields)
+    return computed(
+        context, kernel, fields, kind, failure, nullable, labelled(context.function, *fields)
+    )

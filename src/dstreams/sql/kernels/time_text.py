@@ -150,3 +150,15 @@ def year_month_text(months: int, start: int, end: int) -> str:
     """An interval of the fields from `start` to `end`, where 0 is the year and 1 the month."""
     parts = [abs(months)] if start else divmod(abs(months), 12)[: end + 1]
     return _interval(months, "-".join(map(str, parts)), ["YEAR", "MONTH"][start : end + 1])
+
+
+def calendar_text(months: int, days: int, micros: int) -> str:
+    """An interval whose months, days and time each have their own sign."""
+    years, months_left = divmod(abs(months), 12)
+    hours, rest = divmod(abs(micros), HOUR)
+    seconds = f"{rest % MINUTE // SECOND}.{rest % SECOND:06}".rstrip("0").removesuffix(".")
+    counts = [years, months_left, abs(days), hours, rest // MINUTE, seconds]
+    units = ["years", "months", "days", "hours", "minutes", "seconds"]
+    fields = zip([months, months, days, micros, micros, micros], counts, units, strict=True)
+    words = [f"{'-' if of < 0 else ''}{n} {unit}" for of, n, unit in fields if str(n) != "0"]
+    return " ".join(words) or "0 seconds"
