@@ -25,8 +25,10 @@ time.tzset()
 
 FILES = ("functions/builtin.py", "column.py", "dataframe.py", "group.py", "window.py")
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-# Their examples print a JVM's plan, or depend on how Spark happens to divide local rows.
-LEFT_OPEN = re.compile(r"\.explain\(|spark_partition_id|monotonically_increasing_id")
+# These print a JVM's plan or a class's module, or depend on how Spark divides local rows.
+LEFT_OPEN = re.compile(
+    r"\.explain\(|^type\(|toArrow|spark_partition_id|monotonically_increasing_id"
+)
 
 
 def docstrings(package):
@@ -44,7 +46,9 @@ def is_same(example, printed):
         return True
     if re.search(r"sort|order ?by", example.source, re.IGNORECASE):
         return False
-    wanted, found = (sorted(re.split(r"\n|[\[, ]+(?=Row\()|\]$", t.strip())) for t in (example.want, printed))
+    wanted, found = (
+        sorted(re.split(r"\n|[\[, ]+(?=Row\()|\]$", t.strip())) for t in (example.want, printed)
+    )
     return wanted == found
 
 
@@ -77,7 +81,9 @@ def main(package, *chosen):
         names = {key: getattr(module, key) for module in modules for key in module.__all__}
         settings = spark.conf.getAll
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            outcome, detail = verdict(examples, names | {"spark": spark, "sc": spark.sparkContext})
+            outcome, detail = verdict(
+                examples, names | {"sys": sys, "spark": spark, "sc": spark.sparkContext}
+            )
         for key in spark.conf.getAll.keys() - settings.keys():
             spark.conf.unset(key)
         spark.catalog.drop_views()

@@ -35,10 +35,9 @@ def test_a_value_survives_a_query(spark, value):
 @pytest.mark.parametrize(
     ("values", "kind"),
     [
-        ([1, "1"], None),
         ([1, 1.5], None),
         ([True, 1], None),
-        ([[1], ["a"]], None),
+        ([[1], [1.5]], None),
         ([date(2020, 1, 1), datetime(2020, 1, 1, 1)], None),
         ([2**63], None),
         ([{1}], None),

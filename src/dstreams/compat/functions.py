@@ -1,7 +1,11 @@
 """The names in `pyspark.sql.functions`. They are listed so that `import *` loads nothing."""
 
+import pkgutil
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, cast
+
+from dstreams.compat.standins import lazy_class
 
 _NAMES = """
 AnalyzeArgument AnalyzeResult ArrowUDFType OrderingColumn PandasUDFType PartitioningColumn
@@ -76,7 +80,8 @@ variant_get variant_insert variant_set variant_strip_nulls vector_avg vector_cos
 vector_inner_product vector_l2_distance vector_norm vector_normalize vector_sum version weekday
 weekofyear when width_bucket window window_time xpath xpath_boolean xpath_double xpath_float
 xpath_int xpath_long xpath_number xpath_short xpath_string xxhash64 year years zeroifnull zip_with
-countDistinct sumDistinct
+countDistinct sumDistinct chr uuid approxCountDistinct bitwiseNOT shiftLeft shiftRight
+shiftRightUnsigned toDegrees toRadians
 """
 __all__ = sorted(set(_NAMES.split()))
 
@@ -95,4 +100,7 @@ def deferred(name: str) -> Callable[..., Any]:
 def __getattr__(name: str) -> Callable[..., Any]:
     if name not in __all__:
         raise AttributeError(name)
+    if name in ("PandasUDFType", "UserDefinedFunction"):
+        find = partial(pkgutil.resolve_name, f"dstreams.sql.functions.udfs:{name}")
+        return cast(Callable[..., Any], lazy_class("pyspark.sql.functions", name, find))
     return deferred(name)

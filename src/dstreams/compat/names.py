@@ -214,13 +214,13 @@ MODULES: dict[str, dict[str, str]] = {
     | _from("dstreams.sql.catalog", "UDFRegistration")
     | _ROW,
     **{f"pyspark.sql.{name}": names for name, names in _SQL.items()},
-    "pyspark.sql.conf": _from("dstreams.sql.session", "RuntimeConfig"),
+    "pyspark.sql.conf": _from("dstreams.sql.conf", "RuntimeConfig"),
     "pyspark.sql.streaming": {
         n: place for names in _QUERIES.values() for n, place in names.items()
     },
     **{f"pyspark.sql.streaming.{name}": names for name, names in _QUERIES.items()},
     "pyspark.sql.types": _TYPES | _ROW,
-    "pyspark.sql.utils": _SQL_ERRORS,
+    "pyspark.sql.utils": _SQL_ERRORS | _from("builtins", "", IllegalArgumentException="ValueError"),
     "pyspark.statcounter": _COUNTER,
     "pyspark.storagelevel": _LEVEL,
     "pyspark.taskcontext": _TASKS | _SOCKETS | _RESOURCES | _ALL_SERIALIZERS | _RUNTIME_ERROR,

@@ -68,7 +68,8 @@ class Catalog:
     def view(self, name: str) -> "DataFrame":
         if (frame := self._views.get(_key(name))) is None:
             raise AnalysisException(
-                f"[TABLE_OR_VIEW_NOT_FOUND] There is no view {name!r}. There are {sorted(self._views)}."
+                f"[TABLE_OR_VIEW_NOT_FOUND] There is no view {name!r}. "
+                f"There are {sorted(self._views)}."
             )
         return frame
 

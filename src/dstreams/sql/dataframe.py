@@ -1,5 +1,6 @@
 """`DataFrame`: a plan, with the methods that extend it and those that run it."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import index, itemgetter
@@ -59,9 +60,9 @@ _JOINS: dict[str, How] = {
     **dict.fromkeys(["semi", "leftsemi"], "semi"),
     **dict.fromkeys(["anti", "leftanti"], "anti"),
 }
-_REFUSED = """approxQuantile asTable colRegex exists freqItems inputFiles lateralJoin mapInArrow
-mergeInto metadataColumn observe pandas_api plot randomSplit repartitionById sameSemantics sample
-sampleBy scalar semanticHash to transpose writeTo"""
+_REFUSED = """asTable exists freqItems inputFiles isLocal lateralJoin mapInArrow mergeInto
+metadataColumn observe pandas_api plot randomSplit repartitionById repartitionByRange
+sameSemantics sampleBy scalar semanticHash to transpose writeTo zip zipWithIndex"""
 
 
 def _parsed(text: str) -> Expression:
@@ -138,6 +139,13 @@ class DataFrame:
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("a DataFrame exists only on the driver")
+
+    def colRegex(self, colName: str) -> Column:
+        if len(colName) < 3 or not colName[0] == colName[-1] == "`":
+            return Column(as_literal(self[colName]))
+        flags = 0 if self._options.is_case_sensitive else re.IGNORECASE
+        found = (c for c in self.logical_plan.output if re.fullmatch(colName[1:-1], c.name, flags))
+        return Column(Star(columns=tuple(found)))
 
     def select(self, *cols: Any) -> "DataFrame":
         items = list(map(_column, flattened(cols)))
@@ -239,6 +247,21 @@ class DataFrame:
     def offset(self, num: int) -> "DataFrame":
         return self._of(n.Limit(self.logical_plan.output, self.logical_plan, None, _count(num)))
 
+    def sample(
+        self, withReplacement: Any = None, fraction: Any = None, seed: Any = None
+    ) -> "DataFrame":
+        if isinstance(withReplacement, float):
+            withReplacement, fraction, seed = (
+                False,
+                withReplacement,
+                seed if fraction is None else fraction,
+            )
+        if withReplacement or seed is not None:
+            raise not_in_dstreams("a sample with a seed or with replacement")
+        if not isinstance(fraction, float) or not 0 <= fraction <= 1:
+            raise ValueError(f"The fraction must be a float from 0 to 1, and is {fraction!r}.")
+        return self.filter(call("<", call("rand"), as_literal(fraction)))
+
     def distinct(self) -> "DataFrame":
         return self._of(distinct(self.logical_plan))
 
@@ -329,6 +352,9 @@ class DataFrame:
 
     def cov(self, col1: str, col2: str) -> float:
         return self.stat.cov(col1, col2)
+
+    def approxQuantile(self, col: Any, probabilities: Sequence[float], relativeError: float) -> Any:
+        return self.stat.approxQuantile(col, probabilities, relativeError)
 
     def crosstab(self, col1: str, col2: str) -> "DataFrame":
         return self.stat.crosstab(col1, col2)
@@ -499,8 +525,9 @@ class DataFrame:
         return as_pandas(self.to_polars(), self.schema, self._options.zone)
 
     def toArrow(self) -> Any:
-        table = self.to_polars().to_arrow(compat_level=pl.CompatLevel.oldest())
-        return table.rename_columns(self.columns)
+        from dstreams.sql.arrow_tables import as_arrow
+
+        return as_arrow(self.to_polars(), self.schema)
 
     @property
     def write(self) -> Any:

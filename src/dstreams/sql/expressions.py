@@ -150,6 +150,8 @@ class Bounds:
     is_range: bool
     start: Any
     end: Any
+    # Whether it was written in SQL, which Spark puts into a column's name in other words.
+    is_text: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -176,7 +178,7 @@ class Star(Expression):
     target: tuple[str, ...] = ()
     excluded: tuple[Expression, ...] = ()
     # Those of the DataFrame that it was taken from, if it was.
-    columns: tuple[Expression, ...] = ()
+    columns: tuple[Expression, ...] | None = None
 
 
 @dataclass(frozen=True)

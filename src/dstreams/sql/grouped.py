@@ -12,6 +12,7 @@ from dstreams.sql.analysis.select import Clauses, select
 from dstreams.sql.arguments import as_column, as_literal, flattened
 from dstreams.sql.column import Column
 from dstreams.sql.dataframe import DataFrame
+from dstreams.sql.display import expression_text
 from dstreams.sql.errors import AnalysisException
 from dstreams.sql.expressions import Alias, Attribute, Expression, Literal, Star, call
 from dstreams.sql.plan.nodes import MapFrames
@@ -32,7 +33,7 @@ def _of_numbers(name: str) -> Callable[..., DataFrame]:
     return aggregate
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class GroupedData:
     frame: DataFrame
     keys: tuple[Expression, ...]
@@ -41,6 +42,11 @@ class GroupedData:
 
     avg = mean = _of_numbers("avg")
     sum, min, max = _of_numbers("sum"), _of_numbers("min"), _of_numbers("max")
+
+    def __repr__(self) -> str:
+        keys = ", ".join(map(expression_text, self.keys))
+        value = repr(self.frame).removeprefix("DataFrame")
+        return f"GroupedData[grouping expressions: [{keys}], value: {value}, type: GroupBy]"
 
     def count(self) -> DataFrame:
         return self.aggregated([Alias(call("count", Star()), ("count",))])

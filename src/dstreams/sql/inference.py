@@ -45,6 +45,8 @@ def types_in(values: Sequence[Any], column: str) -> dict[t.DataType, type]:
 
 def infer_type(values: Sequence[Any], column: str) -> t.DataType:
     found = types_in(values, column)
+    if t.STRING in found and all(map(_can_be_text, found)):
+        return t.STRING
     if len(found) > 1:
         raise _mixed(column, *(cls.__name__ for cls in found.values()))
     kind = next(iter(found), t.VOID)
@@ -85,9 +87,15 @@ def merged(one: t.DataType, other: t.DataType, column: str = "") -> t.DataType:
                     fields.get(field.name, t.VOID), field.dataType, field.name
                 )
             return t.StructType([t.StructField(*pair) for pair in fields.items()])
+    if t.STRING in (one, other) and _can_be_text(one) and _can_be_text(other):
+        return t.STRING
     if one != other and t.VOID not in (one, other):
         raise _mixed(column, one.simpleString(), other.simpleString())
     return other if one == t.VOID else one
+
+
+def _can_be_text(kind: t.DataType) -> bool:
+    return isinstance(kind, t.StringType | t.NumericType | t.BooleanType)
 
 
 def _mixed(column: str, *kinds: str) -> TypeError:

@@ -1,8 +1,6 @@
 """`SparkSession`: a handle on the SparkContext, with settings and temporary views."""
 
-import os
 import threading
-import time
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -10,50 +8,11 @@ from dstreams.rdd.conf import SparkConf
 from dstreams.rdd.context import SparkContext
 from dstreams.settings import Settings
 from dstreams.sql.catalog import Catalog, UDFRegistration
+from dstreams.sql.conf import RuntimeConfig, as_setting
 
 if TYPE_CHECKING:
     from dstreams.sql.compiler import Options
     from dstreams.sql.dataframe import DataFrame
-
-_NO_DEFAULT: Any = object()
-_ANSI, _CASE = "spark.sql.ansi.enabled", "spark.sql.caseSensitive"
-_ZONE = "spark.sql.session.timeZone"
-_DEFAULTS = {_ANSI: "true", _CASE: "false", "spark.sql.shuffle.partitions": "200"}
-
-
-def _machine_zone() -> str:
-    """By name, since the zone's offset now says nothing of other dates."""
-    place = os.environ.get("TZ", "").lstrip(":") or "/etc/localtime"
-    if not os.path.isabs(place):
-        return place
-    _, is_named, name = os.path.realpath(place).rpartition("zoneinfo/")
-    if not is_named and (time.timezone or time.daylight):
-        raise ValueError(f"The machine's time zone has no name. Set {_ZONE}, or TZ.")
-    return name if is_named else "UTC"
-
-
-def _as_setting(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-class RuntimeConfig:
-    def __init__(self, conf: SparkConf) -> None:
-        self._values = dict(conf.getAll())
-
-    def set(self, key: str, value: Any) -> None:
-        self._values[key] = _as_setting(value)
-
-    def get(self, key: str, default: Any = _NO_DEFAULT) -> Any:
-        if key in self._values or default is not _NO_DEFAULT:
-            return self._values.get(key, default)
-        return _machine_zone() if key == _ZONE else _DEFAULTS[key]
-
-    def unset(self, key: str) -> None:
-        self._values.pop(key, None)
-
-    @property
-    def getAll(self) -> dict[str, str]:
-        return dict(self._values)
 
 
 class Builder:
@@ -75,7 +34,7 @@ class Builder:
         pairs = [*(conf.getAll() if conf else ()), *(map or {}).items()]
         for name, setting in [*pairs, (key, value)]:
             if name is not None and setting is not None:
-                self._options[name] = _as_setting(setting)
+                self._options[name] = as_setting(setting)
         return self
 
     def appName(self, name: str) -> Self:
@@ -206,10 +165,4 @@ class SparkSession:
     @property
     def options(self) -> "Options":
         """The settings that queries follow, as they are now."""
-        from dstreams.sql.compiler import Options
-
-        def is_on(key: str) -> bool:
-            return bool(self.conf.get(key).lower() == "true")
-
-        zone = self.conf.get(_ZONE)
-        return Options(is_on(_ANSI), zone, is_on(_CASE), self.conf.getAll)
+        return self.conf.options()

@@ -55,6 +55,19 @@ class DataFrameStatFunctions:
         counts = pairs.groupBy("row").pivot("column").count().fillna(0)
         return counts.toDF(f"{col1}_{col2}", *counts.columns[1:])
 
+    def approxQuantile(self, col: Any, probabilities: Sequence[float], relativeError: float) -> Any:
+        """The quantiles are exact, which is within any error."""
+        if not isinstance(col, str):
+            return [self.approxQuantile(name, probabilities, relativeError) for name in col]
+        if relativeError < 0 or not all(0 <= share <= 1 for share in probabilities):
+            raise ValueError("Probabilities are from 0 to 1, and the error is not negative.")
+        if not isinstance(self.df.select(col).schema[0].dataType, t.NumericType):
+            raise ValueError(f"`{col}` is not a column of numbers.")
+        numbers = self.df.select(cast_to(as_column(col), t.DOUBLE)).dropna().sort(1).cache()
+        count = numbers.count()
+        ranks = (max(0, math.ceil(share * count) - 1) for share in probabilities)
+        return [numbers.offset(rank).head()[0] for rank in ranks] if count else []
+
     def _of_pair(self, function: str, first: str, second: str, otherwise: float) -> float:
         """A null counts as zero here, as in Spark."""
         numbers = (

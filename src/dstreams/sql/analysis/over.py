@@ -10,7 +10,7 @@ from dstreams.sql.analysis.grouping import check_comparable
 from dstreams.sql.compiler import Context, Options
 from dstreams.sql.display import expression_text
 from dstreams.sql.errors import AnalysisException, type_mismatch
-from dstreams.sql.expressions import Attribute, Bounds, Call, Expression, Over, call
+from dstreams.sql.expressions import Attribute, Bounds, Call, Expression, Literal, Over, call
 from dstreams.sql.plan.aggregation import compile_calls
 from dstreams.sql.plan.building import cast_to, with_columns
 from dstreams.sql.plan.nodes import Plan, Window
@@ -83,7 +83,8 @@ def _bounds(over: Over, function: Call) -> Bounds:
         own = Bounds(True, None, 0) if function.name == "cume_dist" else _RUNNING_ROWS
         if function.name in ("lag", "lead"):
             distance = getattr(function.arguments[1], "value", 1) if function.arguments[1:] else 1
-            own = Bounds(False, *[-distance if function.name == "lag" else distance] * 2)
+            distance = -distance if function.name == "lag" else distance
+            own = Bounds(False, distance, distance)
         if given not in (None, own):
             raise AnalysisException(f"{function.name} cannot be given a window frame.")
         return own
@@ -120,14 +121,24 @@ def _with_edges(over: Over, options: Options) -> Over:
     return replace(over, bounds=Bounds(True, edge(over.bounds.start), edge(over.bounds.end)))
 
 
-def _text(over: Over) -> str:
-    def edge(distance: Any, side: str) -> str:
-        if distance is None or distance == 0:
-            return f"UNBOUNDED {side}" if distance is None else "CURRENT ROW"
-        return f"{expression_text(distance) if isinstance(distance, Expression) else distance} FOLLOWING"
+def _edge_text(bounds: Bounds, distance: Any, side: str) -> str:
+    if distance is None or distance == 0:
+        return f"UNBOUNDED {side}" if distance is None else "CURRENT ROW"
+    length = distance if isinstance(distance, Literal) else Literal(distance, t.LONG)
+    if not bounds.is_text or abs(length.value) == length.value:
+        return f"{expression_text(length)} FOLLOWING"
+    text = expression_text(replace(length, value=-length.value))
+    is_number = isinstance(length.type, t.NumericType)
+    return f"(- {text}) FOLLOWING" if bounds.is_range and is_number else f"{text} PRECEDING"
 
-    assert over.bounds is not None
+
+def _text(over: Over) -> str:
+    bounds = over.bounds
+    assert bounds is not None
     lists = {"PARTITION BY": over.partition, "ORDER BY": over.order}
     parts = [f"{word} {', '.join(map(expression_text, by))}" for word, by in lists.items() if by]
-    edges = f"{edge(over.bounds.start, 'PRECEDING')} AND {edge(over.bounds.end, 'FOLLOWING')}"
-    return " ".join([*parts, f"{'RANGE' if over.bounds.is_range else 'ROWS'} BETWEEN {edges}"])
+    start, end = (
+        _edge_text(bounds, bounds.start, "PRECEDING"),
+        _edge_text(bounds, bounds.end, "FOLLOWING"),
+    )
+    return " ".join([*parts, f"{'RANGE' if bounds.is_range else 'ROWS'} BETWEEN {start} AND {end}"])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dstreams.sql import types as t
 from dstreams.sql.analysis.scope import Scope, field_of, widened
-from dstreams.sql.analysis.subqueries import with_subquery
+from dstreams.sql.analysis.subqueries import two_valued, with_subquery
 from dstreams.sql.analysis.time_windows import with_time_window
 from dstreams.sql.compiler import Context, Options
 from dstreams.sql.errors import AnalysisException, type_mismatch
@@ -58,8 +58,10 @@ class Resolver:
         """The columns of a `select`. Each may use the aliases of those before it."""
         items: list[Expression] = []
         for given in self.expanded(expressions):
-            item = self.resolve(given, lambda name: aliased(items, name, self.options))
-            name = _inherited_name(given)
+            item = self.resolve(
+                given.rewritten(two_valued), lambda name: aliased(items, name, self.options)
+            )
+            name = _inherited_name(given, item)
             is_named = isinstance(item, Attribute) and item.name == name
             items.append(item if name is None or is_named else Alias(item, (name,)))
         return items
@@ -136,15 +138,13 @@ def checked_condition(condition: Expression, options: Options) -> Expression:
     return condition
 
 
-def _inherited_name(given: Expression) -> str | None:
-    """A nested field, or a cast of a column, is called by the name that was written."""
-    match given:
-        case Name(parts) if parts[-1].lower() not in _BARE_FUNCTIONS:
-            return parts[-1]
-        case Call("cast" | "try_cast", (Bound(attribute), _)):
-            return attribute.name
-        case Call("cast" | "try_cast", (Alias(_, names), _)):
-            return names[0]
-        case Call("cast" | "try_cast", (Name() as name, _)):
-            return _inherited_name(name)
-    return None
+def _inherited_name(given: Expression, item: Expression) -> str | None:
+    """A nested field is called as it was written, and a cast of a column as the column."""
+    if isinstance(given, Name):
+        return None if given.parts[-1].lower() in _BARE_FUNCTIONS else given.parts[-1]
+    inner = item
+    while isinstance(inner, Call) and inner.name in ("cast", "try_cast"):
+        inner = inner.arguments[0]
+    if inner is item or not isinstance(inner, Attribute | Alias):
+        return None
+    return inner.name if isinstance(inner, Attribute) else inner.names[0]

@@ -58,7 +58,7 @@ class Scope:
         )
 
     def expand(self, star: Star) -> list[Expression]:
-        if star.columns:
+        if star.columns is not None:
             return [Bound(c, None) if isinstance(c, Attribute) else c for c in star.columns]
         excluded = {self.find(name) for name in star.excluded if isinstance(name, Name)}
         if None in excluded or not all(isinstance(one, Attribute) for one in excluded):

@@ -26,6 +26,7 @@ from dstreams.sql.expressions import (
     Name,
     Over,
     SortOrder,
+    Star,
     Subquery,
     without_alias,
 )
@@ -194,9 +195,7 @@ def generate(
         raise AnalysisException(f"{generator.name} gives {len(fields)} columns, not {len(names)}.")
     is_outer |= entry.outer
     columns = tuple(
-        Attribute.new(
-            name, f.dataType, f.nullable or is_outer or kind.containsNull, qualifier=qualifier
-        )
+        Attribute.new(name, f.dataType, f.nullable or is_outer, qualifier=qualifier)
         for name, f in zip(names or fields.names, fields, strict=True)
     )
     return n.Generate(plan.output + columns, plan, options, generator, columns, is_outer)
@@ -216,7 +215,11 @@ def where(plan: Plan, condition: Expression, options: Options, outer: Scope | No
 
 def sort(plan: Plan, order: Sequence[SortOrder], options: Options, is_global: bool = True) -> Plan:
     keys = [_at(one.child, plan.output) or one.child for one in order]
-    wider, keys = with_windows(*_resolved_late(plan, keys, options), options)
+    if any(isinstance(node, Over | Star) for key in keys for node in key.walk()):
+        raise AnalysisException(
+            "A sort cannot have `*` or a window function. Make it a column first."
+        )
+    wider, keys = _resolved_late(plan, keys, options)
     order = [replace(one, child=key) for one, key in zip(order, keys, strict=True)]
     return narrowed(_sorted(wider, order, options, is_global), plan.output)
 

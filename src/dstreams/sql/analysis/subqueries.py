@@ -62,6 +62,14 @@ def with_subquery(plan: Plan, subquery: Subquery, scope: Scope) -> tuple[Plan, E
     return plan, call("when", found, _TRUE, is_unknown, Literal(None, t.BOOLEAN), _FALSE)
 
 
+def two_valued(node: Expression) -> Expression | None:
+    """As a column, IN and NOT IN of a subquery are false in Spark where SQL has null."""
+    match node:
+        case Subquery("in") | Call("not", (Subquery("in"),)):
+            return call("coalesce", node, _FALSE)
+    return None
+
+
 def _scalar(plan: Plan, inner: Plan, options: Options) -> tuple[Plan, Expression]:
     outer = set(plan.output)
     rows, conditions = _pulled(inner, outer, options)
@@ -76,7 +84,8 @@ def _scalar(plan: Plan, inner: Plan, options: Options) -> tuple[Plan, Expression
         plan, of_nothing = _scalar(plan, _emptied(inner), options)
         value = call("if", call("isnull", count), of_nothing, value)
     plan, (column,) = with_columns(plan, [value], options)
-    return plan, column.changed(name="scalarsubquery()")
+    used = dict.fromkeys(c.name for one in conditions for c in one.attributes() & outer)
+    return plan, column.changed(name=f"scalarsubquery({', '.join(used)})")
 
 
 def _uses(plan: Plan, outer: set[Attribute]) -> bool:
@@ -145,6 +154,6 @@ def _pulled(plan: Plan, outer: set[Attribute], options: Options) -> tuple[Plan, 
             results = plan.output[len(plan.keys) :]
             return replace(plan, output=keys + results, child=child, keys=keys), conditions
         case n.Deduplicate():
-            keys = (*plan.keys, *_equated(conditions, outer))
+            keys = tuple(dict.fromkeys((*plan.keys, *_equated(conditions, outer))))
             return replace(plan, output=child.output, child=child, keys=keys), conditions
     return child, conditions

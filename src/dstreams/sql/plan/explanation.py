@@ -14,6 +14,7 @@ def plan_lines(plan: Plan, depth: int = 0) -> Iterator[str]:
         or getattr(plan, "count", "")
     )
     label = f"{type(plan).__name__} {detail}".strip()
-    yield f"{'   ' * (depth - 1)}{'+- ' if depth else ''}{label} [{', '.join(map(expression_text, own))}]"
+    margin = "   " * (depth - 1) + "+- " if depth else ""
+    yield f"{margin}{label} [{', '.join(map(expression_text, own))}]"
     for child in plan.children:
         yield from plan_lines(child, depth + 1)

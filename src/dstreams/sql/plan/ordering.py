@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from dstreams.sql.expressions import Attribute, SortOrder
+from dstreams.sql.plan.aggregation import without_negative_zero
 from dstreams.sql.plan.nodes import Attributes
 
 
@@ -30,7 +31,8 @@ def sorted_by(order: Sequence[SortOrder], frame: pl.DataFrame) -> pl.DataFrame:
 def first_of_each(keys: Attributes, frame: pl.DataFrame) -> pl.DataFrame:
     if not keys:
         return frame.head(1)
-    return frame.unique(list({key.key for key in keys}), keep="first", maintain_order=True)
+    frame = frame.with_columns(without_negative_zero(pl.col(key.key), key.type) for key in keys)
+    return frame.unique([key.key for key in keys], keep="first", maintain_order=True)
 
 
 def differs_from_previous(keys: Sequence[str]) -> pl.Expr:

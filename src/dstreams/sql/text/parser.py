@@ -13,7 +13,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 from dstreams.sql.errors import ParseException
 from dstreams.sql.intervals import UNITS
 
-_KEPT = ("CAST", "TRY_CAST", "EXTRACT", "OVERLAY", "POSITION", "TRIM")
+_KEPT = ("CAST", "TRY_CAST", "OVERLAY", "POSITION", "TRIM")
 # Loosest first. A shift is two or three tokens.
 _BITWISE = (
     {(TokenType.PIPE,): "|"},
@@ -37,6 +37,7 @@ class _Parser(SparkParser):
     FUNCTIONS: ClassVar[dict[str, Any]] = {}
     FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
         **{name: SparkParser.FUNCTION_PARSERS[name] for name in _KEPT},
+        "EXTRACT": lambda self: self.extract(),
         "SUBSTRING": lambda self: self.substring("substring"),
         "SUBSTR": lambda self: self.substring("substr"),
     }
@@ -49,6 +50,13 @@ class _Parser(SparkParser):
         **SparkParser.PLACEHOLDER_PARSERS,
         TokenType.PLACEHOLDER: lambda self: exp.Placeholder(this=self.marks_before()),
     }
+
+    def extract(self) -> exp.Expr:
+        field = exp.Literal.string(self._curr.text)
+        self._advance()
+        if not self._match_set((TokenType.FROM, TokenType.COMMA)):
+            self.raise_error("FROM must follow the field")
+        return _special("extract", field, self._parse_bitwise())
 
     def substring(self, name: str) -> exp.Expr:
         parts = [self._parse_disjunction()]
@@ -114,15 +122,28 @@ class _Dialect(Spark):
 
 
 def _tokens(dialect: Spark, text: str) -> list[Token]:
-    """sqlglot writes `1L` as a cast. Here the number keeps its suffix."""
+    """`1L` keeps its suffix, `'a''b'` is one text, and `window` is mostly a plain name."""
     tokens: list[Token] = []
     found = iter(dialect.tokenize(text))
     for token in found:
         if token.token_type == TokenType.DCOLON and text[token.start] != ":":
             tokens[-1].text += next(found).text
+        elif tokens and _is_doubled_quote(tokens[-1], token, text):
+            tokens[-1].text += text[token.start] + token.text
+            tokens[-1].end = token.end
         else:
             tokens.append(token)
+    for place, token in enumerate(tokens):
+        after_name = [one.token_type for one in tokens[place + 2 : place + 3]]
+        is_called = [one.token_type for one in tokens[place + 1 : place + 2]] == [TokenType.L_PAREN]
+        if token.token_type == TokenType.WINDOW and (after_name != [TokenType.ALIAS] or is_called):
+            token.token_type = TokenType.VAR
     return tokens
+
+
+def _is_doubled_quote(before: Token, token: Token, text: str) -> bool:
+    are_texts = before.token_type == token.token_type == TokenType.STRING
+    return are_texts and before.end + 1 == token.start and text[before.end] == text[token.start]
 
 
 @lru_cache(maxsize=256)

@@ -101,10 +101,16 @@ class Scalars:
     def one(self, node: exp.Expr) -> Expression:
         if (constant := _constant(node)) is not None:
             return constant
+        if (
+            isinstance(node, exp.Not)
+            and isinstance(node.this, exp.Is)
+            and node.this.expression == exp.Null()
+        ):
+            return call("isnotnull", self.one(node.this.this))
         if name := _OPERATORS.get(type(node)) or _NEGATED.get(type(node)):
             result = Call(name, self.all([one for one in (node.this, node.expression) if one]))
             return call("not", result) if type(node) in _NEGATED else result
-        if node.args.get("negate"):
+        if node.args.get("negate") and not isinstance(node, exp.Like | exp.ILike):
             positive = node.copy()
             positive.set("negate", None)
             return call("not", self.one(positive))
@@ -159,12 +165,20 @@ class Scalars:
             case exp.Like() | exp.ILike():
                 return self._like(node)
             case exp.Escape(this=exp.Like() | exp.ILike()):
-                result = self._like(node.this, node.expression)
-                return call("not", result) if node.this.args.get("negate") else result
+                return self._like(node.this, node.expression)
         return None
 
     def _like(self, node: exp.Expr, *escape: exp.Expr) -> Expression:
-        return Call(node.key, self.all([node.this, node.expression, *escape]))
+        def matches(pattern: exp.Expr) -> Expression:
+            test = Call(node.key, self.all([node.this, pattern, *escape]))
+            return call("not", test) if node.args.get("negate") else test
+
+        if not isinstance(node.expression, exp.Any | exp.All):
+            return matches(node.expression)
+        listed = node.expression.this
+        patterns = listed.expressions if isinstance(listed, exp.Tuple) else [listed]
+        connective = "or" if isinstance(node.expression, exp.Any) else "and"
+        return reduce(partial(call, connective), map(matches, patterns))
 
     def _function(self, node: exp.Expr) -> Expression:
         part = node.args.get
@@ -187,13 +201,11 @@ class Scalars:
                 )
             case exp.Tuple():
                 return call("struct", *self.all(node.expressions))
-            case exp.Extract():
-                return call("extract", literal(node.this.name), self.one(node.expression))
             case exp.Trim():
                 name = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(part("position") or "", "trim")
                 return self._of_parts(name, node, "expression this")
             case exp.StrPosition():
-                return self._of_parts("position", node, "substr this position")
+                return self._of_parts("locate", node, "substr this position")
             case exp.Overlay():
                 return self._of_parts("overlay", node, "this expression from_ for_")
             case exp.Filter() if isinstance(function := self.one(node.this), Call):
@@ -247,7 +259,9 @@ class Scalars:
         if spec := window.args.get("spec"):
             check_parts(spec, "kind start start_side end end_side")
             is_range = spec.args["kind"].lower() == "range"
-            bounds = Bounds(is_range, self._edge(spec, "start"), self._edge(spec, "end"))
+            bounds = Bounds(
+                is_range, self._edge(spec, "start"), self._edge(spec, "end"), is_text=True
+            )
         partition = self.all(window.args.get("partition_by") or ())
         return Over(function, partition, self.order(window.args.get("order")), bounds)
 
