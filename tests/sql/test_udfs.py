@@ -129,10 +129,12 @@ def test_workers_give_it_broadcasts_accumulators_and_the_task(run):
 
         twice = pandas_udf(lambda n: 2 * n, "long")
         spark.udf.register("next", UserDefinedFunction(lambda n: n + 1, "long"))
-        frame = sc.parallelize([(n,) for n in range(8000)], 4).toDF(["n"])
-        rows = frame.select(parity("n").alias("p"), twice("n").alias("m")).selectExpr("p", "next(m)")
+        # Too many to be handled in the driver.
+        frame = sc.parallelize([(n,) for n in range(120_000)], 4).toDF(["n"])
+        both = frame.select(parity("n").alias("p"), twice("n").alias("m"))
+        rows = both.selectExpr("p", "next(m)")
         for _ in range(2):
-            print(list(map(tuple, rows.collect()[::7999])), calls.value)
+            print(list(map(tuple, rows.collect()[::119_999])), calls.value)
     """)
-    rows = [("even0", 1), ("odd3", 15999)]
-    assert done.stdout.splitlines() == [f"{rows} 8000", f"{rows} 16000"]
+    rows = [("even0", 1), ("odd3", 239_999)]
+    assert done.stdout.splitlines() == [f"{rows} 120000", f"{rows} 240000"]

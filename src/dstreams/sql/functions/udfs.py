@@ -49,13 +49,13 @@ class UserDefinedFunction:
                 raise TypeError(
                     f"The udf {func.__name__} already has a type. Leave returnType out."
                 )
-            func, returnType, evalType = func.func, func.returnType, func.evalType
+            returnType, evalType, func = func.returnType, func.evalType, func.func
         self.func: Callable[..., Any] = func
         self.returnType: t.DataType = t.STRING if returnType is None else t.as_type(returnType)
         self.evalType: int = evalType
         self.deterministic = True
         self.site = calling_site()._replace(operator="udf")
-        self.__name__ = name or getattr(func, "__name__", type(func).__name__)
+        self.__name__: str = name or getattr(func, "__name__", type(func).__name__)
         self.__doc__ = func.__doc__
 
     def __call__(self, *cols: Any, **named: Any) -> Column:
