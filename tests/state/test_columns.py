@@ -19,6 +19,7 @@ from dstreams import StateSpec
 from dstreams.api.dstream import DStream
 from dstreams.engine.hashing import Partitioner
 from dstreams.engine.shuffle import ShuffleAddressed
+from dstreams.engine.task import current_task
 from dstreams.errors import DamagedDataError
 from dstreams.frames.keys import HASH, divided, key_hashes, places
 from dstreams.operators.stateful import Stateful, Tables
@@ -28,6 +29,7 @@ from dstreams.state.pages import PageTable
 from dstreams.state.runs import KeyedTable
 from dstreams.state.store import ColumnRule
 from dstreams.state.versions import Place
+from dstreams.storage.remote_files import serve
 
 WORD = (1 << 64) - 1
 NULL = 0x9E3779B97F4A7C15
@@ -134,6 +136,33 @@ def test_damage_is_found_when_a_page_is_first_used(tmp_path):
         (page,) = PageTable(table.version, Place("", False)).pages
         with pytest.raises(DamagedDataError, match=file.name):
             page.read()
+
+
+def test_a_page_on_another_node_is_fetched_once_and_leaves_no_file(tmp_path):
+    (other := tmp_path / "other").mkdir()
+    (here := tmp_path / "here").mkdir()
+    asked = []
+
+    class Nodes:
+        def fetch(self, wanted):
+            asked.extend(wanted)
+            return [serve(one._replace(path=str(other / Path(one.path).name))) for one in wanted]
+
+    table, task = PageTable((), Place(str(other), False)), new_task(here)
+    frames = [pl.DataFrame({"n": range(count)}, {"n": pl.Int128}) for count in (5, 100_000)]
+    table.pages += [table.write(task, frame) for frame in frames]
+    table.end_batch(task)
+    version = tuple(one._replace(path=str(here / Path(one.path).name)) for one in table.version)
+    task.other_nodes = Nodes()
+    token = current_task.set(task)
+    try:
+        pages = PageTable(version, Place(str(here), False)).pages
+        assert asked == [version[0]]
+        for page, frame in 2 * list(zip(pages, frames, strict=True)):
+            assert_frame_equal(page.read(), frame)
+    finally:
+        current_task.reset(token)
+    assert (asked, list(here.iterdir())) == (list(version), [])
 
 
 @pytest.mark.parametrize(("seed", "hashes"), [(1, None), (2, 40), (3, 1)])

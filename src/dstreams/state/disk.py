@@ -9,11 +9,10 @@ import datetime
 import decimal
 import pickle
 import uuid
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, compress, filterfalse, repeat
-from operator import is_, not_
+from operator import is_, is_not, not_
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,7 @@ _FIXED_KINDS = SCALARS | {bytes, datetime.date, datetime.datetime, decimal.Decim
 # In place of the value of a key that has only timers. A stored value is never a list.
 _NO_VALUE: list[Any] = []
 # What a key in memory takes besides its pickle, with its places in the dicts here.
-_BYTES_PER_KEY = 400
+_BYTES_PER_KEY = 350
 _NEVER = (1 << 63) - 1
 
 # The values, the stamps and the timers of the keys that are in memory.
@@ -60,7 +59,9 @@ class DiskTable:
         self._load = load
         # Of the buckets in memory. They include the keys that were looked for and not found.
         self._hash_of: dict[Any, int] = {}
-        self._buckets: dict[int, tuple[Any, ...]] = {}
+        # By hash, the first key of each bucket, and the others of the few that have more.
+        self._first: dict[int, Any] = {}
+        self._others: dict[int, list[Any]] = {}
         self._changed: set[int] = set()
         self._bytes_seen = self._entries_seen = 0
         self._has_written = False
@@ -102,10 +103,12 @@ class DiskTable:
     def fetch(self, keys: Iterable[Any]) -> Changes:
         """What must be added to memory for it to have all that is stored for these keys."""
         new = list(dict.fromkeys(filterfalse(self._hash_of.__contains__, keys)))
+        if not new:
+            return Changes((), ())
         hashes = self._hashes(new)
-        unread = np.fromiter(set(filterfalse(self._buckets.__contains__, hashes)), np.int64)
+        unread = _distinct(filterfalse(self._first.__contains__, hashes))
         changes = self._admit(self._get(unread))
-        is_absent = [key not in self._hash_of for key in new]
+        is_absent = list(map(not_, map(self._hash_of.__contains__, new)))
         self._remember(list(compress(new, is_absent)), list(compress(hashes, is_absent)))
         return changes
 
@@ -122,7 +125,7 @@ class DiskTable:
         for hashes in self._rows.due(before, 4 * count):
             # The buckets that are in memory now may have left it by the time of a later part.
             if in_memory is None:
-                in_memory = set(self._buckets)
+                in_memory = set(self._first)
             hashes = np.fromiter(filterfalse(in_memory.__contains__, hashes.tolist()), np.int64)
             for start in range(0, len(hashes), count):
                 yield partial(self._fetch_if_due, hashes[start : start + count], before)
@@ -150,8 +153,12 @@ class DiskTable:
         self._changed.update(map(self._hash_of.__getitem__, keys))
 
     def write_changed(self, task: Task, contents: Contents) -> None:
-        keys = list(chain.from_iterable(map(self._buckets.__getitem__, self._changed)))
-        self._write(task, keys, list(map(self._hash_of.__getitem__, keys)), contents, self.size)
+        hashes = list(self._changed)
+        keys = list(map(self._first.__getitem__, hashes))
+        for shared in self._changed.intersection(self._others):
+            keys += self._others[shared]
+            hashes += repeat(shared, len(self._others[shared]))
+        self._write(task, keys, hashes, contents, self.size)
         self._changed.clear()
 
     def write_all(self, task: Task, contents: Contents, size: int) -> None:
@@ -163,7 +170,8 @@ class DiskTable:
     def forget(self) -> None:
         """Memory has been emptied."""
         self._hash_of.clear()
-        self._buckets.clear()
+        self._first.clear()
+        self._others.clear()
         # The mean is kept, but soon gives way to that of the next keys.
         self._bytes_seen, self._entries_seen = self._bytes_seen // max(1, self._entries_seen), 1
 
@@ -199,15 +207,10 @@ class DiskTable:
         return changes
 
     def _remember(self, keys: Sequence[Any], hashes: Sequence[int]) -> None:
-        buckets = self._buckets
         self._hash_of.update(zip(keys, hashes, strict=True))
-        added: dict[int, tuple[Any, ...]] = dict(zip(hashes, zip(keys), strict=True))
-        if len(added) < len(keys) or not buckets.keys().isdisjoint(added):
-            shared = {one for one, count in Counter(hashes).items() if count > 1 or one in buckets}
-            added.update((one, buckets.get(one, ())) for one in shared)
-            for at in compress(range(len(keys)), map(shared.__contains__, hashes)):
-                added[hashes[at]] += (keys[at],)
-        buckets.update(added)
+        firsts = map(self._first.setdefault, hashes, keys)
+        for at in compress(range(len(keys)), map(is_not, firsts, keys)):
+            self._others.setdefault(hashes[at], []).append(keys[at])
 
     def _decode(self, rows: pl.DataFrame | None) -> tuple[Sequence[Any], list[int], Changes]:
         """Each key, its hash, and the changes that set them all."""
@@ -250,8 +253,8 @@ class DiskTable:
     def _encode(self, keys: list[Any], hashes: Integers, contents: Contents) -> pl.DataFrame:
         value_of, stamp_of, timers_of = contents
         values = list(map(value_of.get, keys, repeat(_NO_VALUE)))
-        stamps = list(map(stamp_of.get, keys))
-        timers = list(map(timers_of.get, keys, repeat(())))
+        stamps = list(map(stamp_of.get, keys)) if stamp_of else [None] * len(keys)
+        timers = list(map(timers_of.get, keys, repeat(()))) if timers_of else [()] * len(keys)
         buckets: list[tuple[Any, ...]] = list(zip(keys, values, stamps, timers, strict=True))
         for at in compress(range(len(keys)), map(is_, values, repeat(_NO_VALUE))):
             if not timers[at]:
@@ -283,9 +286,16 @@ class DiskTable:
 
     def _note_classes(self, values: Sequence[Any]) -> None:
         """So that a restart can tell whether a class was edited, without reading the values."""
-        if notes := class_notes([value for value in values if type(value) is bytes]):
+        pickles = compress(values, map(is_, map(type, values), repeat(bytes)))
+        if notes := class_notes(pickles):
             known = self.pages.notes.get("value classes", ())
             self.pages.notes["value classes"] = sorted({*known, *map(bytes.decode, notes)})
+
+
+def _distinct(hashes: Iterable[int]) -> Integers:
+    ordered = np.sort(np.fromiter(hashes, np.int64))
+    distinct: Integers = ordered[np.append(True, ordered[:-1] != ordered[1:])[: len(ordered)]]
+    return distinct
 
 
 def _are_fixed(keys: Collection[Any]) -> bool:

@@ -33,17 +33,19 @@ def keyed_state(
     partitions: int | None = None,
     initial: RDD | Iterable[Any] | None = None,
     gather: Callable[[Iterable[Any]], Any] | None = None,
+    may_group: bool = False,
 ) -> Stateful:
     """Applies `rule()` to each batch of pairs. A restart knows it by its kind and function.
 
     With `gather`, the rule gets one pair for each key, with what that makes of all its values.
+    With `may_group`, it also takes chunks in which a key's values are already together.
     """
     partitioner = Partitioner(partitions_or_default(context, partitions))
     if initial is not None and not isinstance(initial, RDD):
         initial = context.parallelize(initial)
 
     def prepare(rdd: RDD) -> tuple[Rule, list[RDD]]:
-        placed = primitives.partitioned(rdd, partitioner)
+        placed = primitives.partitioned(rdd, partitioner, may_group)
         return rule(), [pairs.group(placed).mapValues(gather) if gather else placed]
 
     return Stateful([parent], kind, name, Tables(partitioner, initial), prepare, [function])
@@ -58,8 +60,9 @@ def update_state_by_key(
     name: str | None,
 ) -> StreamNode:
     rule = UpdateStateByKey(primitives.checked_function(function), calling_site())
+    kind = "updateStateByKey"
     return keyed_state(
-        context, parent, "updateStateByKey", name, function, lambda: rule, partitions, initial
+        context, parent, kind, name, function, lambda: rule, partitions, initial, may_group=True
     ).contents()
 
 

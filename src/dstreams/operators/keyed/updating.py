@@ -6,7 +6,7 @@ from itertools import chain, islice, repeat
 from typing import Any
 
 from dstreams.engine.task import Task
-from dstreams.pipeline.chunks import Pairs
+from dstreams.pipeline.chunks import Grouped, Pairs
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.sites import Site
@@ -25,7 +25,7 @@ class UpdateStateByKey:
     layout = None
 
     def apply(self, task: Task, table: Table, time: int, *inputs: Flow) -> Chunks:
-        arrived = _values_by_key(inputs[0].columns(self.site))
+        arrived = _values_by_key(inputs[0].groups(self.site))
         for stored in table.fetch_all(task):
             self._update(task, table, stored.items(), arrived)
         new_keys = iter(list(arrived))
@@ -63,9 +63,13 @@ class UpdateStateByKey:
         table.change(task, keys, states, removed)
 
 
-def _values_by_key(chunks: Iterable[Pairs]) -> dict[Any, list[Any]]:
+def _values_by_key(chunks: Iterable[Pairs | Grouped]) -> dict[Any, list[Any]]:
     arrived: dict[Any, list[Any]] = {}
     for chunk in chunks:
+        if isinstance(chunk, Grouped):
+            for key, values in zip(chunk.keys, chunk.values, strict=True):
+                arrived.setdefault(key, []).extend(values)
+            continue
         if not arrived:
             # After a reduction, one chunk has each key once.
             arrived = dict(zip(chunk.keys, [[value] for value in chunk.values], strict=True))
