@@ -159,7 +159,7 @@ def save_table(frames: RDD, schema: t.StructType, options: Options, mode: str) -
             return cursor.description, cursor.fetchall() if cursor.description else []
 
     if is_postgres:
-        exists = execute("SELECT to_regclass(%s)", table)[1][0][0] is not None
+        exists = execute("SELECT to_regclass($1)", table)[1][0][0] is not None
     else:
         exists = bool(execute("SELECT name FROM pragma_table_info(?)", path[-1])[1])
     if exists and mode not in ("append", "overwrite"):

@@ -4,8 +4,6 @@ Rows that are dropped before a watermark do not move it, and a condition that fo
 streams bounds its state. Each condition also stays where it was.
 """
 
-from dataclasses import replace
-
 from dstreams.sql.compiler import varies
 from dstreams.sql.expressions import Attribute, Expression, call, conjunction, conjuncts
 from dstreams.sql.plan import building
@@ -32,6 +30,13 @@ def _sunk(plan: Plan, conditions: list[Expression], above: n.RowWise | n.Join | 
         case n.Union():
             sides = ((one, _renamed(conditions, plan.output, one.output)) for one in plan.inputs)
             return plan.with_children(*(_sunk(one, its, above) for one, its in sides))
+        case n.Join(how="inner") if conditions and all(one.is_streaming for one in plan.children):
+            keys = zip(plan.null_safe, plan.left_keys, plan.right_keys, strict=True)
+            terms = [call("<=>" if is_safe else "=", *pair) for is_safe, *pair in keys]
+            whole = conjunction([*terms, *conjuncts(plan.condition), *conditions])
+            return _sunk(
+                building.join(plan.left, plan.right, "inner", whole, plan.options), [], None
+            )
         case n.Join():
             return _into_join(plan, conditions)
         case n.Watermark() if above:
@@ -54,11 +59,6 @@ def _into_join(join: n.Join, conditions: list[Expression]) -> Plan:
             pairs = zip(keys, join.null_safe, strict=True)
             early += [call("isnotnull", key) for key, is_safe in pairs if not is_safe] + own
         sides.append(_sunk(side, _over(early, side.output), join))
-    if join.how == "inner" and all(side.is_streaming for side in sides) and conditions:
-        condition = conjunction(conjuncts(join.condition) + conditions)
-        if not join.left_keys:
-            return building.join(sides[0], sides[1], "inner", condition, join.options)
-        join = replace(join, condition=condition)
     return join.with_children(*sides)
 
 
