@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from dstreams.operators.layouts import Layout, StoredAggregate
 from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
+from dstreams.sql.compiler import run
 from dstreams.sql.plan.aggregation import Aggregator
 from dstreams.sql.plan.nodes import Aggregate, Plan, polars_schema
 from dstreams.sql.streaming.rules import (
@@ -26,12 +28,27 @@ from dstreams.sql.streaming.rules import (
 from dstreams.state.pages import PageTable
 from dstreams.state.runs import KeyedTable
 
+_ORDERLESS = (pl.Expr.sum, pl.Expr.min, pl.Expr.max)
+
+
+class _Unordered(Aggregator):
+    """Where the order of rows does not matter, Polars' streaming engine groups twice as fast."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Unordered, (self.node,)
+
+    def _fold(self, rows: pl.LazyFrame, keys: list[pl.Expr], folds: list[pl.Expr]) -> pl.DataFrame:
+        parts = (part for part, _ in self._compiled.parts.values())
+        if not keys or not all(part.start in _ORDERLESS for part in parts):
+            return super()._fold(rows, keys, folds)
+        return run(rows).lazy().group_by(keys).agg(folds).collect(engine="streaming")
+
 
 class Aggregation(QueryRule):
     title = "stateStoreSave"
 
     def __init__(self, node: Aggregate, mode: str) -> None:
-        self._aggregator = Aggregator(replace(node, child=Plan(node.child.output)))
+        self._aggregator = _Unordered(replace(node, child=Plan(node.child.output)))
         self._mode = mode
         self.keys = self._aggregator.key_names
         time = None if mode == "complete" else event_time(node.keys)

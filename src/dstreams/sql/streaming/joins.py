@@ -16,7 +16,7 @@ from dstreams.pipeline.loops import Chunks
 from dstreams.sql import types as t
 from dstreams.sql.compiler import Context, Options, varies
 from dstreams.sql.errors import AnalysisException
-from dstreams.sql.expressions import Attribute, Call, Expression, conjunction, conjuncts
+from dstreams.sql.expressions import Attribute, Call, Expression, call, conjunction, conjuncts
 from dstreams.sql.plan.nodes import Attributes, Join, Plan, Project, polars_schema
 from dstreams.sql.plan.rowwise import Steps
 from dstreams.sql.streaming.rules import (
@@ -68,7 +68,7 @@ class StreamJoin(QueryRule):
             raise AnalysisException("A join of two streams needs an equality in its condition.")
         self._how, self._null_safe, self._output = node.how, node.null_safe, node.output
         self.keys = [f"key{place}" for place in range(len(node.left_keys))]
-        terms = conjuncts(node.condition)
+        terms = [term for one in conjuncts(node.condition) for term in _comparisons(one)]
         self._sides = []
         for name, plan, keys in (
             ("left", node.left, node.left_keys),
@@ -216,6 +216,13 @@ class StreamJoin(QueryRule):
                 side.lead = min(side.lead, lead) if side.closing else lead
                 side.least = least if side.least is None else max(side.least, least)
                 side.closing = side.time
+
+
+def _comparisons(term: Expression) -> list[Expression]:
+    if isinstance(term, Call) and term.name == "between" and not varies(term):
+        value, least, most = term.arguments
+        return [call(">=", value, least), call("<=", value, most)]
+    return [term]
 
 
 def _test(terms: list[Expression], columns: Attributes, options: Options) -> Steps | None:
