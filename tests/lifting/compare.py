@@ -140,7 +140,10 @@ def compare(seed, examples, per_pipeline=40, polars_share=0.3):
 def _compare_program(seed, seen, witness, examples, polars_share):
     generated, rng = program(seed), random.Random(seed)
     pipeline = steps_of(generated)
-    refusal = policy.LiftPlan(pipeline).translation.refusal
+    start = 0 if generated.barrier is None else generated.barrier + 1
+    refusal = policy.LiftPlan(pipeline[start:]).translation.refusal
+    if start and not refusal:
+        assert policy.LiftPlan(pipeline).resumption(pipeline, FORCED.lifting) == start
     assert refusal is None or any(limit in str(refusal) for limit in LIMITS), (
         f"{refusal}\n{generated.source}"
     )

@@ -251,6 +251,7 @@ LOOPS = [
     ("t = {{'n': 1}}\n    a = t\n    n = t['n']\n    a['n'] = {i}\n    v = t['n'] - n", "i"),
     ("t = json.loads('{{}}')\n    t['s'] = {s}\n    v = t.pop('s') + str(len(t))", "s"),
 ]
+BARRIER = "lambda r: id(r) and r"
 
 
 class Program:
@@ -262,7 +263,12 @@ class Program:
         first, self._atoms = INPUTS[self.input]
         # The compiler treats a name differently if it has seen the import.
         self._lines, self.steps = rng.choice([[], ["import json, math, operator"]]), []
-        self._add("Map", first)
+        # A step that cannot be lifted, after which lifting begins again.
+        self.barrier = rng.choice([None] * 10 + [0, 1])
+        for function in (
+            [first] if self.barrier is None else [[BARRIER, first], [first, BARRIER]][self.barrier]
+        ):
+            self._add("Map", function)
         self.is_grouping = False
         for _ in range(rng.choice([0, 0, 1, 1, 2, 3])):
             rng.choice([self._filter, self._filter, self._reshape, self._flatten])()

@@ -24,6 +24,29 @@ def test_an_rdd_shows_how_far_lifting_goes(sc, said):
     ]
 
 
+def test_lifting_begins_again_where_that_pays(inline, said, calls):
+    def number(line):
+        return json.loads(line)["n"]
+
+    rdd = inline.parallelize(['{"n": 1}'] * 20_000, 1).filter(id).map(number)
+    assert said(rdd)[1:] == [
+        ("filter", "not lifted: it calls `id`, which is not known to be pure"),
+        ("map", "lifted: inlined, with a faster JSON reader"),
+    ]
+    assert rdd.sum() == 20_000
+    assert calls["number"] <= 2048
+
+
+def test_it_tells_what_a_run_has_met_with(lifted, said):
+    numbers = lifted.parallelize(["1", "NaN", "NaN"], 1).map(lambda line: json.loads(line))
+    numbers.count()
+    assert said(numbers)[-1][1].endswith("but 2 of the records fell back")
+    groups = lifted.parallelize(["9" * 30], 1).map(lambda line: (line[0], int(line))).groupByKey()
+    assert ("map", "lifted: Polars") in said(groups)
+    groups.count()
+    assert ("map", "lifted: Polars, but Polars could not take the records") in said(groups)
+
+
 def test_a_cache_ends_a_run_of_steps_and_a_union_does_not(inline, said):
     words = inline.parallelize([]).flatMap(lambda line: line.split())
     pairs = (words + words).map(lambda word: (word, 1))

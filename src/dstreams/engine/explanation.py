@@ -1,14 +1,14 @@
 """Describes the stages of some lineage, and what lifting does in each."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from dstreams.engine.blocks import read_blocks
 from dstreams.engine.closures import Blob
 from dstreams.engine.driver import Driver
-from dstreams.engine.grouping import CombinePartly
+from dstreams.engine.grouping import CombinePartly, Group
 from dstreams.engine.lineage import Node, Stage
 from dstreams.engine.operators import Store
 from dstreams.engine.recipes import Aligned, Given, Union
@@ -24,7 +24,17 @@ def explain(driver: Driver, ends: Sequence[Node]) -> str:
     )
     # By the end of a stage, and a node in it.
     remarks: dict[tuple[Node, Node], dict[str, None]] = {}
-    for (end, run), said in zip(runs, verdicts_on(driver, [run for _, run in runs]), strict=True):
+    grouped = {
+        stage.node
+        for nodes in stages
+        for node in nodes
+        if isinstance(node.recipe, Aligned) and node.recipe.kind is Group
+        for parent in node.recipe.parents
+        for stage in parent.recipe.stages
+        if stage.node and stage.node.cache is None
+    }
+    verdicts = verdicts_on(driver, [run for _, run in runs], grouped)
+    for (end, run), said in zip(runs, verdicts, strict=True):
         for node, verdict in zip(run, said, strict=True):
             remarks.setdefault((end, node), {})[verdict] = None
     numbers = {nodes[-1]: number for number, nodes in enumerate(stages, 1)}
@@ -90,7 +100,8 @@ def fused_runs(end: Node) -> Iterator[tuple[Node, ...]]:
 class _Judge:
     """Only a worker can unpickle the functions, and it sees them as a task would."""
 
-    runs: list[list[Blob]]
+    # Each with whether it is known to end in the shuffle of a grouping.
+    runs: list[tuple[list[Blob], bool]]
 
     def run(self, task: Task, index: int, inputs: list[Flow]) -> Flow:
         from dstreams.lifting.verdicts import verdicts
@@ -100,10 +111,12 @@ class _Judge:
                 c.combiner if isinstance(c, CombinePartly) else c for c in map(Blob.load, blobs)
             ]
 
-        return Flow([[verdicts(steps(blobs), task.runner) for blobs in self.runs]])
+        return Flow([[verdicts(steps(run), task.runner, grouped) for run, grouped in self.runs]])
 
 
-def verdicts_on(driver: Driver, runs: list[tuple[Node, ...]]) -> list[list[str]]:
+def verdicts_on(
+    driver: Driver, runs: list[tuple[Node, ...]], grouped: Collection[Node] = ()
+) -> list[list[str]]:
     """What lifting does with each step of each run. It takes a task."""
     if not runs:
         return []
@@ -112,7 +125,7 @@ def verdicts_on(driver: Driver, runs: list[tuple[Node, ...]]) -> list[list[str]]
         code = node.recipe.operator(0)
         return code if isinstance(code, Blob) else driver.packer.pack(code, node.site)
 
-    judge = _Judge([list(map(packed, run)) for run in runs])
+    judge = _Judge([(list(map(packed, run)), run[-1] in grouped) for run in runs])
     stage = Stage(Node(Given(lambda: [judge]), runs[0][0].site), Store())
     driver.complete([stage], {})
     chunks = read_blocks(stage.values[0], driver.other_nodes)

@@ -19,6 +19,10 @@ class Unliftable(Exception):
     place: tuple[str, int] | None = None
 
 
+class TooLarge(Unliftable):
+    """No step is at fault, but there are too many of them."""
+
+
 @dataclass_transform(eq_default=False)
 class _Expr:
     """Each subclass is a dataclass. Two expressions are equal only if they are one object."""

@@ -11,12 +11,14 @@ from dstreams.lifting.backends.task_run import TaskRun
 from dstreams.lifting.frontend.translation import translate
 from dstreams.lifting.ir import Block
 from dstreams.lifting.options import Lifting
-from dstreams.pipeline.loops import Chunks
+from dstreams.pipeline.loops import Chunks, Stretch
 
 # Rough costs in nanoseconds. Only their ratios matter.
 _CALL, _GUARD, _PAIR, _HANDOVER, _JSON, _FALLBACK = 50, 15, 30, 30, 1500, 3000
 # A loop has guards for each item, and Python's own comprehensions are quick.
 _LOOP, _TIME = 400, 2000
+# Lifting again after a step that is not lifted must be worth a loop of its own.
+_RESUMING, _MOST_RESUMPTIONS_TRIED = 500, 4
 # Polars itself takes a good part of a smaller limit.
 _LEAST_MEMORY = 256 << 20
 
@@ -44,7 +46,8 @@ class LiftPlan:
         if self.reads_json:
             # Its fields are Python's values already. Only the words of one are worth columns.
             self._works_on_text = any(_is_on_text(loop.item.items) for loop in tree.loops())
-        self._history = history = LiftHistory()
+        self.history = history = LiftHistory()
+        self._resumptions: dict[Lifting, int | None] = {}
         debt = 1 + min(100, _FALLBACK // max(1, self.gain))
         self._python = PythonBackend(translation, history, debt)
         self._polars = PolarsBackend(translation, history) if PolarsBackend.accepts(tree) else None
@@ -64,13 +67,34 @@ class LiftPlan:
     def outputs(self, chunks: Chunks, run: TaskRun) -> Iterator[Iterator[Any]]:
         if self._polars and self.suits_polars(run.lifting):
             chunks = self._polars.run(chunks, run)
-        pays = run.lifting.is_forced or (
-            self.gain > 0 and self._history.loop_patience.takes_chance()
-        )
-        if pays and self._python.accepts(self.translation.tree):
+        if self._is_inlined(run.lifting):
             yield from self._python.run(chunks, run)
         else:
             yield run.plain(run.cut(chunks))
+
+    def resumed(self, stretches: Iterator[Stretch], run: TaskRun) -> Iterator[Iterator[Any]]:
+        """Not on Polars, for which the steps before would have to run ahead."""
+        if self._is_inlined(run.lifting):
+            yield from self._python.resume(stretches, run)
+        else:
+            yield run.plain(stretches)
+
+    def resumption(self, steps: Sequence[Any], lifting: Lifting) -> int | None:
+        """The step at which to lift again, after one that is not lifted."""
+        if isinstance(self.translation.refusal, ir.TooLarge):
+            return None
+        if lifting not in self._resumptions:
+            starts = range(self.translation.steps + 1, len(steps))[:_MOST_RESUMPTIONS_TRIED]
+            paying = (n for n in starts if LiftPlan(steps[n:]).pays_to_resume(lifting))
+            self._resumptions[lifting] = next(paying, None)
+        return self._resumptions[lifting]
+
+    def pays_to_resume(self, lifting: Lifting) -> bool:
+        return self.translation.steps > 0 and (lifting.is_forced or self.gain > _RESUMING)
+
+    def _is_inlined(self, lifting: Lifting) -> bool:
+        pays = lifting.is_forced or (self.gain > 0 and self.history.loop_patience.takes_chance())
+        return pays and self._python.accepts(self.translation.tree)
 
 
 def _is_on_text(node: ir.Expr) -> bool:

@@ -2,6 +2,8 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from dataclasses import replace
+from functools import partial
 from itertools import chain, groupby, islice
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +11,8 @@ from dstreams.lifting.backends.task_run import TaskRun
 from dstreams.lifting.frontend.captures import Found, signature
 from dstreams.lifting.options import Lifting
 from dstreams.pipeline.chunks import Grouped, Packed
-from dstreams.pipeline.loops import Chunks, Link, Runner
-from dstreams.pipeline.steps import Combiner, keep_last
+from dstreams.pipeline.loops import Chunks, Link, Runner, Stretch
+from dstreams.pipeline.steps import Combiner, Step, keep_last
 
 if TYPE_CHECKING:
     from dstreams.lifting.policy import LiftPlan
@@ -44,9 +46,7 @@ class LiftingRunner(Runner):
         return chain.from_iterable(_outputs(iter(chunks), run))
 
     def grouped(self, chunks: Chunks, links: Sequence[Link]) -> Iterator[Iterable[Any]]:
-        # A combiner that only stores its values shows what the keys and the values are.
-        ending = Link(Combiner(None, keep_last, links[-1].step.site))
-        run = TaskRun(self.lifting, [*links, ending])
+        run = TaskRun(self.lifting, [*links, Link(grouping_after(links[-1].step))])
         for plan, some in _planned(iter(chunks), run):
             made = plan.grouped(some, run) if plan else some
             for is_grouped, alike in groupby(made, lambda chunk: type(chunk) is Grouped):
@@ -56,9 +56,39 @@ class LiftingRunner(Runner):
                     yield self.rows(alike, links)
 
 
+def grouping_after(step: Step) -> Combiner:
+    """A combiner that only stores its values shows what the keys and the values are."""
+    return Combiner(None, keep_last, step.site)
+
+
+def plan_in_use(steps: Sequence[Any]) -> "LiftPlan | None":
+    """The plan by which this worker has run the steps, if it has."""
+    known = _known_plan(steps)
+    return known[0] if known else None
+
+
 def _outputs(chunks: Iterator[Iterable[Any]], run: TaskRun) -> Iterator[Iterator[Any]]:
     for plan, some in _planned(chunks, run):
-        yield from plan.outputs(some, run) if plan else [run.plain(run.cut(some))]
+        if plan is None:
+            yield run.plain(run.cut(some))
+            continue
+        if start := plan.resumption([link.step for link in run.links], run.lifting):
+            run.resumption = start, partial(_resumed, replace(run, links=run.links[start:]))
+        yield from plan.outputs(some, run)
+
+
+def _resumed(run: TaskRun, stretches: Iterator[Stretch]) -> Iterator[Any]:
+    def outputs() -> Iterator[Iterator[Any]]:
+        for chunk, remaining, records in stretches:
+            # As in `_planned`, the steps before have their say up to their first record.
+            for first in records:
+                steps = [link.step for link in run.links]
+                plan, run.slots = _known_plan(steps) or _new_plan(steps)
+                begun = chunk, remaining, chain((first,), records)
+                yield from plan.resumed(chain([begun], stretches), run)
+                return
+
+    return chain.from_iterable(outputs())
 
 
 def _planned(
@@ -69,19 +99,23 @@ def _planned(
     if not (first := _first_with_records(chunks)):
         return
     chunks, steps = chain(first, chunks), [link.step for link in run.links]
-    key = tuple((type(step), *map(signature, _functions(step))) for step in steps)
-    bound = _known_plan(key, steps)
+    bound = _known_plan(steps)
     if bound is None and not run.lifting.is_forced:
         rest: list[Iterable[Any]] = []
         yield None, _opening(chunks, rest)
         if not rest:
             return
         chunks = chain(rest, chunks)
-    plan, run.slots = bound or _new_plan(key, steps)
+    plan, run.slots = bound or _new_plan(steps)
     yield plan, chunks
 
 
-def _known_plan(key: Any, steps: Sequence[Any]) -> tuple["LiftPlan", list[Found]] | None:
+def _key(steps: Sequence[Any]) -> Any:
+    return tuple((type(step), *map(signature, _functions(step))) for step in steps)
+
+
+def _known_plan(steps: Sequence[Any]) -> tuple["LiftPlan", list[Found]] | None:
+    key = _key(steps)
     for plan in _plans.get(key, ()):
         if (slots := plan.translation.captures.bind(steps)) is not None:
             _plans.move_to_end(key)
@@ -89,10 +123,10 @@ def _known_plan(key: Any, steps: Sequence[Any]) -> tuple["LiftPlan", list[Found]
     return None
 
 
-def _new_plan(key: Any, steps: Sequence[Any]) -> tuple["LiftPlan", list[Found]]:
+def _new_plan(steps: Sequence[Any]) -> tuple["LiftPlan", list[Found]]:
     from dstreams.lifting.policy import LiftPlan
 
-    plan = LiftPlan(steps)
+    key, plan = _key(steps), LiftPlan(steps)
     _plans[key] = [plan, *_plans.pop(key, ())][:_MOST_VARIANTS]
     if len(_plans) > _MOST_KEYS:
         _plans.popitem(last=False)

@@ -27,8 +27,15 @@ class LiftHistory:
         self.loop_patience, self.vector_patience = Patience(), Patience()
         # What the loop has done of the records that Polars might have.
         self.loop_bytes, self.loop_seconds = 0, 0.0
+        self.fallbacks = 0
+        # Why Polars was last put aside, until it does well again.
+        self.polars_setback: str | None = None
         # A record that falls back in the loop would spoil a whole batch on Polars.
         self.seconds_since_fallback, self.has_fallen_back = 0.0, False
+
+    def note_polars(self, setback: str | None) -> None:
+        self.polars_setback = setback
+        self.vector_patience.note(setback is None)
 
     def note_loop(self, size: int, seconds: float) -> None:
         self.loop_bytes += size

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from dstreams.lifting.frontend.captures import Found
@@ -23,12 +24,18 @@ class TaskRun:
     packed: list[Packed] | None = None
     # What this task's copies of the functions capture.
     slots: Sequence[Found] = ()
+    # The step at which lifting begins again, and what runs the steps from there.
+    resumption: tuple[int, Callable[[Iterator[Stretch]], Iterator[Any]]] | None = None
 
     def cut(self, chunks: Chunks) -> Iterator[Stretch]:
         return loops.brief(chunks) if self.is_full else loops.whole(chunks)
 
     def plain(self, stretches: Iterable[Stretch], start: int = 0) -> Iterator[Any]:
         """The steps from `start` on, with the user's own functions."""
+        if self.resumption:
+            end, resume = self.resumption
+            unlifted = partial(loops.rows, links=self.links[start:end])
+            return resume(loops.through(unlifted, stretches))
         if self.table is None:
             return loops.rows(stretches, self.links[start:])
         return loops.combine(stretches, self.links[start:], self.table, self.is_full)

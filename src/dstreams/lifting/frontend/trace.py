@@ -104,7 +104,7 @@ class PathTrace:
             self.statements, self._decisions = [], iter(decisions)
             self._depth += len(decisions) + 1
             if forks > _MOST_FORKS or self._depth > _DEEPEST_FORK:
-                raise Unliftable("brings too many branches to the stage")
+                raise ir.TooLarge("brings too many branches to the stage")
             try:
                 ending: Any = run()
             except PathEnds as end:
@@ -131,7 +131,7 @@ class PathTrace:
         node.number = self._count = self._count + 1
         self._read += 1
         if self._count > _MOST_NODES or self._read > _MOST_NODES_READ:
-            raise Unliftable("makes the stage too long")
+            raise ir.TooLarge("makes the stage too long")
         check_values(*node.args)
         if plain:
             self._plain.add(self._count)

@@ -13,6 +13,7 @@ from dstreams.lifting.ir import Block, Expr, Stop, Unliftable
 from dstreams.pipeline import steps as kinds
 
 _MOST_FLAT_MAPS = 4
+_FEW_STEPS = 8
 
 
 class Translation(NamedTuple):
@@ -38,7 +39,10 @@ def translate(steps: Sequence[Any]) -> Translation:
         except StartOver:
             continue
         except Unliftable as error:
-            count, refusal = explorer.step, Unliftable(str(error))
+            count, refusal = explorer.step, type(error)(str(error))
+            if isinstance(error, ir.TooLarge) and count > _FEW_STEPS:
+                # Each try takes long, so a long run is not shortened step by step.
+                count = max(_FEW_STEPS, count // 2)
             refusal.place = error.place
         except Exception as error:
             # Such as a broadcast that cannot be loaded, which no record may ever need.

@@ -95,11 +95,12 @@ class PolarsBackend:
                 else:
                     _add(run, PackedTotals.of_rows(terms.layout, terms.frame), terms.starts)
         except Exception:
-            self._history.vector_patience.note(False)
+            self._history.note_polars("could not take the records")
             return None
         run.tally(*(attempt.seen[step] for step in range(self._translation.steps)))
         seconds = time.process_time() - start
-        self._history.vector_patience.note(seconds < _MOST_SLOWDOWN * self._seconds_in_loop(size))
+        is_quick = run.lifting.is_forced or seconds < _MOST_SLOWDOWN * self._seconds_in_loop(size)
+        self._history.note_polars(None if is_quick else "was slower than the loop")
         return made
 
 

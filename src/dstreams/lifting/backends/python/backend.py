@@ -1,7 +1,7 @@
 """Feeds chunks to the generated loop, and gives the user's functions what it is unsure of."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from dstreams.lifting.backends.history import LiftHistory
@@ -29,10 +29,18 @@ class PythonBackend:
     def run(self, chunks: Chunks, run: TaskRun) -> Iterator[Iterator[Any]]:
         """The output of the loop, and then that of the plain loop for any records left."""
         stretches = run.cut(map(_as_bytes, chunks) if self._takes_bytes else chunks)
-        yield self._inlined(stretches, run)
-        yield run.plain(map(_as_text, stretches))
+        as_text = _as_text if self._takes_bytes else _as_it_is
+        yield self._inlined(stretches, run, as_text)
+        yield run.plain(map(as_text, stretches))
 
-    def _inlined(self, stretches: Iterator[Stretch], run: TaskRun) -> Iterator[Any]:
+    def resume(self, stretches: Iterator[Stretch], run: TaskRun) -> Iterator[Iterator[Any]]:
+        """Like `run`, for what earlier steps have made."""
+        yield self._inlined(stretches, run, _as_it_is)
+        yield run.plain(stretches)
+
+    def _inlined(
+        self, stretches: Iterator[Stretch], run: TaskRun, as_text: Callable[[Stretch], Stretch]
+    ) -> Iterator[Any]:
         """Stops taking stretches once too many records have fallen back."""
         count, history = self._count, self._history
         is_whole = count == len(run.links)
@@ -40,7 +48,8 @@ class PythonBackend:
 
         def fall_back(start: int, stretch: Stretch) -> Iterator[Any]:
             history.has_fallen_back = True
-            stretch = stretch if start else _as_text(stretch)
+            history.fallbacks += 1
+            stretch = stretch if start else as_text(stretch)
             if is_whole:
                 return run.plain([stretch], start)
             return loops.rows([stretch], run.links[start:count])
@@ -48,7 +57,10 @@ class PythonBackend:
         def lifted(stretches: Iterable[Stretch]) -> Iterator[Any]:
             loop = self._loop(run.links[0].rejects is not None)
             table, is_full = {} if run.table is None else run.table, run.is_full or bool
-            return loop(stretches, fall_back, run.slots, run.tally, table, is_full, give_up)
+            has_bytes = as_text is _as_text
+            return loop(
+                stretches, has_bytes, fall_back, run.slots, run.tally, table, is_full, give_up
+            )
 
         def give_up() -> None:
             nonlocal gave_up
@@ -69,6 +81,10 @@ class PythonBackend:
 
 def _as_bytes(chunk: Iterable[Any]) -> Iterable[Any]:
     return ByteLines(chunk) if isinstance(chunk, TextBlock) else chunk
+
+
+def _as_it_is(stretch: Stretch) -> Stretch:
+    return stretch
 
 
 def _as_text(stretch: Stretch) -> Stretch:

@@ -32,13 +32,13 @@ _GUARD_FAILS = {
 }
 
 _LOOP = """
-def loop(stretches, fall_back, slots, tally, table, is_full, give_up, {constants}):
+def loop(stretches, has_bytes, fall_back, slots, tally, table, is_full, give_up, {constants}):
  containers, get, debt = set(containers), table.get, 0
  {no_items}
  {opening}
  {reset}
  for chunk, remaining, stretch in stretches:
-  line_type = bytes if type(chunk) is ByteLines else str
+  line_type = bytes if has_bytes and type(chunk) is ByteLines else str
   for record in stretch:
    if debt: debt -= 1
    try:
