@@ -8,8 +8,8 @@ import io
 import os
 import struct
 import tempfile
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -29,6 +29,8 @@ _PAGES_IN_MEMORY_LIMIT = 32
 # Smaller pages share a file with the catalogs, so that a small batch syncs only one.
 _OWN_FILE_BYTES = 256 << 10
 _SHARED_FILE_BYTES = 1 << 20
+# A smaller page is kept ready to use, since it costs more to open than it holds.
+_SMALL_BYTES = 64 << 10
 # Entries are padded to this, so that a mapped column of any type is aligned.
 _ALIGNMENT = 16
 _FIRST_ENTRY = b"dstreams state pages"
@@ -51,7 +53,10 @@ class _Contents:
         # The file ends with the digit 1, and zeros follow it.
         padding = _ALIGNMENT - len(arrow[-_ALIGNMENT:].to_pybytes().rstrip(b"\0"))
         reader = pa.ipc.open_file(arrow[: len(arrow) - padding])
-        return pl.DataFrame(reader.read_all()), dict(types)
+        frame = pl.DataFrame(reader.read_all())
+        if len(entry) < _SMALL_BYTES:
+            return _typed(frame, types), {}
+        return frame, dict(types)
 
 
 class Page:
@@ -72,7 +77,7 @@ class Page:
 
     def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
         frame = self._contents.opened[0]
-        return self._typed(frame if columns is None else frame[list(columns)])
+        return self._typed(frame.clone() if columns is None else frame[list(columns)])
 
     def slice(self, start: int, length: int) -> pl.DataFrame:
         return self._typed(self._contents.opened[0].slice(start, length))
@@ -89,10 +94,7 @@ class Page:
         return array
 
     def _typed(self, frame: pl.DataFrame) -> pl.DataFrame:
-        types = self._contents.opened[1]
-        if not types:
-            return frame
-        return pl.DataFrame([c.cast(types[c.name]) if c.name in types else c for c in frame])
+        return _typed(frame, self._contents.opened[1])
 
 
 class PageTable:
@@ -134,7 +136,11 @@ class PageTable:
         else:
             extent = append_entries(task.new_file(self._place.folder), [entry])
             self._unsynced[extent.path] = True
-        return Page(_Contents(extent), frame.height, notes or {})
+        contents = _Contents(extent)
+        if len(entry) < _SMALL_BYTES and not any(map(_shares_buffers, frame.dtypes)):
+            # A copy, since a slice would keep all that it was cut from.
+            contents.opened = gathered(frame, np.arange(frame.height)), {}
+        return Page(contents, frame.height, notes or {})
 
     def end_batch(self, task: Task) -> None:
         extents = tuple(page.extent for page in self.pages)
@@ -168,11 +174,28 @@ def gathered(frame: pl.DataFrame, rows: Integers | pl.Series) -> pl.DataFrame:
     return frame[pl.Series(rows.astype(np.uint32)) if isinstance(rows, np.ndarray) else rows]
 
 
+def _shares_buffers(dtype: pl.DataType) -> bool:
+    """Whether even a copy of some rows may refer to the memory of all."""
+    return dtype.is_nested() or dtype in (pl.String, pl.Binary)
+
+
+def _typed(frame: pl.DataFrame, types: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    if not types:
+        return frame
+    return pl.DataFrame([c.cast(types[c.name]) if c.name in types else c for c in frame])
+
+
+@lru_cache(maxsize=64)
+def _empty_file(*columns: tuple[str, pl.DataType]) -> bytes:
+    return pl.DataFrame(schema=columns).write_ipc(None).getvalue()
+
+
 def _encoded(frame: pl.DataFrame) -> bytes:
     """Types that Arrow lacks are stored as others. An empty file in front says what they were."""
     columns = [_storable(column) for column in frame]
-    changed = [old.name for old, new in zip(frame, columns, strict=True) if old.dtype != new.dtype]
-    types = frame[changed].clear().write_ipc(None).getvalue() if changed else b""
+    pairs = zip(frame, columns, strict=True)
+    changed = [(old.name, old.dtype) for old, new in pairs if old.dtype != new.dtype]
+    types = _empty_file(*changed) if changed else b""
     out = io.BytesIO()
     out.write(_TYPES_LENGTH.pack(len(types)) + types + bytes(-len(types) % _ALIGNMENT))
     arrow = pl.DataFrame(columns).rechunk().write_ipc(None, record_batch_size=frame.height or 1)

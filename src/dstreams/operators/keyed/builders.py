@@ -15,7 +15,7 @@ from dstreams.operators.keyed.timed_mapping import TimedMapWithState
 from dstreams.operators.keyed.updating import UpdateStateByKey
 from dstreams.operators.stateful import Stateful, Tables
 from dstreams.operators.stateless import partitions_or_default
-from dstreams.rdd import pairs, primitives
+from dstreams.rdd import primitives
 from dstreams.rdd.context import SparkContext
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import calling_site
@@ -45,8 +45,9 @@ def keyed_state(
         initial = context.parallelize(initial)
 
     def prepare(rdd: RDD) -> tuple[Rule, list[RDD]]:
-        placed = primitives.partitioned(rdd, partitioner, may_group)
-        return rule(), [pairs.group(placed).mapValues(gather) if gather else placed]
+        if gather:
+            return rule(), [rdd.groupByKey(partitioner.numPartitions).mapValues(gather)]
+        return rule(), [primitives.partitioned(rdd, partitioner, may_group)]
 
     return Stateful([parent], kind, name, Tables(partitioner, initial), prepare, [function])
 
