@@ -116,7 +116,7 @@ def test_workers_give_it_broadcasts_accumulators_and_the_task(run):
     done = run("""
         from pyspark import TaskContext
         from pyspark.sql import SparkSession
-        from pyspark.sql.functions import UserDefinedFunction, pandas_udf, udf
+        from pyspark.sql.functions import PandasUDFType, UserDefinedFunction, pandas_udf, udf
 
         spark = SparkSession.builder.getOrCreate()
         sc = spark.sparkContext
@@ -127,7 +127,7 @@ def test_workers_give_it_broadcasts_accumulators_and_the_task(run):
             calls.add(1)
             return f"{names.value[n % 2]}{TaskContext.get().partitionId()}"
 
-        twice = pandas_udf(lambda n: 2 * n, "long")
+        twice = pandas_udf(lambda n: 2 * n, "long", PandasUDFType.SCALAR)
         spark.udf.register("next", UserDefinedFunction(lambda n: n + 1, "long"))
         # Too many to be handled in the driver.
         frame = sc.parallelize([(n,) for n in range(120_000)], 4).toDF(["n"])

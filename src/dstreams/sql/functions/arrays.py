@@ -257,6 +257,10 @@ def array_union(context: Context, first: Typed, second: Typed) -> Typed:
         return [item for key, item in _distinct(items).items() if (key in keys) == is_shared]
 
     kind = t.ArrayType(item, one and (other or not is_shared))
+    if isinstance(item, t.StringType | t.IntegralType):
+        items = context.call("array_distinct", arrays[0]).expr
+        is_in = _ITEM.is_in(context.once(arrays[1].expr), nulls_equal=True)
+        return Typed(unless_null(items.list.filter(is_in == is_shared), second), kind)
     return Typed(slowly(context, kept, kind, *arrays), kind)
 
 

@@ -4,6 +4,7 @@ import decimal
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -145,11 +146,25 @@ def _formatted(kinds: list[t.DataType], template: str, *values: Any) -> str:
     return _SPECIFIER.sub(filled, template)
 
 
+def _joined(template: str, values: Sequence[Typed]) -> pl.Expr | None:
+    """The quick way, for a template that only puts text and whole numbers in turn."""
+    first, *rest = template.split("%")
+    parts = [pl.lit(first)]
+    for piece, value in zip(rest, values, strict=False):
+        letters = ("s", "d") if value.type in _BITS else ("s",) if value.type == t.STRING else ()
+        if not piece.startswith(letters):
+            return None
+        parts += [value.expr.cast(pl.String).fill_null("null"), pl.lit(piece[1:])]
+    return pl.concat_str(parts) if len(rest) <= len(values) else None
+
+
 @scalar("format_string", py="format:lit, *cols", takes=[t.STRING, None], own_nulls=True)
 @scalar("printf", py="format, *cols", takes=[t.STRING, None], own_nulls=True)
 def format_string(context: Context, template: Typed, *values: Typed) -> Typed:
     for match in _SPECIFIER.finditer((template.is_constant and template.value) or ""):
         _check(match)
+    if template.is_constant and (joined := _joined(template.value or "%", values)) is not None:
+        return Typed(joined, t.STRING)
     kinds, inputs = [], [template.expr]
     for value in values:
         # Spark formats the number that it holds a date or a time as.

@@ -218,6 +218,15 @@ def _entries(text: str, between: str, within: str) -> list[dict[str, str | None]
     return [{"key": key, "value": value[0] if value else None} for key, *value in pairs]
 
 
+def _split_entries(
+    context: Context, kind: t.MapType, text: Typed, between: Typed, within: Typed
+) -> pl.Expr:
+    if not (within.is_constant and within.value in (":", "=", " ")):
+        return slowly(context, _entries, kind, text, between, within)
+    entry = pl.element().str.splitn(within.value, 2).struct.rename_fields(["key", "value"])
+    return context.call("split", text, between).expr.list.eval(entry)
+
+
 @scalar("str_to_map", py="text, pairDelim=None, keyValueDelim=None")
 def str_to_map(
     context: Context, text: Typed, between: Typed | None = None, within: Typed | None = None
@@ -225,7 +234,7 @@ def str_to_map(
     given = text, or_default(context, between, ","), or_default(context, within, ":")
     arguments = [text_only(context, one) for one in given]
     kind = t.MapType(t.STRING, t.STRING)
-    entries = checked_map(context, slowly(context, _entries, kind, *arguments), kind)
+    entries = checked_map(context, _split_entries(context, kind, *arguments), kind)
     return Typed(entries.expr, kind, name=label(context, *arguments))
 
 

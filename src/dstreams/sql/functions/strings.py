@@ -87,9 +87,12 @@ def _capitalized(text: str) -> str:
 
 @scalar("initcap", py="col", takes=_TEXT)
 def initcap(context: Context, text: Typed) -> Typed:
-    is_plain = text.expr.str.contains("^[A-Za-z ]*$")
-    exact = context.exactly(_capitalized, [text.expr], t.STRING, where=~is_plain)
-    return Typed(pl.coalesce(exact, text.expr.str.to_titlecase()), t.STRING)
+    is_odd = text.expr.str.contains(r"[^\x00-\x7f]")
+    exact = context.exactly(_capitalized, [text.expr], t.STRING, where=is_odd)
+    word = pl.element().str
+    words = text.expr.str.to_lowercase().str.split(" ")
+    quick = words.list.eval(word.head(1).str.to_uppercase() + word.slice(1)).list.join(" ")
+    return Typed(pl.coalesce(exact, quick), t.STRING)
 
 
 @scalar("length", py="col")
