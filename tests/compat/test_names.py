@@ -87,9 +87,9 @@ def test_any_name_of_an_unsupported_package_imports_and_refuses(output_of):
     source = """
         from pyspark.ml.feature.deeper import Tokenizer
         from pyspark.sql.functions import unheard_of
-        from pyspark.sql.streaming.state import GroupState
+        from pyspark.sql.streaming import StatefulProcessor
 
-        for name in (Tokenizer, unheard_of, GroupState):
+        for name in (Tokenizer, unheard_of, StatefulProcessor):
             try:
                 name()
             except NotImplementedError as error:
@@ -98,7 +98,7 @@ def test_any_name_of_an_unsupported_package_imports_and_refuses(output_of):
     learning, function, streaming = output_of(source)
     assert learning.startswith("pyspark.ml.feature.deeper.Tokenizer is part of Spark's machine")
     assert "does not have pyspark.sql.functions.unheard_of" in function
-    assert "mapWithState" in streaming
+    assert "applyInPandasWithState" in streaming
 
 
 def test_a_plain_program_loads_sql_only_for_to_df(output_of):

@@ -169,6 +169,7 @@ _QUERIES = {
     "query": _from("dstreams.sql.streaming.query", "StreamingQuery")
     | _from("dstreams.sql.streaming.manager", "StreamingQueryManager")
     | _from("dstreams.sql.errors", "StreamingQueryException"),
+    "state": _from("dstreams.sql.streaming.group_state", "GroupState GroupStateTimeout"),
     "readwriter": _from("dstreams.sql.streaming.reader", "DataStreamReader")
     | _from("dstreams.sql.streaming.writer", "DataStreamWriter"),
 }

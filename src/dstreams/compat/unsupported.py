@@ -46,7 +46,7 @@ def _no_machine_learning(name: str) -> NotImplementedError:
 
 def _no_custom_state(name: str) -> NotImplementedError:
     return NotImplementedError(
-        f"dstreams does not have {name}. For state of your own, use mapWithState on a DStream."
+        f"dstreams does not have {name}. For state of your own, use applyInPandasWithState."
     )
 
 

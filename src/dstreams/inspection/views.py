@@ -272,7 +272,7 @@ class _Query(View):
 
 
 VIEWS: dict[str, type[View]] = {
-    **dict.fromkeys(["sql.aggregate", "sql.duplicates", "sql.join"], _Query),
+    **dict.fromkeys(["sql.aggregate", "sql.duplicates", "sql.groups", "sql.join"], _Query),
     "mapWithState": _Mapped,
     "updateStateByKey": View,
     "runningAggregate": _Aggregated,

@@ -84,6 +84,24 @@ class GroupedData:
             session, MapFrames(tuple(map(Attribute.of_field, gives)), plan, apply, keys)
         )
 
+    def applyInPandasWithState(
+        self,
+        func: Callable[..., Any],
+        outputStructType: Any,
+        stateStructType: Any,
+        outputMode: str,
+        timeoutConf: str,
+    ) -> DataFrame:
+        from dstreams.sql.streaming.groups import GroupsWithState, StateFunction
+
+        session, gives = self.frame.sparkSession, t.as_struct(outputStructType)
+        plan = self.frame.select(*self.keys, "*").logical_plan
+        keys = plan.output[: len(plan.output) - len(self.frame.columns)]
+        function = StateFunction(func, self.frame.schema, gives, session.options.zone)
+        state = t.as_struct(stateStructType), outputMode.lower(), timeoutConf
+        output = tuple(map(Attribute.of_field, gives))
+        return DataFrame(session, GroupsWithState(output, plan, keys, function, *state))
+
     def aggregated(self, aggregates: list[Expression]) -> DataFrame:
         session, plan = self.frame.sparkSession, self.frame.logical_plan
         if self.pivoted:

@@ -12,13 +12,14 @@ from dstreams.sql.plan.nodes import (
     Watermark,
     Window,
 )
+from dstreams.sql.streaming.groups import GroupsWithState
 from dstreams.sql.streaming.rules import event_time
 
 
 def is_stateful(node: Plan) -> bool:
     if isinstance(node, Join):
         return node.left.is_streaming and node.right.is_streaming
-    return isinstance(node, Aggregate | Deduplicate) and node.is_streaming
+    return isinstance(node, Aggregate | Deduplicate | GroupsWithState) and node.is_streaming
 
 
 def has_aggregate(plan: Plan) -> bool:
@@ -31,7 +32,12 @@ def check_query(plan: Plan, mode: str) -> None:
     for node in plan.walk():
         if node.is_streaming:
             _check_node(node, mode)
-        below = (one for child in node.children for one in child.walk())
+        below = [one for child in node.children for one in child.walk()]
+        if is_stateful(node) and any(isinstance(one, GroupsWithState) for one in below):
+            raise NotImplementedError(
+                "In dstreams no stateful operator can follow applyInPandasWithState. Do that step "
+                "in foreachBatch, or in a second query."
+            )
         if mode != "append" and is_stateful(node) and any(map(has_aggregate, below)):
             raise AnalysisException(
                 f"In {mode} mode an aggregate emits rows again as they change, so no stateful "
@@ -43,6 +49,8 @@ def _check_node(node: Plan, mode: str) -> None:
     match node:
         case Aggregate():
             _check_aggregate(node, mode)
+        case GroupsWithState() if node.mode != mode or mode == "complete":
+            raise _wrong_mode(mode, f"applyInPandasWithState in {node.mode} mode")
         case Join():
             _check_join(node, mode)
         case Union() if not all(one.is_streaming for one in node.inputs):

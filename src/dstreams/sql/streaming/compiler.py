@@ -33,6 +33,8 @@ from dstreams.sql.streaming.checks import check_query, has_aggregate, is_statefu
 from dstreams.sql.streaming.course import Course, Watermarks
 from dstreams.sql.streaming.duplicates import Deduplication
 from dstreams.sql.streaming.filters import with_early_filters
+from dstreams.sql.streaming.group_state import GroupStateTimeout
+from dstreams.sql.streaming.groups import Groups, GroupsWithState
 from dstreams.sql.streaming.joins import StreamJoin
 from dstreams.sql.streaming.meter import Meter
 from dstreams.sql.streaming.reader import StreamInput
@@ -148,6 +150,13 @@ class Compiled:
         if isinstance(node, nodes.Deduplicate):
             duplicates = Deduplication(node, self._in_use[node])
             return _Stream(self._stateful("duplicates", duplicates, inputs, may_close=True), lag)
+        if isinstance(node, GroupsWithState):
+            by_event_time = node.timeouts == GroupStateTimeout.EventTimeTimeout
+            groups = Groups(node)
+            called = self._stateful("groups", groups, inputs, may_close=by_event_time)
+            if node.timeouts == GroupStateTimeout.ProcessingTimeTimeout:
+                self.course.timers.append(groups.name)
+            return _Stream(called, None)
         assert isinstance(node, nodes.Aggregate)
         self.course.notes.keys = self.course.notes.keys or [key.name for key in node.keys]
         kind = Sessions if any(key.window == "session" for key in node.keys) else Aggregation

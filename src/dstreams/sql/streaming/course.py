@@ -54,6 +54,8 @@ class Course(StreamNode):
         self.delays: dict[str, int] = {}
         # For each operator that closes state: its watermark, given the query's.
         self.closers: list[Callable[[int], int]] = []
+        # The operators whose keys time out by the clock. Each batch reports when the next is due.
+        self.timers: list[str] = []
         self.takes_maximum = False
         self.is_restored = False
 
@@ -71,6 +73,11 @@ class Course(StreamNode):
         """Whether a batch with no input would have work."""
         now, then = self.notes.watermark, self._next_watermark
         return any(seen(then) > seen(now) for seen in self.closers)
+
+    def has_timeouts_before(self, now: int) -> bool:
+        """After a restart that is not known, until a batch has run."""
+        times = (min(self.meter.values(name, "due"), default=0) for name in self.timers)
+        return self.notes.batch >= 0 and any(time < now for time in times)
 
     def save(self) -> Saved:
         notes = msgspec.structs.replace(self.notes, reached=self._reached)

@@ -194,7 +194,8 @@ class StreamingQuery:
         return has_run
 
     def _needs_batch(self) -> bool:
-        return self._course.may_close_state and not self._trigger.is_once
+        has_work = self._course.may_close_state or self._course.has_timeouts_before(self._now())
+        return has_work and not self._trigger.is_once
 
     def _planned(self, _: Planned) -> None:
         self._has_data = True

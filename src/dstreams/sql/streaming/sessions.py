@@ -1,6 +1,6 @@
 """An aggregate of a stream by `session_window`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -61,7 +61,7 @@ class Sessions(Aggregation):
         self._report(table, added, updated, sum(map(len, closed)))
         states = closed if self._mode == "append" else self._timed(table).scan()
         times = {"start": _START, "end": DUE}
-        window = pl.struct(**{f: pl.col(c).cast(self._time_type) for f, c in times.items()})
+        window = pl.struct(pl.col(c).cast(self._time_type).alias(f) for f, c in times.items())
         return self._emit(frame.with_columns(window.alias(self._session)) for frame in states)
 
     @property
@@ -103,7 +103,7 @@ class Sessions(Aggregation):
         return count, len(merged)
 
 
-def _in_sessions(frame: pl.DataFrame, keys: list[str]) -> tuple[Integers, np.ndarray, Integers]:
+def _in_sessions(frame: pl.DataFrame, keys: Sequence[str]) -> tuple[Integers, np.ndarray, Integers]:
     """The order of the rows by key and start, where in it sessions begin, and when they end."""
     firsts = frame[keys].with_row_index("row").select(pl.col("row").first().over(keys))
     numbers, starts = firsts.to_series().to_numpy().astype(np.int64), frame[_START].to_numpy()
