@@ -1,9 +1,13 @@
 """Replays the answers that real Spark gave. See tests/sql/oracle for recording more."""
 
+import re
+
 import pytest
 from sql.oracle import cases
 from sql.oracle.own_side import frame_of, verdict
 from sql.oracle.values import rows
+
+from dstreams.sql import table
 
 
 @pytest.mark.parametrize("family", cases.families())
@@ -18,3 +22,13 @@ def test_no_answer_differs_from_spark(family):
     assert [one for one in found if one[2].kind not in ("same", "stricter", "refused")] == []
     refused = {text for text, _, result in found if result.kind == "refused"}
     assert refused == cases.refused(family)
+
+
+def test_every_function_has_a_case():
+    texts = " ".join(text for family in cases.families() for text in cases.texts(family))
+    public = {name for name, entry in table.entries().items() if not entry.internal}
+    # These need a whole query around them.
+    apart = {"grouping", "grouping_id", "window_time"}
+    assert {name for name in public if name.isidentifier()} - set(
+        re.findall(r"\w+", texts)
+    ) <= apart

@@ -12,7 +12,7 @@ import polars as pl
 
 from dstreams.sql.kernels import calendar
 from dstreams.sql.kernels.calendar import DAY, HOUR, MINUTE, SECOND
-from dstreams.sql.kernels.series import patched, where
+from dstreams.sql.kernels.series import patched, where, wide
 from dstreams.sql.kernels.time_text import padded, year_text
 from dstreams.sql.kernels.zones import Zone, from_wall, to_wall, zone_named
 
@@ -207,7 +207,8 @@ class Reader:
         """Instants, or with no zone the times on a wall clock, as microseconds."""
         found, is_match = self._split(text)
         zeros = where(is_match, 0).cast(pl.Int64)
-        walls = calendar.midnight(self._days(found, zeros)) + self._time(found, zeros)
+        exact = self._days(found, zeros) * wide(DAY) + self._time(found, zeros)
+        walls = exact.cast(pl.Int64, strict=False)
         offset = next((found[letter] for letter in "XxZ" if letter in found), None)
         instants = walls if zone is None else from_wall(walls, zone)
         if offset is None:
