@@ -113,6 +113,11 @@ def test_a_long_chain_of_methods_runs(spark):
     assert frame.collect() == [(300,), (301,)]
 
 
+def test_a_deep_expression_runs(spark):
+    total = sum(F.col("id") for _ in range(200))
+    assert spark.range(3, numPartitions=1).select(total).collect() == [(0,), (200,), (400,)]
+
+
 def test_arrow_keeps_nested_types(spark):
     pytest.importorskip("pyarrow")
     table = spark.sql("select map('a', array(1)) m, 'x' s").toArrow()

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, cast
 
 from dstreams.compat.standins import lazy_class
+from dstreams.sql.udf_kinds import PandasUDFType as PandasUDFType
 
 _NAMES = """
 AnalyzeArgument AnalyzeResult ArrowUDFType OrderingColumn PandasUDFType PartitioningColumn
@@ -100,7 +101,7 @@ def deferred(name: str) -> Callable[..., Any]:
 def __getattr__(name: str) -> Callable[..., Any]:
     if name not in __all__:
         raise AttributeError(name)
-    if name in ("PandasUDFType", "UserDefinedFunction"):
+    if name == "UserDefinedFunction":
         find = partial(pkgutil.resolve_name, f"dstreams.sql.functions.udfs:{name}")
         return cast(Callable[..., Any], lazy_class("pyspark.sql.functions", name, find))
     return deferred(name)

@@ -82,8 +82,5 @@ class RuntimeConfig:
                 raise NotImplementedError(f"dstreams cannot follow {key}={value}. Leave it unset.")
             if key in (_ANSI, _CASE) and value not in ("true", "false"):
                 raise ValueError(f"{key} must be true or false, and is {value!r}.")
-        try:
-            time_zone(zone := self.get(_ZONE))
-        except (KeyError, OSError):
-            raise ValueError(f"Set {_ZONE} to a name such as Europe/Paris, not {zone!r}.") from None
+        time_zone(zone := self.get(_ZONE))
         return Options(values[_ANSI] == "true", zone, values[_CASE] == "true", self.getAll)

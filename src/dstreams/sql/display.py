@@ -1,7 +1,6 @@
 """The text that `show` and `printSchema` print, in Spark's layout."""
 
 import math
-import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta, timezone, tzinfo
@@ -11,6 +10,8 @@ from zoneinfo import ZoneInfo
 
 from dstreams.sql import expressions as e
 from dstreams.sql import types as t
+from dstreams.sql.kernels.float_text import float_text
+from dstreams.sql.kernels.zones import zone_named
 from dstreams.sql.types import ArrayType, DataType, MapType, StructType
 
 _ESCAPES = str.maketrans(dict(zip("\n\r\t\f\b\v\a", (f"\\{c}" for c in "nrtfbva"), strict=True)))
@@ -24,7 +25,7 @@ def as_text(value: Any) -> str:
         case bool():
             return str(value).lower()
         case float():
-            return _float_text(value)
+            return float_text(value)
         case Decimal():
             return f"{value:f}"
         case datetime():
@@ -32,12 +33,6 @@ def as_text(value: Any) -> str:
             return text.rstrip("0") if value.microsecond else text
         case bytes():
             return f"[{value.hex(' ').upper()}]"
-        case tuple():
-            return "{" + ", ".join(map(as_text, value)) + "}"
-        case list():
-            return "[" + ", ".join(map(as_text, value)) + "]"
-        case dict():
-            return "{" + ", ".join(f"{as_text(k)} -> {as_text(v)}" for k, v in value.items()) + "}"
     return str(value)
 
 
@@ -50,6 +45,8 @@ def literal_text(value: Any, kind: DataType, zone: str) -> str:
             return f"TIMESTAMP '{as_text(value.astimezone(time_zone(zone)))}'"
         case t.DateType() | t.TimestampNTZType():
             return f"{kind.simpleString().upper()} '{as_text(value)}'"
+        case t.FloatType():
+            return float_text(value, is_single=True)
         case t.BinaryType():
             return f"X'{value.hex().upper()}'"
         case t.DayTimeIntervalType() | t.YearMonthIntervalType():
@@ -76,21 +73,9 @@ def interval_text(value: Any, kind: t.DayTimeIntervalType | t.YearMonthIntervalT
 
 
 def time_zone(name: str) -> tzinfo:
-    """From a region's name, or an offset such as `+02:00`."""
-    if found := re.fullmatch(r"(?:UTC|GMT|UT)?([+-])(\d\d?)(?::?(\d\d))?", name):
-        offset = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
-        return timezone(-offset if found[1] == "-" else offset)
-    return ZoneInfo("UTC" if name == "Z" else name)
-
-
-def _float_text(number: float) -> str:
-    """As Java writes it."""
-    if not math.isfinite(number):
-        return {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}[str(number)]
-    if not number or 1e-3 <= abs(number) < 1e7:
-        return str(number)
-    mantissa, exponent = f"{Decimal(str(number)).normalize():E}".split("E")
-    return f"{mantissa if '.' in mantissa else mantissa + '.0'}E{int(exponent)}"
+    if (zone := zone_named(name)) is None:
+        raise ValueError(f"{name!r} is no time zone. Give a name such as UTC or Europe/Paris.")
+    return timezone(timedelta(seconds=zone)) if isinstance(zone, int) else ZoneInfo(zone)
 
 
 def _width(text: str) -> int:

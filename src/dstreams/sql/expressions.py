@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -10,6 +11,9 @@ from typing import Any, Self
 from dstreams.sql.types import DataType, StructField
 
 _numbers = itertools.count()
+
+# Scripts chain hundreds of conditions or columns, and each level of a tree takes several calls.
+sys.setrecursionlimit(max(sys.getrecursionlimit(), 8000))
 
 
 class Expression:

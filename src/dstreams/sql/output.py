@@ -9,6 +9,7 @@ from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.sql import types as t
 from dstreams.sql.display import as_text, interval_text, time_zone
+from dstreams.sql.kernels.float_text import float_text
 from dstreams.sql.row import Row, named_row
 from dstreams.sql.values import to_python
 
@@ -38,7 +39,7 @@ def _cell(value: Any, kind: t.DataType, zone: str) -> str:
         case t.TimestampType():
             return as_text(value.astimezone(time_zone(zone)))
         case t.FloatType():
-            return as_text(float(pl.Series([value], dtype=pl.Float32).cast(pl.String)[0]))
+            return float_text(value, is_single=True)
         case t.DayTimeIntervalType() | t.YearMonthIntervalType():
             return interval_text(value, kind)
         case t.ArrayType(element):

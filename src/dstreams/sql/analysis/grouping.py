@@ -82,7 +82,7 @@ def grouped(
             function = part.function.map_children(lambda one: one.rewritten(rule))
             rest = replace(part, function=Literal(None, t.VOID))
             return replace(rest.map_children(lambda one: one.rewritten(rule)), function=function)
-        if column := known.get(part):
+        if (column := known.get(part)) and (marks or not isinstance(part, Literal)):
             return column.changed(name=part.name) if isinstance(part, Attribute) else column
         if isinstance(part, Call) and part.name in ("grouping", "grouping_id"):
             return _grouping(part, keys, columns, marks)

@@ -143,7 +143,7 @@ def _inherited_name(given: Expression, item: Expression) -> str | None:
     if isinstance(given, Name):
         return None if given.parts[-1].lower() in _BARE_FUNCTIONS else given.parts[-1]
     inner = item
-    while isinstance(inner, Call) and inner.name in ("cast", "try_cast"):
+    while isinstance(inner, Call) and inner.name in ("cast", "try_cast", "named_cast"):
         inner = inner.arguments[0]
     if inner is item or not isinstance(inner, Attribute | Alias):
         return None

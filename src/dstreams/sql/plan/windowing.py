@@ -1,5 +1,6 @@
 """Window functions over a frame that holds whole partitions."""
 
+from collections.abc import Callable
 from typing import Any
 
 import polars as pl
@@ -14,6 +15,11 @@ from dstreams.sql.plan.ordering import differs_from_previous, key_of, sorted_by
 _ROW = pl.int_range(pl.len(), dtype=pl.Int64)
 # Up to this many rows in all frames together, each frame is folded row by row.
 _MOST_FOLDED = 1 << 22
+_RUNNING: dict[Callable[[pl.Expr], pl.Expr], Callable[[pl.Expr], pl.Expr]] = {
+    pl.Expr.sum: lambda values: values.fill_null(0).cum_sum(),
+    pl.Expr.min: lambda values: values.cum_min().forward_fill(),
+    pl.Expr.max: lambda values: values.cum_max().forward_fill(),
+}
 
 
 def windowed(node: Window, moment: Moment, frame: pl.DataFrame) -> pl.DataFrame:
@@ -98,13 +104,33 @@ def _aggregated(frame: pl.DataFrame, compiled: Compiled, moment: Moment) -> pl.S
     names = {name for one in inputs for name in one.meta.root_names()}
     rows = run(compiled.before.prepare(frame.lazy(), moment).select(names))
     spans = frame.select(start=Rows.offset + Rows.frame_start, end=Rows.offset + Rows.frame_end)
+    if (states := _accumulated(rows, spans, frame, compiled)) is not None:
+        return _finished(states, compiled)
     is_new = spans.select(differs_from_previous(spans.columns)).to_series()
     spans = spans.filter(is_new).with_row_index("#span")
     total = (spans["end"] - spans["start"]).sum()
     fold = _folded if total <= max(_MOST_FOLDED, 4 * rows.height) else _merged
-    states = compiled.after.prepare(fold(rows, spans, compiled).lazy())
-    results = run(states.with_columns(compiled.results[0].expr.alias("#out")).select("#out"))
-    return results.to_series().gather(is_new.cum_sum() - 1)
+    return _finished(fold(rows, spans, compiled), compiled).gather(is_new.cum_sum() - 1)
+
+
+def _finished(states: pl.DataFrame, compiled: Compiled) -> pl.Series:
+    prepared, result = compiled.after.prepare(states.lazy()), compiled.results[0].expr
+    return run(prepared.with_columns(result.alias("#out")).select("#out")).to_series()
+
+
+def _accumulated(
+    rows: pl.DataFrame, spans: pl.DataFrame, frame: pl.DataFrame, compiled: Compiled
+) -> pl.DataFrame | None:
+    """Running sums and extremes of numbers take one pass. None for any other aggregate."""
+    if frame["#frame_start"].max() != 0 or not frame["#frame_end"].min():
+        return None
+    states = {}
+    for name, (part, mask) in compiled.parts.items():
+        is_number = rows.lazy().select(part.input).collect_schema().dtypes()[0].is_numeric()
+        if part.start not in _RUNNING or mask is not None or not is_number:
+            return None
+        states[name] = _RUNNING[part.start](part.input).over(frame["#offset"])
+    return rows.select(**states)[spans["end"] - 1]
 
 
 def _folded(rows: pl.DataFrame, spans: pl.DataFrame, compiled: Compiled) -> pl.DataFrame:

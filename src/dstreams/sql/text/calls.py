@@ -16,7 +16,7 @@ def named_call(name: str, arguments: tuple[Expression, ...]) -> Expression:
     if session and (function := session.udf.functions.get(name)):
         return as_column(function(*map(Column, arguments)))
     if name in _CASTS.split() and len(arguments) == 1:
-        return Call("cast", (*arguments, Option(as_type(name))))
+        return Call("named_cast", (*arguments, Option(as_type(name))))
     if name not in ("window", "session_window") and table.look_up(name).internal:
         raise AnalysisException(f"[UNRESOLVED_ROUTINE] There is no function `{name}`.")
     return Call(name, arguments)

@@ -55,7 +55,6 @@ _OPERATORS: dict[type[exp.Expr], str] = {
     exp.RegexpLike: "rlike",
 }
 _NEGATED: dict[type[exp.Expr], str] = {exp.NEQ: "=", exp.NullSafeNEQ: "<=>"}
-_SPELLED = {"||": "concat", "<<": "shiftleft", ">>": "shiftright", ">>>": "shiftrightunsigned"}
 _TAKE_A_UNIT = (
     "timestampadd",
     "timestampdiff",
@@ -233,7 +232,7 @@ class Scalars:
             case "#interval", _:
                 return _interval(texts)
             case _ if name.startswith("#"):
-                return Call(_SPELLED.get(name[1:], name[1:]), self.all(arguments))
+                return Call("concat" if name == "#||" else name[1:], self.all(arguments))
             case _, [exp.Distinct() as listed, *rest]:
                 if isinstance(function := self._anonymous(name, listed.expressions + rest), Call):
                     return replace(function, is_distinct=True)
