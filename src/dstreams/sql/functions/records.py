@@ -111,6 +111,8 @@ def _read(
             )
         if wanted is kind or not isinstance(kind, t.StructType):
             return parsed.values
+        if isinstance(reader, CsvReader):
+            texts = texts.str.replace(r"\r?\n\z", "")
         return _with_malformed(parsed, texts, kind, kind.names.index(corrupt))
 
     return context.batches(read, [text.expr], kind)
