@@ -75,7 +75,8 @@ def test_queries_need_no_extra(run):
 
         spark = SparkSession.builder.getOrCreate()
         frame = spark.sparkContext.parallelize([Row(a=1), Row(a=2)]).toDF().repartition(2)
-        print(spark.sql("select sum(a) n from {f}", f=frame).select(col("n") + 1).collect())
+        DataFrame.plus_one = lambda self: self.select(col("n") + 1)
+        print(spark.sql("select sum(a) n from {f}", f=frame).plus_one().collect())
     """
     assert run(source, hidden=["pandas", "pyarrow"]).stdout == "[Row((n + 1)=4)]\n"
 

@@ -17,6 +17,12 @@ class _LazyClass(type):
             raise AttributeError(name)
         return getattr(cls._find(), name)
 
+    def __setattr__(cls, name: str, value: Any) -> None:
+        """Scripts add methods of their own to `DataFrame` and `Column`."""
+        if name.startswith("__"):
+            return super().__setattr__(name, value)
+        return setattr(cls._find(), name, value)
+
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, cls._find())
 

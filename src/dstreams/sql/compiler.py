@@ -359,6 +359,10 @@ class Context:
     def _converted(self, convert: Callable[..., Typed], value: Typed, kind: t.DataType) -> Typed:
         if value.type == kind:
             return value
+        if value.is_constant and (value.type, kind) == (t.INT, t.LONG):
+            # Without a query for each, since `isin` may have thousands.
+            wider = self.constant(value.value, kind, value.name)
+            return replace(wider, nullable=value.nullable, source=value.source)
         if value.is_constant:
             alone = Context(self.options).with_ansi(self.ansi)
             alone.function = self.function
@@ -406,7 +410,7 @@ class Context:
 
 def varies(expression: Expression) -> bool:
     """Whether its value depends on more than the row."""
-    calls = (table.look_up(node.name) for node in expression.walk() if isinstance(node, Call))
+    calls = map(table.look_up, expression.function_names)
     return any(entry.varies or entry.kind != "scalar" for entry in calls)
 
 

@@ -20,7 +20,7 @@ class Expression:
     """The fields of a node that hold an expression, or a tuple of them, are its children."""
 
     def children(self) -> Iterator["Expression"]:
-        for value in vars(self).values():
+        for value in list(vars(self).values()):
             for item in value if isinstance(value, tuple) else (value,):
                 if isinstance(item, Expression):
                     yield item
@@ -33,7 +33,7 @@ class Expression:
 
     def map_children(self, change: Callable[["Expression"], "Expression"]) -> Self:
         changed: dict[str, Any] = {}
-        for name, value in vars(self).items():
+        for name, value in list(vars(self).items()):
             if isinstance(value, Expression):
                 changed[name] = change(value)
             elif isinstance(value, tuple) and value and isinstance(value[0], Expression):
@@ -45,10 +45,29 @@ class Expression:
         found = rule(self)
         return self.map_children(lambda child: child.rewritten(rule)) if found is None else found
 
-    def attributes(self) -> set["Attribute"]:
+    def attributes(self) -> frozenset["Attribute"]:
         """The columns that it reads."""
-        own = {one for node in self.walk() if isinstance(node, Lambda) for one in node.parameters}
-        return {node for node in self.walk() if isinstance(node, Attribute) and node not in own}
+        return self._attributes
+
+    # Each level of a tree asks for these, so they are kept. They are not pickled.
+
+    @functools.cached_property
+    def function_names(self) -> frozenset[str]:
+        own = [self.name] if isinstance(self, Call) else []
+        return frozenset(own).union(*(child.function_names for child in self.children()))
+
+    @functools.cached_property
+    def _attributes(self) -> frozenset["Attribute"]:
+        own = [self] if isinstance(self, Attribute) else []
+        found = frozenset(own).union(*(child.attributes() for child in self.children()))
+        return found.difference(self.parameters) if isinstance(self, Lambda) else found
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return hash((self.function_names, *self.children()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in vars(Expression)}
 
 
 @dataclass(frozen=True)
@@ -121,6 +140,9 @@ class Call(Expression):
     arguments: tuple[Expression, ...] = ()
     is_distinct: bool = False
     filter: Expression | None = None
+
+    def __hash__(self) -> int:
+        return self._hash
 
 
 @dataclass(frozen=True)

@@ -236,6 +236,11 @@ class StructType(DataType):
     def fromJson(cls, json: dict[str, Any]) -> Self:
         return cls([StructField.fromJson(field) for field in json["fields"]])
 
+    def treeString(self, maxDepth: int | None = None) -> str:
+        from dstreams.sql.display import schema_text
+
+        return schema_text(self, maxDepth)
+
     def __iter__(self) -> Iterator[StructField]:
         return iter(self.fields)
 
