@@ -159,3 +159,23 @@ def test_their_stored_state(tmp_path):
 def test_refusals(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_a_running_aggregate_that_outgrows_being_read_whole():
+    batches = [
+        [{"k": f"{(n * 700 + i * i) % 2500:>40}", "t": n, "v": i} for i in range(count)]
+        for n, count in enumerate([30, 30, 3000, 40, 900, 40])
+    ]
+
+    def build(stream):
+        totals = stream.toFrames(SCHEMA).runningAggregate(
+            "k", all=agg.collect("v"), sum=agg.sum("v")
+        )
+        return [totals.rows()]
+
+    (output,), seen = run(build, [batches], ([(2, True, 1), (2, False, 1)], 2)), {}
+    for found, batch in zip(output, batches, strict=False):
+        for record in batch:
+            seen.setdefault(record["k"], []).append(record["v"])
+        wanted = {r["k"]: (seen[r["k"]], sum(seen[r["k"]])) for r in batch}
+        assert {row["k"]: (row["all"], row["sum"]) for row in found} == wanted

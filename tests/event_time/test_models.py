@@ -147,6 +147,18 @@ def test_windows(kind, mode, batches, delay, history):
     check_windows(kind, mode, batches, delay, history)
 
 
+@pytest.mark.parametrize("mode", ["final", "update"])
+@pytest.mark.parametrize("kind", ["uneven", "session"])
+def test_windows_whose_state_is_too_large_to_be_read_whole(kind, mode):
+    # Long keys make much state of few records, which the model is quick for.
+    keys = [f"{number:>2000}" for number in range(60)]
+    batches = [
+        [{"k": keys[(7 * i + n) % 60], "t": 4 * n + i * i % 17, "v": i} for i in range(count)]
+        for n, count in enumerate([150, 9, 12, 7, 14, 9, 5])
+    ]
+    check_windows(kind, mode, batches, 12, ([(3, True, 1)], 1))
+
+
 @pytest.mark.parametrize("kind", ["sliding", "session"])
 def test_windows_on_worker_processes(kind):
     batches = [

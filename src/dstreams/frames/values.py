@@ -86,9 +86,17 @@ def coarser(frames: Iterator[pl.DataFrame], least: int = _QUERY_BYTES) -> Iterat
         yield stacked(held)
 
 
+def alike(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """With their columns in one order."""
+    names = frames[-1].columns
+    return [frame if frame.columns == names else frame[names] for frame in frames]
+
+
 def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
     if len(frames) == 1:
         return frames[0]
+    if all(frame.dtypes == frames[0].dtypes for frame in frames[1:]):
+        return pl.concat(frames)
     # Relaxed, because a sum from upstream is wider in the chunks that need it.
     return pl.concat(frames, how="vertical_relaxed")
 

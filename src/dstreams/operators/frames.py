@@ -37,6 +37,9 @@ class FrameQuery:
             plan = _checked(function, site, plan)
         return plan
 
+    def run(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return self(frame).collect() if self.steps else frame
+
 
 @dataclass(frozen=True)
 class Frames:

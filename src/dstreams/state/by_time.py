@@ -15,7 +15,7 @@ import polars as pl
 from dstreams.engine.task import Task
 from dstreams.frames.keys import HASH, Integers
 from dstreams.frames.ordering import ranges, stable_order
-from dstreams.frames.values import fitted, have_same_keys, stacked, with_hashes
+from dstreams.frames.values import alike, fitted, have_same_keys, stacked, with_hashes
 from dstreams.state.pages import Page, PageTable, gathered
 from dstreams.state.store import ColumnRule
 from dstreams.state.table import Table
@@ -96,6 +96,11 @@ class TimeTable:
         self._counter = f"runs of {name}"
         self._just_removed: list[Integers] = []
 
+    @property
+    def size(self) -> int:
+        """About how many bytes its rows take."""
+        return sum(run.notes["live"] * run.notes["width"] for run in self._runs)
+
     def find(
         self, probes: pl.DataFrame, least: Integers | None = None, most: Integers | None = None
     ) -> Iterator[Found]:
@@ -130,7 +135,7 @@ class TimeTable:
 
     def add(self, frame: pl.DataFrame) -> None:
         for start in range(0, frame.height, _ROW_MASK):
-            self._runs.append(self._run_of(self._by_time(frame.slice(start, _ROW_MASK))))
+            self._runs.append(self._run_of(by_column(frame.slice(start, _ROW_MASK), self._time)))
 
     def remove(self, ids: Integers) -> None:
         """Each must have been found in this batch, be given once, and not be removed yet."""
@@ -255,14 +260,9 @@ class TimeTable:
             elif notes["live"] and notes["least"] < time:
                 yield run, int(run.column(self._time).searchsorted(time))
 
-    def _by_time(self, frame: pl.DataFrame) -> pl.DataFrame:
-        times = frame[self._time].to_numpy()
-        return gathered(frame, stable_order(times)) if (times[1:] < times[:-1]).any() else frame
-
     def _merged(self, runs: list[_Run], without: Sequence[str]) -> _Run:
         frames = [_without(self._live(run, run.notes["rows"]), without) for run in runs]
-        frames = [frame[frames[-1].columns] for frame in frames]
-        return self._run_of(self._by_time(stacked(frames).rechunk()))
+        return self._run_of(by_column(stacked(alike(frames)).rechunk(), self._time))
 
     def _run_of(self, frame: pl.DataFrame) -> _Run:
         """The frame is in order of time."""
@@ -330,6 +330,12 @@ class TimeRule(ColumnRule):
             held = self.tables(table)[rows[_TABLE][0]]
             held.add(rows.drop(_TABLE))
             held.save(task)
+
+
+def by_column(frame: pl.DataFrame, name: str) -> pl.DataFrame:
+    """Sorted by a column of integers. Ties keep their order."""
+    values = frame[name].to_numpy()
+    return gathered(frame, stable_order(values)) if (values[1:] < values[:-1]).any() else frame
 
 
 def _without(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:

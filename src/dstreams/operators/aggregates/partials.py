@@ -2,15 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+import numpy as np
 import polars as pl
 
-from dstreams.frames.values import check_keys, stacked, stored_type
+from dstreams.frames.values import alike, check_keys, stacked, stored_type
 from dstreams.operators.aggregates.aggregate import TIME, Aggregate, in_stored_order, labels
 from dstreams.operators.layouts import (
     Layout,
     StoredAggregate,
     StoredColumn,
 )
+
+# Whether a key, a pane or a session has records in this batch.
+CHANGED = "dstreams.changed"
+# State up to this size is read and written whole.
+SMALL_BYTES = 64 << 10
 
 _HELD_ROWS = 1 << 20
 
@@ -86,6 +92,12 @@ def collected(query: pl.LazyFrame) -> pl.DataFrame:
     # Polars' min and max leave an invalid code under an Enum's null, and then cannot unpickle it.
     enums = [column for column in frame if isinstance(column.dtype, pl.Enum)]
     return frame.with_columns(c.cast(pl.String).cast(c.dtype) for c in enums) if enums else frame
+
+
+def with_arrivals(earlier: Sequence[pl.DataFrame], arrived: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """In the order of arrival, with the column `CHANGED`."""
+    rows = stacked(alike([*earlier, *arrived]))
+    return rows.hstack([pl.Series(CHANGED, np.arange(rows.height) >= sum(map(len, earlier)))])
 
 
 def merged_in_runs(

@@ -19,7 +19,15 @@ from dstreams.frames.values import (
     with_hashes,
 )
 from dstreams.operators.aggregates.aggregate import Aggregate
-from dstreams.operators.aggregates.partials import Partials, collected, merged, merged_in_runs
+from dstreams.operators.aggregates.partials import (
+    CHANGED,
+    SMALL_BYTES,
+    Partials,
+    collected,
+    merged,
+    merged_in_runs,
+    with_arrivals,
+)
 from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
@@ -54,17 +62,30 @@ class RunningAggregate(ColumnRule):
         frames = list(inputs[0].frames())
         if not frames:
             return
-        partials, held = self._partials, KeyedTable(table, self._partials.keys)
-        totals = merged(frames, self._merge)
-        hits, earlier = held.get(totals)
-        if earlier is not None:
-            known = gathered(totals, hits)
-            earlier = fitted(earlier, partials.empty.schema).hstack([known[HASH]])
-            is_new = np.ones(totals.height, bool)
-            is_new[hits] = False
-            totals = stacked([self._merge(stacked([earlier, known])), totals.filter(is_new)])
+        held = KeyedTable(table, self._partials.keys)
+        if sum(page.size for page in table.pages) <= SMALL_BYTES:
+            # Writing all of a small table again costs less than searching and merging its runs.
+            earlier = [fitted(rows, self._partials.empty.schema) for rows in held.scan()]
+            table.pages.clear()
+            table.notes.clear()
+            rows = with_arrivals(earlier, frames)
+            totals = self._merge(rows, pl.col(CHANGED).any())
+            is_changed = totals.drop_in_place(CHANGED)
+            changed = totals.filter(is_changed)
+        else:
+            totals = changed = self._with_earlier(merged(frames, self._merge), held)
         held.put(task, totals)
-        yield Frame(partials.finish(totals))
+        yield Frame(self._partials.finish(changed))
+
+    def _with_earlier(self, arrived: pl.DataFrame, held: KeyedTable) -> pl.DataFrame:
+        hits, earlier = held.get(arrived)
+        if earlier is None:
+            return arrived
+        known = gathered(arrived, hits)
+        earlier = fitted(earlier, self._partials.empty.schema).hstack([known[HASH]])
+        is_new = np.ones(arrived.height, bool)
+        is_new[hits] = False
+        return stacked([self._merge(stacked([earlier, known])), arrived.filter(is_new)])
 
     def export(self, table: PageTable) -> Iterator[pl.DataFrame]:
         return KeyedTable(table, self._partials.keys).scan()
@@ -82,7 +103,7 @@ class RunningAggregate(ColumnRule):
     def _summarise(self, rows: pl.LazyFrame) -> pl.DataFrame:
         return collected(rows.group_by(self._partials.key_columns).agg(self._partials.of_rows))
 
-    def _merge(self, frame: pl.DataFrame) -> pl.DataFrame:
+    def _merge(self, frame: pl.DataFrame, *others: pl.Expr) -> pl.DataFrame:
         hashes = [pl.col(HASH).first()] if HASH in frame else []
         groups = frame.lazy().group_by(self._partials.keys)
-        return collected(groups.agg(*self._partials.merges, *hashes))
+        return collected(groups.agg(*self._partials.merges, *hashes, *others))

@@ -23,7 +23,7 @@ from dstreams.operators.event_time.timing import JoinBound
 from dstreams.operators.layouts import Layout
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
-from dstreams.state.by_time import TimeRule, TimeTable
+from dstreams.state.by_time import TimeRule, TimeTable, by_column
 from dstreams.state.pages import PageTable, gathered
 from dstreams.state.table import Table
 from dstreams.state.values import thaw
@@ -71,7 +71,7 @@ class FrameJoin(TimeRule):
         held, closing, bound = self.tables(table), self.mark.closing, self.bound
         for side, flow in enumerate(inputs):
             if frames := list(flow.frames()):
-                yield from self._take(side, stacked(frames).rechunk(), held)
+                yield from self._take(side, by_column(stacked(frames).rechunk(), TIME), held)
         for side, (waiting, settled) in enumerate(TABLES):
             for rows in held[waiting].take_before(closing - bound.reach(side)):
                 yield self._unmatched(side, rows)
@@ -98,7 +98,10 @@ class FrameJoin(TimeRule):
         }
 
     def _take(self, side: int, rows: pl.DataFrame, held: dict[str, TimeTable]) -> Chunks:
-        """Match one side's rows with all of the other's so far, and keep them."""
+        """Match one side's rows with all of the other's so far, and keep them.
+
+        They are in order of time, which makes the searches quicker.
+        """
         bound, keys = self.bound, self.columns.keys
         if any(rows[key].has_nulls() for key in keys):
             has_null = rows.select(pl.any_horizontal(pl.col(key).is_null() for key in keys))

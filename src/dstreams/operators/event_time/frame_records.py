@@ -1,6 +1,6 @@
 """How the rows of frames reach the rules that take whole records."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ from dstreams.frames import values as frame_values
 from dstreams.operators.aggregates.aggregate import TIME
 from dstreams.operators.event_time.frame_times import TimeColumn
 from dstreams.operators.event_time.records import first_position
+from dstreams.operators.frames import FrameQuery
 from dstreams.operators.layouts import (
     StoredColumn,
 )
@@ -17,20 +18,19 @@ from dstreams.pipeline.chunks import Frame, Pairs
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 
-Prepare = Callable[[pl.DataFrame], pl.LazyFrame]
-
 POSITION = "dstreams.position"
 _DICTS_PER_CHUNK = 1024
 
 
 def timed_frames(
-    prepare: Prepare, time: TimeColumn | None, earliest: int, flow: Flow
+    prepare: FrameQuery, time: TimeColumn | None, earliest: int, flow: Flow
 ) -> Iterator[pl.DataFrame]:
     """The frames after their query, with the column `TIME`. With no event time, that is 0."""
-    micros = time.micros() if time else pl.lit(0, pl.Int64)
     for source in frame_values.coarser(flow.frames()):
-        frame = prepare(source).with_columns(micros.alias(TIME)).collect()
-        if time and (frame[TIME].has_nulls() or (frame[TIME].to_numpy() < earliest).any()):
+        frame = prepare.run(source)
+        times = time.of(frame) if time else pl.Series(TIME, np.zeros(frame.height, np.int64))
+        frame = frame.hstack([times])
+        if time and (times.has_nulls() or (times.to_numpy() < earliest).any()):
             raise time.changed()
         if frame.height:
             yield frame
@@ -38,7 +38,7 @@ def timed_frames(
 
 def timed_dicts(time: TimeColumn, earliest: int, index: int, flow: Flow) -> Chunks:
     """(time, dict) for each row."""
-    for frame in timed_frames(pl.DataFrame.lazy, time, earliest, flow):
+    for frame in timed_frames(FrameQuery(), time, earliest, flow):
         for part in frame.iter_slices(_DICTS_PER_CHUNK):
             yield Pairs(part.drop_in_place(TIME).to_list(), part.to_dicts())
 
@@ -65,7 +65,7 @@ class FrameRecords:
         self.columns = tuple(map(StoredColumn, types, types.values()))
 
     def scatter(
-        self, earliest: int, prepare: Prepare, partitioner: Partitioner, index: int, flow: Flow
+        self, earliest: int, prepare: FrameQuery, partitioner: Partitioner, index: int, flow: Flow
     ) -> Chunks:
         start = first_position(index)
         for frame in timed_frames(prepare, self._time, earliest, flow):

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from dstreams.errors import TimestampError
+from dstreams.operators.aggregates.kinds import TIME
 from dstreams.operators.event_time.times import EARLIEST, LATEST, NANOSECONDS, Form, to_micros
 
 # What Polars reads just as Python does. It would also take a leap second or a year of two digits.
@@ -56,6 +58,17 @@ class TimeColumn:
             f"{self.name!r} was changed after withWatermark, and is now missing or behind the "
             "watermark. Compute the event time before withWatermark."
         )
+
+    def of(self, frame: pl.DataFrame) -> pl.Series:
+        """As `micros`. Whole numbers and datetimes that are all readable need no query."""
+        column, dtype = frame[self.name], self.dtype
+        unit = dtype.time_unit if isinstance(dtype, pl.Datetime) else self.unit
+        is_whole = column.dtype == dtype and (dtype == pl.Int64 or isinstance(dtype, pl.Datetime))
+        if is_whole and unit != "ns" and len(column) and not (column.has_nulls() or self.otherwise):
+            whole, scale = column.to_numpy().view(np.int64), NANOSECONDS[unit] // 1000
+            if EARLIEST // scale <= whole.min() and whole.max() <= LATEST // scale:
+                return pl.Series(TIME, whole * scale + self.shift)
+        return frame.select(self.micros().alias(TIME)).to_series()
 
     def micros(self) -> pl.Expr:
         """Null where the time is missing or unreadable."""

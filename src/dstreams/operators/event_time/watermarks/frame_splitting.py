@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from dstreams.engine.blocks import BlockWriter
+from dstreams.frames.keys import Integers
 from dstreams.frames.values import coarser
 from dstreams.operators.event_time.frame_times import TimeColumn
 from dstreams.operators.event_time.times import unreadable
@@ -27,8 +28,8 @@ class FrameSplitter:
         self, flow: Flow, watermark: int, writer: BlockWriter, rejects: Rejects | None
     ) -> Iterator[TimeStats]:
         for source in coarser(flow.frames()):
-            frame = self.query(source).collect()
-            times = self._times(frame)
+            frame = self.query.run(source)
+            times = self.time.of(frame)
             if rejects:
                 rejects.seen += frame.height
             if times.has_nulls():
@@ -36,25 +37,24 @@ class FrameSplitter:
                 frame, times = frame.filter(times.is_not_null()), times.drop_nulls()
             if frame.height:
                 writer.add(Frame(frame))
-                yield TimeStats(sample=[times[index] for index in sampled(frame.height)])
-            is_behind = times < watermark
-            if behind := int(is_behind.sum()):
-                times = times.filter(~is_behind)
-                yield TimeStats(behind)
-            if len(times):
-                oldest, newest = times[times.arg_min() or 0], times[times.arg_max() or 0]
-                yield TimeStats(0, oldest, newest, tuple(times.tail(3)), self.time.form, len(times))
+                yield from self._stats(times.to_numpy(), watermark)
+
+    def _stats(self, times: Integers, watermark: int) -> Iterator[TimeStats]:
+        yield TimeStats(sample=[int(times[index]) for index in sampled(len(times))])
+        if times.min() < watermark:
+            count, times = len(times), times[times >= watermark]
+            yield TimeStats(count - len(times))
+        if len(times):
+            oldest, newest, tail = int(times.min()), int(times.max()), tuple(times[-3:].tolist())
+            yield TimeStats(0, oldest, newest, tail, self.time.form, len(times))
 
     def outline(self, step: int, bound: int, flow: Flow) -> list[int]:
         time, outline = pl.col("time"), []
         for frame in flow.frames():
-            times = self._times(frame).to_frame("time").filter(time <= bound)
+            times = self.time.of(frame).to_frame("time").filter(time <= bound)
             steps = times.group_by(step=time // step).agg(first=time.min(), last=time.max())
             outline += [*steps["first"], *steps["last"]]
         return outline
-
-    def _times(self, frame: pl.DataFrame) -> pl.Series:
-        return frame.select(self.time.micros()).to_series()
 
     def _reject(self, rows: pl.DataFrame, rejects: Rejects | None) -> None:
         name = self.time.name

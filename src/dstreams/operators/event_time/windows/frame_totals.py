@@ -1,6 +1,6 @@
 """The partial results of the windows of a frame stream."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -14,6 +14,7 @@ from dstreams.operators.event_time.frame_times import TimeColumn
 from dstreams.operators.event_time.records import Arrivals
 from dstreams.operators.event_time.times import Mark
 from dstreams.operators.event_time.windows.shapes import END, START, Session, Shape
+from dstreams.operators.frames import FrameQuery
 from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
@@ -40,7 +41,7 @@ class FrameTotals:
     def scatter(
         self,
         mark: Mark,
-        prepare: Callable[[pl.DataFrame], pl.LazyFrame],
+        prepare: FrameQuery,
         partitioner: Partitioner,
         index: int,
         flow: Flow,

@@ -11,16 +11,17 @@ from dstreams.engine.memory import collector_paused
 from dstreams.engine.task import Task
 from dstreams.frames.keys import HASH
 from dstreams.frames.values import columns_of, stacked
+from dstreams.operators.aggregates.partials import CHANGED, with_arrivals
 from dstreams.operators.event_time.records import Arrivals, LeftOut
-from dstreams.operators.event_time.times import Mark
+from dstreams.operators.event_time.times import FOREVER, Mark
 from dstreams.operators.event_time.windows.frame_totals import FrameTotals
 from dstreams.operators.event_time.windows.row_totals import RowTotals
 from dstreams.operators.event_time.windows.shapes import END, START, Fixed
-from dstreams.operators.event_time.windows.totals import CHANGED, Totals, received, with_arrivals
+from dstreams.operators.event_time.windows.totals import Totals, is_taken_whole, received
 from dstreams.operators.layouts import Layout
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
-from dstreams.state.by_time import TimeRule, TimeTable
+from dstreams.state.by_time import TimeRule, TimeTable, by_column
 from dstreams.state.log import Changes
 from dstreams.state.pages import PageTable
 from dstreams.state.table import Table
@@ -44,15 +45,15 @@ class _PaneWindows:
         """Their panes are in no open window, so they are neither emitted nor stored."""
         return [LeftOut(self.totals.evidence(one, np.ones(len(one.times), bool))) for one in late]
 
-    def _panes(self, spans: pl.LazyFrame, *others: pl.Expr) -> pl.DataFrame:
+    def _panes(self, spans: pl.DataFrame, *others: pl.Expr) -> pl.DataFrame:
         totals, changed = self.totals, pl.col(CHANGED).any()
         return totals.collect(
-            self.shape.group(spans, totals.keys, *totals.merges, changed, *others)
+            self.shape.group(spans.lazy(), totals.keys, *totals.merges, changed, *others)
         )
 
     def _results(self, panes: pl.DataFrame) -> Chunks:
         for windows in self._windows(panes):
-            yield self.totals.results(windows.sort(END), self.mark)
+            yield self.totals.results(by_column(windows, END), self.mark)
 
     def _windows(self, panes: pl.DataFrame) -> Iterator[pl.DataFrame]:
         """Those that change in this batch, or those that close in it."""
@@ -93,7 +94,11 @@ class FramePanes(_PaneWindows, TimeRule):
         shape, held = self.shape, self.tables(table)[TABLE]
         arrived, late = received(self.totals, inputs[0])
         yield self._left_out(late)
-        earlier = self._take_needed(held, stacked(arrived)) if arrived else []
+        earlier, is_whole = [], False
+        if arrived:
+            changed = stacked(arrived)
+            is_whole = is_taken_whole(held, changed)
+            earlier = held.take_before(FOREVER) if is_whole else self._take_needed(held, changed)
         # The end of the last window that has closed.
         closed = shape.first_end(self.mark.closing) - shape.slide
         are_due = not self.emits_updates and closed > self.mark.before
@@ -107,7 +112,9 @@ class FramePanes(_PaneWindows, TimeRule):
                 yield from self._results(panes)
             is_open = panes[START].to_numpy() >= open_from
             panes.drop_in_place(CHANGED)
-            held.add(panes.filter(is_open if self.emits_updates else is_open & is_changed))
+            held.add(
+                panes.filter(is_open if is_whole or self.emits_updates else is_open & is_changed)
+            )
         held.drop_before(open_from)
         held.save(task)
 

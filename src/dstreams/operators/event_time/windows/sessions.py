@@ -11,21 +11,21 @@ import polars as pl
 from dstreams.engine.memory import collector_paused
 from dstreams.engine.task import Task
 from dstreams.frames.keys import HASH
-from dstreams.frames.ordering import stable_order
 from dstreams.frames.values import are_first, stacked
 from dstreams.operators.aggregates.aggregate import TIME
+from dstreams.operators.aggregates.partials import CHANGED, with_arrivals
 from dstreams.operators.event_time.records import Arrivals, LeftOut
-from dstreams.operators.event_time.times import Mark
+from dstreams.operators.event_time.times import FOREVER, Mark
 from dstreams.operators.event_time.windows.frame_totals import FrameTotals
 from dstreams.operators.event_time.windows.row_totals import RowTotals
 from dstreams.operators.event_time.windows.shapes import END, START, Session
-from dstreams.operators.event_time.windows.totals import CHANGED, Totals, received, with_arrivals
+from dstreams.operators.event_time.windows.totals import Totals, is_taken_whole, received
 from dstreams.operators.layouts import Layout
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
-from dstreams.state.by_time import TimeRule, TimeTable
+from dstreams.state.by_time import TimeRule, TimeTable, by_column
 from dstreams.state.log import Changes
-from dstreams.state.pages import PageTable, gathered
+from dstreams.state.pages import PageTable
 from dstreams.state.table import Table
 from dstreams.state.values import freeze_all, thaw_all
 
@@ -42,14 +42,14 @@ class _SessionWindows:
     layout: Layout
 
     def _advance(
-        self, spans: pl.LazyFrame, doubtful: list[Arrivals], *others: pl.Expr
+        self, spans: pl.DataFrame, doubtful: list[Arrivals], *others: pl.Expr
     ) -> tuple[list[Any], pl.DataFrame]:
         """The chunks to emit, and the sessions that stay open, in order of their ends."""
         totals, changed = self.totals, pl.col(CHANGED).any()
         sessions = totals.collect(
-            self.shape.group(spans, totals.keys, *totals.merges, changed, *others)
+            self.shape.group(spans.lazy(), totals.keys, *totals.merges, changed, *others)
         )
-        sessions = gathered(sessions, stable_order(sessions[END].to_numpy()))
+        sessions = by_column(sessions, END)
         chunks: list[Any] = []
         if doubtful:
             sessions = sessions.filter(~pl.col(CHANGED) | (pl.col(END) >= self.mark.before))
@@ -85,9 +85,10 @@ class FrameSessions(_SessionWindows, TimeRule):
         held = self.tables(table)[TABLE]
         arrived, doubtful = received(self.totals, inputs[0])
         earlier = []
-        if arrived:
+        if arrived and is_taken_whole(held, spans := stacked(arrived)):
+            earlier = held.take_before(FOREVER)
+        elif arrived:
             # Only one span of a key looks for its sessions, since there may be many of both.
-            spans = stacked(arrived)
             earlier = held.take_keys(spans.filter(are_first(spans, self.totals.keys)))
         earlier += held.take_before(self.mark.closing)
         if earlier or arrived:

@@ -3,19 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
-import numpy as np
 import polars as pl
 
-from dstreams.frames.values import stacked
+from dstreams.operators.aggregates.partials import SMALL_BYTES
 from dstreams.operators.event_time.records import Arrivals
 from dstreams.operators.event_time.times import Mark
 from dstreams.operators.layouts import (
     Layout,
 )
 from dstreams.pipeline.flow import Flow
-
-# Whether a pane or a session has records in this batch.
-CHANGED = "dstreams.changed"
+from dstreams.state.by_time import TimeTable
 
 
 class Totals(Protocol):
@@ -53,9 +50,6 @@ def received(totals: Totals, flow: Flow) -> tuple[list[pl.DataFrame], list[Arriv
     return totals.receive(summaries), [one for one in sent if isinstance(one, Arrivals)]
 
 
-def with_arrivals(earlier: Sequence[pl.DataFrame], arrived: Sequence[pl.DataFrame]) -> pl.LazyFrame:
-    """In the order of arrival, with the column `CHANGED`."""
-    frames = [*earlier, *arrived]
-    spans = stacked([frame[frames[0].columns] for frame in frames])
-    is_changed = np.arange(spans.height) >= sum(map(len, earlier))
-    return spans.hstack([pl.Series(CHANGED, is_changed)]).lazy()
+def is_taken_whole(held: TimeTable, arrived: pl.DataFrame) -> bool:
+    """Whether merging all of a table with what has arrived costs less than searching it."""
+    return held.size <= max(SMALL_BYTES, arrived.estimated_size() / 2)
