@@ -1,3 +1,4 @@
+import gzip
 import json
 import shutil
 
@@ -148,3 +149,32 @@ def test_sparks_checkpoint_of_files_is_refused(spark, inbox, drain, tmp_path):
     for _ in range(2):
         with pytest.raises(CheckpointError, match=r"Spark wrote .* new checkpointLocation"):
             drain(spark.readStream.text(str(inbox)).writeStream.format("noop"))
+
+
+@pytest.mark.parametrize("text", ["plain", "é/", "", " a", "#", "a,b", 'a"', "\x1f", "a\nb", None])
+def test_lines_are_those_of_to_json_and_to_csv(spark, tmp_path, text):
+    df = spark.createDataFrame([(text, -1, True)], "s string, n int, b boolean")
+    for format in ("json", "csv"):
+        df.write.save(str(tmp_path / format), format, compression="gzip")
+        (part,) = (tmp_path / format).glob("part-*.gz")
+        line = df.selectExpr(f"to_{format}(struct(*))").first()[0]
+        assert gzip.decompress(part.read_bytes()).decode() == f"{line}\n"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"a": 3000000000}',
+        '{"a": 1}{"a": 2}\n',
+        '{"a":\n1}',
+        '{"a": "1", "s": {"t": 5, "d": "NaN"}}',
+        '{"s": {"t": "2024-01-01 10:00", "d": 1}}',
+        '{"s": {"t": "never"}}',
+        '{"s": null, "a": 1, "a": 2}\r',
+        "null",
+    ],
+)
+def test_a_block_of_json_is_read_as_its_lines_are(spark, read, line):
+    text, schema = f'{{"a": 0, "s": {{}}}}\n{line}\n', "a int, s struct<t: timestamp, d: double>"
+    by_line = spark.read.json(spark.sparkContext.parallelize(text.split("\n"), 1), schema)
+    assert repr(read(text, "json", schema).collect()) == repr(by_line.collect())

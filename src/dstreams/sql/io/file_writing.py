@@ -8,8 +8,9 @@ import re
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from typing import Any
+from contextlib import nullcontext
+from functools import cached_property, partial
+from typing import Any, BinaryIO
 
 import polars as pl
 
@@ -39,10 +40,14 @@ _PARQUET_CODECS = {
     "uncompressed": "",
 }
 _TEXT_CODECS = {"none": "", "uncompressed": "", "gzip": ".gz", "bzip2": ".bz2"}
-_COMPRESS: dict[str, Callable[[bytes], bytes]] = {
-    "gzip": partial(gzip.compress, compresslevel=6),
-    "bzip2": bz2.compress,
+_COMPRESSING: dict[str, Callable[[BinaryIO], Any]] = {
+    "gzip": partial(gzip.open, mode="wb", compresslevel=6),
+    "bzip2": partial(bz2.open, mode="wb"),
 }
+# Their text stays in the processor's cache.
+_SLICE_ROWS = 1 << 13
+# The bytes that never change how a cell of CSV is written.
+_ORDINARY = bytes(range(33, 256)).translate(None, b',"#')
 
 
 class FileWriter:
@@ -91,7 +96,7 @@ class FileWriter:
             make_folder(staging)
             final = f"{name}.c{len(moves):03}{self._extension}"
             with open(path := os.path.join(staging, f"{tag}-{final}"), "xb") as file:
-                file.write(self._encoded(rows))
+                self._write(file, rows)
                 file.flush()
                 os.fsync(file.fileno())
             moves.append((path, os.path.join(self.folder, folder, final)))
@@ -106,7 +111,7 @@ class FileWriter:
         empty = pl.Series(dtype=polars_type(self._stored)).struct.unnest()
         make_folder(staging)
         with open(path := os.path.join(staging, "empty"), "xb") as file:
-            file.write(self._encoded(empty))
+            self._write(file, empty)
         name = f"part-00000-{uuid.uuid4()}.c000{self._extension}"
         return [(path, os.path.join(self.folder, name))]
 
@@ -173,29 +178,65 @@ class FileWriter:
             folders = (f"{name}={_escaped(text or _NULL_FOLDER_VALUE)}" for name, text in parts)
             yield os.path.join(*folders), rows[numbers]
 
-    def _encoded(self, rows: pl.DataFrame) -> bytes | memoryview:
-        buffer = io.BytesIO()
+    def _write(self, file: BinaryIO, rows: pl.DataFrame) -> None:
         if self._format == "parquet":
             kinds = zip(rows, self._stored, strict=True)
             stored = pl.DataFrame([column.cast(stored_type(f.dataType)) for column, f in kinds])
             codec: Any = "uncompressed" if self._codec == "none" else self._codec
-            stored.write_parquet(buffer, compression=codec)
-            return buffer.getbuffer()
-        if self._format == "text":
-            lines = rows.to_series().fill_null("")
-        else:
-            lines = self._line_writer(self._stored).write(rows.to_struct())
-        if self._format == "csv" and self._options.flag("header"):
-            names = t.StructType([t.StructField(name, t.STRING) for name in self._stored.names])
-            header = pl.DataFrame([self._stored.names], rows.columns, orient="row").to_struct()
-            lines = pl.concat([self._line_writer(names).write(header), lines])
-        lines.to_frame().write_csv(buffer, include_header=False, quote_style="never")
-        compress = _COMPRESS.get(self._codec)
-        return compress(buffer.getvalue()) if compress else buffer.getbuffer()
+            # Through a buffer, so that a full disk is an OSError.
+            stored.write_parquet(buffer := io.BytesIO(), compression=codec)
+            file.write(buffer.getbuffer())
+            return
+        with _COMPRESSING.get(self._codec, nullcontext)(file) as output:
+            if self._format == "csv" and self._options.flag("header"):
+                names = t.StructType([t.StructField(name, t.STRING) for name in self._stored.names])
+                header = pl.DataFrame([self._stored.names], rows.columns, orient="row").to_struct()
+                output.write(_joined(self._line_writer(names).write(header)))
+            for part in rows.iter_slices(_SLICE_ROWS):
+                output.write(self._plain_lines(part) or self._lines(part))
 
-    def _line_writer(self, schema: t.StructType) -> Any:
+    def _lines(self, rows: pl.DataFrame) -> bytes:
+        if self._format == "text":
+            return _joined(rows.to_series().fill_null(""))
+        return _joined(self._row_writer.write(rows.to_struct()))
+
+    def _plain_lines(self, rows: pl.DataFrame) -> bytes | None:
+        """Polars' own writers are quicker, and agree with Spark where nothing needs marking."""
+        if not self._is_plain:
+            return None
+        buffer = io.BytesIO()
+        if self._format == "json":
+            if any(column.has_nulls() for column in rows):
+                return None
+            rows.write_ndjson(buffer)
+            return None if b"\\" in (data := buffer.getvalue()) else data
+        rows.write_csv(buffer, include_header=False, quote_style="never")
+        data, row = buffer.getvalue(), b"," * (rows.width - 1) + b"\n"
+        has_empty = any((column == "").any() for column in rows if column.dtype == pl.String)
+        return None if has_empty or data.translate(None, _ORDINARY) != row * len(rows) else data
+
+    @property
+    def _is_plain(self) -> bool:
+        kinds = t.StringType | t.IntegralType | t.BooleanType
+        return (
+            self._format != "text"
+            and not value_options(self._options)
+            and field_keys(self._stored) == self._stored.names
+            and all(isinstance(field.dataType, kinds) for field in self._stored)
+        )
+
+    @cached_property
+    def _row_writer(self) -> JsonWriter | CsvWriter:
+        return self._line_writer(self._stored)
+
+    def _line_writer(self, schema: t.StructType) -> JsonWriter | CsvWriter:
         kind = JsonWriter if self._format == "json" else CsvWriter
         return kind(schema, value_options(self._options), self._session.zone)
+
+
+def _joined(lines: pl.Series) -> bytes:
+    lines.to_frame().write_csv(buffer := io.BytesIO(), include_header=False, quote_style="never")
+    return buffer.getvalue()
 
 
 def reveal(moves: Sequence[Move]) -> None:
