@@ -6,12 +6,15 @@ from dstreams.compat import functions as F
 from dstreams.testing import QueryJob
 
 SCRIPT = """
+    import sys
+
     from pyspark.sql import SparkSession
 
     spark = SparkSession.builder.getOrCreate()
     counts = spark.readStream.text("in").groupBy("value").count()
     show = lambda df, id: print(spark.sparkContext.appName, id, *map(tuple, df.collect()))
     counts.writeStream.outputMode("update").foreachBatch(show).start().awaitTermination()
+    assert "pandas" not in sys.modules
 """
 
 

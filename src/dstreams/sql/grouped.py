@@ -92,7 +92,8 @@ class GroupedData:
         outputMode: str,
         timeoutConf: str,
     ) -> DataFrame:
-        from dstreams.sql.streaming.groups import GroupsWithState, StateFunction
+        from dstreams.sql.streaming.group_state import GroupsWithState
+        from dstreams.sql.streaming.groups import StateFunction
 
         session, gives = self.frame.sparkSession, t.as_struct(outputStructType)
         plan = self.frame.select(*self.keys, "*").logical_plan

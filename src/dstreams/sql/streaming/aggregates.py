@@ -17,14 +17,8 @@ from dstreams.pipeline.loops import Chunks
 from dstreams.sql.compiler import run
 from dstreams.sql.plan.aggregation import Aggregator
 from dstreams.sql.plan.nodes import Aggregate, Plan, polars_schema
-from dstreams.sql.streaming.rules import (
-    DUE,
-    NEVER,
-    QueryRule,
-    event_time,
-    microseconds_of,
-    stored_columns,
-)
+from dstreams.sql.streaming.event_times import event_time, microseconds_of
+from dstreams.sql.streaming.rules import DUE, NEVER, QueryRule, stored_columns
 from dstreams.state.pages import PageTable
 from dstreams.state.runs import KeyedTable
 

@@ -12,8 +12,8 @@ from dstreams.sql.plan.nodes import (
     Watermark,
     Window,
 )
-from dstreams.sql.streaming.groups import GroupsWithState
-from dstreams.sql.streaming.rules import event_time
+from dstreams.sql.streaming.event_times import event_time
+from dstreams.sql.streaming.group_state import GroupsWithState
 
 
 def is_stateful(node: Plan) -> bool:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
@@ -28,22 +28,20 @@ from dstreams.sql.io.reader import picked
 from dstreams.sql.plan import nodes
 from dstreams.sql.plan.nodes import Plan
 from dstreams.sql.plan.optimizer import optimized
-from dstreams.sql.streaming.aggregates import Aggregation
 from dstreams.sql.streaming.checks import check_query, has_aggregate, is_stateful
 from dstreams.sql.streaming.course import Course, Watermarks
-from dstreams.sql.streaming.duplicates import Deduplication
+from dstreams.sql.streaming.event_times import microseconds_of
 from dstreams.sql.streaming.filters import with_early_filters
-from dstreams.sql.streaming.group_state import GroupStateTimeout
-from dstreams.sql.streaming.groups import Groups, GroupsWithState
-from dstreams.sql.streaming.joins import StreamJoin
+from dstreams.sql.streaming.group_state import GroupStateTimeout, GroupsWithState
 from dstreams.sql.streaming.meter import Meter
 from dstreams.sql.streaming.reader import StreamInput
-from dstreams.sql.streaming.rules import QueryRule, microseconds_of
-from dstreams.sql.streaming.sessions import Sessions
 from dstreams.sql.streaming.sources import QuerySource
 from dstreams.sql.streaming.triggers import Trigger
 from dstreams.sql.streaming.usage import columns_in_use
 from dstreams.streaming.graph import Batch, Derived, Graph, Input, StreamNode
+
+if TYPE_CHECKING:
+    from dstreams.sql.streaming.rules import QueryRule
 
 # Batches begin when they are triggered, so their times may be any millisecond.
 _INTERVAL = 1
@@ -141,6 +139,12 @@ class Compiled:
             return stream._replace(node=_Limit(stream.node, name, node))
         if not is_stateful(node):
             return None
+        # A query with no state starts sooner without these.
+        from dstreams.sql.streaming.aggregates import Aggregation
+        from dstreams.sql.streaming.duplicates import Deduplication
+        from dstreams.sql.streaming.joins import StreamJoin
+        from dstreams.sql.streaming.sessions import Sessions
+
         inputs = list(map(self._stream, node.children))
         lag = _most_lag(inputs)
         if isinstance(node, nodes.Join):
@@ -151,6 +155,8 @@ class Compiled:
             duplicates = Deduplication(node, self._in_use[node])
             return _Stream(self._stateful("duplicates", duplicates, inputs, may_close=True), lag)
         if isinstance(node, GroupsWithState):
+            from dstreams.sql.streaming.groups import Groups
+
             by_event_time = node.timeouts == GroupStateTimeout.EventTimeTimeout
             groups = Groups(node)
             called = self._stateful("groups", groups, inputs, may_close=by_event_time)
@@ -174,7 +180,7 @@ class Compiled:
         return _Stream(watched, 0)
 
     def _stateful(
-        self, kind: str, rule: QueryRule, inputs: Sequence[_Stream], may_close: bool
+        self, kind: str, rule: "QueryRule", inputs: Sequence[_Stream], may_close: bool
     ) -> StreamNode:
         name, lag = self._name(kind), _most_lag(inputs)
         self.operators[name] = rule.title
@@ -184,7 +190,7 @@ class Compiled:
         def seen(watermark: int) -> int:
             return 0 if lag is None else max(0, watermark - lag)
 
-        def prepare(course: Course, *rdds: RDD) -> tuple[QueryRule, list[RDD]]:
+        def prepare(course: Course, *rdds: RDD) -> tuple["QueryRule", list[RDD]]:
             now = copy.copy(rule)
             now.watermarks = Watermarks(*map(seen, course.watermarks))
             now.moment = Moment(course.clock * 1000)

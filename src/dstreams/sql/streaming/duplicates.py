@@ -15,14 +15,8 @@ from dstreams.pipeline.loops import Chunks
 from dstreams.sql.errors import AnalysisException
 from dstreams.sql.expressions import Attribute
 from dstreams.sql.plan.nodes import Deduplicate
-from dstreams.sql.streaming.rules import (
-    DUE,
-    NEVER,
-    QueryRule,
-    event_time,
-    microseconds_of,
-    stored_columns,
-)
+from dstreams.sql.streaming.event_times import event_time, microseconds_of
+from dstreams.sql.streaming.rules import DUE, NEVER, QueryRule, stored_columns
 from dstreams.state.pages import PageTable
 from dstreams.state.runs import KeyedTable
 

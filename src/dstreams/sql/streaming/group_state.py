@@ -1,13 +1,39 @@
-"""What the function of `applyInPandasWithState` is given for a key. Times are milliseconds."""
+"""`applyInPandasWithState` in a plan, and the state that it hands out. Times are milliseconds."""
 
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from dstreams.sql import types as t
+from dstreams.sql.errors import AnalysisException
+from dstreams.sql.plan.nodes import Attributes, Unary
+
+if TYPE_CHECKING:
+    from dstreams.sql.streaming.groups import StateFunction
 
 
 class GroupStateTimeout:
     NoTimeout = "NoTimeout"
     ProcessingTimeTimeout = "ProcessingTimeTimeout"
     EventTimeTimeout = "EventTimeTimeout"
+
+
+@dataclass(frozen=True, eq=False)
+class GroupsWithState(Unary):
+    """The child has the keys, and then the columns that the function takes."""
+
+    keys: Attributes
+    function: "StateFunction"
+    state: t.StructType
+    mode: str
+    timeouts: str
+
+    def __post_init__(self) -> None:
+        kinds = [name for name in vars(GroupStateTimeout) if name.endswith("Timeout")]
+        if self.timeouts not in kinds:
+            raise ValueError(f"timeoutConf is {self.timeouts!r}. Use one of: {', '.join(kinds)}.")
+        if not self.child.is_streaming:
+            raise AnalysisException("applyInPandasWithState needs a stream. Use applyInPandas.")
 
 
 class GroupState:

@@ -1,7 +1,6 @@
 """`applyInPandasWithState`: a user's function of each key's rows and state."""
 
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -12,20 +11,13 @@ from dstreams.operators.layouts import Layout, StoredAggregate
 from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
-from dstreams.sql import types as t
 from dstreams.sql.errors import AnalysisException
 from dstreams.sql.output import to_rows
 from dstreams.sql.pandas_frames import PandasFunction, as_pandas
-from dstreams.sql.plan.nodes import Attributes, Plan, Unary, polars_schema
-from dstreams.sql.streaming.group_state import GroupState, GroupStateTimeout
-from dstreams.sql.streaming.rules import (
-    DUE,
-    NEVER,
-    QueryRule,
-    event_time,
-    microseconds_of,
-    stored_columns,
-)
+from dstreams.sql.plan.nodes import Plan, polars_schema
+from dstreams.sql.streaming.event_times import event_time, microseconds_of
+from dstreams.sql.streaming.group_state import GroupState, GroupStateTimeout, GroupsWithState
+from dstreams.sql.streaming.rules import DUE, NEVER, QueryRule, stored_columns
 from dstreams.sql.values import from_python, to_python
 from dstreams.state.by_time import TimeTable
 from dstreams.state.pages import PageTable
@@ -37,24 +29,6 @@ class StateFunction(PandasFunction):
     def results(self, key: Any, rows: pl.DataFrame, state: GroupState) -> list[pl.DataFrame]:
         given = iter([as_pandas(rows, self.takes, self.zone)])
         return list(map(self._returned, self.function(tuple(key), given, state)))
-
-
-@dataclass(frozen=True, eq=False)
-class GroupsWithState(Unary):
-    """The child has the keys, and then the columns that the function takes."""
-
-    keys: Attributes
-    function: StateFunction
-    state: t.StructType
-    mode: str
-    timeouts: str
-
-    def __post_init__(self) -> None:
-        kinds = [name for name in vars(GroupStateTimeout) if name.endswith("Timeout")]
-        if self.timeouts not in kinds:
-            raise ValueError(f"timeoutConf is {self.timeouts!r}. Use one of: {', '.join(kinds)}.")
-        if not self.child.is_streaming:
-            raise AnalysisException("applyInPandasWithState needs a stream. Use applyInPandas.")
 
 
 class Groups(QueryRule):

@@ -19,14 +19,8 @@ from dstreams.sql.errors import AnalysisException
 from dstreams.sql.expressions import Attribute, Call, Expression, call, conjunction, conjuncts
 from dstreams.sql.plan.nodes import Attributes, Join, Plan, Project, polars_schema
 from dstreams.sql.plan.rowwise import Steps
-from dstreams.sql.streaming.rules import (
-    DUE,
-    NEVER,
-    QueryRule,
-    event_time,
-    microseconds_of,
-    stored_columns,
-)
+from dstreams.sql.streaming.event_times import event_time, microseconds_of
+from dstreams.sql.streaming.rules import DUE, NEVER, QueryRule, stored_columns
 from dstreams.state.by_time import TimeTable
 from dstreams.state.pages import PageTable
 

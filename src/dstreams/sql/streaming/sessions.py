@@ -20,7 +20,8 @@ from dstreams.sql.expressions import Attribute
 from dstreams.sql.plan.aggregation import Aggregator, without_negative_zero
 from dstreams.sql.plan.nodes import Aggregate, Plan
 from dstreams.sql.streaming.aggregates import Aggregation
-from dstreams.sql.streaming.rules import DUE, NEVER, microseconds_of
+from dstreams.sql.streaming.event_times import microseconds_of
+from dstreams.sql.streaming.rules import DUE, NEVER
 from dstreams.state.by_time import TimeTable
 from dstreams.state.pages import PageTable, gathered
 
