@@ -72,6 +72,9 @@ def first_long(words):
             if letter == "b":
                 return word
     return "none"
+def glued(left, right):
+    return left + right
+NO_MARKS = str.maketrans("", "", "!#$%&()*+,-./:;<=>?@")
 def stamp(number):
     return "2027-01-%02d 10:%02d" % (number % 30, number % 60)
 def number_or_none(text):
@@ -98,6 +101,12 @@ TEMPLATES = {
             "PATTERN.sub('_', {s})",
             "'{{}}'.format({x})",
         ),
+        *(
+            "Point(*({s} + ' z').split(' ', 1)).y",
+            "glued(*({s}, {s}))",
+            "glued(*{s}.split('=', 1))",
+        ),
+        *("{s}.translate(NO_MARKS)", "{s}.translate(str.maketrans('a', 'b'))"),
         *("setting({s})", "re.sub(r'\\W+|^a', '$1', {s})", "re.match('.?(.*)', {s}).group(1)"),
         *("''.join(c for c in {s} if c != 'a')", "first_long({l})", "Event({s}, size={i}).name"),
         *("max((w.lower() for w in {l}), default='')", "' '.join(map(str.upper, {l}))"),
@@ -238,6 +247,18 @@ LOOPS = [
     ("v = ''\n    for t in {l}:\n        if t > 'a':\n            v = t\n            break", "s"),
     (
         "for t in {l}:\n        if {b}:\n            break\n    else:\n        t = 'no'\n    v = t",
+        "s",
+    ),
+    ("t, *v = {l}", "l"),
+    ("*t, v, a = (w for w in ({s} + ' z').split())", "s"),
+    (
+        "v = 0\n    for t in {l}:\n        for a in t:\n            v += 1\n        v = v * 2 % 99",
+        "i",
+    ),
+    (
+        "v = ''\n    for t in {l}:\n        n = 0\n        for a in t:\n            if a == 'b':\n"
+        "                break\n            n += 1\n        v += t[:n]\n        if n > 2:\n"
+        "            break",
         "s",
     ),
     ("v = a = 1\n    for t in {l}:\n        a, v = v + 0, a + len(t)", "i"),

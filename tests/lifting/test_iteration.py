@@ -116,6 +116,18 @@ def test_a_list_from_before_a_loop_is_one_list(lifted):
     assert first is second
 
 
+def test_what_is_assigned_after_an_inner_loop_is_kept(lifted):
+    def weight(line):
+        total = 0
+        for word in line.split():
+            for _ in word:
+                total += 1
+            total *= 10
+        return total
+
+    assert lifted.parallelize(["ab c"]).map(weight).collect() == [210]
+
+
 def test_a_loop_of_any_length_is_read(lifted, said):
     namespace = {}
     body = "        total += len(word)\n" * 40

@@ -5,8 +5,24 @@ from datetime import datetime
 from dstreams.lifting import ir
 from dstreams.lifting.ir import Expr
 
-_PARSERS = (datetime.strptime, datetime.fromisoformat, datetime.fromtimestamp)
-_COSTLY = frozenset({"strptime", "fromtimestamp", "strftime", "isoformat", "timestamp", "replace"})
+_PARSERS = (
+    datetime.strptime,
+    datetime.fromisoformat,
+    datetime.fromtimestamp,
+    datetime.utcfromtimestamp,
+)
+_COSTLY = frozenset(
+    {
+        "strptime",
+        "fromtimestamp",
+        "utcfromtimestamp",
+        "astimezone",
+        "strftime",
+        "isoformat",
+        "timestamp",
+        "replace",
+    }
+)
 
 
 def key_of(node: Expr) -> Expr | None:

@@ -47,6 +47,7 @@ FUNCTIONS = frozenset(
         *(re.compile, re.findall, re.fullmatch, re.match, re.search, re.split, re.sub),
         *(datetime.date, datetime.datetime, datetime.timedelta, datetime.date.fromisoformat),
         *(datetime.datetime.fromisoformat, datetime.datetime.fromtimestamp),
+        *(datetime.datetime.utcfromtimestamp, str.maketrans),
         *(datetime.datetime.strptime, datetime.datetime.strftime, json.dumps),
         *(value for name, value in vars(math).items() if callable(value) and name[0] != "_"),
     }
@@ -70,7 +71,11 @@ def is_original(function: Any) -> bool:
     if isinstance(function, types.FunctionType):
         return any(_is_defined_in(module, function) for module in (json, re))
     if isinstance(function, types.BuiltinFunctionType):
-        return function.__module__ in _NATIVE_MODULES or is_original(function.__self__)
+        return (
+            function.__module__ in _NATIVE_MODULES
+            or is_original(function.__self__)
+            or function is str.maketrans
+        )
     return isinstance(function, types.MethodDescriptorType)
 
 
@@ -117,6 +122,6 @@ METHODS = frozenset(
         *("findall", "fullmatch", "match", "search", "sub", "group", "groups", "groupdict"),
         *("start", "end", "span", "copy"),
         *("date", "time", "strftime", "isoformat", "timestamp", "weekday", "total_seconds"),
-        *("isoweekday", "toordinal"),
+        *("isoweekday", "toordinal", "astimezone"),
     }
 )

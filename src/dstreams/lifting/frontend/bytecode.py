@@ -101,6 +101,11 @@ def _operations(instruction: dis.Instruction, code: CodeType) -> list[tuple[str,
         case "LOAD_FAST_LOAD_FAST" | "STORE_FAST_LOAD_FAST" | "STORE_FAST_STORE_FAST":
             first, _, second = name.partition("_FAST_")
             return [(f"{first}_FAST", value[0]), (second, value[1])]
+        case "UNPACK_EX":
+            return [(name, (number & 255, number >> 8))]
+        case "CALL_FUNCTION_EX" if sys.version_info < (3, 14) and not number & 1:
+            # From 3.14 on, the keywords always have a place.
+            return [("PUSH_NULL", None), (name, None)]
         case "RETURN_CONST":
             return [("LOAD_CONST", value), ("RETURN_VALUE", None)]
         case "KW_NAMES":

@@ -75,6 +75,20 @@ def call(
     raise Unliftable(f"calls `{name}`, which is not known to be pure")
 
 
+def spread(trace: PathTrace, callee: Expr, packed: Expr) -> list[Expr]:
+    """The arguments of `callee(*packed)`. A record that has another number of them falls back."""
+    if isinstance(packed, ir.MakeTuple | ir.MakeList):
+        return list(packed.elements)
+    function = trace.value_of(callee) if isinstance(callee, ir.Captured) else None
+    if type(function) is types.FunctionType:
+        return trace.unpack(packed, function.__code__.co_argcount)
+    if type(function) is type and (
+        fields := namedtuple_fields(function) or dataclass_fields(function)
+    ):
+        return trace.unpack(packed, len(fields))
+    raise Unliftable("passes an unknown number of arguments with `*`")
+
+
 def _standard(
     trace: PathTrace, callee: ir.Captured, args: Sequence[Expr], named: Named
 ) -> Expr | None:

@@ -158,7 +158,7 @@ def _of_class(kind: type, instance: Any, name: str) -> Found:
         return Found(value, namespace) if instance is None else MISSING
     methods = (types.FunctionType, types.MethodDescriptorType, types.ClassMethodDescriptorType)
     if type(value) in (staticmethod, classmethod):
-        is_method = type(value.__func__) is types.FunctionType
+        is_method = type(value.__func__) in (types.FunctionType, types.BuiltinFunctionType)
     else:
         is_method = type(value) in methods
     return Found(value.__get__(instance, kind)) if is_method else MISSING

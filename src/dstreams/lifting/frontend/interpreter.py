@@ -18,7 +18,7 @@ _DEEPEST_CALL = 12
 _WHAT_IT_DOES = {
     **dict.fromkeys(("STORE_GLOBAL", "STORE_DEREF"), "assigns to a variable outside itself"),
     **dict.fromkeys(("STORE_ATTR", "DELETE_ATTR"), "changes an attribute in place"),
-    **dict.fromkeys(("CALL_FUNCTION_EX", "UNPACK_EX", "DICT_MERGE"), "unpacks with `*`"),
+    **dict.fromkeys(("CALL_FUNCTION_EX", "DICT_MERGE"), "has keywords in a call with `*` or `**`"),
     **dict.fromkeys(("BEFORE_WITH", "LOAD_SPECIAL"), "has a `with` block"),
     **dict.fromkeys(
         ("MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE"),
@@ -216,9 +216,9 @@ class _Frame:
             pause = self._run(body, start)
             assert isinstance(pause, _Pause)
             if not pause.leaves_loop:
-                return iteration.Outcome(variables)
+                return iteration.Outcome(self._variables)
             kept = self._pop_many(len(self._stack) - len(stack))
-            return iteration.Outcome(variables, pause.offset, kept)
+            return iteration.Outcome(self._variables, pause.offset, kept)
 
         after = iteration.loop(self._trace, source, self._variables, self._cells, run_body)
         vars(self).update(before, _variables=after.variables, _stack=[*stack, *after.kept])
@@ -304,6 +304,14 @@ class _Frame:
                     raise PathEnds(Stop.RAISE)
             case "UNPACK_SEQUENCE":
                 stack += reversed(trace.unpack(trace.listed(self._pop()), value))
+            case "UNPACK_EX":
+                stack += reversed(trace.unpack_with_rest(trace.listed(self._pop()), *value))
+            case "CALL_FUNCTION_EX" if stack[-1] is None:
+                stack.pop()
+                packed = trace.listed(self._pop())
+                args = calls.spread(trace, stack[-1] or stack[-2], packed)
+                stack += args
+                stack.append(self._call(len(args)))
             case "LOAD_METHOD":
                 owner = self._pop()
                 if isinstance(owner, ir.Captured) and not trace.is_data(owner):

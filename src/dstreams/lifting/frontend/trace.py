@@ -354,6 +354,15 @@ class PathTrace:
         whole = self.evaluate(ir.Unpack(self.container(owner), count))
         return [self.add(ir.Unpacked(whole, i), self.is_plain(owner)) for i in range(count)]
 
+    def unpack_with_rest(self, owner: Expr, before: int, after: int) -> list[Expr]:
+        """As in `first, *rest, last = owner`."""
+        items = self.call(list, self.iterable(owner))
+        if self.truth(self.binary("<", self.length(items), self.const(before + after)), ir.Branch):
+            raise PathEnds(Stop.RAISE)
+        ends = [self.getitem(items, self.const(i)) for i in (*range(before), *range(-after, 0))]
+        rest = self.made(self.slice(items, self.const(before), self.const(-after or None)))
+        return [*ends[:before], rest, *ends[before:]]
+
     def attribute(self, owner: Expr, name: str) -> Expr:
         check_names(name)
         if isinstance(owner, ir.MakeNamedTuple | ir.MakeObject) and name in owner.fields:
@@ -390,6 +399,10 @@ class PathTrace:
             return self._get(owner, self._pinned(args[0]), *args[1:])
         if name == "keys" and not (args or named or self.is_plain(owner)):
             return self.evaluate(ir.MethodCall(self._mapping(owner), name, ()), plain=False)
+        # A table of any size is checked once, as for `in`.
+        table = args[0] if name == "translate" and len(args) == 1 and not named else None
+        if isinstance(table, ir.Captured) and self.assume(table, is_plain):
+            return self.evaluate(ir.MethodCall(self.plain(owner), name, (table,)))
         arguments = map(self.plain, (*args, *named.values()))
         call = ir.MethodCall(self.plain(owner), name, tuple(arguments), tuple(named))
         if name in REPEATABLE_METHODS:

@@ -67,6 +67,8 @@ def compute(node: Expr, args: Sequence[Column], length: int) -> Column | None:
             return pieces.lengths()
         case ir.GetItem(), Tuples(parts) if type(fixed[0]) is int:
             return parts[fixed[0]]
+        case ir.Call(function, [_], []), Pieces() as pieces if function is list:
+            return pieces
         case ir.Call(function, [_], []), Lists() as lists:
             return _summary(function, lists)
         case ((ir.GetItem() | ir.MethodCall(name="group", keywords=[])), Matches() as matches):

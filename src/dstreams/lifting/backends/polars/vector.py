@@ -7,7 +7,7 @@ import functools
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import islice, repeat
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -36,11 +36,12 @@ from dstreams.lifting.backends.polars.folds import Folds
 from dstreams.lifting.backends.polars.rows import Gathering, Part, Rows, in_order
 from dstreams.lifting.backends.polars.totals import TotalsLayout
 from dstreams.lifting.backends.python.expressions import function_of
-from dstreams.lifting.backends.python.json_fields import JsonUses
+from dstreams.lifting.backends.python.json_fields import JsonUses, is_only_decoded
 from dstreams.lifting.frontend import captures
 from dstreams.lifting.frontend.captures import Found
 from dstreams.lifting.frontend.translation import Translation
 from dstreams.lifting.ir import Block, Expr, Guard, Stop
+from dstreams.storage.lines import TextBlock
 
 # Python's results for a batch are all held at once, so their size is watched as they come.
 _MOST_RESULT_BYTES = 64 << 20
@@ -69,6 +70,7 @@ class Vectorized:
         slots: Sequence[Found],
     ) -> None:
         self._translation, self._folds, self._json, self._slots = translation, folds, json, slots
+        self._line_type: type = str
         self._gatherings: dict[int, Gathering] = {}
         # By each path that reaches the combiner: its folds and starts, and its keys and terms.
         self._arrivals: list[tuple[Folds, list[Same | None], Part]] = []
@@ -76,7 +78,14 @@ class Vectorized:
 
     def terms(self, chunks: list[Any]) -> Terms | None:
         """None if every record is filtered out."""
-        records = column_of_chunks(chunks)
+        records: pl.Series | list[Any]
+        if is_only_decoded(self._translation.tree) and all(
+            isinstance(c, TextBlock) for c in chunks
+        ):
+            records = list(chain.from_iterable(chunk.byte_lines() for chunk in chunks))
+            self._line_type = bytes
+        else:
+            records = column_of_chunks(chunks)
         rows = Rows(len(records))
         rows.columns[ir.RECORD] = records
         self._descend(self._translation.tree, rows)
@@ -175,10 +184,12 @@ class Vectorized:
         if column is None:
             assert not isinstance(node, ir.Variable)
             args = [self._value(argument, rows) for argument in node.args]
-            if read := self._json.function_of(node):
-                column = column_of(list(map(read, *(values_of(a, rows.length) for a in args))))
+            if isinstance(node, ir.LoadJson):
+                kind = self._line_type if isinstance(node.text, ir.Record) else str
+                column = column_of(self._json.decoded(node, values_of(args[0], rows.length), kind))
+            elif read := self._json.reader(node):
+                column = column_of(read(*(values_of(arg, rows.length) for arg in args)))
             else:
-                assert not isinstance(node, ir.LoadJson)
                 column = self._compute(node, args, rows.length)
             rows.columns[node.number] = column
         return column

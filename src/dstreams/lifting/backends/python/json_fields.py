@@ -19,6 +19,14 @@ MISSING = object()
 
 _UNFIT_NAME = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')
 _DIGITS = re.compile(r"\d{8}")
+_READER = """
+def read(*columns):
+ values = []
+ for {args} in zip(*columns):
+  {lines}
+  values.append(value)
+ return values
+"""
 
 
 class ByteLines(TextBlock):
@@ -55,7 +63,7 @@ class JsonUses:
     def __init__(self, tree: Block) -> None:
         # Paths may use one number for different documents, which then share a shape.
         self._documents: dict[int, JsonShape] = {}
-        self._functions: dict[Expr, Callable[..., Any] | None] = {}
+        self._readers: dict[Expr, Callable[..., list[Any]] | None] = {}
         for root in tree.roots():
             self._use_whole(root)
         for node in tree.nodes():
@@ -83,20 +91,22 @@ class JsonUses:
             otherwise = f"{name} = {args[2] if args[2:] else None}"
         return [f"{name} = {args[0]}.{owner.attribute(key)}", f"if {name} is missing: {otherwise}"]
 
-    def function_of(self, node: Expr) -> Callable[..., Any] | None:
-        """What computes the node from its arguments, if it decodes or reads a struct."""
-        if node not in self._functions:
-            constants = Constants(missing=MISSING, Unsure=Exception, line_type=str)
+    def decoded(self, node: ir.LoadJson, texts: list[Any], kind: type) -> list[Any]:
+        """Many documents. `kind` is bytes for the lines of a block, and else str."""
+        short, other = _decoders(self._documents[node.number])
+        are_short = set(map(type, texts)) == {kind} and max(map(len, texts)) <= _SHORT_TEXT
+        return list(map(short if are_short else other, texts))
+
+    def reader(self, node: Expr) -> Callable[..., list[Any]] | None:
+        """If the node reads a struct: what computes its values from those of its arguments."""
+        if node not in self._readers:
+            constants = Constants(missing=MISSING, Unsure=Exception)
             args = [f"a{index}" for index in range(len(node.args))]
-            if isinstance(node, ir.LoadJson):
-                lines = [f"value = {self.decoding(node, args[0], constants)}"]
-            else:
-                lines = self.reading(node, "value", args, constants)
-            if lines:
-                source = "\n ".join([f"def read({', '.join(args)}):", *lines, "return value"])
+            if lines := self.reading(node, "value", args, constants):
+                source = _READER.format(args=", ".join(args), lines="\n  ".join(lines))
                 exec(source, constants.values)
-            self._functions[node] = constants.values.get("read")
-        return self._functions[node]
+            self._readers[node] = constants.values.get("read")
+        return self._readers[node]
 
     def _shape(self, node: Expr) -> JsonShape | None:
         if isinstance(node, ir.LoadJson):
