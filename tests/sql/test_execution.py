@@ -118,6 +118,22 @@ def test_a_deep_expression_runs(spark):
     assert spark.range(3, numPartitions=1).select(total).collect() == [(0,), (200,), (400,)]
 
 
+@pytest.mark.parametrize("partitions", [None, 3])
+def test_each_action_sees_the_same_random_values(spark, partitions):
+    numbers, drawn = spark.range(2000, numPartitions=partitions), F.expr("uuid()")
+    frame = numbers.select(F.rand().alias("a"), F.rand().alias("b"), F.randn().alias("z"), drawn)
+    rows = frame.collect()
+    assert frame.filter("a < 0.5").collect() == [row for row in rows if row.a < 0.5]
+    assert len({value for row in rows + numbers.select(drawn).collect() for value in row}) == 10_000
+    summary = frame.selectExpr("avg(a)", "corr(a, b)", "avg(z)", "stddev(z)").first()
+    assert summary == pytest.approx((0.5, 0, 0, 1), abs=0.15)
+
+
+def test_row_ids_stay_distinct_after_rows_are_added(spark):
+    exploded = spark.range(8, numPartitions=4).coalesce(1).selectExpr("explode(array(1, 2, 3))")
+    assert exploded.select(F.monotonically_increasing_id()).collect() == [(n,) for n in range(24)]
+
+
 def test_arrow_keeps_nested_types(spark):
     pytest.importorskip("pyarrow")
     table = spark.sql("select map('a', array(1)) m, 'x' s").toArrow()

@@ -105,6 +105,8 @@ def test_python_functions(spark, sales):
     spark.udf.register("twice", lambda n: 2 * n, "long")
     assert spark.sql("select sum(twice(n)) from sales").first() == (12,)
     assert sales.select(udf(lambda v: v is None, "boolean")("v")).collect()[1] == (True,)
+    halved = sales.withColumn("half", udf(lambda v: v / 2, "double")("v"))
+    assert [row.half for row in halved.filter("v is not null").collect()] == [0.75, 1.25]
     with pytest.raises(PythonException, match="ZeroDivisionError"):
         sales.select(udf(lambda n: n // 0)("n")).collect()
 

@@ -1,7 +1,9 @@
 """Compiles resolved expressions to Polars, which also finds their types and names."""
 
 import copy
+import secrets
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -17,7 +19,7 @@ from dstreams.sql.expressions import Alias, Attribute, Call, Expression, Lambda,
 from dstreams.sql.values import polars_type, series_of
 
 _NOT_CONSTANT: Any = object()
-_NOW, _ROW_ID = "#now", "#row"
+_NOW, _ROW_ID, _SALT = "#now", "#row", "#salt"
 _POLARS_NOTE = "\n\nThis error occurred in the following expression"
 # Polars would join filters, and so run one on rows that the one before it drops.
 _IN_ORDER = pl.QueryOptFlags(predicate_pushdown=False, comm_subexpr_elim=False)
@@ -113,13 +115,17 @@ class Rows:
         return column.gather(pl.when((place >= 0) & (place < self.size)).then(self.offset + place))
 
 
-class Moment(NamedTuple):
-    """What the few functions that vary need to know of a run."""
+@dataclass(frozen=True)
+class Moment:
+    """What the few functions that vary need to know of a run over one partition."""
 
     # Microseconds since 1970, at the start of the query or batch.
     now: int | None = None
-    # The partition's index times 2**33, plus the rows before this frame.
-    first_row: int = 0
+    partition: int = 0
+    # Whether each row has the same place in every run, and so can get the same random values.
+    is_repeatable: bool = False
+    # How many rows each program has numbered so far.
+    counts: "Counter[Program]" = field(default_factory=Counter)
 
 
 class Program:
@@ -129,7 +135,7 @@ class Program:
         self.layers: list[list[pl.Expr]] = []
         self.depths: dict[str, int] = {}
         self.known: dict[tuple[Expression, str | None], Typed] = {}
-        self.uses_moment = False
+        self.uses_now = self.numbers_rows = False
 
     def add(self, expr: pl.Expr) -> pl.Expr:
         name = f"#t{len(self.depths)}"
@@ -141,11 +147,17 @@ class Program:
         return pl.col(name)
 
     def prepare(self, frame: pl.LazyFrame, moment: Moment | None = None) -> pl.LazyFrame:
-        if self.uses_moment:
-            now, first_row = moment or Moment()
-            frame = frame.with_columns(
-                pl.lit(now or time.time_ns() // 1000, polars_type(t.TIMESTAMP)).alias(_NOW),
-                (pl.int_range(pl.len(), dtype=pl.Int64) + first_row).alias(_ROW_ID),
+        moment = moment or Moment()
+        if self.uses_now:
+            now = pl.lit(moment.now or time.time_ns() // 1000, polars_type(t.TIMESTAMP))
+            frame = frame.with_columns(now.alias(_NOW))
+        if self.numbers_rows:
+            rows, first = run(frame), (moment.partition << 33) + moment.counts[self]
+            moment.counts[self] += rows.height
+            salt = 0 if moment.is_repeatable else secrets.randbits(63)
+            frame = rows.lazy().with_columns(
+                (pl.int_range(pl.len(), dtype=pl.Int64) + first).alias(_ROW_ID),
+                pl.lit(salt, pl.Int64).alias(_SALT),
             )
         for layer in self.layers:
             frame = frame.with_columns(layer)
@@ -201,12 +213,17 @@ class Context:
         return expr if expr.meta.is_column() else self.program.add(expr)
 
     def now(self) -> pl.Expr:
-        self.program.uses_moment = True
+        self.program.uses_now = True
         return pl.col(_NOW)
 
     def row_id(self) -> pl.Expr:
-        self.program.uses_moment = True
+        self.program.numbers_rows = True
         return pl.col(_ROW_ID)
+
+    def salt(self) -> pl.Expr:
+        """Zero where a row's id is the same in every run, and otherwise a new random number."""
+        self.program.numbers_rows = True
+        return pl.col(_SALT)
 
     def constant(self, value: Any, kind: t.DataType, name: str = "") -> Typed:
         dtype = polars_type(kind)

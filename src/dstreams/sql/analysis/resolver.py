@@ -1,5 +1,6 @@
 """Resolves the names in expressions, adding to the plan what they need."""
 
+import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ from dstreams.sql.expressions import (
     Lambda,
     Literal,
     Name,
+    Option,
     Star,
     Subquery,
     without_alias,
@@ -39,6 +41,8 @@ class Resolver:
         self.plan, self.options = plan, options
         self.scope = Scope(plan, options, outer, reaches_back)
         self._windows: dict[Expression, Attribute] = {}
+        # By identity: a key of a group and its column are one call, and two rand() are two.
+        self._seeds: dict[int, int] = {}
 
     def resolve(self, expression: Expression, fallback: Fallback | None = None) -> Expression:
         """The fallback is asked about names that no column has."""
@@ -85,6 +89,9 @@ class Resolver:
                 variables = {**variables, **named}
             case Call("count", (Star(()),)) if not node.is_distinct:
                 node = replace(node, arguments=(Literal(1, t.INT),))
+            case Call("rand" | "randn" | "random" | "uuid" as name, ()):
+                seed = self._seeds.setdefault(id(node), secrets.randbits(128))
+                return Call("seeded", (Option(name), Option(seed)))
             case Call():
                 node = replace(node, arguments=tuple(self.expanded(node.arguments)))
         node = node.map_children(lambda child: self._resolve(child, fallback, variables))

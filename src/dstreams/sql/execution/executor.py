@@ -63,7 +63,9 @@ class Executor:
 
     def __init__(self, context: SparkContext, now: int | None = None) -> None:
         self._context = context
-        self._moment = Moment(now or time.time_ns() // 1000)
+        self._now = now or time.time_ns() // 1000
+        # A stream gives each batch's time, and needs other random values for each.
+        self._is_repeatable = now is None
 
     def collect(self, plan: Plan) -> pl.DataFrame:
         return self._gathered(self.data(plan), plan)
@@ -92,7 +94,7 @@ class Executor:
             case n.Aggregate():
                 return self._aggregated(plan)
             case n.Window():
-                change = partial(windowed, _detached(plan), self._moment)
+                change = partial(windowed, _detached(plan), Moment(self._now))
                 keys = tuple(k for k in plan.functions[0].partition if isinstance(k, Attribute))
                 return self._by_key(change, (self._run(plan.child), plan.child, keys))
             case n.Deduplicate():
@@ -127,8 +129,8 @@ class Executor:
         else:
             data = self._run(below)
         if isinstance(data, pl.DataFrame):
-            return steps.run(data, self._moment)
-        return _then(data, tasks.row_wise, steps, self._moment.now)
+            return steps.run(data, Moment(self._now, 0, self._is_repeatable))
+        return _then(data, tasks.row_wise, steps, self._now, self._is_repeatable)
 
     def _cached(self, plan: n.Cached) -> Data:
         if not plan.kept:
@@ -145,10 +147,10 @@ class Executor:
         keys = tuple(key for key in plan.keys if key is not session)
         if session or isinstance(data, pl.DataFrame) or any(c.is_distinct for c in plan.calls):
             prepare = partial(with_sessions, session, keys) if session else _same
-            whole = partial(_aggregated_at_once, phases, prepare, self._moment)
+            whole = partial(_aggregated_at_once, phases, prepare, Moment(self._now))
             return self._by_key(whole, (data, plan.child, keys))
         nothing = phases.start(concatenated([], polars_schema(plan.child.output)))
-        states = _then(data, tasks.started, phases, self._moment.now)
+        states = _then(data, tasks.started, phases, self._now)
         if not keys:
             return _finished(phases, concatenated([nothing, *states.collect()], nothing.schema))
         finish = tasks.ByKey(partial(_finished, phases), [nothing.schema], [phases.key_names])
@@ -177,7 +179,7 @@ class Executor:
             return self._gathered(self._run(plan.child), plan).slice(plan.offset)
         if isinstance(below, n.Sort) and below.is_global and only_projects:
             rows = self._first(below.child, plan.offset + plan.count, below.order)
-            return steps.run(rows.slice(plan.offset), self._moment)
+            return steps.run(rows, Moment(self._now, 0, self._is_repeatable)).slice(plan.offset)
         return self._first(plan.child, plan.offset + plan.count, ()).slice(plan.offset)
 
     def _first(self, plan: Plan, count: int, order: Sequence[SortOrder]) -> pl.DataFrame:

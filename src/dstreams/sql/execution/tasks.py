@@ -78,15 +78,14 @@ def all_frames(
     return (Frame(with_keys(keys, frame)) for frame in function(flow.frames()))
 
 
-def row_wise(steps: Steps, now: int, index: int, flow: Flow) -> Chunks:
-    first_row = index << 33
-    for frame in flow.frames():
-        yield Frame(steps.run(frame, Moment(now, first_row)))
-        first_row += frame.height
+def row_wise(steps: Steps, now: int, is_repeatable: bool, index: int, flow: Flow) -> Chunks:
+    moment = Moment(now, index, is_repeatable)
+    return (Frame(steps.run(frame, moment)) for frame in flow.frames())
 
 
 def started(aggregator: Aggregator, now: int, index: int, flow: Flow) -> Chunks:
-    return (Frame(aggregator.start(frame, Moment(now))) for frame in batched(flow.frames()))
+    moment = Moment(now, index)
+    return (Frame(aggregator.start(frame, moment)) for frame in batched(flow.frames()))
 
 
 def first_rows(

@@ -11,6 +11,9 @@ from dstreams.sql.plan import nodes as n
 from dstreams.sql.plan.building import filtered, join, narrowed
 from dstreams.sql.plan.nodes import Plan
 
+# These depend on which rows come before, so no filter moves below them.
+_BY_PLACE = {"seeded", "monotonically_increasing_id"}
+
 
 def optimized(plan: Plan) -> Plan:
     return narrowed(_pruned(_pushed(plan), set(plan.output)), plan.output)
@@ -35,7 +38,7 @@ def _sunk(origin: n.Filter, plan: Plan, conditions: list[Expression]) -> Plan:
     match plan:
         case _ if not conditions:
             return plan
-        case n.Project() if not any(map(varies, plan.expressions)):
+        case n.Project() if not any(one.function_names & _BY_PLACE for one in plan.expressions):
             sources = dict[Expression, Expression](zip(plan.output, plan.expressions, strict=True))
             moved = over(tuple(c for c in plan.output if isinstance(sources[c], Attribute)))
             below = [one.rewritten(sources.get) for one in moved]
