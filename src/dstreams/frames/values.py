@@ -62,11 +62,11 @@ def are_first(frame: pl.DataFrame, keys: Sequence[str]) -> NDArray[np.bool_]:
 
 
 def fitted(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    """With the types of the schema, but for integers that need the wider type that they have."""
+    """With the types of the schema, but for columns with values that those cannot hold."""
     for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
         if (wanted := schema.get(name, dtype)) != dtype:
             column = frame[name].cast(_plain_type(dtype))
-            narrow = column.cast(wanted, strict=not dtype.is_integer())
+            narrow = column.cast(wanted, strict=False)
             if narrow.null_count() == column.null_count():
                 frame = frame.with_columns(narrow)
     return frame

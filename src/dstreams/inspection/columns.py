@@ -37,6 +37,9 @@ def windows(table: PageTable, layout: Layout) -> Rows:
 def duplicates(table: PageTable, layout: Layout) -> Rows:
     """(key, (time,))"""
     keys = [key.name for key in layout.keys or ()]
+    if layout.is_for_ever:
+        frames = (f.with_columns(pl.lit(0).alias(TIME)) for f in KeyedTable(table, keys).scan())
+        return _rows(frames, keys, [TIME])
     return _rows(_scan(table, frame_duplicates.TABLE), keys, [TIME])
 
 

@@ -1,4 +1,4 @@
-"""The rule of `dropDuplicates` for frames. It follows the rule for rows, in `duplicates`."""
+"""The rules of `dropDuplicates` for frames. They follow the rule for rows, in `duplicates`."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from dstreams.engine.task import Task
+from dstreams.frames.keys import HASH, Integers
 from dstreams.frames.values import are_first, key_columns, stacked
 from dstreams.operators.aggregates.aggregate import TIME
 from dstreams.operators.event_time.frame_records import POSITION
@@ -17,6 +18,8 @@ from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.loops import Chunks
 from dstreams.state.by_time import TimeRule, TimeTable
 from dstreams.state.pages import PageTable
+from dstreams.state.runs import KeyedTable
+from dstreams.state.store import ColumnRule
 from dstreams.state.table import Table
 
 TABLE = "keys"
@@ -69,7 +72,40 @@ class FrameDuplicates(TimeRule):
             yield [LeftOut(rows.filter(is_late))]
         held.remove(stored[is_kept & (stored >= 0)])
         held.add(rows.filter(is_kept))
-        if len(dropped := positions[~is_kept]):
-            readers = range(partition_of(int(dropped[0])), partition_of(int(dropped[-1])) + 1)
-            ends = dropped.searchsorted([first_position(reader) for reader in readers[1:]])
-            yield [(i, [its]) for i, its in zip(readers, np.split(dropped, ends), strict=True)]
+        yield _by_partition(positions[~is_kept])
+
+
+@dataclass
+class FrameDuplicatesForEver(ColumnRule):
+    """With no watermark, keys never leave, so they are kept by their hash alone."""
+
+    keys: pl.Schema
+    layout: Layout
+
+    def apply(self, task: Task, table: PageTable, time: int, *inputs: Flow) -> Chunks:
+        if not (frames := list(inputs[0].frames())):
+            return
+        rows, keys = stacked(frames).rechunk(), self.keys.names()
+        held, is_kept = KeyedTable(table, keys), are_first(rows, keys).copy()
+        firsts = rows[[*keys, HASH]].filter(is_kept)
+        is_new = np.ones(firsts.height, bool)
+        is_new[held.get(firsts)[0]] = False
+        held.put(task, firsts.filter(is_new))
+        is_kept[is_kept] = is_new
+        yield _by_partition(rows[POSITION].to_numpy()[~is_kept])
+
+    def export(self, table: PageTable) -> Iterator[pl.DataFrame]:
+        return KeyedTable(table, self.keys.names()).scan()
+
+    def seed(self, task: Task, table: PageTable, frames: Iterator[pl.DataFrame]) -> None:
+        for keys in frames:
+            KeyedTable(table, self.keys.names()).put(task, keys)
+
+
+def _by_partition(positions: Integers) -> list[tuple[int, list[Integers]]]:
+    """The positions are in order."""
+    if not len(positions):
+        return []
+    readers = range(partition_of(int(positions[0])), partition_of(int(positions[-1])) + 1)
+    ends = positions.searchsorted([first_position(reader) for reader in readers[1:]])
+    return [(i, [its]) for i, its in zip(readers, np.split(positions, ends), strict=True)]

@@ -13,7 +13,7 @@ import polars as pl
 
 from dstreams.engine.task import Task
 from dstreams.frames.keys import HASH, Integers
-from dstreams.frames.values import fitted, frame_of, stacked
+from dstreams.frames.values import fitted, frame_of, have_same_keys, stacked
 from dstreams.operators.aggregates.aggregate import TIME
 from dstreams.operators.event_time.frame_order import ORDER, by_reader
 from dstreams.operators.event_time.frame_records import POSITION
@@ -57,7 +57,10 @@ class JoinColumns:
         nulls = pl.DataFrame(schema=self.schemas[1 - side]).clear(rows.height)
         if side == LEFT:
             return self.paired(rows, nulls)
-        return self.paired(fitted(nulls.with_columns(rows[self.keys]), self.schemas[LEFT]), rows)
+        keys = rows[self.keys]
+        as_left = fitted(keys, self.schemas[LEFT])
+        is_exact = have_same_keys(as_left, keys, self.keys).all()
+        return self.paired(nulls.with_columns(as_left if is_exact else keys), rows)
 
 
 @dataclass

@@ -11,7 +11,7 @@ from dstreams.engine.hashing import Partitioner
 from dstreams.engine.operators import Apply
 from dstreams.frames.values import check_keys
 from dstreams.operators.aggregates.aggregate import Aggregate
-from dstreams.operators.event_time.frame_duplicates import FrameDuplicates
+from dstreams.operators.event_time.frame_duplicates import FrameDuplicates, FrameDuplicatesForEver
 from dstreams.operators.event_time.frame_joins import FrameJoin, JoinColumns
 from dstreams.operators.event_time.frame_lateness import (
     FrameLateness,
@@ -177,8 +177,10 @@ class TimedFrames(TimedNode):
             rows = Frames(stored(frames.rdd()), frames.schema)
             timing = self.timing
             layout = Layout(False, records.stored_keys, is_for_ever=not timing.watermarks)
-            rule = FrameDuplicates(needed, timing.delay, timing.mark, layout)
-            return rule, self.rule_input(records, rows)
+            keyed = self.rule_input(records, rows)
+            if layout.is_for_ever:
+                return FrameDuplicatesForEver(needed, layout), keyed
+            return FrameDuplicates(needed, timing.delay, timing.mark, layout), keyed
 
         state = self._deduplicating(given, plan, without, partitions, name)
         return self.with_node(of_state(state, lambda schema: schema))
