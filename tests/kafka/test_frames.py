@@ -63,7 +63,7 @@ def test_a_value_that_does_not_fit_is_named(kafka, topic, frame_of, bad):
     ("arguments", "options", "message"),
     [
         (["json"], {}, "needs a schema"),
-        (["avro"], {}, "Use one of: json, text, binary"),
+        (["xml"], {}, "Use one of: json, text, binary"),
         (["text", {"n": int}], {}, "takes no schema"),
         (["json", {"key": str}], {"fields": ["key"]}, "each column once"),
     ],

@@ -273,6 +273,7 @@ class StreamingContext:
         """Like `kafkaStream`, as Polars frames.
 
         With "json", the columns are those of the schema, and then any `fields` of the message.
+        So too with "avro", which needs `registry=URL`, and "debezium", which adds `deleted`.
         With "text" or "binary", they are the fields, by default all.
         """
         from dstreams.connectors.kafka.inputs import kafka_frames

@@ -1,7 +1,7 @@
 """Turns a list of messages into a Polars frame."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import polars as pl
 from confluent_kafka import Message
@@ -12,9 +12,11 @@ from dstreams.connectors.kafka.ranges import Range
 from dstreams.connectors.kafka.record import KafkaRecord
 from dstreams.connectors.kafka.rows import checked_fields, raw_column
 from dstreams.errors import SchemaError
+from dstreams.extras import require
 from dstreams.frames.schema import nest_items
 from dstreams.pipeline.chunks import Frame
 
+_FORMATS = ("json", "text", "binary", "avro", "debezium")
 _DTYPES: dict[str, pl.DataType] = {
     "headers": pl.List(pl.Struct({"key": pl.String, "value": pl.Binary})),
     "timestamp": pl.Datetime("ms", "UTC"),
@@ -24,6 +26,50 @@ _DTYPES: dict[str, pl.DataType] = {
 }
 
 
+class _Parser(Protocol):
+    """Makes the columns of a schema from the values of messages."""
+
+    schema: pl.Schema
+
+    def parse(self, messages: list[Message]) -> tuple[list[Message], pl.DataFrame]:
+        """The messages that stand for a row, and those rows."""
+
+
+class _JsonObjects:
+    def __init__(self, schema: Any, options: dict[str, Any]) -> None:
+        reader = frame_format("json", schema, **options)
+        assert isinstance(reader, JsonLines)
+        self._reader, self.schema = reader, reader.schema
+
+    def parse(self, messages: list[Message]) -> tuple[list[Message], pl.DataFrame]:
+        values: list[Any] = list(map(Message.value, messages))
+        if not all(values):  # A tombstone becomes a row of nulls.
+            values = [b"{}" if value is None else value for value in values]
+        return messages, self._reader.frame_of(values)
+
+
+def _parser(format: str, schema: Any, options: dict[str, Any]) -> _Parser | None:
+    if format == "json":
+        return _JsonObjects(schema, options)
+    if format not in _FORMATS:
+        raise ValueError(f"Unknown format {format!r}. Use one of: {', '.join(_FORMATS)}.")
+    if unknown := [name for name in options if (format, name) != ("avro", "registry")]:
+        raise TypeError(f"The {format} format takes no {unknown[0]}.")
+    if format == "debezium":
+        from dstreams.connectors.kafka.debezium import Changes
+
+        return Changes(schema)
+    if format == "avro":
+        for module in ("fastavro", "authlib"):
+            require(module, "avro", "The avro format")
+        from dstreams.connectors.kafka.avro import AvroRecords
+
+        return AvroRecords(schema, options.get("registry"))
+    if schema is not None:
+        raise TypeError(f"The {format} format takes no schema.")
+    return None
+
+
 class FrameRows:
     # Each frame costs a query, and a small one is mostly overhead.
     least_messages = 1 << 16
@@ -31,16 +77,8 @@ class FrameRows:
     def __init__(
         self, format: str, schema: Any, fields: Sequence[str] | None, options: dict[str, Any]
     ) -> None:
-        self._json: JsonLines | None = None
-        if format == "json":
-            reader = frame_format(format, schema, **options)
-            assert isinstance(reader, JsonLines)
-            self._json = reader
-        elif format not in ("text", "binary"):
-            raise ValueError(f"Unknown format {format!r}. Use one of: json, text, binary.")
-        elif schema is not None or options:
-            raise TypeError(f"The {format} format takes no {next(iter(options), 'schema')}.")
-        parsed = self._json.schema if self._json else {}
+        self._parser = _parser(format, schema, options)
+        parsed = self._parser.schema if self._parser else {}
         if fields is None:
             fields = () if parsed else KafkaRecord._fields
         self._fields = checked_fields(fields)
@@ -51,12 +89,11 @@ class FrameRows:
         self.schema = pl.Schema({**parsed, **{f: _DTYPES.get(f, payload) for f in self._fields}})
 
     def __call__(self, messages: list[Message], where: Range) -> Frame:
-        columns = [self._column(name, messages, where) for name in self._fields]
-        if self._json:
-            values = list(raw_column("value", messages, where))
-            if not all(values):  # A tombstone becomes a row of nulls.
-                values = [b"{}" if value is None else value for value in values]
-            columns[:0] = self._json.frame_of(values).get_columns()
+        columns = []
+        if self._parser:
+            messages, parsed = self._parser.parse(messages)
+            columns = parsed.get_columns()
+        columns += [self._column(name, messages, where) for name in self._fields]
         return Frame(pl.DataFrame(columns))
 
     def _column(self, name: str, messages: list[Message], where: Range) -> pl.Series:

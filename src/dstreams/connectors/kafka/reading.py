@@ -14,7 +14,7 @@ from dstreams.engine.closures import Blob
 from dstreams.engine.lineage import Node
 from dstreams.engine.recipes import Given
 from dstreams.engine.task import Task
-from dstreams.errors import InputError
+from dstreams.errors import InputError, OutageError, ServiceError
 from dstreams.pipeline.chunks import Frame
 from dstreams.pipeline.flow import Flow
 from dstreams.pipeline.rejects import Rejects, Traced, handle_failure
@@ -107,6 +107,8 @@ class _ReadRange:
         """If the messages fail together, halve them until each bad one stands alone."""
         try:
             shaped = shape(messages, self.wanted)
+        except (OutageError, ServiceError):  # No message is at fault.
+            raise
         except Exception as error:
             if len(messages) == 1:
                 record = messages[0].key(), messages[0].value()

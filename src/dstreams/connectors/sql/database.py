@@ -26,6 +26,11 @@ class Target(NamedTuple):
     mode: str
     key: tuple[str, ...]
     declared: Mapping[str, str]
+    # The column of the blocks that says which rows are deletes. It is not stored.
+    flag: str | None = None
+
+    def stored(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(name for name in names if name != self.flag)
 
 
 class Column(NamedTuple):
@@ -76,8 +81,8 @@ class Database(Service[C]):
             for name, kinds in zip(names, types, strict=True):
                 found.setdefault(name, set()).update(kinds)
         parts = []
-        for name, kinds in found.items():
-            kind = self.column_type(name, target.declared.get(name) or common_type(kinds))
+        for name in target.stored(found):
+            kind = self.column_type(name, target.declared.get(name) or common_type(found[name]))
             constraint = " NOT NULL" if name in target.key else ""
             parts.append(f"{quoted(name)} {kind}{constraint}")
         if target.key:

@@ -66,19 +66,22 @@ class PostgresTable:
     def insert(self, blocks: Iterable[Block]) -> None:
         for shape, run in groupby(blocks, self._shape):
             names, in_utc = shape.names, bool(shape.needs_utc or shape.unzoned)
+            stored, flag = self._target.stored(names), self._target.flag
             has_rules = self._has_rules or self._has_policies
-            has_rules = has_rules or has_column_rules(self._target, names, self._columns)
+            has_rules = has_rules or has_column_rules(self._target, stored, self._columns)
             # Row-level security refuses COPY. Defaults and triggers must see the session's zone.
             is_direct = not (self._has_policies or shape.unzoned or (in_utc and has_rules))
             if self._target.mode == "append" and is_direct:
                 self._copy(self._name, names, run, in_utc)
                 continue
-            retyped = (f", ALTER {quoted(name)} TYPE timestamptz" for name in shape.unzoned)
+            changes = [f", ALTER {quoted(name)} TYPE timestamptz" for name in shape.unzoned]
+            if flag:
+                changes.append(f", ADD {quoted(flag)} boolean")
             self._db.execute(
                 f"CREATE TEMPORARY TABLE {_INCOMING} AS "
-                f"SELECT {listed(names)} FROM {self._name} LIMIT 0;"
+                f"SELECT {listed(stored)} FROM {self._name} LIMIT 0;"
                 f"ALTER TABLE {_INCOMING} ADD {_ORDINAL} bigint GENERATED ALWAYS AS IDENTITY "
-                f"(CACHE 1000000){''.join(retyped)}"
+                f"(CACHE 1000000){''.join(changes)}"
             )
             self._copy(_INCOMING, names, run, in_utc)
             for name in map(quoted, shape.unzoned):
@@ -86,12 +89,30 @@ class PostgresTable:
                     f"ALTER TABLE {_INCOMING} ALTER {name} TYPE timestamp "
                     f"USING {name} AT TIME ZONE 'UTC'"
                 )
-            self._db.execute(f"{self._transfer(names, has_rules)}; DROP TABLE {_INCOMING}")
+            if flag:
+                self._delete(flag)
+            self._db.execute(f"{self._transfer(stored, has_rules)}; DROP TABLE {_INCOMING}")
+
+    def _delete(self, flag: str) -> None:
+        """Delete the flagged keys, and leave incoming only what follows a key's last delete."""
+        keys = self._target.key
+        same = " AND ".join(f"stored.{key} = gone.{key}" for key in map(quoted, keys))
+        gone = (
+            f"(SELECT {listed(keys)}, max({_ORDINAL}) AS {_ORDINAL} FROM {_INCOMING} "
+            f"WHERE {quoted(flag)} GROUP BY {listed(keys)}) AS gone"
+        )
+        # Without figures, the planner may join by a loop over both sides.
+        self._db.execute(
+            f"ANALYZE {_INCOMING} ({listed([*keys, flag])});"
+            f"DELETE FROM {self._name} AS stored USING {gone} WHERE {same};"
+            f"DELETE FROM {_INCOMING} AS stored USING {gone} "
+            f"WHERE {same} AND stored.{_ORDINAL} <= gone.{_ORDINAL}"
+        )
 
     def _types(self, names: tuple[str, ...]) -> list[str]:
-        if absent := [name for name in names if name not in self._columns]:
+        if absent := [name for name in self._target.stored(names) if name not in self._columns]:
             raise ServiceError(f"The table {self._name} has no column {absent[0]!r}.")
-        return [self._columns[name].type for name in names]
+        return ["boolean" if n == self._target.flag else self._columns[n].type for n in names]
 
     def _shape(self, block: Block) -> _Shape:
         names, types, _ = block

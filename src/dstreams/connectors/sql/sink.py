@@ -11,6 +11,7 @@ from dstreams.connectors.sql.database import Database, MissingTableError, Target
 from dstreams.connectors.sql.postgres import Postgres
 from dstreams.connectors.sql.sqlite import Sqlite
 from dstreams.connectors.stores.cells import as_key, unfit
+from dstreams.connectors.stores.deletes import checked_flag, flags_of
 from dstreams.connectors.stores.ordered import OrderedSink
 from dstreams.connectors.stores.tables import RowBlock, as_tables, column_names, flattened
 from dstreams.errors import SchemaError
@@ -27,7 +28,8 @@ class Sql(OrderedSink):
     `url` is `sqlite:///FILE` or `postgresql://USER:PASSWORD@HOST/DATABASE`. Rows are appended, or
     with a `key` upserted; `mode="increment"` adds them to the row of their key. `columns` names the
     values of tuples, or picks those of dicts and frames. `columns`, `schema` or `create=True` asks
-    for a missing table to be created.
+    for a missing table to be created. An upsert deletes the row of a record whose column
+    `deleteWhen` is true.
     """
 
     stored_kind = "Sql"
@@ -42,6 +44,7 @@ class Sql(OrderedSink):
         columns: Sequence[str] | None = None,
         schema: Any = None,
         create: bool | None = None,
+        deleteWhen: str | None = None,
     ) -> None:
         super().__init__()
         types = {} if schema is None else declared_types(schema)
@@ -52,6 +55,9 @@ class Sql(OrderedSink):
             raise ValueError(f"{mode!r} is not a mode. Use one of {', '.join(_MODES)}.")
         if mode != "append" and not keys:
             raise ValueError(f"mode={mode!r} needs the columns that identify a row: key=[...].")
+        flag = checked_flag(deleteWhen, mode, keys)
+        if flag and self._columns and flag not in self._columns:
+            self._columns += (flag,)
         if self._columns and (absent := [k for k in (*keys, *types) if k not in self._columns]):
             raise ValueError(f"{absent[0]!r} is not among the columns {list(self._columns)}.")
         self._database = _database_at(url)
@@ -60,7 +66,7 @@ class Sql(OrderedSink):
             raise ValueError(f"{table!r} cannot be the name of a table.")
         self._creates = bool(self._columns) if create is None else create
         self.folder = self._database.folder
-        self._target = Target(path, mode, keys, types)
+        self._target = Target(path, mode, keys, types, flag)
         self.description = f"{'.'.join(path)} in {self._database.name}"
 
     def encode(self, delivery: Delivery, records: Iterator[Any], are_frames: bool) -> Iterator[Any]:
@@ -75,7 +81,8 @@ class Sql(OrderedSink):
                     table.cells[index :: len(names)] = map(as_key, table.column(index))
             # Equal values of different types may be different keys as text.
             kinds = [types[index] for index in table.indexes(target.key)]
-            if target.mode == "upsert" and all(len(k) == 1 for k in kinds):
+            has_deletes = target.flag is not None and any(flags_of(table, target.flag))
+            if target.mode == "upsert" and not has_deletes and all(len(k) == 1 for k in kinds):
                 table = _last_of_each_key(table, target.key)
             elif target.mode == "increment":
                 self._check_amounts(table, types)

@@ -2,8 +2,10 @@
 
 import re
 import string
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
+from itertools import groupby
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -19,7 +21,7 @@ from dstreams.connectors.sql.database import (
     on_conflict,
     quoted,
 )
-from dstreams.connectors.stores.tables import RowBlock
+from dstreams.connectors.stores.tables import RowBlock, flattened
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -76,13 +78,30 @@ class SqliteTable:
             table = RowBlock(names, msgspec.msgpack.decode(payload))
             known = [name.translate(_FOLDED) for name in names]
             for index, found in enumerate(types):
-                if column := self.columns.get(known[index]):
+                if names[index] != target.flag and (column := self.columns.get(known[index])):
                     self._check_kept(table, index, found - {None}, column.type)
-            has_rules = self._has_rules or has_column_rules(folded, known, self.columns)
-            if target.mode != "append" and has_rules:
-                self._update_or_insert(table)
+            stored = [name.translate(_FOLDED) for name in target.stored(names)]
+            has_rules = self._has_rules or has_column_rules(folded, stored, self.columns)
+            is_careful = target.mode != "append" and has_rules
+            put = self._update_or_insert if is_careful else self._insert_many
+            if target.flag:
+                self._put_or_delete(table, names.index(target.flag), put)
             else:
-                self._insert_many(table)
+                put(table)
+
+    def _put_or_delete(self, table: RowBlock, flag: int, put: Callable[[RowBlock], None]) -> None:
+        """In the order of the rows, since only the database knows which keys are equal."""
+        names, key = self._target.stored(table.names), table.indexes(self._target.key)
+        same = " AND ".join(f"stored.{quoted(name)} = ?" for name in self._target.key)
+        delete = f"DELETE FROM {self._name} AS stored WHERE {same}"
+        self._db.executemany(self._insertion(names, 1), [])  # Fails if the key is not unique.
+        for are_deletes, rows in groupby(table.rows(), itemgetter(flag)):
+            if are_deletes:
+                self._db.executemany(delete, ([row[index] for index in key] for row in rows))
+            else:
+                cells = flattened(rows)
+                del cells[flag :: len(table.names)]
+                put(RowBlock(names, cells))
 
     def _insertion(self, names: tuple[str, ...], rows: int) -> str:
         values = ",".join([f"({','.join('?' * len(names))})"] * rows)
@@ -96,7 +115,8 @@ class SqliteTable:
         names, cells, _ = table
         for rows in (max(1, _MOST_VARIABLES // len(names)), 1):
             size = rows * len(names)
-            ends = range(size, len(cells) + 1, size)
+            if not (ends := range(size, len(cells) + 1, size)):
+                continue
             self._db.executemany(
                 self._insertion(names, rows), (cells[end - size : end] for end in ends)
             )

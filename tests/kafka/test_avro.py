@@ -1,0 +1,136 @@
+"""Avro from Confluent's own serializer, with a stand-in for the registry."""
+
+import json
+import threading
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from uuid import UUID
+
+import polars as pl
+import pytest
+from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
+from support.streams import Job
+
+from dstreams import sinks
+from dstreams.connectors.service import close_all
+from dstreams.errors import SchemaError, ServiceError
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        schemas = self.server.schemas
+        schemas.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.answer(200, {"id": len(schemas)})
+
+    def do_GET(self):
+        if self.server.faults:
+            if status := self.server.faults.pop():
+                self.answer(status, {"error_code": status, "message": "No"})
+            return
+        # A version is numbered as its id.
+        id = int(self.path.partition("?")[0].rpartition("/")[2])
+        if id > len(self.server.schemas):
+            self.answer(404, {"error_code": 40403, "message": "Schema not found"})
+        else:
+            self.answer(200, {**self.server.schemas[id - 1], "id": id, "version": id})
+
+    def answer(self, status, body):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+class Registry(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        # `faults` are the statuses of the next answers. None closes the connection.
+        self.schemas, self.faults = [], []
+
+    def encode(self, types, record, name="Order", references=()):
+        fields = [{"name": field, "type": kind} for field, kind in types.items()]
+        text = json.dumps({"type": "record", "name": name, "fields": fields})
+        with SchemaRegistryClient({"url": self.url}) as client:
+            settings = {"subject.name.strategy.type": "TOPIC"}
+            serialize = AvroSerializer(
+                client, Schema(text, "AVRO", list(references)), conf=settings
+            )
+            return serialize(record, SerializationContext("t", MessageField.VALUE))
+
+
+@pytest.fixture
+def registry():
+    with Registry() as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+    close_all()
+
+
+@pytest.fixture
+def read(inline, kafka, topic, registry):
+    def read(values, schema, dead=None, url=registry.url):
+        kafka.send(topic, values)
+        with Job(inline) as job:
+            if dead:
+                job.ssc.deadLetters(sinks.Kafka(kafka.address, dead))
+            stream = job.ssc.kafkaFrameStream(kafka.address, topic, "avro", schema, registry=url)
+            seen = job.watch_frames(stream)
+            job.run(1)
+        return seen[1].rows()
+
+    return read
+
+
+def test_versions_are_mixed(registry, read):
+    old = registry.encode({"n": "int", "dropped": "string"}, {"n": 1, "dropped": "x"})
+    new = registry.encode({"shop": ["null", "string"], "n": "long"}, {"shop": "é", "n": 2**40})
+    found = read([old, new, None, old], {"n": int, "shop": str})
+    assert found == [(1, None), (2**40, "é"), (None, None), (1, None)]
+
+
+def test_logical_types_and_references(registry, read):
+    registry.encode({"tags": {"type": "array", "items": "string"}}, {"tags": []}, "Item")
+    types = {
+        "at": {"type": "long", "logicalType": "timestamp-micros"},
+        "day": {"type": "int", "logicalType": "date"},
+        "price": {"type": "bytes", "logicalType": "decimal", "precision": 38, "scale": 2},
+        "id": {"type": "string", "logicalType": "uuid"},
+        "item": "Item",
+    }
+    at, price = datetime(2020, 2, 29, 1, 2, 3, 4), Decimal("-" + "9" * 36 + ".01")
+    row = (at, date(1969, 1, 1), price, str(UUID(int=1)), {"tags": ["a"]})
+    record = dict(zip(types, row, strict=True)) | {"at": at.replace(tzinfo=UTC)}
+    value = registry.encode(types, record, references=[SchemaReference("Item", "t-value", 1)])
+    dtypes = [datetime, date, pl.Decimal(38, 2), str, pl.Struct({"tags": pl.List(pl.String)})]
+    assert read([value], dict(zip(types, dtypes, strict=True))) == [row]
+
+
+def test_bad_records_are_dead_letters_and_an_outage_is_not(kafka, registry, read):
+    good = registry.encode({"n": "long"}, {"n": 1000})
+    text = registry.encode({"n": "string"}, {"n": "1"})
+    bad = [b"", b'{"n": 1}', good[:-1], good + b"\0", b"\0\0\0\0\x09\0", text]
+    registry.faults, dead = [503, None, 500], kafka.new_topic()
+    assert read([good, *bad, good], {"n": int}, dead) == [(1000,), (1000,)]
+    assert (len(kafka.pairs(dead)), registry.faults) == (len(bad), [])
+
+
+def test_a_bad_record_is_named(read):
+    with pytest.raises(SchemaError, match=r"has no Avro schema .* id 9") as caught:
+        read([b"\0\0\0\0\x09\0"], {"n": int})
+    assert "offset 0 of" in " ".join(caught.value.__notes__)
+
+
+@pytest.mark.parametrize("status", [401, 404])
+def test_a_refusal_stops_the_job_even_with_dead_letters(kafka, registry, read, status):
+    value = registry.encode({"n": "long"}, {"n": 1})
+    registry.faults = [status] * 100
+    with pytest.raises(ServiceError, match=str(status)) as caught:
+        read([value], {"n": int}, kafka.new_topic(), registry.url.replace("//", "//ann:hush@"))
+    assert "hush" not in str(caught.value)
