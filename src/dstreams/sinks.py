@@ -1,5 +1,6 @@
 """Exactly-once outputs, for `saveTo`."""
 
+from dstreams.connectors.delta.sink import Delta
 from dstreams.connectors.files.sink import Files
 from dstreams.connectors.hbase.sink import HBase
 from dstreams.connectors.kafka.sink import Kafka
@@ -7,4 +8,4 @@ from dstreams.connectors.redis.sink import Redis
 from dstreams.connectors.sql.sink import Sql
 from dstreams.streaming.sink import Delivery, Sink
 
-__all__ = ["Delivery", "Files", "HBase", "Kafka", "Redis", "Sink", "Sql"]
+__all__ = ["Delivery", "Delta", "Files", "HBase", "Kafka", "Redis", "Sink", "Sql"]

@@ -15,6 +15,7 @@ import pytest
 from restart.lives import published
 from sinks import killed_job
 from support.databases import Database
+from support.delta import delta_rows
 from support.streams import save
 
 from dstreams import sinks
@@ -100,6 +101,12 @@ def kafka_topic(kafka):
     return Destination(sinks.Kafka(kafka.address, topic, key="k"), read, ("confluent_kafka",))
 
 
+@pytest.fixture
+def delta(tmp_path, mode):
+    sink = sinks.Delta(tmp_path / "table", mode, key="k" if mode == "upsert" else None)
+    return Destination(sink, lambda: delta_rows(tmp_path / "table"), ("deltalake", "polars"))
+
+
 # The name of a fixture, and after a dash the `mode` that it is given.
 DESTINATIONS = [
     "files",
@@ -115,6 +122,8 @@ DESTINATIONS = [
     "redis_stream",
     "hbase_table",
     "kafka_topic",
+    "delta-append",
+    "delta-upsert",
 ]
 
 
