@@ -1,6 +1,7 @@
 """`sinks.Delta`, as the deltalake library reads what it wrote."""
 
 import shutil
+import socket
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from itertools import chain, count
@@ -164,3 +165,40 @@ def test_on_s3_an_outage_is_waited_out_and_a_refusal_is_not(inline, s3, path):
     s3.intercept = lambda request: (403, "AccessDenied")
     with pytest.raises(ServiceError, match="403"):
         save(inline, [[{"k": 3}]], sink)
+
+
+def test_an_upsert_that_another_writer_overtakes_is_tried_again(inline, path, monkeypatch):
+    commit = Table._commit
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(Table, "_commit", commit)
+        write_deltalake(path, pa.table({"k": [1, 2], "n": [0, 0]}), mode="append")
+        commit(*arguments)
+
+    monkeypatch.setattr(Table, "_commit", overtaken)
+    save(inline, [[{"k": 1, "n": 5}]], sinks.Delta(path, key="k"))
+    assert delta_rows(path) == [(1, 5), (2, 0)]
+
+
+def test_nested_values_are_upserted_beside_a_delete(inline, path):
+    schema = {"k": int, "m": dict[str, int], "s": pl.Struct({"a": pl.List(pl.Int64)})}
+    batches = [
+        [(1, {"a": 1}, {"a": [1]}, False), (2, {}, None, False)],
+        [(1, None, None, True), (2, {"b": 2}, {"a": []}, False)],
+    ]
+    save(inline, batches, sinks.Delta(path, key="k", deleteWhen="gone", schema=schema))
+    assert delta_rows(path) == [(2, [("b", 2)], {"a": []})]
+
+
+def test_a_store_that_is_down_is_an_outage():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        options = {
+            "aws_endpoint_url": f"http://127.0.0.1:{closed.getsockname()[1]}",
+            "aws_allow_http": "true",
+            "aws_region": "us-east-1",
+            "aws_access_key_id": "testing",
+            "aws_secret_access_key": "hush-hush",
+        }
+        with pytest.raises(OutageError):
+            deliver(sinks.Delta("s3://bucket/t", storageOptions=options), 1, "a", "", {"k": 1})
