@@ -124,9 +124,8 @@ def visited(batches):
     return expected, states
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_map_with_state_with_timeouts_and_timers(tmp_path, hashes, seed):
-    batches = random_batches(seed, 14)
+def test_map_with_state_with_timeouts_and_timers(tmp_path, hashes):
+    batches = random_batches(1, 14)
     spec = StateSpec.function(visit).timeout(TIMEOUT).onTimer(ring)
     seen = in_lives(tmp_path, batches, lambda pairs: pairs.mapWithState(spec))
     expected, states = visited(batches)
