@@ -1,14 +1,17 @@
 import json
+import re
 import socket
 import threading
 import time
+import urllib.request
 
 import pytest
 
-from dstreams import StoredState
+from dstreams import SparkConf, SparkContext, StoredState
 from dstreams.compat import functions as F
 from dstreams.errors import CheckpointError
 from dstreams.sql.errors import AnalysisException, StreamingQueryException
+from dstreams.sql.session import SparkSession
 from dstreams.sql.streaming.progress import StreamingQueryListener
 
 
@@ -197,3 +200,17 @@ def test_what_spark_refuses_is_refused(spark, mode, text):
     with pytest.raises(AnalysisException):
         eval(text, names).writeStream.outputMode(mode).format("noop").start()
     assert not spark.streams.active
+
+
+def test_each_query_has_a_dashboard(inbox, capsys):
+    with SparkContext("inline", conf=SparkConf().set("dstreams.ui", "true")) as context:
+        writer = SparkSession(context).readStream.text(str(inbox)).writeStream.format("noop")
+        queries = [writer.start(), writer.start()]
+        (inbox / "a").write_text("x\n")
+        for query in queries:
+            query.processAllAvailable()
+        urls = re.findall(r"Dashboard: (\S+)", capsys.readouterr().err)
+        assert len(set(urls)) == 2
+        for url in urls:
+            with urllib.request.urlopen(f"{url}/api/job") as response:
+                assert b"source-0" in response.read()
