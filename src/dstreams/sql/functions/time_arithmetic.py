@@ -143,7 +143,8 @@ def _moved_on_calendar(
 
     def move(instants: pl.Series, intervals: pl.Series) -> pl.Series:
         months, days, micros = (part.cast(pl.Int64) * sign for part in intervals.struct.unnest())
-        if time.type == t.DATE and context.ansi and failure and (micros != 0).any():
+        has_time = ((micros != 0) & instants.is_not_null()).any()
+        if time.type == t.DATE and context.ansi and failure and has_time:
             raise IllegalArgumentException("[INVALID_INTERVAL] A date takes no part of a day.")
         later = _plus_micros(zone, _plus_months(zone, instants, months), calendar.midnight(days))
         return _exact_sum(later, micros)

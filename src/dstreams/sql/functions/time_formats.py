@@ -102,6 +102,8 @@ def _to_time(context: Context, value: Typed, pattern: Typed | None = None) -> Ty
     is_try = context.function.startswith("try")
     context = context.with_ansi(context.ansi and not is_try)
     if pattern is not None:
+        if kind == t.TIMESTAMP and isinstance(value.type, t.NumericType):
+            raise wrong_types(context, value, pattern)
         value = _read(context, value, pattern, t.TIMESTAMP if kind == t.DATE else kind)
     elif not isinstance(value.type, (*TIMES, t.NumericType) if kind == t.TIMESTAMP else TIMES):
         value = context.coerce(value, t.STRING)
