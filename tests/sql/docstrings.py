@@ -82,7 +82,7 @@ def main(package, *chosen):
         settings = spark.conf.getAll
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             outcome, detail = verdict(
-                examples, names | {"sys": sys, "spark": spark, "sc": spark.sparkContext}
+                examples, names | {"sys": sys, "StorageLevel": pyspark.StorageLevel, "spark": spark, "sc": spark.sparkContext}
             )
         for key in spark.conf.getAll.keys() - settings.keys():
             spark.conf.unset(key)

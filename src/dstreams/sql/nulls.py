@@ -58,6 +58,7 @@ class DataFrameNaFunctions:
                 _family(one)
         else:
             family = _family(value)
+            value = float(value) if family is t.NumericType else value
             fills = {
                 column: value for column in self._columns(subset) if isinstance(column.type, family)
             }

@@ -61,9 +61,15 @@ class Resolver:
     def items(self, expressions: Sequence[Expression]) -> list[Expression]:
         """The columns of a `select`. Each may use the aliases of those before it."""
         items: list[Expression] = []
+
+        def earlier(name: Name) -> Expression | None:
+            label = Literal(f"lateralAliasReference({'.'.join(name.parts)})", t.STRING)
+            found = aliased(items, name, self.options)
+            return found and Call("labelled", (found, label))
+
         for given in self.expanded(expressions):
             item = self.resolve(
-                given.rewritten(two_valued), lambda name: aliased(items, name, self.options)
+                given.rewritten(two_valued), earlier
             )
             name = _inherited_name(given, item)
             is_named = isinstance(item, Attribute) and item.name == name

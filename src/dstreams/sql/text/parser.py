@@ -77,6 +77,9 @@ class _Parser(SparkParser):
             left = _special(operator, left, right)
         return left
 
+    def _parse_term(self, *arguments: Any, **named: Any) -> exp.Expr | None:
+        return self._parse_bitwise(len(_BITWISE) - 1)
+
     def _match_operator(self, operators: dict[Any, str]) -> str | None:
         for kinds, name in operators.items():
             coming = self._tokens[self._index : self._index + len(kinds)]
