@@ -25,9 +25,10 @@ time.tzset()
 
 FILES = ("functions/builtin.py", "column.py", "dataframe.py", "group.py", "window.py")
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-# These print a JVM's plan or a class's module, or depend on how Spark divides local rows.
+# These print a JVM's plan, a class's module or Arrow's chunks, depend on how Spark divides local
+# rows, or run while a console sink prints, which in Spark goes past Python.
 LEFT_OPEN = re.compile(
-    r"\.explain\(|^type\(|toArrow|spark_partition_id|monotonically_increasing_id"
+    r"\.explain\(|^type\(|toArrow|spark_partition_id|monotonically_increasing_id|query\b|sleep"
 )
 
 
@@ -79,11 +80,11 @@ def main(package, *chosen):
             continue
         modules = [types, pyspark.sql, *([functions] if name.startswith("functions") else [])]
         names = {key: getattr(module, key) for module in modules for key in module.__all__}
+        names |= {"spark": spark, "sc": spark.sparkContext, "sys": sys}
+        names["StorageLevel"] = pyspark.StorageLevel
         settings = spark.conf.getAll
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            outcome, detail = verdict(
-                examples, names | {"sys": sys, "StorageLevel": pyspark.StorageLevel, "spark": spark, "sc": spark.sparkContext}
-            )
+            outcome, detail = verdict(examples, names)
         for key in spark.conf.getAll.keys() - settings.keys():
             spark.conf.unset(key)
         spark.catalog.drop_views()

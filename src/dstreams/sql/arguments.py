@@ -31,6 +31,10 @@ def parse_name(text: str) -> Name | Star:
     return Star(names[:-1]) if parts[-1] == "*" else Name(names)
 
 
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
 def as_column(given: Any) -> Expression:
     """Text is the name of a column."""
     return parse_name(given) if isinstance(given, str) else as_literal(given)

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from dstreams.sql import expressions as e
 from dstreams.sql import types as t
 from dstreams.sql.kernels.float_text import float_text
+from dstreams.sql.kernels.time_text import day_time_text, year_month_text
 from dstreams.sql.kernels.zones import zone_named
 from dstreams.sql.types import ArrayType, DataType, MapType, StructType
 
@@ -49,27 +50,11 @@ def literal_text(value: Any, kind: DataType, zone: str) -> str:
             return float_text(value, is_single=True)
         case t.BinaryType():
             return f"X'{value.hex().upper()}'"
-        case t.DayTimeIntervalType() | t.YearMonthIntervalType():
-            return interval_text(value, kind)
+        case t.DayTimeIntervalType():
+            return day_time_text(value // timedelta(microseconds=1), kind.startField, kind.endField)
+        case t.YearMonthIntervalType():
+            return year_month_text(value, kind.startField, kind.endField)
     return as_text(value)
-
-
-def interval_text(value: Any, kind: t.DayTimeIntervalType | t.YearMonthIntervalType) -> str:
-    sizes: tuple[int, ...]
-    marks: tuple[str, ...]
-    if isinstance(kind, t.YearMonthIntervalType):
-        amount, sizes, marks = value, (12, 1), ("", "-")
-    else:
-        amount = value // timedelta(microseconds=1)
-        sizes, marks = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000), ("", " ", ":", ":")
-    text, rest = "-" if amount < 0 else "", abs(amount)
-    for unit in range(kind.startField, kind.endField + 1):
-        count, rest = divmod(rest, sizes[unit])
-        text += marks[unit] if unit > kind.startField else ""
-        text += f"{count:02}" if kind.units[unit] in ("hour", "minute", "second") else str(count)
-    if rest and kind.units[kind.endField] == "second":
-        text += f".{rest:06}".rstrip("0")
-    return f"INTERVAL '{text}' {kind.simpleString().removeprefix('interval ').upper()}"
 
 
 def time_zone(name: str) -> tzinfo:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dstreams.sql import types as t
-from dstreams.sql.arguments import as_column
+from dstreams.sql.arguments import as_column, quoted
 from dstreams.sql.column import Column
 from dstreams.sql.dataframe import DataFrame
 from dstreams.sql.expressions import Attribute, Expression, Option, call
@@ -52,7 +52,8 @@ class DataFrameStatFunctions:
             return Column(call("coalesce", cast_to(as_column(name), t.STRING), literal("null")))
 
         pairs = self.df.select(label(col1).alias("row"), label(col2).alias("column"))
-        counts = pairs.groupBy("row").pivot("column").count().fillna(0)
+        counts = pairs.groupBy("row").pivot("column").count()
+        counts = counts.fillna(dict.fromkeys(map(quoted, counts.columns[1:]), 0))
         return counts.toDF(f"{col1}_{col2}", *counts.columns[1:])
 
     def approxQuantile(self, col: Any, probabilities: Sequence[float], relativeError: float) -> Any:

@@ -68,9 +68,7 @@ class Resolver:
             return found and Call("labelled", (found, label))
 
         for given in self.expanded(expressions):
-            item = self.resolve(
-                given.rewritten(two_valued), earlier
-            )
+            item = self.resolve(given.rewritten(two_valued), earlier)
             name = _inherited_name(given, item)
             is_named = isinstance(item, Attribute) and item.name == name
             items.append(item if name is None or is_named else Alias(item, (name,)))

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from dstreams.sql.analysis.combining import named
 from dstreams.sql.analysis.scope import Scope
-from dstreams.sql.arguments import as_literal
+from dstreams.sql.arguments import as_literal, quoted
 from dstreams.sql.catalog import GLOBAL
 from dstreams.sql.column import Column
 from dstreams.sql.dataframe import DataFrame
@@ -42,7 +42,7 @@ def run_sql(
             return name
         if isinstance(value, Column) and isinstance(own := as_literal(value), Bound | Name):
             parts = own.parts if isinstance(own, Name) else (own.attribute.name,)
-            return ".".join("`" + part.replace("`", "``") + "`" for part in parts)
+            return ".".join(map(quoted, parts))
         values[f"_given_{key}"] = value
         return f":_given_{key}"
 
