@@ -65,7 +65,8 @@ class RunningAggregate(ColumnRule):
         held = KeyedTable(table, self._partials.keys)
         if sum(page.size for page in table.pages) <= SMALL_BYTES:
             # Writing all of a small table again costs less than searching and merging its runs.
-            earlier = [fitted(rows, self._partials.empty.schema) for rows in held.scan()]
+            stored = [table.pages[0].read()] if len(table.pages) == 1 else held.scan()
+            earlier = [fitted(rows, self._partials.empty.schema) for rows in stored]
             table.pages.clear()
             table.notes.clear()
             rows = with_arrivals(earlier, frames)
