@@ -32,6 +32,14 @@ def test_the_readmes_counts_go_on_after_a_restart(tmp_path):
         assert expected in dstreams(tmp_path, "run", "--drain", "job.py").splitlines()
 
 
+def test_the_readmes_query_counts_words(tmp_path):
+    program = programs("README.md")[1].replace(".start()", ".trigger(availableNow=True).start()")
+    (tmp_path / "job.py").write_text(program)
+    (tmp_path / "inbox").mkdir()
+    (tmp_path / "inbox" / "one").write_text("to be or not to be\n")
+    assert "|  be|    2|" in dstreams(tmp_path, "run", "job.py").splitlines()
+
+
 @pytest.mark.parametrize(
     "program",
     [
