@@ -61,7 +61,7 @@ def test_a_lagging_partition_does_also_after_a_restart(partitions, tmp_path):
 def test_a_backlog_is_read_in_step(partitions):
     for partition, start in enumerate([2000, 0, 1000]):
         partitions.send(partition, range(start, start + 1000))
-    closed = run(partitions, None, 0, 16, rate=200, size=100)
+    closed = run(partitions, None, 0, 17, rate=200, size=100)
     windows = [window for batch in closed.values() for window in batch]
     assert windows == [(start, 100) for start in range(0, 2900, 100)]
     assert max(map(len, closed.values())) <= 6
