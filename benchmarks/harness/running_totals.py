@@ -43,11 +43,18 @@ def on_spark_sql(case: Case) -> Case:
     return case.on("spark", "structured.py", "Spark SQL")
 
 
+def twin_row(title: str, script: Case) -> Row:
+    """The Structured Streaming twin, unchanged on both engines."""
+    ours = script.on("dstreams", "structured.py").but(options=())
+    return Row(f"{title}, Structured Streaming", ours, on_spark_sql(script), 4)
+
+
 def on_every_engine(title: str, script: Case, pyspark_target: float) -> Iterator[Row]:
     large = resized(script, LARGE_BATCH_FILES, 1, TIMED_BATCHES)
     frames, spark = on_frames(script), on_spark_sql(script)
     yield Row(f"{title}, script", script, spark, 3, is_headline=True, is_quick=True)
     yield Row(f"{title}, frames", frames, spark, 3, is_headline=True, is_quick=True)
+    yield twin_row(title, script)
     yield Row(f"{title}, script, large batches", large, on_spark_sql(large), 2)
     yield Row(f"{title}, frames, large batches", on_frames(large), on_spark_sql(large), 2.5)
     yield Row(f"{title}, script", script, script.on("spark"), pyspark_target)
@@ -71,7 +78,8 @@ def script_rows(
             setup.scaled(inputs.LINES_PER_FILE),
         )
         script = script_case(folder / "script.py", input, expected, per_file, "lines")
-        return [Row(f"{title}, script", script, on_spark_sql(script), 2, is_headline=True)]
+        row = Row(f"{title}, script", script, on_spark_sql(script), 2, is_headline=True)
+        return [row, twin_row(title, script)]
 
     return rows
 
