@@ -28,7 +28,7 @@ PYTHON = re.compile(r"[-~(]*(F\.|col\(|lit\()")
 # Their last bits depend on the machine's maths library, or on the order of adding, in Spark too.
 INEXACT = re.compile(
     r"\b(a?(sin|cos|tan)h?|atan2|cot|sec|csc|cbrt|exp(m1)?|ln|log\w*|pow(er)?|hypot|"
-    r"(try_)?(sum|avg)|mean|product|var\w+|std\w*|covar\w+|corr|skewness|kurtosis)\("
+    r"(try_)?(sum|avg)|mean|product|var\w+|std\w*|covar\w+|corr|skewness)\("
 )
 
 

@@ -3,7 +3,6 @@
 import decimal
 import math
 import re
-import uuid
 from typing import Any
 
 import polars as pl
@@ -296,25 +295,12 @@ def _random(context: Context, seed: Typed | None = None) -> Typed:
         raise not_in_dstreams(
             f"{context.function} with a seed, whose numbers follow Spark's partitions"
         )
-    is_normal = context.function == "randn"
-    method, name = ("standard_normal", "randn()") if is_normal else ("random", "rand()")
-
-    def draw(rows: pl.Series) -> pl.Series:
-        import numpy as np
-
-        return pl.Series(getattr(np.random.default_rng(), method)(len(rows)))
-
-    return Typed(context.batches(draw, [context.row_id()], t.DOUBLE), t.DOUBLE, name=name)
+    return context.call("seeded", context.function, 0)
 
 
 @scalar("uuid", py="", varies=True)
 def _uuid(context: Context) -> Typed:
-    return computed(
-        context,
-        lambda rows: each(lambda _: str(uuid.uuid4()), pl.String, rows),
-        [Typed(context.row_id(), t.LONG)],
-        t.STRING,
-    )
+    return context.call("seeded", "uuid", 0)
 
 
 @scalar("monotonically_increasing_id", py="", varies=True)

@@ -105,7 +105,8 @@ def _on_decimals(context: Context, symbol: str, left: Typed, right: Typed) -> Ty
         return decimals.compute(ratio, dtype, a, -b if symbol == "-" else b)
 
     failure = OUT_OF_RANGE.if_ansi(context)
-    return computed(context, kernel, [left, right], kind, failure, nullable=not context.ansi)
+    nullable = not context.ansi or left.nullable or right.nullable
+    return computed(context, kernel, [left, right], kind, failure, nullable)
 
 
 def _arithmetic(context: Context, symbol: str, left: Typed, right: Typed) -> Typed:

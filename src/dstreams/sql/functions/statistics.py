@@ -69,9 +69,9 @@ def _corr(context: Context, first: Typed, second: Typed) -> Aggregation:
 
 
 def _merged_moments(states: pl.Expr) -> pl.Expr:
-    """The count, the mean, and the sums of the distances from it to the powers 2, 3 and 4."""
+    """The count, the mean, and the sums of the distances from it to the powers 2 and 3."""
     states = states.filter(states.struct.field("n") > 0)
-    n, means, m2, m3, m4 = map(states.struct.field, ("n", "mean", "m2", "m3", "m4"))
+    n, means, m2, m3 = map(states.struct.field, ("n", "mean", "m2", "m3"))
     mean = means.first() + ((means - means.first()) * n).sum() / n.sum()
     d = means - mean
     return pl.struct(
@@ -79,20 +79,18 @@ def _merged_moments(states: pl.Expr) -> pl.Expr:
         mean=mean,
         m2=(m2 + n * d**2).sum(),
         m3=(m3 + 3 * d * m2 + n * d**3).sum(),
-        m4=(m4 + 4 * d * m3 + 6 * d**2 * m2 + n * d**4).sum(),
     )
 
 
-@aggregate("skewness", "kurtosis", py="col", takes=[t.DOUBLE])
-def _shape(context: Context, value: Typed) -> Aggregation:
+@aggregate("skewness", py="col", takes=[t.DOUBLE])
+def _skewness(context: Context, value: Typed) -> Aggregation:
     def finish(context: Context, state: pl.Expr) -> Typed:
-        n, m2, m3, m4 = map(state.struct.field, ("n", "m2", "m3", "m4"))
-        is_skewness = context.function == "skewness"
-        result = n.sqrt() * m3 / (m2**3).sqrt() if is_skewness else n * m4 / m2**2 - 3
+        n, m2, m3 = map(state.struct.field, ("n", "m2", "m3"))
+        result = n.sqrt() * m3 / (m2**3).sqrt()
         return Typed(pl.when(m2 != 0).then(result), t.DOUBLE, True)
 
     count, zero = value.expr.is_not_null().cast(pl.Float64), pl.lit(0.0, pl.Float64)
-    states = pl.struct(n=count, mean=value.expr, m2=zero, m3=zero, m4=zero)
+    states = pl.struct(n=count, mean=value.expr, m2=zero, m3=zero)
     return Aggregation([Part(states, _merged_moments, _merged_moments)], finish)
 
 
