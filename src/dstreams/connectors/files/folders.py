@@ -148,9 +148,9 @@ class _Mark:
         name = f"{step}.{self._delivery.token}"
         if self._name is None:
             make_folder(self.folder)
-            # Not empty, or a clean-up of empty files would remove it.
+            # One blank line: cleaners remove empty files, and some readers take every file.
             with open(os.path.join(self.folder, name), "wb") as file:
-                file.write(b"Keep this file. Its name says which batch was published last.\n")
+                file.write(b"\n")
         else:
             try:
                 os.rename(os.path.join(self.folder, self._name), os.path.join(self.folder, name))
