@@ -1,13 +1,10 @@
 """Reads what a user gives to a function or method as an expression."""
 
-import inspect
 import re
-from collections.abc import Callable
 from typing import Any
 
 from dstreams.sql.errors import AnalysisException
-from dstreams.sql.expressions import Attribute, Call, Expression, Lambda, Name, Star
-from dstreams.sql.types import VOID
+from dstreams.sql.expressions import Call, Expression, Name, Star
 from dstreams.sql.values import literal
 
 _PART = r"`(?:[^`]|``)*`|[^.`]+"
@@ -47,19 +44,6 @@ def as_literal(given: Any) -> Expression:
     if isinstance(given, list):
         return Call("array", tuple(map(as_literal, given)))
     return given if isinstance(given, Expression) else literal(given)
-
-
-def as_lambda(function: Callable[..., Any]) -> Lambda:
-    from dstreams.sql.column import Column
-
-    count = len(inspect.signature(function).parameters)
-    if not 1 <= count <= 3:
-        raise ValueError(f"{function!r} must take one, two or three columns.")
-    parameters = tuple(Attribute.new("", VOID) for _ in range(count))
-    body = function(*map(Column, parameters))
-    if not isinstance(body, HoldsExpression):
-        raise ValueError(f"{function!r} must return a Column, and returned {body!r}.")
-    return Lambda(parameters, body.__expression__)
 
 
 def flattened(given: tuple[Any, ...]) -> tuple[Any, ...]:

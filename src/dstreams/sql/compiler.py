@@ -276,21 +276,16 @@ class Context:
 
     def cast(self, value: Typed, kind: t.DataType) -> Typed:
         """As `cast` does it, keeping the name."""
-        from dstreams.sql.functions.casts import cast
-
-        return self._converted(cast, value, kind)
+        return self._converted(table.type_rules()["cast"], value, kind)
 
     def coerce(self, value: Typed, kind: t.DataType) -> Typed:
         """Cast it if Spark does so unasked for an argument of that type, and else refuse."""
-        from dstreams.sql.functions.coercion import coerce
-
-        return self._converted(coerce, value, kind)
+        return self._converted(table.type_rules()["coerce"], value, kind)
 
     def common_type(self, kinds: Sequence[t.DataType]) -> t.DataType:
         """The type that the branches of `coalesce`, or the sides of a union, are cast to."""
-        from dstreams.sql.functions.coercion import common_type
-
-        return common_type(self, kinds)
+        kind: t.DataType = table.type_rules()["common_type"](self, kinds)
+        return kind
 
     def bind(self, function: Lambda, kinds: Sequence[tuple[t.DataType, bool]]) -> Body:
         """Compile a lambda, given the type of each parameter and whether it is nullable."""

@@ -1,9 +1,11 @@
 """`createDataFrame` and `range`. A few rows come to the driver, and many stay on the workers."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Iterable, Sequence
 from functools import partial, reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -20,7 +22,9 @@ from dstreams.sql.inference import infer_runs, infer_schema, merged
 from dstreams.sql.loading import to_frame
 from dstreams.sql.plan.nodes import Local, Plan, Scan
 from dstreams.sql.records import Columns, few, in_runs, joined, own_names, to_columns
-from dstreams.sql.session import SparkSession
+
+if TYPE_CHECKING:
+    from dstreams.sql.session import SparkSession
 
 # Up to this many rows, the driver is done before workers would have been given their tasks.
 LOCAL_ROWS = 50_000

@@ -1,5 +1,7 @@
 """`DataFrame`: a plan, with the methods that extend it and those that run it."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -44,12 +46,12 @@ from dstreams.sql.plan.explanation import plan_lines
 from dstreams.sql.plan.nodes import How, Plan
 from dstreams.sql.plan.optimizer import optimized
 from dstreams.sql.row import Row
-from dstreams.sql.session import SparkSession
 from dstreams.sql.window import as_order
 
 if TYPE_CHECKING:
     from dstreams.sql.grouped import GroupedData
     from dstreams.sql.nulls import DataFrameNaFunctions
+    from dstreams.sql.session import SparkSession
     from dstreams.sql.statistics import DataFrameStatFunctions
 
 _JOINS: dict[str, How] = {
@@ -147,17 +149,17 @@ class DataFrame:
         found = (c for c in self.logical_plan.output if re.fullmatch(colName[1:-1], c.name, flags))
         return Column(Star(columns=tuple(found)))
 
-    def select(self, *cols: Any) -> "DataFrame":
+    def select(self, *cols: Any) -> DataFrame:
         items = list(map(_column, flattened(cols)))
         return self._of(select(self.logical_plan, Clauses(items), self._options))
 
-    def selectExpr(self, *expr: Any) -> "DataFrame":
+    def selectExpr(self, *expr: Any) -> DataFrame:
         return self.select(*map(_parsed, flattened(expr)))
 
-    def withColumn(self, colName: str, col: Column) -> "DataFrame":
+    def withColumn(self, colName: str, col: Column) -> DataFrame:
         return self.withColumns({colName: col})
 
-    def withColumns(self, colsMap: dict[str, Column]) -> "DataFrame":
+    def withColumns(self, colsMap: dict[str, Column]) -> DataFrame:
         if not all(isinstance(column, Column) for column in colsMap.values()):
             raise TypeError("A new column must be a Column. For a value, use lit.")
         fold, output = self._options.fold, self.logical_plan.output
@@ -166,27 +168,27 @@ class DataFrame:
         added = [item for name, item in new.items() if name not in had]
         return self.select(*(new.get(fold(column.name), column) for column in output), *added)
 
-    def withColumnRenamed(self, existing: str, new: str) -> "DataFrame":
+    def withColumnRenamed(self, existing: str, new: str) -> DataFrame:
         return self.withColumnsRenamed({existing: new})
 
-    def withColumnsRenamed(self, colsMap: dict[str, str]) -> "DataFrame":
+    def withColumnsRenamed(self, colsMap: dict[str, str]) -> DataFrame:
         fold, names = self._options.fold, self.columns
         for old, new in colsMap.items():
             names = [new if fold(name) == fold(old) else name for name in names]
         return self.toDF(*names)
 
-    def toDF(self, *cols: str) -> "DataFrame":
+    def toDF(self, *cols: str) -> DataFrame:
         if len(cols) != len(self.columns) or not all(isinstance(name, str) for name in cols):
             raise ValueError(f"toDF needs a name for each of {self.columns}, and was given {cols}.")
         pairs = zip(self.logical_plan.output, cols, strict=True)
         return self.select(*(c if c.name == name else Alias(c, (name,)) for c, name in pairs))
 
-    def withMetadata(self, columnName: str, metadata: dict[str, Any]) -> "DataFrame":
+    def withMetadata(self, columnName: str, metadata: dict[str, Any]) -> DataFrame:
         marked = combining.column_named(self.logical_plan, columnName, self._options)
         output = self.logical_plan.output
         return self.select(*(Alias(c, (c.name,), metadata) if c == marked else c for c in output))
 
-    def drop(self, *cols: Any) -> "DataFrame":
+    def drop(self, *cols: Any) -> DataFrame:
         fold, dropped = self._options.fold, set[Expression | None]()
         for given in cols:
             if isinstance(given, str):
@@ -197,12 +199,12 @@ class DataFrame:
                 dropped.add(column.attribute)
         return self.select(*(c for c in self.logical_plan.output if c not in dropped))
 
-    def alias(self, alias: str) -> "DataFrame":
+    def alias(self, alias: str) -> DataFrame:
         return self._of(combining.named(self.logical_plan, alias))
 
     def unpivot(
         self, ids: Any, values: Any, variableColumnName: str, valueColumnName: str
-    ) -> "DataFrame":
+    ) -> DataFrame:
         kept = list(map(_column, flattened((ids,))))
         melted = None if values is None else list(map(_column, flattened((values,))))
         names = variableColumnName, valueColumnName
@@ -210,14 +212,14 @@ class DataFrame:
 
     melt = unpivot
 
-    def transform(self, func: Callable[..., "DataFrame"], *args: Any, **kwargs: Any) -> "DataFrame":
+    def transform(self, func: Callable[..., DataFrame], *args: Any, **kwargs: Any) -> DataFrame:
         if not isinstance(result := func(self, *args, **kwargs), DataFrame):
             raise TypeError(f"The function must return a DataFrame, and returned {type(result)}.")
         return result
 
     def mapInPandas(
         self, func: Callable[..., Any], schema: Any, barrier: bool = False
-    ) -> "DataFrame":
+    ) -> DataFrame:
         from dstreams.sql.pandas_frames import PandasFunction
 
         function = PandasFunction(func, self.schema, t.as_struct(schema), self._options.zone)
@@ -226,30 +228,30 @@ class DataFrame:
 
     # Rows
 
-    def filter(self, condition: Any) -> "DataFrame":
+    def filter(self, condition: Any) -> DataFrame:
         test = _parsed(condition) if isinstance(condition, str) else _column(condition)
         return self._of(where(self.logical_plan, test, self._options))
 
     where = filter
 
-    def sort(self, *cols: Any, ascending: Any = True) -> "DataFrame":
+    def sort(self, *cols: Any, ascending: Any = True) -> DataFrame:
         return self._of(sort(self.logical_plan, self._order(cols, ascending), self._options))
 
     orderBy = sort
 
-    def sortWithinPartitions(self, *cols: Any, ascending: Any = True) -> "DataFrame":
+    def sortWithinPartitions(self, *cols: Any, ascending: Any = True) -> DataFrame:
         order = self._order(cols, ascending)
         return self._of(sort(self.logical_plan, order, self._options, is_global=False))
 
-    def limit(self, num: int) -> "DataFrame":
+    def limit(self, num: int) -> DataFrame:
         return self._of(n.Limit(self.logical_plan.output, self.logical_plan, _count(num)))
 
-    def offset(self, num: int) -> "DataFrame":
+    def offset(self, num: int) -> DataFrame:
         return self._of(n.Limit(self.logical_plan.output, self.logical_plan, None, _count(num)))
 
     def sample(
         self, withReplacement: Any = None, fraction: Any = None, seed: Any = None
-    ) -> "DataFrame":
+    ) -> DataFrame:
         if isinstance(withReplacement, float):
             withReplacement, fraction, seed = (
                 False,
@@ -262,20 +264,20 @@ class DataFrame:
             raise ValueError(f"The fraction must be a float from 0 to 1, and is {fraction!r}.")
         return self.filter(call("<", call("rand"), as_literal(fraction)))
 
-    def distinct(self) -> "DataFrame":
+    def distinct(self) -> DataFrame:
         return self._of(distinct(self.logical_plan))
 
-    def dropDuplicates(self, subset: Sequence[str] | None = None) -> "DataFrame":
+    def dropDuplicates(self, subset: Sequence[str] | None = None) -> DataFrame:
         return self._deduplicated(subset, is_within_watermark=False)
 
     drop_duplicates = dropDuplicates
 
-    def dropDuplicatesWithinWatermark(self, subset: Sequence[str] | None = None) -> "DataFrame":
+    def dropDuplicatesWithinWatermark(self, subset: Sequence[str] | None = None) -> DataFrame:
         if not self.isStreaming:
             raise AnalysisException("Only a stream has a watermark. Use dropDuplicates.")
         return self._deduplicated(subset, is_within_watermark=True)
 
-    def withWatermark(self, eventTime: str, delayThreshold: str) -> "DataFrame":
+    def withWatermark(self, eventTime: str, delayThreshold: str) -> DataFrame:
         if (delay := microseconds(delayThreshold)) < 0:
             raise ValueError(f"The delay cannot be negative, and is {delayThreshold!r}.")
         plan = self.logical_plan
@@ -291,58 +293,56 @@ class DataFrame:
         return self._of(n.Watermark(output, plan, time.changed(delay=delay), delay))
 
     @property
-    def na(self) -> "DataFrameNaFunctions":
+    def na(self) -> DataFrameNaFunctions:
         from dstreams.sql.nulls import DataFrameNaFunctions
 
         return DataFrameNaFunctions(self)
 
-    def dropna(
-        self, how: str = "any", thresh: int | None = None, subset: Any = None
-    ) -> "DataFrame":
+    def dropna(self, how: str = "any", thresh: int | None = None, subset: Any = None) -> DataFrame:
         return self.na.drop(how, thresh, subset)
 
-    def fillna(self, value: Any, subset: Any = None) -> "DataFrame":
+    def fillna(self, value: Any, subset: Any = None) -> DataFrame:
         return self.na.fill(value, subset)
 
-    def replace(self, *arguments: Any, **named: Any) -> "DataFrame":
+    def replace(self, *arguments: Any, **named: Any) -> DataFrame:
         return self.na.replace(*arguments, **named)
 
     # Groups
 
-    def groupBy(self, *cols: Any) -> "GroupedData":
+    def groupBy(self, *cols: Any) -> GroupedData:
         return self._grouped(cols)
 
     groupby = groupBy
 
-    def rollup(self, *cols: Any) -> "GroupedData":
+    def rollup(self, *cols: Any) -> GroupedData:
         return self._grouped(cols, grouping.rollup(len(flattened(cols))))
 
-    def cube(self, *cols: Any) -> "GroupedData":
+    def cube(self, *cols: Any) -> GroupedData:
         return self._grouped(cols, grouping.cube(len(flattened(cols))))
 
-    def groupingSets(self, groupingSets: Sequence[Sequence[Any]], *cols: Any) -> "GroupedData":
+    def groupingSets(self, groupingSets: Sequence[Sequence[Any]], *cols: Any) -> GroupedData:
         def resolved(given: Any) -> Expression:
             return Resolver(self.logical_plan, self._options).resolve(_column(given))
 
         keys = list(map(resolved, flattened(cols)))
         return self._grouped(cols, [[keys.index(resolved(c)) for c in one] for one in groupingSets])
 
-    def agg(self, *exprs: Any) -> "DataFrame":
+    def agg(self, *exprs: Any) -> DataFrame:
         return self.groupBy().agg(*exprs)
 
-    def describe(self, *cols: Any) -> "DataFrame":
+    def describe(self, *cols: Any) -> DataFrame:
         return (self.select(*cols) if cols else self).summary(
             "count", "mean", "stddev", "min", "max"
         )
 
-    def summary(self, *statistics: str) -> "DataFrame":
+    def summary(self, *statistics: str) -> DataFrame:
         from dstreams.sql.statistics import summary
 
         usual = ("count", "mean", "stddev", "min", "25%", "50%", "75%", "max")
         return summary(self, flattened(statistics) or usual)
 
     @property
-    def stat(self) -> "DataFrameStatFunctions":
+    def stat(self) -> DataFrameStatFunctions:
         from dstreams.sql.statistics import DataFrameStatFunctions
 
         return DataFrameStatFunctions(self)
@@ -356,12 +356,12 @@ class DataFrame:
     def approxQuantile(self, col: Any, probabilities: Sequence[float], relativeError: float) -> Any:
         return self.stat.approxQuantile(col, probabilities, relativeError)
 
-    def crosstab(self, col1: str, col2: str) -> "DataFrame":
+    def crosstab(self, col1: str, col2: str) -> DataFrame:
         return self.stat.crosstab(col1, col2)
 
     # Two DataFrames
 
-    def join(self, other: "DataFrame", on: Any = None, how: str | None = None) -> "DataFrame":
+    def join(self, other: DataFrame, on: Any = None, how: str | None = None) -> DataFrame:
         if (kind := _JOINS.get((how or "inner").lower().replace("_", ""))) is None:
             raise AnalysisException(
                 f"[UNSUPPORTED_JOIN_TYPE] {how!r} is not one of {list(_JOINS)}."
@@ -372,33 +372,33 @@ class DataFrame:
         condition = conjunction(list(map(_column, parts)))
         return self._of(combining.join_on(*sides, kind, condition, self._options))
 
-    def crossJoin(self, other: "DataFrame") -> "DataFrame":
+    def crossJoin(self, other: DataFrame) -> DataFrame:
         return self.join(other)
 
-    def union(self, other: "DataFrame") -> "DataFrame":
+    def union(self, other: DataFrame) -> DataFrame:
         return self._of(combining.union([self.logical_plan, _plan_of(other)], self._options))
 
     unionAll = union
 
-    def unionByName(self, other: "DataFrame", allowMissingColumns: bool = False) -> "DataFrame":
+    def unionByName(self, other: DataFrame, allowMissingColumns: bool = False) -> DataFrame:
         sides = self.logical_plan, _plan_of(other)
         return self._of(combining.union_by_name(*sides, allowMissingColumns, self._options))
 
-    def intersect(self, other: "DataFrame") -> "DataFrame":
+    def intersect(self, other: DataFrame) -> DataFrame:
         return self._compared(other, "semi", keeps_repeats=False)
 
-    def intersectAll(self, other: "DataFrame") -> "DataFrame":
+    def intersectAll(self, other: DataFrame) -> DataFrame:
         return self._compared(other, "semi", keeps_repeats=True)
 
-    def subtract(self, other: "DataFrame") -> "DataFrame":
+    def subtract(self, other: DataFrame) -> DataFrame:
         return self._compared(other, "anti", keeps_repeats=False)
 
-    def exceptAll(self, other: "DataFrame") -> "DataFrame":
+    def exceptAll(self, other: DataFrame) -> DataFrame:
         return self._compared(other, "anti", keeps_repeats=True)
 
     # Where the rows are
 
-    def repartition(self, numPartitions: Any, *cols: Any) -> "DataFrame":
+    def repartition(self, numPartitions: Any, *cols: Any) -> DataFrame:
         has_count = isinstance(numPartitions, int)
         count = primitives.checked_count(numPartitions) if has_count else None
         resolver = Resolver(self.logical_plan, self._options)
@@ -409,11 +409,11 @@ class DataFrame:
             narrowed(n.Repartition(plan.output, plan, count, columns), self.logical_plan.output)
         )
 
-    def coalesce(self, numPartitions: int) -> "DataFrame":
+    def coalesce(self, numPartitions: int) -> DataFrame:
         plan, count = self.logical_plan, primitives.checked_count(numPartitions)
         return self._of(n.Repartition(plan.output, plan, count, shuffles=False))
 
-    def hint(self, name: str, *parameters: Any) -> "DataFrame":
+    def hint(self, name: str, *parameters: Any) -> DataFrame:
         return self._of(self.logical_plan)
 
     def persist(self, storageLevel: StorageLevel = StorageLevel.MEMORY_AND_DISK_DESER) -> Self:
@@ -437,7 +437,7 @@ class DataFrame:
     def is_cached(self) -> bool:
         return isinstance(self.logical_plan, n.Cached)
 
-    def localCheckpoint(self, eager: bool = True, storageLevel: Any = None) -> "DataFrame":
+    def localCheckpoint(self, eager: bool = True, storageLevel: Any = None) -> DataFrame:
         kept = self._of(self.logical_plan).cache()
         if eager:
             kept.count()
@@ -549,7 +549,7 @@ class DataFrame:
     def _scope(self) -> Scope:
         return Scope(self.logical_plan, self._options)
 
-    def _of(self, plan: Plan) -> "DataFrame":
+    def _of(self, plan: Plan) -> DataFrame:
         return DataFrame(self.sparkSession, plan)
 
     def _key(self, given: Any) -> Expression:
@@ -573,16 +573,16 @@ class DataFrame:
             )
         return order
 
-    def _grouped(self, cols: tuple[Any, ...], sets: grouping.Sets | None = None) -> "GroupedData":
+    def _grouped(self, cols: tuple[Any, ...], sets: grouping.Sets | None = None) -> GroupedData:
         from dstreams.sql.grouped import GroupedData
 
         return GroupedData(self, tuple(map(self._key, flattened(cols))), sets)
 
-    def _compared(self, other: "DataFrame", how: How, keeps_repeats: bool) -> "DataFrame":
+    def _compared(self, other: DataFrame, how: How, keeps_repeats: bool) -> DataFrame:
         sides = self.logical_plan, _plan_of(other)
         return self._of(combining.compared(*sides, how, keeps_repeats, self._options))
 
-    def _deduplicated(self, subset: Sequence[str] | None, is_within_watermark: bool) -> "DataFrame":
+    def _deduplicated(self, subset: Sequence[str] | None, is_within_watermark: bool) -> DataFrame:
         if isinstance(subset, str):
             raise TypeError(f"Give the columns as a list, as in [{subset!r}].")
         plan, fold = self.logical_plan, self._options.fold

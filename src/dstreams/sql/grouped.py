@@ -1,9 +1,11 @@
 """`GroupedData`: a DataFrame with keys, waiting for its aggregates."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dstreams.sql import types as t
 from dstreams.sql.analysis import reshaping
@@ -11,18 +13,20 @@ from dstreams.sql.analysis.grouping import Sets
 from dstreams.sql.analysis.select import Clauses, select
 from dstreams.sql.arguments import as_column, as_literal, flattened
 from dstreams.sql.column import Column
-from dstreams.sql.dataframe import DataFrame
 from dstreams.sql.display import expression_text
 from dstreams.sql.errors import AnalysisException
 from dstreams.sql.expressions import Alias, Attribute, Expression, Literal, Star, call
 from dstreams.sql.plan.nodes import MapFrames
+
+if TYPE_CHECKING:
+    from dstreams.sql.dataframe import DataFrame
 
 _MOST_PIVOT_VALUES = 10_000
 _SYNONYMS = {"mean": "avg", "average": "avg", "std": "stddev", "size": "count"}
 
 
 def _of_numbers(name: str) -> Callable[..., DataFrame]:
-    def aggregate(self: "GroupedData", *cols: str) -> DataFrame:
+    def aggregate(self: GroupedData, *cols: str) -> DataFrame:
         chosen = self.frame.select(*cols) if cols else self.frame
         numeric = [c for c in chosen.logical_plan.output if isinstance(c.type, t.NumericType)]
         if cols and len(numeric) < len(chosen.columns):
@@ -59,7 +63,7 @@ class GroupedData:
             raise TypeError("agg needs Columns such as sum('n'), or a dict such as {'n': 'sum'}.")
         return self.aggregated(list(map(as_literal, exprs)))
 
-    def pivot(self, pivot_col: str, values: list[Any] | None = None) -> "GroupedData":
+    def pivot(self, pivot_col: str, values: list[Any] | None = None) -> GroupedData:
         if self.pivoted or self.sets is not None:
             raise AnalysisException("A pivot can only follow groupBy, and only once.")
         if values is not None:
@@ -80,9 +84,7 @@ class GroupedData:
         keys = plan.output[: len(plan.output) - len(self.frame.columns)]
         function = PandasFunction(func, self.frame.schema, gives, session.options.zone)
         apply = partial(function.on_groups, t.StructType([key.as_field() for key in keys]))
-        return DataFrame(
-            session, MapFrames(tuple(map(Attribute.of_field, gives)), plan, apply, keys)
-        )
+        return session.frame_of(MapFrames(tuple(map(Attribute.of_field, gives)), plan, apply, keys))
 
     def applyInPandasWithState(
         self,
@@ -101,7 +103,7 @@ class GroupedData:
         function = StateFunction(func, self.frame.schema, gives, session.options.zone)
         state = t.as_struct(stateStructType), outputMode.lower(), timeoutConf
         output = tuple(map(Attribute.of_field, gives))
-        return DataFrame(session, GroupsWithState(output, plan, keys, function, *state))
+        return session.frame_of(GroupsWithState(output, plan, keys, function, *state))
 
     def aggregated(self, aggregates: list[Expression]) -> DataFrame:
         session, plan = self.frame.sparkSession, self.frame.logical_plan
@@ -111,4 +113,4 @@ class GroupedData:
             plan = select(
                 plan, Clauses([*self.keys, *aggregates], self.keys, self.sets), session.options
             )
-        return DataFrame(session, plan)
+        return session.frame_of(plan)

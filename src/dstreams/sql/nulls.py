@@ -1,17 +1,21 @@
 """`df.na`: dropping, filling and replacing values."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dstreams.sql import types as t
 from dstreams.sql.analysis.resolver import Resolver
 from dstreams.sql.arguments import as_column
-from dstreams.sql.dataframe import DataFrame
 from dstreams.sql.errors import not_in_dstreams
 from dstreams.sql.expressions import Alias, Attribute, Expression, call
 from dstreams.sql.plan.building import cast_to
 from dstreams.sql.values import literal
+
+if TYPE_CHECKING:
+    from dstreams.sql.dataframe import DataFrame
 
 NOT_GIVEN: Any = object()
 

@@ -7,10 +7,11 @@ from functools import cache, partial
 from typing import Any
 
 from dstreams.sql import table
-from dstreams.sql.arguments import HoldsExpression, as_column, as_lambda, as_literal, flattened
+from dstreams.sql.arguments import HoldsExpression, as_column, as_literal, flattened
 from dstreams.sql.column import Column
 from dstreams.sql.errors import not_in_dstreams
-from dstreams.sql.expressions import Call, Expression, Option
+from dstreams.sql.expressions import Attribute, Call, Expression, Lambda, Option
+from dstreams.sql.types import VOID
 
 _READERS: dict[str, Callable[[Any], Expression]] = {
     "": as_column,
@@ -61,6 +62,17 @@ def _signature(parameters: str) -> inspect.Signature:
     return inspect.Signature(fixed + rest)
 
 
+def _as_lambda(function: Callable[..., Any]) -> Lambda:
+    count = len(inspect.signature(function).parameters)
+    if not 1 <= count <= 3:
+        raise ValueError(f"{function!r} must take one, two or three columns.")
+    parameters = tuple(Attribute.new("", VOID) for _ in range(count))
+    body = function(*map(Column, parameters))
+    if not isinstance(body, HoldsExpression):
+        raise ValueError(f"{function!r} must return a Column, and returned {body!r}.")
+    return Lambda(parameters, body.__expression__)
+
+
 def _through_entry(
     name: str, signature: inspect.Signature, /, *arguments: Any, **named: Any
 ) -> Column:
@@ -76,5 +88,5 @@ def _through_entry(
     for parameter, value in given:
         for one in flattened(value) if parameter.kind is parameter.VAR_POSITIONAL else [value]:
             is_function = callable(one) and parameter.annotation is not Option
-            expressions.append(as_lambda(one) if is_function else parameter.annotation(one))
+            expressions.append(_as_lambda(one) if is_function else parameter.annotation(one))
     return Column(Call(name, tuple(expressions)))

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from dstreams.rdd.conf import SparkConf
 from dstreams.rdd.context import SparkContext
 from dstreams.settings import Settings
+from dstreams.sql import active
 from dstreams.sql.catalog import Catalog, UDFRegistration
 from dstreams.sql.conf import RuntimeConfig, as_setting
 
 if TYPE_CHECKING:
     from dstreams.sql.compiler import Options
     from dstreams.sql.dataframe import DataFrame
+    from dstreams.sql.plan.nodes import Plan
 
 
 class Builder:
@@ -58,7 +60,6 @@ class SparkSession:
     builder = Builder()
     version = "4.3.0"
 
-    _latest: ClassVar["SparkSession | None"] = None
     _lock: ClassVar[threading.Lock] = threading.Lock()
     _why_driver_only = "A task cannot use the SparkSession. Run SQL in foreachRDD or transform."
 
@@ -76,9 +77,9 @@ class SparkSession:
         if not isinstance(sparkContext, SparkContext):
             raise TypeError(f"A SparkSession needs a SparkContext, and was given {sparkContext!r}.")
         with cls._lock:
-            spark = SparkSession._latest
+            spark = active.newest
             if spark is None or spark.sparkContext is not sparkContext:
-                spark = SparkSession._latest = super().__new__(cls)
+                spark = active.newest = super().__new__(cls)
                 spark.sparkContext = sparkContext
                 spark.conf = RuntimeConfig(sparkContext.getConf())
                 spark.catalog = Catalog()
@@ -89,14 +90,16 @@ class SparkSession:
 
     @classmethod
     def getActiveSession(cls) -> "SparkSession | None":
-        spark = SparkSession._latest
-        return spark if spark and spark.sparkContext is SparkContext.active() else None
+        return active.session_if_any()
 
     @classmethod
     def active(cls) -> "SparkSession":
-        if spark := cls.getActiveSession():
-            return spark
-        raise RuntimeError("There is no SparkSession. Call SparkSession.builder.getOrCreate().")
+        return active.session()
+
+    def frame_of(self, plan: "Plan") -> "DataFrame":
+        from dstreams.sql.dataframe import DataFrame
+
+        return DataFrame(self, plan)
 
     def createDataFrame(
         self,
@@ -117,9 +120,8 @@ class SparkSession:
         self, start: int, end: int | None = None, step: int = 1, numPartitions: int | None = None
     ) -> "DataFrame":
         from dstreams.sql.creation import range_plan
-        from dstreams.sql.dataframe import DataFrame
 
-        return DataFrame(self, range_plan(self, start, end, step, numPartitions))
+        return self.frame_of(range_plan(self, start, end, step, numPartitions))
 
     def sql(self, sqlQuery: str, args: Any = None, **kwargs: Any) -> "DataFrame":
         """`args` fills `:name` or `?` markers, and keywords fill `{name}`."""

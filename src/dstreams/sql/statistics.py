@@ -1,16 +1,20 @@
 """`describe`, `summary` and `df.stat`."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dstreams.sql import types as t
 from dstreams.sql.arguments import as_column, quoted
 from dstreams.sql.column import Column
-from dstreams.sql.dataframe import DataFrame
 from dstreams.sql.expressions import Attribute, Expression, Option, call
 from dstreams.sql.plan.building import cast_to
 from dstreams.sql.values import literal
+
+if TYPE_CHECKING:
+    from dstreams.sql.dataframe import DataFrame
 
 
 def summary(frame: DataFrame, statistics: Sequence[str]) -> DataFrame:

@@ -46,6 +46,7 @@ class Entry:
 
 _entries: dict[str, Entry] = {}
 _forms: dict[str, Callable[..., Any]] = {}
+_type_rules: dict[str, Callable[..., Any]] = {}
 
 
 def _enter(
@@ -110,6 +111,12 @@ def python_form(*names: str) -> Callable[[Form], Form]:
     return add
 
 
+def type_rule(rule: Form) -> Form:
+    """Add the rule behind the `Context` method of its name, which all functions share."""
+    _type_rules[rule.__name__] = rule
+    return rule
+
+
 @cache
 def _load() -> None:
     package = importlib.import_module("dstreams.sql.functions")
@@ -125,6 +132,11 @@ def entries() -> dict[str, Entry]:
 def python_forms() -> dict[str, Callable[..., Any]]:
     _load()
     return _forms
+
+
+def type_rules() -> dict[str, Callable[..., Any]]:
+    _load()
+    return _type_rules
 
 
 def look_up(name: str) -> Entry:

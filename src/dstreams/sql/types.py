@@ -1,9 +1,13 @@
-"""Spark SQL's types. They only describe columns, so declaring a schema imports little."""
+"""Spark SQL's types, and reading them from text. Declaring a schema needs no SQL parser."""
 
 import json
+import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
+
+from dstreams.sql.errors import ParseException, not_in_dstreams
 
 
 class DataType:
@@ -236,11 +240,6 @@ class StructType(DataType):
     def fromJson(cls, json: dict[str, Any]) -> Self:
         return cls([StructField.fromJson(field) for field in json["fields"]])
 
-    def treeString(self, maxDepth: int | None = None) -> str:
-        from dstreams.sql.display import schema_text
-
-        return schema_text(self, maxDepth)
-
     def __iter__(self) -> Iterator[StructField]:
         return iter(self.fields)
 
@@ -271,15 +270,13 @@ def _from_json(described: Any) -> DataType:
 
 def as_type(description: Any) -> DataType:
     """A type, from itself, its JSON, or text such as `int` or `name string, age int`."""
-    from dstreams.sql.ddl import parse_type
-
     if isinstance(description, DataType):
         return description
     if not isinstance(description, str):
         raise TypeError(f"{description!r} is not a type. Give one like StringType() or 'string'.")
     if description.lstrip().startswith(("{", '"')):
         return _from_json(json.loads(description))
-    return parse_type(description)
+    return _parse_type(description)
 
 
 def as_struct(description: Any) -> StructType:
@@ -288,3 +285,139 @@ def as_struct(description: Any) -> StructType:
             f"A schema names its columns, as 'n int' does, and {description!r} does not."
         )
     return kind
+
+
+_TOKEN = re.compile(r"""`(?:[^`]|``)*`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\w+|\S""")
+_SIMPLE: dict[str, DataType] = {
+    name: kind
+    for kind, names in {
+        VOID: "void",
+        STRING: "string",
+        BINARY: "binary",
+        BOOLEAN: "boolean",
+        BYTE: "tinyint byte",
+        SHORT: "smallint short",
+        INT: "int integer",
+        LONG: "bigint long",
+        FLOAT: "float real",
+        DOUBLE: "double",
+        DATE: "date",
+        TIMESTAMP: "timestamp timestamp_ltz",
+        TIMESTAMP_NTZ: "timestamp_ntz",
+    }.items()
+    for name in names.split()
+}
+MOST_DIGITS = 38
+
+
+def _parse_type(text: str) -> DataType:
+    """One type, or a list of fields, which is a struct."""
+    try:
+        reader = _Reader(text)
+        kind = reader.type()
+        reader.expect("")
+    except (ParseException, NotImplementedError):
+        if len(_TOKEN.findall(text)) < 2:
+            raise
+        kind = _Reader(text).fields(end="")
+    return kind
+
+
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._tokens = deque[str](_TOKEN.findall(text))
+
+    def type(self) -> DataType:
+        match word := self._next().lower():
+            case "array":
+                self.expect("<")
+                element = self.type()
+                self.expect(">")
+                return ArrayType(element)
+            case "map":
+                self.expect("<")
+                key = self.type()
+                self.expect(",")
+                value = self.type()
+                self.expect(">")
+                return MapType(key, value)
+            case "struct":
+                self.expect("<")
+                return StructType() if self._takes(">") else self.fields(end=">")
+            case "decimal" | "dec" | "numeric":
+                return self._decimal()
+            case "varchar" | "char":
+                self.expect("(")
+                self._number()
+                self.expect(")")
+                return STRING
+            case "interval":
+                return self._interval()
+            case "variant" | "time" | "geometry" | "geography":
+                raise not_in_dstreams(f"the type {word}")
+        if word not in _SIMPLE:
+            raise self._error(f"{word!r} is not a type")
+        return _SIMPLE[word]
+
+    def fields(self, end: str) -> StructType:
+        fields = [self._field()]
+        while self._takes(","):
+            fields.append(self._field())
+        self.expect(end)
+        return StructType(fields)
+
+    def expect(self, token: str) -> None:
+        if not self._takes(token):
+            raise self._error(f"{token or 'the end'} should come where {self._next()!r} is")
+
+    def _field(self) -> StructField:
+        name = self._next()
+        if name.startswith("`"):
+            name = name[1:-1].replace("``", "`")
+        elif not re.fullmatch(r"\w+", name):
+            raise self._error(f"a name should come where {name!r} is")
+        self._takes(":")
+        field = StructField(name, self.type())
+        if self._takes("not"):
+            self.expect("null")
+            field.nullable = False
+        if self._takes("comment"):
+            field.metadata["comment"] = self._next()[1:-1]
+        return field
+
+    def _decimal(self) -> DecimalType:
+        if not self._takes("("):
+            return DecimalType()
+        precision = self._number()
+        scale = self._number() if self._takes(",") else 0
+        self.expect(")")
+        if not scale <= precision <= MOST_DIGITS:
+            raise self._error(f"a decimal has up to {MOST_DIGITS} digits, its scale among them")
+        return DecimalType(precision, scale)
+
+    def _interval(self) -> DataType:
+        for kind in (DayTimeIntervalType, YearMonthIntervalType):
+            for start, unit in enumerate(kind.units):
+                if self._takes(unit):
+                    last = self._next().lower() if self._takes("to") else unit
+                    if last not in kind.units[start:]:
+                        raise self._error(f"an interval cannot run from {unit} to {last}")
+                    return kind(start, kind.units.index(last))
+        return CalendarIntervalType()
+
+    def _number(self) -> int:
+        if not (token := self._next()).isdecimal():
+            raise self._error(f"a number should come where {token!r} is")
+        return int(token)
+
+    def _next(self) -> str:
+        return self._tokens.popleft() if self._tokens else ""
+
+    def _takes(self, token: str) -> bool:
+        if is_next := (self._tokens[0].lower() if self._tokens else "") == token:
+            self._next()
+        return is_next
+
+    def _error(self, problem: str) -> ParseException:
+        return ParseException(f"[PARSE_SYNTAX_ERROR] In the type {self._text!r}, {problem}.")

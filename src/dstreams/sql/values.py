@@ -8,10 +8,10 @@ from typing import Any
 import polars as pl
 
 from dstreams.sql import types as t
-from dstreams.sql.ddl import MOST_DIGITS
 from dstreams.sql.errors import ArithmeticException, not_in_dstreams
 from dstreams.sql.expressions import Call, Expression, Literal
 from dstreams.sql.row import named_row
+from dstreams.sql.types import MOST_DIGITS
 
 _FIXED: dict[type[t.DataType], pl.DataType] = {
     t.NullType: pl.Null(),

@@ -8,7 +8,6 @@ import polars as pl
 from dstreams.sql import types as t
 from dstreams.sql.arguments import as_column
 from dstreams.sql.compiler import Aggregation, Context, Part, Typed
-from dstreams.sql.ddl import MOST_DIGITS
 from dstreams.sql.expressions import Call, Expression, Literal, Star
 from dstreams.sql.functions.casts import BITS
 from dstreams.sql.functions.coercion import FLOATS, INTERVALS, as_number, is_ordered, wrong_types
@@ -16,6 +15,7 @@ from dstreams.sql.functions.kernel_calls import OVERFLOW, computed, labelled
 from dstreams.sql.kernels import decimals
 from dstreams.sql.kernels.series import quotient, where
 from dstreams.sql.table import aggregate, python_form
+from dstreams.sql.types import MOST_DIGITS
 
 Fold = Callable[[pl.Expr], pl.Expr]
 

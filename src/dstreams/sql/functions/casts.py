@@ -19,14 +19,20 @@ from dstreams.sql.errors import (
     not_in_dstreams,
     type_mismatch,
 )
-from dstreams.sql.functions.coercion import FLOATS, INTERVALS, TIMES, decimal_for, nullable_type
+from dstreams.sql.functions.coercion import (
+    FLOATS,
+    INTERVALS,
+    TIMES,
+    may_give_null,
+    nullable_type,
+)
 from dstreams.sql.functions.kernel_calls import Failure, Kernel, checked, labelled, null_of, zone_of
 from dstreams.sql.kernels import calendar, decimals, time_text
 from dstreams.sql.kernels.calendar import DAY, SECOND
 from dstreams.sql.kernels.float_text import floats_text, parse_floats
 from dstreams.sql.kernels.series import each, patched, quotient, truncated, where, wide
 from dstreams.sql.kernels.zones import Zone, from_wall, to_wall
-from dstreams.sql.table import scalar
+from dstreams.sql.table import scalar, type_rule
 from dstreams.sql.values import as_lists, entry_type, field_keys, polars_type
 
 BITS: dict[t.DataType, int] = {t.BYTE: 8, t.SHORT: 16, t.INT: 32, t.LONG: 64}
@@ -66,6 +72,7 @@ def _label(word: str, value: Typed, kind: t.DataType) -> str:
     return value.name if is_nested else f"{word}({value.name} AS {kind.simpleString().upper()})"
 
 
+@type_rule
 def cast(context: Context, value: Typed, kind: t.DataType) -> Typed:
     result = _converted(context, value, kind, "ansi" if context.ansi else "legacy")
     return Typed(result, kind, may_give_null(value.type, kind))
@@ -91,27 +98,6 @@ def _is_widening(source: t.DataType, target: t.DataType) -> bool:
     if target == t.STRING:
         return source in (*BITS, t.BOOLEAN, t.STRING)
     return (source, target) == (t.STRING, t.BINARY) or (source == t.BOOLEAN and target in _WIDENING)
-
-
-def may_give_null(source: t.DataType, target: t.DataType) -> bool:
-    """Whether Spark marks the cast as nullable, which it does in both modes."""
-    if source in (t.VOID, target) or target == t.STRING:
-        return False
-    if source == t.STRING:
-        return target != t.BINARY
-    if t.DATE in (source, target):
-        return t.TIMESTAMP not in (source, target)
-    if isinstance(target, t.DecimalType):
-        if not isinstance(source, t.IntegralType | t.DecimalType):
-            return source != t.BOOLEAN or target.precision == target.scale
-        given = decimal_for(source)
-        room = target.precision - target.scale - (given.precision - given.scale)
-        return room < 0 or (room == 0 and target.scale < given.scale)
-    if source == t.TIMESTAMP:
-        return target in (t.BYTE, t.SHORT, t.INT)
-    if target == t.TIMESTAMP:
-        return isinstance(source, FLOATS)
-    return isinstance(source, t.FractionalType) and isinstance(target, t.IntegralType)
 
 
 def items_of(lists: pl.Series) -> pl.Series:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from dstreams.sql import types as t
 from dstreams.sql.compiler import Context, Typed
-from dstreams.sql.ddl import MOST_DIGITS
 from dstreams.sql.errors import AnalysisException, type_mismatch
 from dstreams.sql.expressions import Literal
+from dstreams.sql.table import type_rule
+from dstreams.sql.types import MOST_DIGITS
 
 TIMES = (t.DateType, t.TimestampNTZType, t.TimestampType)
 INTERVALS = (t.DayTimeIntervalType, t.YearMonthIntervalType)
@@ -25,6 +26,7 @@ def wrong_types(context: Context, *values: Typed) -> AnalysisException:
     return type_mismatch(f"`{context.function}` cannot take {given}. Add a cast.")
 
 
+@type_rule
 def coerce(context: Context, value: Typed, kind: t.DataType) -> Typed:
     if not _is_implicit(value.type, kind, context.ansi):
         raise type_mismatch(
@@ -79,11 +81,31 @@ def _with_string(other: t.DataType, ansi: bool) -> t.DataType | None:
     return other if isinstance(other, t.AtomicType) and not isinstance(other, INTERVALS) else None
 
 
+def may_give_null(source: t.DataType, target: t.DataType) -> bool:
+    """Whether Spark marks the cast as nullable, which it does in both modes."""
+    if source in (t.VOID, target) or target == t.STRING:
+        return False
+    if source == t.STRING:
+        return target != t.BINARY
+    if t.DATE in (source, target):
+        return t.TIMESTAMP not in (source, target)
+    if isinstance(target, t.DecimalType):
+        if not isinstance(source, t.IntegralType | t.DecimalType):
+            return source != t.BOOLEAN or target.precision == target.scale
+        given = decimal_for(source)
+        room = target.precision - target.scale - (given.precision - given.scale)
+        return room < 0 or (room == 0 and target.scale < given.scale)
+    if source == t.TIMESTAMP:
+        return target in (t.BYTE, t.SHORT, t.INT)
+    if target == t.TIMESTAMP:
+        return isinstance(source, FLOATS)
+    return isinstance(source, t.FractionalType) and isinstance(target, t.IntegralType)
+
+
 def wider_type(
     one: t.DataType, other: t.DataType, ansi: bool, strings: bool = True
 ) -> t.DataType | None:
     """A type that holds both. Without `strings`, a string goes only with another."""
-    from dstreams.sql.functions.casts import may_give_null
 
     def part(a: t.DataType, b: t.DataType, nullable: bool) -> tuple[t.DataType, bool]:
         if (kind := wider_type(a, b, ansi, strings)) is None:
@@ -121,6 +143,7 @@ def _folded_names(kind: t.StructType) -> list[str]:
     return [name.lower() for name in kind.names]
 
 
+@type_rule
 def common_type(context: Context, kinds: Sequence[t.DataType], strings: bool = True) -> t.DataType:
     # Strings go first, since they may join two types that have nothing else in common.
     ordered = kinds if context.ansi else sorted(kinds, key=lambda kind: kind != t.STRING)

@@ -10,7 +10,6 @@ import polars as pl
 from dstreams.sql import types as t
 from dstreams.sql.arguments import as_column
 from dstreams.sql.compiler import Context, Typed
-from dstreams.sql.ddl import MOST_DIGITS
 from dstreams.sql.errors import not_in_dstreams
 from dstreams.sql.expressions import Expression, call
 from dstreams.sql.functions.casts import BITS
@@ -21,6 +20,7 @@ from dstreams.sql.kernels import decimals
 from dstreams.sql.kernels.float_text import float_text
 from dstreams.sql.kernels.series import by_numpy, each, patched, quotient, where
 from dstreams.sql.table import python_form, scalar
+from dstreams.sql.types import MOST_DIGITS
 from dstreams.sql.values import polars_type
 
 # Polars' name for each.

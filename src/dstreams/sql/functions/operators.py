@@ -11,7 +11,6 @@ import polars as pl
 from dstreams.sql import types as t
 from dstreams.sql.arguments import as_column
 from dstreams.sql.compiler import Context, Typed
-from dstreams.sql.ddl import MOST_DIGITS
 from dstreams.sql.errors import ArithmeticException, IllegalArgumentException
 from dstreams.sql.expressions import call
 from dstreams.sql.functions.casts import BITS
@@ -29,6 +28,7 @@ from dstreams.sql.functions.time_arithmetic import time_operation
 from dstreams.sql.kernels import decimals
 from dstreams.sql.kernels.series import by_numpy, each, quotient, remainder, truncated, where
 from dstreams.sql.table import python_form, scalar
+from dstreams.sql.types import MOST_DIGITS
 from dstreams.sql.values import polars_type
 
 _BY_ZERO = Failure(ArithmeticException, "[DIVIDE_BY_ZERO] Division by zero.")

@@ -14,11 +14,11 @@ import polars as pl
 
 from dstreams.rdd.rdd import RDD
 from dstreams.sql import types as t
-from dstreams.sql.ddl import MOST_DIGITS
 from dstreams.sql.errors import AnalysisException, QueryExecutionException
 from dstreams.sql.formats.csv_reading import CsvReader
 from dstreams.sql.io.conversions import spark_type
 from dstreams.sql.io.formats import CsvFormat, FileFormat, corrupt_name, value_options
+from dstreams.sql.types import MOST_DIGITS
 from dstreams.storage.lines import Span
 
 _LONG_DIGITS = 20

@@ -24,7 +24,7 @@ from dstreams.sites import calling_site
 from dstreams.sql import types as t
 from dstreams.sql.errors import AnalysisException, not_in_dstreams
 from dstreams.sql.io.options import Options
-from dstreams.sql.io.writer import stage
+from dstreams.sql.io.staging import stage
 from dstreams.sql.values import from_python
 
 _USER = 'The format "jdbc"'

@@ -1,5 +1,7 @@
 """`spark.read`, and what `spark.readStream` shares with it."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -14,7 +16,6 @@ from dstreams.rdd import primitives
 from dstreams.rdd.rdd import RDD
 from dstreams.sites import calling_site
 from dstreams.sql import types as t
-from dstreams.sql.dataframe import DataFrame
 from dstreams.sql.errors import AnalysisException
 from dstreams.sql.expressions import Attribute
 from dstreams.sql.io import inference
@@ -25,6 +26,7 @@ from dstreams.sql.io.options import Configurable, Options
 from dstreams.sql.plan.nodes import Attributes, Scan
 
 if TYPE_CHECKING:
+    from dstreams.sql.dataframe import DataFrame
     from dstreams.sql.session import SparkSession
 
 _KAFKA_COLUMNS = (
@@ -36,7 +38,7 @@ _TEXTS_PER_FRAME = 1 << 15
 
 
 class Reader(Configurable):
-    def __init__(self, spark: "SparkSession") -> None:
+    def __init__(self, spark: SparkSession) -> None:
         super().__init__()
         self._spark = spark
         self._schema: t.StructType | None = None
@@ -154,7 +156,7 @@ class DataFrameReader(Reader):
         if self._format == "statestore":
             from dstreams.sql.streaming.stored import stored_state
 
-            return DataFrame(self._spark, stored_state(os.fspath(path), options))
+            return self._spark.frame_of(stored_state(os.fspath(path), options))
         raise unknown_format(self._format, "kafka or jdbc")
 
     def _json_texts(self, texts: RDD) -> DataFrame:
@@ -173,7 +175,7 @@ class DataFrameReader(Reader):
         return self._scan(schema, read)
 
     def _scan(self, schema: t.StructType, read: Callable[[list[int]], RDD]) -> DataFrame:
-        return DataFrame(self._spark, Scan(attributes_of(schema), read, self._format))
+        return self._spark.frame_of(Scan(attributes_of(schema), read, self._format))
 
 
 def _as_series(index: int, flow: Flow) -> Iterator[list[pl.Series]]:

@@ -1,29 +1,28 @@
 """`df.write`, and what `df.writeStream` shares with it."""
 
+from __future__ import annotations
+
 import os
 import secrets
 import shutil
-import threading
-import time
-from collections.abc import Iterator
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from dstreams.rdd.rdd import RDD
 from dstreams.sql import types as t
-from dstreams.sql.dataframe import DataFrame
 from dstreams.sql.errors import AnalysisException
 from dstreams.sql.execution.executor import Executor
 from dstreams.sql.io.file_writing import FileWriter, reveal
 from dstreams.sql.io.formats import FORMATS, unknown_format
 from dstreams.sql.io.options import Configurable, Options
+from dstreams.sql.io.staging import RUN, deliver
 from dstreams.storage.paths import local_path
-from dstreams.streaming.sink import Delivery, Sink
+from dstreams.streaming.sink import Sink
+
+if TYPE_CHECKING:
+    from dstreams.sql.dataframe import DataFrame
 
 _MODES = ("append", "overwrite", "ignore", "error", "errorifexists", "default")
-# Writes share one name, so that they share their connections.
-_RUN = secrets.token_hex(8)
-_clock = threading.local()
 
 
 class Writer(Configurable):
@@ -167,7 +166,7 @@ class DataFrameWriter(Writer):
         is_new = not os.path.lexists(folder)
         staging = os.path.join(folder, f".staging-{secrets.token_hex(8)}")
         try:
-            stage = partial(writer.stage, staging, "0", _RUN)
+            stage = partial(writer.stage, staging, "0", RUN)
             moves = self._frames(self._df).mapPartitionsWithIndex(stage).collect()
             moves = moves or writer.stage_empty(staging)
             if self._mode == "overwrite" and not is_new:
@@ -191,24 +190,3 @@ class DataFrameWriter(Writer):
                     os.unlink(entry.path)
                 elif entry.path != staging:
                     shutil.rmtree(entry.path)
-
-
-def stage(frames: RDD, sink: Sink) -> tuple[Delivery, RDD]:
-    """The first half of a write that belongs to no query. `sink.publish` is the second."""
-    _clock.time = now = max(time.time_ns() // 1_000_000, getattr(_clock, "time", 0) + 1)
-    delivery = Delivery(_RUN, f"write-{threading.get_ident()}", now)
-    delivery = delivery.chained(secrets.token_hex(8), None, is_durable=False)
-    staged = frames.mapPartitionsWithIndex(partial(_staged, sink, delivery)).cache()
-    counts = staged.mapPartitions(lambda items: [sum(1 for _ in items)]).collect()
-    delivery.partitions = tuple(index for index, count in enumerate(counts) if count)
-    return delivery, staged
-
-
-def deliver(frames: RDD, sink: Sink) -> None:
-    delivery, staged = stage(frames, sink)
-    if delivery.partitions:
-        sink.publish(delivery, staged)
-
-
-def _staged(sink: Sink, delivery: Delivery, index: int, frames: Iterator[Any]) -> Any:
-    return sink.stage_frames(delivery.of_partition(index), frames)

@@ -1,5 +1,7 @@
 """The outputs of a query that keep nothing in its checkpoint. Each is called with every batch."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -7,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from dstreams.rdd.task_context import TaskContext
-from dstreams.sql.dataframe import DataFrame
 from dstreams.sql.execution.executor import Executor
 from dstreams.sql.io.options import Options
 from dstreams.sql.io.reader import attributes_of, picked
@@ -16,9 +17,10 @@ from dstreams.sql.types import StructType
 
 if TYPE_CHECKING:
     from dstreams.rdd.rdd import RDD
+    from dstreams.sql.dataframe import DataFrame
     from dstreams.sql.session import SparkSession
 
-BatchFunction = Callable[[DataFrame, int], object]
+BatchFunction = Callable[["DataFrame", int], object]
 
 _RULE = "-" * 43
 
@@ -37,7 +39,7 @@ def console(options: Options) -> BatchFunction:
         # Every row is computed, so that a bad one is not passed over.
         heads = Executor(context).rdd(plan).mapPartitions(partial(_head, count_or_default + 1))
         frame = pl.concat(heads.collect() or [pl.DataFrame(schema=polars_schema(plan.output))])
-        shown = DataFrame(df.sparkSession, Local(plan.output, frame))
+        shown = df.sparkSession.frame_of(Local(plan.output, frame))
         table = shown.shown(count_or_default, width, False)
         print(f"{_RULE}\nBatch: {batch}\n{_RULE}\n{table}", flush=True)
 
@@ -58,18 +60,18 @@ def noop(df: DataFrame, batch: int) -> None:
 class MemoryTable:
     """A temporary view, whose queries see the batches so far."""
 
-    def __init__(self, spark: "SparkSession", schema: StructType, is_complete: bool) -> None:
+    def __init__(self, spark: SparkSession, schema: StructType, is_complete: bool) -> None:
         self._context, self._is_complete = spark.sparkContext, is_complete
         self._output = attributes_of(schema)
         self._frame = pl.DataFrame(schema=polars_schema(self._output))
-        self.view = DataFrame(spark, Scan(self._output, self._read, "memory"))
+        self.view = spark.frame_of(Scan(self._output, self._read, "memory"))
 
     def __call__(self, df: DataFrame, batch: int) -> None:
         frame = _collected(df)
         frame.columns = self._frame.columns
         self._frame = frame if self._is_complete else pl.concat([self._frame, frame])
 
-    def _read(self, places: list[int]) -> "RDD":
+    def _read(self, places: list[int]) -> RDD:
         return picked(Executor(self._context).rdd(Local(self._output, self._frame)), places)
 
 

@@ -1,11 +1,12 @@
 """`spark.readStream`."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dstreams.sql import types as t
-from dstreams.sql.dataframe import DataFrame
 from dstreams.sql.errors import AnalysisException, IllegalArgumentException, not_in_dstreams
 from dstreams.sql.io.formats import FORMATS, unknown_format
 from dstreams.sql.io.options import Options
@@ -14,6 +15,9 @@ from dstreams.sql.plan.nodes import StreamSource
 from dstreams.sql.streaming.files import Folder, check_source
 from dstreams.sql.streaming.sources import QuerySource, Rate, Socket
 from dstreams.sql.values import field_keys
+
+if TYPE_CHECKING:
+    from dstreams.sql.dataframe import DataFrame
 
 
 class StreamInput:
@@ -41,7 +45,7 @@ class DataStreamReader(Reader):
 
     def _load(self, path: Any) -> DataFrame:
         given = self._input(path, Options(self._options))
-        return DataFrame(self._spark, StreamSource(attributes_of(given.schema), given))
+        return self._spark.frame_of(StreamSource(attributes_of(given.schema), given))
 
     def _input(self, path: Any, options: Options) -> StreamInput:
         name, context = self._format, self._spark.sparkContext

@@ -1,13 +1,14 @@
 """`df.writeStream`."""
 
+from __future__ import annotations
+
 import sys
 import threading
 import uuid
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from dstreams.rdd.rdd import RDD
-from dstreams.sql.dataframe import DataFrame
 from dstreams.sql.errors import AnalysisException, IllegalArgumentException
 from dstreams.sql.io.formats import FORMATS, unknown_format
 from dstreams.sql.io.options import Options
@@ -25,6 +26,9 @@ from dstreams.streaming.explanation import explain_streams
 from dstreams.streaming.graph import Batch, Output
 from dstreams.streaming.saving import SinkOutput
 from dstreams.streaming.sink import Sink
+
+if TYPE_CHECKING:
+    from dstreams.sql.dataframe import DataFrame
 
 # So that two queries cannot take one name.
 _starting = threading.RLock()
@@ -172,7 +176,7 @@ class DataStreamWriter(Writer):
         def output(batch: Batch, frames: RDD) -> None:
             frames = counted(frames, course.meter, "sink") if is_counted else frames
             plan = Scan(attributes_of(schema), partial(picked, frames), "batch")
-            function(DataFrame(spark, plan), course.notes.batch)
+            function(spark.frame_of(plan), course.notes.batch)
 
         Output([compiled.result], output).traits = ()
 

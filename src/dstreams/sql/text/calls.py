@@ -1,18 +1,17 @@
 """Finds a function by the name that a user wrote."""
 
-from dstreams.sql import table
+from dstreams.sql import active, table
 from dstreams.sql.arguments import as_column
 from dstreams.sql.column import Column
 from dstreams.sql.errors import AnalysisException
 from dstreams.sql.expressions import Call, Expression, Option
-from dstreams.sql.session import SparkSession
 from dstreams.sql.types import as_type
 
 _CASTS = "boolean tinyint smallint int bigint float double decimal date timestamp binary string"
 
 
 def named_call(name: str, arguments: tuple[Expression, ...]) -> Expression:
-    name, session = name.lower(), SparkSession.getActiveSession()
+    name, session = name.lower(), active.session_if_any()
     if session and (function := session.udf.functions.get(name)):
         return as_column(function(*map(Column, arguments)))
     if name in _CASTS.split() and len(arguments) == 1:

@@ -1,9 +1,11 @@
 """Plans the queries of parsed SQL."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from sqlglot import exp
@@ -21,8 +23,10 @@ from dstreams.sql.expressions import Alias, Call, Expression
 from dstreams.sql.plan import nodes as n
 from dstreams.sql.plan.building import narrowed, projected
 from dstreams.sql.plan.nodes import How, Plan
-from dstreams.sql.session import SparkSession
 from dstreams.sql.text.scalars import Scalars, check_parts, unsupported
+
+if TYPE_CHECKING:
+    from dstreams.sql.session import SparkSession
 
 _ENDINGS = "with_ order limit offset"
 _ONE_ROW = n.Local((), pl.DataFrame(height=1))

@@ -1,28 +1,33 @@
 """`spark.sql` and `expr`."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
+from dstreams.sql import active
 from dstreams.sql.analysis.combining import named
 from dstreams.sql.analysis.scope import Scope
 from dstreams.sql.arguments import as_literal, quoted
 from dstreams.sql.catalog import GLOBAL
 from dstreams.sql.column import Column
-from dstreams.sql.dataframe import DataFrame
 from dstreams.sql.errors import not_in_dstreams
 from dstreams.sql.expressions import Bound, Expression, Name
 from dstreams.sql.plan.nodes import Local, Plan
-from dstreams.sql.session import SparkSession
 from dstreams.sql.text.parser import parse
 from dstreams.sql.text.queries import Queries
 from dstreams.sql.text.scalars import Scalars, check_parts
 
+if TYPE_CHECKING:
+    from dstreams.sql.dataframe import DataFrame
+    from dstreams.sql.session import SparkSession
+
 
 def parse_expression(text: str) -> Expression:
     def subquery(node: exp.Expr, scope: Scope) -> Plan:
-        return Queries(SparkSession.active(), scope.options, outer=scope).query(node)
+        return Queries(active.session(), scope.options, outer=scope).query(node)
 
     if not isinstance(text, str):
         raise TypeError(f"An SQL expression is text, and not {text!r}.")
@@ -37,8 +42,8 @@ def run_sql(
 
     def reference(key: str, value: Any) -> str:
         """What stands for a keyword argument in the text. No value is ever written into it."""
-        if isinstance(value, DataFrame):
-            tables[name := f"_given_{key.lower()}"] = value.logical_plan
+        if isinstance(plan := getattr(value, "logical_plan", None), Plan):
+            tables[name := f"_given_{key.lower()}"] = plan
             return name
         if isinstance(value, Column) and isinstance(own := as_literal(value), Bound | Name):
             parts = own.parts if isinstance(own, Name) else (own.attribute.name,)
@@ -50,8 +55,8 @@ def run_sql(
         text = text.format_map({key: reference(key, value) for key, value in named_values.items()})
     queries, tree = Queries(session, session.options, values, tables), parse(text)
     if isinstance(tree, exp.Query | exp.Values):
-        return DataFrame(session, queries.query(tree))
-    return _command(queries, tree, text) or DataFrame(session, Local.empty(()))
+        return session.frame_of(queries.query(tree))
+    return _command(queries, tree, text) or session.frame_of(Local.empty(()))
 
 
 def _command(queries: Queries, tree: exp.Expr, text: str) -> DataFrame | None:
@@ -60,7 +65,7 @@ def _command(queries: Queries, tree: exp.Expr, text: str) -> DataFrame | None:
         case exp.Create(kind="VIEW") if tree.find(exp.TemporaryProperty) and tree.expression:
             has_names = isinstance(tree.this, exp.Schema)
             columns = [one.name for one in tree.this.expressions] if has_names else []
-            view = DataFrame(session, named(queries.query(tree.expression), None, columns))
+            view = session.frame_of(named(queries.query(tree.expression), None, columns))
             name = (tree.this.this if has_names else tree.this).name
             prefix = GLOBAL if tree.find(exp.GlobalProperty) else ""
             session.catalog.add_view(prefix + name, view, replace=bool(part("replace")))
