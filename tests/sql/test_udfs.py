@@ -68,6 +68,16 @@ def test_every_type_goes_there_and_back(spark, make):
         assert same[1] == (Row(a=None, t=None) if is_frame else None)
 
 
+def test_a_udf_that_is_annotated_for_series_is_given_them(spark):
+    import pandas as pd
+
+    @udf("long")
+    def doubled(numbers: pd.Series) -> pd.Series:
+        return numbers.mul(2)
+
+    assert results(spark.range(3), doubled("id")) == [0, 2, 4]
+
+
 def test_it_is_called_for_each_row_and_takes_keywords(spark):
     @udf("int")
     def difference(a, b):

@@ -3,6 +3,7 @@
 import contextvars
 import functools
 import inspect
+import re
 import threading
 import traceback
 import typing
@@ -76,7 +77,28 @@ def _decorator(make: Callable[..., UserDefinedFunction], f: Any, returnType: Any
 
 @python_form("udf")
 def udf(f: Any = None, returnType: Any = t.STRING, *, useArrow: bool | None = None) -> Any:
-    return _decorator(UserDefinedFunction, f, returnType)
+    def make(function: Callable[..., Any], kind: Any) -> UserDefinedFunction:
+        # As in Spark, a function that is annotated for whole columns is given them.
+        if useArrow is None and (library := _library_of_columns(function)):
+            if library == "pyarrow":
+                raise not_in_dstreams("a udf over Arrow arrays")
+            vectorized: UserDefinedFunction = pandas_udf(function, kind)
+            return vectorized
+        return UserDefinedFunction(function, kind)
+
+    return _decorator(make, f, returnType)
+
+
+def _library_of_columns(function: Callable[..., Any]) -> str | None:
+    """The library whose columns the function's annotations say that it takes, if any."""
+    try:
+        hints = typing.get_type_hints(function)
+    except (NameError, TypeError):
+        return None
+    for hint in (hint for name, hint in hints.items() if name != "return"):
+        if column := re.search(r"\b(pandas|pyarrow)[\w.]*\.(Series|DataFrame|Array)\b", repr(hint)):
+            return column[1]
+    return None
 
 
 @python_form("pandas_udf")
