@@ -13,7 +13,7 @@ from dstreams.sites import Site
 
 
 def test_lifted_runs_match_plain_ones():
-    ways = compare("quick", 10_000)
+    ways = compare("quick", 10_000, polars_share=0.4)
     assert ways["inlined"] > 4000
     assert ways["polars"] > 400
     assert ways["fell back"] > 2000
