@@ -20,22 +20,29 @@ def run(*command, head=None):
     return result
 
 
+def run_tests(folder, *arguments, head=None):
+    # A folder of its own, or it would clean up after other runs of pytest, which can fail.
+    return run(*PYTEST, "--basetemp", folder, *arguments, head=head)
+
+
 def run_script(folder, source):
     (folder / "job.py").write_text(textwrap.dedent(source))
     return run(sys.executable, folder / "job.py")
 
 
-def test_nodes_with_their_own_disks():
-    run(*PYTEST, TESTS / "ray" / "on_nodes.py")
+def test_nodes_with_their_own_disks(tmp_path):
+    run_tests(tmp_path, TESTS / "ray" / "on_nodes.py")
 
 
-def test_frozen_and_slow_workers():
-    run(*PYTEST, TESTS / "ray" / "stuck.py")
+def test_frozen_and_slow_workers(tmp_path):
+    run_tests(tmp_path, TESTS / "ray" / "stuck.py")
 
 
-def test_some_of_the_engines_tests():
+def test_some_of_the_engines_tests(tmp_path):
     chosen = "killed_worker_costs_one or only_as_far or killing_workers and exit"
-    run(*PYTEST, "--master", "ray", TESTS / "engine" / "test_recovery.py", "-k", chosen, head=2)
+    run_tests(
+        tmp_path, "--master", "ray", TESTS / "engine" / "test_recovery.py", "-k", chosen, head=2
+    )
 
 
 def test_a_ray_of_our_own_listens_on_loopback_and_ends_with_the_context(tmp_path):
