@@ -14,7 +14,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from restart.lives import published
-from support.databases import Database
 from support.streams import Job, save
 
 from dstreams import sinks
@@ -25,21 +24,6 @@ NOON = datetime(2026, 7, 1, 12, tzinfo=UTC)
 IN_TOKYO = NOON.astimezone(timezone(timedelta(hours=9)))
 TWICE = [datetime(2025, 11, 2, 1, 30, fold=n, tzinfo=ZoneInfo("America/Chicago")) for n in (0, 1)]
 numbers = count()
-
-
-@pytest.fixture
-def lite(tmp_path):
-    return Database.sqlite(tmp_path / "test.db")
-
-
-@pytest.fixture
-def pg(postgres):
-    return Database.postgres(postgres)
-
-
-@pytest.fixture(params=["lite", "pg"])
-def db(request):
-    return request.getfixturevalue(request.param)
 
 
 def pair_sink(db, **options):

@@ -16,7 +16,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from restart.lives import life, published
-from support.databases import Database
 from support.faults import wait_until
 from support.streams import Job, add_to_state, batches_of, pairs, save
 
@@ -25,21 +24,6 @@ from dstreams.errors import SchemaError, ServiceError
 
 PAIRS = {"k": str, "n": int}
 tables = (f"t{number}" for number in count())
-
-
-@pytest.fixture
-def lite(tmp_path):
-    return Database.sqlite(tmp_path / "test.db")
-
-
-@pytest.fixture
-def pg(postgres):
-    return Database.postgres(postgres)
-
-
-@pytest.fixture(params=["lite", "pg"])
-def db(request):
-    return request.getfixturevalue(request.param)
 
 
 def pair_sink(db, **options):

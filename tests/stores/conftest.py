@@ -1,0 +1,17 @@
+import pytest
+from support.databases import Database
+
+
+@pytest.fixture
+def lite(tmp_path):
+    return Database.sqlite(tmp_path / "test.db")
+
+
+@pytest.fixture
+def pg(postgres):
+    return Database.postgres(postgres)
+
+
+@pytest.fixture(params=["lite", "pg"])
+def db(request):
+    return request.getfixturevalue(request.param)
